@@ -74,8 +74,9 @@ CLI_LDLIBS := -ljansson -lz -lncursesw -ltinfo -lsystemd -lm
 
 # Sources
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/skel/%.skel.h,$(BPF_SOURCES))
+# bpf/NAME/NAME.bpf.c becomes skel/NAME.skel.h.
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
 LIB_OBJECTS := $(call objects,$(call find,lib,%.c))
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call find,daemon,%.c)))
 CLI_OBJECTS := $(call objects,$(filter-out cli/main.c,$(call find,cli,%.c)))
@@ -103,9 +104,10 @@ $(BUILD)/version.h: VERSION
 	$(call say,GEN)
 	$(Q)printf '#pragma once\n#define PROFD_VERSION "%s"\n' $(VERSION) >$@
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c $(FLAGS_STAMP)
+vpath %.bpf.c $(dir $(BPF_SOURCES))
+$(BUILD)/bpf/%.bpf.o: %.bpf.c $(FLAGS_STAMP)
 	$(call say,BPF)
-	$(Q)$(CLANG) $(BPF_CFLAGS) -MD -MP -c $< -o $@
+	$(Q)$(CCACHE) $(CLANG) $(BPF_CFLAGS) -MD -MP -c $< -o $@
 	$(Q)$(LLVM_STRIP) --strip-debug $@
 
 $(SKELETONS): $(BUILD)/skel/%.skel.h: $(BUILD)/bpf/%.bpf.o

@@ -6,7 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/flags.h"
-#include "daemon/heap.h"
+#include "daemon/writer/heap.h"
 #include "daemon/stages.h"
 #include "daemon/watchdog.h"
 #include "lib/log.h"

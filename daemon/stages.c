@@ -1,7 +1,7 @@
 #include "daemon/stages.h"
 
 #include "daemon/collect/stacks/code.h"
-#include "daemon/heap.h"
+#include "daemon/writer/heap.h"
 #include "version.h"
 
 /* The daemon's and its helpers' CPU time, less what answering questions took. */

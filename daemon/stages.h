@@ -1,9 +1,9 @@
 /* Makes the stages, and wires each to the next and the few requests that go back. */
 #pragma once
 
-#include "daemon/governor.h"
+#include "daemon/governor/governor.h"
 #include "daemon/server/server.h"
-#include "daemon/writer.h"
+#include "daemon/writer/writer.h"
 
 struct stages {
 	struct config config; /* As it was at start-up. */

@@ -38,7 +38,7 @@ static int slot_of(const struct rollup *rollup)
 static void drop_table(struct rollup *rollup)
 {
 	dict_free(TAKE(rollup->table.dict));
-	table_free(&rollup->table);
+	table_release(&rollup->table);
 	rollup->next = 0;
 }
 

@@ -13,7 +13,7 @@ struct scanner {
 static void scanner_free(struct scanner *scanner)
 {
 	for (int kind = 0; kind < TABLE_KIND_COUNT; kind++)
-		table_free(&scanner->tables[kind]);
+		table_release(&scanner->tables[kind]);
 	name_reader_free(&scanner->names);
 	vec_free(&scanner->leaf_stacks.list);
 	zipper_free(&scanner->zipper);

@@ -123,7 +123,7 @@ bool table_init(struct table *table, enum table_kind kind, struct dict *dict)
 	return table->layout.row_size;
 }
 
-void table_free(struct table *table)
+void table_release(struct table *table)
 {
 	vec_free(&table->rows);
 }

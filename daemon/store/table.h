@@ -75,7 +75,7 @@ struct table {
 
 /* An empty table. False if no table has that number. */
 bool table_init(struct table *table, enum table_kind kind, struct dict *dict);
-void table_free(struct table *table);
+void table_release(struct table *table);
 /* Makes the table a view of the interval's rows. Do not free it. */
 void table_borrow(struct table *table, struct interval *interval);
 /* Makes the interval a view of the table's rows. */

@@ -1,4 +1,4 @@
-/* What bpf/cgroups.bpf.c tells the daemon. */
+/* What bpf/cgroups/cgroups.bpf.c tells the daemon. */
 #pragma once
 
 #include <linux/types.h>

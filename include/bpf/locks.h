@@ -1,6 +1,7 @@
 /*
- * What bpf/locks.bpf.c shares with the daemon. Every wait is added to a tally of its CPU. As many
- * as a budget allows are also described in full, in rows, over which the daemon spreads the rest.
+ * What bpf/locks/locks.bpf.c shares with the daemon. Every wait is added to a tally of its CPU. As
+ * many as a budget allows are also described in full, in rows, over which the daemon spreads the
+ * rest.
  */
 #pragma once
 

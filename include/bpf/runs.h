@@ -1,4 +1,4 @@
-/* The counters of bpf/runs.bpf.c. */
+/* The counters of bpf/runs/runs.bpf.c. */
 #pragma once
 
 enum runs_counter {

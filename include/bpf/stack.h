@@ -91,7 +91,7 @@ struct context_layout {
 	__u32 known;
 };
 
-/* The arguments and results of the programs in bpf/stacks.bpf.c. */
+/* The arguments and results of the programs in bpf/stacks/stacks.bpf.c. */
 struct identify_request {
 	__u64 address, id;
 };

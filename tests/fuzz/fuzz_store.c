@@ -91,7 +91,7 @@ static void scan(enum table_kind kind, enum detail detail, struct zipper *zipper
 									 detail == DETAIL_OFFSETS };
 	__cleanup(vec_free) struct ids leaf_stacks = { 0 };
 	struct unpacker unpacker = { zipper, detail, name_reader_frame, &names, &leaf_stacks };
-	__cleanup(table_free) struct table table = { 0 };
+	__cleanup(table_release) struct table table = { 0 };
 
 	if (table_init(&table, kind, dict) &&
 	    table_unpack(&table, &unpacker, &blobs[FLAT], &blobs[DEEP]) == 0)
@@ -127,7 +127,7 @@ static void roll_up(enum table_kind kind, struct zipper *zipper, const struct by
 		repack(&table, &unpacker);
 	}
 	dict_free(table.dict);
-	table_free(&table);
+	table_release(&table);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

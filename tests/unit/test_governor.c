@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <cmocka.h>
 
-#include "daemon/governor.h"
+#include "daemon/governor/governor.h"
 
 #define STEP_NS (10 * NS_PER_SEC)
 #define CAPACITY_NS (2.0 * STEP_NS)

@@ -1,4 +1,4 @@
-/* The locks collector: sizes, loads and drains bpf/locks.bpf.c. */
+/* The locks collector: sizes, loads and drains bpf/locks/locks.bpf.c. */
 #include <sys/sysinfo.h>
 
 #include "daemon/collect/locks/rows.h"

@@ -1,4 +1,4 @@
-/* Works out what bpf/context.bpf.h needs to know of the running kernel. */
+/* Works out what bpf/common/context.bpf.h needs to know of the running kernel. */
 #include "daemon/collect/kernel_types.h"
 #include "daemon/collect/stacks/internal.h"
 

@@ -1,6 +1,6 @@
 /*
- * Stacks, for every collector. A program calls stack_capture() (bpf/stack.bpf.h) and keeps the
- * 64-bit id; the frames come up a ring buffer to this collector, which turns ids into stacks of
+ * Stacks, for every collector. A program calls stack_capture() (bpf/stacks/stack.bpf.h) and keeps
+ * the 64-bit id; the frames come up a ring buffer to this collector, which turns ids into stacks of
  * an interval. Its state is collect_state(collect, &stacks_collector, ...).
  */
 #pragma once

@@ -1,0 +1,49 @@
+/* Tells any program which watched calls a thread is inside, from the latency programs' record. */
+#pragma once
+
+#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/common/common.bpf.h"
+#include "include/bpf/latency.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread_calls);
+} shared_calls SEC(".maps");
+
+/* Tells one system call or fault of a task from the next, by where it came from. Never 0. */
+static __always_inline __u16 kernel_visit(struct task_struct *task)
+{
+	const struct arch_regs *regs = (const void *)bpf_task_pt_regs(task);
+
+	return arch_entry_signature(regs) * 0x9e3779b97f4a7c15ULL >> 48 | 1;
+}
+
+/* Whether a function returned without its exit tracepoint. Needs no hook on the way out. */
+static __always_inline bool call_was_left(const struct open_call *call, struct task_struct *task)
+{
+	return call->visit && call->visit != kernel_visit(task);
+}
+
+/*
+ * Fills `mark` with the outermost calls of a task, which must be a BTF pointer, and asks for their
+ * durations to be reported. Allocates nothing, but reading task storage can take a spinlock.
+ */
+static __always_inline void call_mark_of(struct task_struct *task, struct call_mark *mark)
+{
+	struct thread_calls *calls =
+		task->bpf_storage ? bpf_task_storage_get(&shared_calls, task, NULL, 0) : NULL;
+
+	__builtin_memset(mark, 0, sizeof(*mark));
+	if (!calls)
+		return;
+#pragma unroll
+	for (__u32 i = 0; i < CALL_MARK_DEPTH; i++) {
+		if (i >= READ_ONCE(calls->depth) || call_was_left(&calls->call[i], task))
+			return;
+		calls->call[i].sampled = 1;
+		mark->probe[i] = calls->call[i].probe;
+		mark->serial[i] = calls->call[i].serial;
+	}
+}

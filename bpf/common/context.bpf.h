@@ -1,0 +1,67 @@
+/*
+ * Whether a CPU is working for its current task or for an interrupt. Takes no lock.
+ *
+ * The answer is in a per-CPU variable, which a kernel without data symbols cannot name. But the
+ * current task leads to this CPU's run queue, and BTF says how far apart the two lie.
+ */
+#pragma once
+
+#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/common/common.bpf.h"
+#include "bpf/common/peek.bpf.h"
+#include "include/bpf/stack.h"
+
+#define SERVING_SOFTIRQ 0x100
+#define HARDIRQ_LEVELS 0xf
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct context_layout);
+} shared_context SEC(".maps");
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct cfs_rq___context {
+	void *rq;
+};
+
+struct sched_entity___context {
+	struct cfs_rq___context *cfs_rq;
+};
+
+struct task_struct___context {
+	struct sched_entity___context se;
+	int softirq_disable_cnt; /* PREEMPT_RT only. */
+};
+
+#pragma clang attribute pop
+
+/* The context beneath `own_levels` interrupts. A task's if the kernel gives no way to tell. */
+static __always_inline enum context context_beneath(__u32 own_levels)
+{
+	struct task_struct___context *task = (void *)bpf_get_current_task();
+	__u32 zero = 0, preempt_count = 0;
+	struct context_layout *layout = bpf_map_lookup_elem(&shared_context, &zero);
+	struct cfs_rq___context *queue;
+	char *variable;
+
+	if (!layout || !layout->known || !bpf_core_field_exists(task->se.cfs_rq))
+		return CONTEXT_KERNEL;
+	queue = PEEK(task, se.cfs_rq);
+	variable = (char *)PEEK(queue, rq) + layout->from_run_queue;
+	bpf_probe_read_kernel(&preempt_count, sizeof(preempt_count),
+			      variable + arch_preempt_count_offset());
+	if ((preempt_count >> layout->hardirq_shift & HARDIRQ_LEVELS) > own_levels)
+		return CONTEXT_HARDIRQ;
+	if (bpf_core_field_exists(task->softirq_disable_cnt))
+		preempt_count = PEEK(task, softirq_disable_cnt);
+	return preempt_count & SERVING_SOFTIRQ ? CONTEXT_SOFTIRQ : CONTEXT_KERNEL;
+}
+
+/* CONTEXT_KERNEL in a task, else CONTEXT_SOFTIRQ or CONTEXT_HARDIRQ, which includes NMI. */
+static __always_inline enum context context_current(void)
+{
+	return context_beneath(0);
+}

@@ -1,0 +1,216 @@
+/*
+ * The working space of one stack capture, and the way up to the daemon.
+ *
+ * The functions of the unwinder are global, so that the verifier checks each once. It then cannot
+ * know that a pointer argument is not NULL, which is why they all test it.
+ */
+#pragma once
+
+#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/common/common.bpf.h"
+#include "bpf/stacks/files.bpf.h"
+#include "bpf/stacks/trail.bpf.h"
+#include "bpf/stacks/vma.bpf.h"
+
+#define STACK_KERNEL 0x1
+/* Ignored for a task that has no user part. Leave it out in interrupt context. */
+#define STACK_USER 0x2
+/* With STACK_USER alone, in a uprobe or a uretprobe: the probed function is the innermost frame. */
+#define STACK_AT_ENTRY 0x4
+#define STACK_AT_RETURN 0x8
+#define STACK_OF_OTHER 0x10 /* Set by stack_capture_task(). */
+
+/* Captures that one CPU can have under way, through interrupts and preemption. */
+#define CAPTURE_SLOTS 4
+#define CAPTURE_SAMPLER_SLOT 0 /* The sampler's alone. */
+#define CAPTURE_MAPPINGS 4
+#define CAPTURE_KNOWN_CODE 8
+#define CAPTURE_CHUNKS 4
+#define CAPTURE_CHUNK_SIZE 512ULL
+
+#define HASHED_AT_ONCE 8
+#define SENT_EPOCH_MASK 0xffffffULL
+
+/* An executable mapping. */
+struct mapping {
+	__u64 start, end;
+	__u64 bias; /* An address less this is its offset in the code. */
+	__u64 code;
+	struct unwind_table table;
+};
+
+/* Code that has been announced in this epoch, and has a table. */
+struct known_code {
+	__u64 tag; /* Its id, xor the epoch. */
+	struct unwind_table table;
+};
+
+/* A copy of some of a task's stack. */
+struct chunk {
+	__u64 address, size;
+	__u8 bytes[CAPTURE_CHUNK_SIZE];
+};
+
+struct capture {
+	__u64 busy;
+	__u64 task, mm;
+	__u32 flags, frames;
+	__u64 last_code;
+	__u64 trampoline; /* What uretprobes put in place of return addresses, or 0. */
+	struct stack_control control;
+	struct trail trail; /* Only the sampler replays its own. */
+
+	struct unwind_state state;
+	union {
+		struct unwind_rule rule;
+		__u64 rule_bits;
+	};
+	struct mapping mapping; /* Of the frame at hand. */
+	struct mapping recent[CAPTURE_MAPPINGS];
+	__u64 recent_count;
+	struct known_code known[CAPTURE_KNOWN_CODE]; /* Outlasts the capture. */
+
+	struct chunk chunks[CAPTURE_CHUNKS];
+	__u64 chunk_count;
+	__u64 wanted; /* The first address that a step did not find in the chunks, or 0. */
+
+	union {
+		struct unwind_state before_step;
+		struct arch_regs regs;
+		struct maple_copy node;
+		struct path_walk path;
+	};
+	struct stack_record record;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, CAPTURE_SLOTS);
+	__type(key, __u32);
+	__type(value, struct capture);
+} shared_captures SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stack_control);
+} shared_stack_control SEC(".maps");
+
+/* The daemon sizes these two. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct sent_set);
+} shared_sent SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << ARCH_PAGE_SHIFT);
+} shared_records SEC(".maps");
+
+/* A program stays on its CPU, so what it takes here is its own until capture_release(). */
+static __always_inline struct capture *capture_take(__u32 slot)
+{
+	struct capture *capture = bpf_map_lookup_elem(&shared_captures, &slot);
+
+	return capture && __sync_lock_test_and_set(&capture->busy, 1) == 0 ? capture : NULL;
+}
+
+static __always_inline void capture_release(struct capture *capture)
+{
+	asm volatile("" : : : "memory");
+	capture->busy = 0;
+}
+
+static __always_inline void capture_push(struct capture *capture, __u64 word)
+{
+	__u64 at = capture->record.words;
+
+	OPAQUE(at);
+	if (at < STACK_WORDS) {
+		capture->record.word[at] = word;
+		capture->record.words = at + 1;
+	}
+}
+
+static __always_inline __u64 sent_tag(const struct capture *capture, __u64 id)
+{
+	return id << 24 | (capture->control.epoch & SENT_EPOCH_MASK);
+}
+
+/*
+ * Where to note an id once it is sent, or NULL if it has been in this epoch. This takes no lock:
+ * a race or a full set only sends something twice.
+ */
+static __always_inline __u64 *sent_place(const struct capture *capture, __u64 id)
+{
+	__u32 index = id >> 40 & (capture->control.sent_sets - 1);
+	struct sent_set *set = bpf_map_lookup_elem(&shared_sent, &index);
+	__u64 tag = sent_tag(capture, id);
+
+	if (!set)
+		return NULL;
+	for (int i = 0; i < SENT_WAYS; i++) {
+		if (set->tag[i] == tag)
+			return NULL;
+		if ((set->tag[i] ^ tag) & SENT_EPOCH_MASK)
+			return &set->tag[i];
+	}
+	return &set->tag[bpf_get_prandom_u32() % SENT_WAYS];
+}
+
+struct hashing {
+	struct capture *capture;
+};
+
+static long capture_hash_words(__u64 round, struct hashing *hashing)
+{
+	struct stack_record *record = &hashing->capture->record;
+	__u64 first = round * HASHED_AT_ONCE % STACK_WORDS, id = record->id;
+
+#pragma unroll
+	for (__u64 i = 0; i < HASHED_AT_ONCE; i++) {
+		__u64 in_use = (first + i - record->words) >> 63;
+
+		OPAQUE(in_use);
+		id = hash_add(id, record->word[first + i] & -in_use);
+	}
+	record->id = id;
+	return 0;
+}
+
+/* Gives the stack its id, and sends it unless that was done in this epoch. */
+__noinline __u64 capture_send(struct capture *capture)
+{
+	struct hashing hashing = { capture };
+	struct stack_record *record;
+	__u64 words, *place, wake;
+
+	if (!capture)
+		return 0;
+	record = &capture->record;
+	if (!record->words && record->end == STACK_COMPLETE)
+		return 0;
+	record->id = hash_add(record->end, (__u64)record->words << 32 | record->kernel_words << 16);
+	bpf_loop((record->words + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE, capture_hash_words,
+		 &hashing, 0);
+	record->id &= ~STACK_ID_PROVISIONAL;
+	if (record->end == STACK_TABLE_PENDING || record->end == STACK_TASK_BUSY)
+		record->id |= STACK_ID_PROVISIONAL;
+
+	place = sent_place(capture, record->id);
+	words = record->words;
+	OPAQUE(words);
+	if (!place || words > STACK_WORDS)
+		return record->id;
+	wake = bpf_ringbuf_query(&shared_records, BPF_RB_AVAIL_DATA) >= capture->control.wake_bytes
+		       ? BPF_RB_FORCE_WAKEUP
+		       : BPF_RB_NO_WAKEUP;
+	if (bpf_ringbuf_output(&shared_records, record,
+			       __builtin_offsetof(struct stack_record, word) + 8 * words, wake))
+		return STACK_ID_LOST;
+	*place = sent_tag(capture, record->id);
+	return record->id;
+}

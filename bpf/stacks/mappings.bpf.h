@@ -1,0 +1,224 @@
+/* Turns a user address into code and an offset, tells the daemon of the code, and finds its rule.
+ */
+#pragma once
+
+#include "bpf/stacks/capture.bpf.h"
+
+/* The daemon sizes these and is their only writer. They take memory as they fill. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct unwind_table);
+} shared_tables SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct unwind_page);
+} shared_pages SEC(".maps");
+
+/*
+ * The rules at recent return addresses, which repeat. Searching a table takes a dozen reads that
+ * miss the processor's cache; this takes one. A torn entry fails its check, so there is no lock.
+ */
+struct recent_rule {
+	__u64 check; /* The hash of the place, xor the rule. */
+	__u64 rule;
+};
+
+/* The daemon sizes this. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct recent_rule);
+} shared_recent_rules SEC(".maps");
+
+/* Announces the code of the mapping at hand, once in an epoch; 0 on failure. `file` may be 0. */
+__noinline int mapping_announce(struct capture *capture, __u64 file)
+{
+	struct code_record *record;
+	struct task_struct *task;
+	__u64 *place, length;
+
+	if (!capture)
+		return 0;
+	place = sent_place(capture, capture->mapping.code);
+	if (!place)
+		return 1;
+	task = (void *)capture->task;
+	record = &capture->path.record;
+	record->type = RECORD_CODE;
+	record->is_32_bit = capture->state.is_32_bit;
+	record->pid = BPF_CORE_READ(task, tgid);
+	record->id = capture->mapping.code;
+	record->start = capture->mapping.start;
+	record->end = capture->mapping.end;
+	record->process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+	capture->path.length = 0;
+	if (file)
+		path_read(&capture->path, file);
+	length = capture->path.length;
+	OPAQUE(length);
+	if (length > sizeof(record->names) ||
+	    bpf_ringbuf_output(&shared_records, record,
+			       __builtin_offsetof(struct code_record, names) + length,
+			       BPF_RB_FORCE_WAKEUP))
+		return 0;
+	*place = sent_tag(capture, record->id);
+	return 1;
+}
+
+static __always_inline __u64 anonymous_code_id(struct task_struct *task)
+{
+	__u64 hash = hash_add(0, BPF_CORE_READ(task, tgid));
+
+	hash = hash_add(hash, BPF_CORE_READ(task, group_leader, start_boottime));
+	return code_id(CODE_ANON, hash_add(hash, BPF_CORE_READ(task, self_exec_id)));
+}
+
+static __always_inline void mapping_find_table(struct capture *capture)
+{
+	struct mapping *mapping = &capture->mapping;
+	__u64 code = mapping->code; /* Linux 6.1 takes no key from a global function's argument. */
+	struct unwind_table *table;
+
+	mapping->table.status = UNWIND_ABSENT;
+	if (!capture->control.use_tables || capture->state.is_32_bit ||
+	    mapping->code >> CODE_KIND_SHIFT == CODE_ANON)
+		return;
+	table = bpf_map_lookup_elem(&shared_tables, &code);
+	if (table)
+		mapping->table = *table;
+	else
+		mapping->table.status = UNWIND_PENDING;
+}
+
+static __always_inline struct known_code *mapping_known(struct capture *capture)
+{
+	return &capture->known[capture->mapping.code % CAPTURE_KNOWN_CODE];
+}
+
+/* Finds the table of the mapping at hand and announces its code, once in an epoch. */
+static __always_inline void mapping_introduce(struct capture *capture, __u64 file)
+{
+	struct known_code *known = mapping_known(capture);
+	struct mapping *mapping = &capture->mapping;
+	__u64 tag = mapping->code ^ capture->control.epoch;
+
+	if (known->tag == tag && capture->control.use_tables && !capture->state.is_32_bit) {
+		mapping->table = known->table;
+		return;
+	}
+	mapping_find_table(capture);
+	if (mapping_announce(capture, file) && mapping->table.status == UNWIND_LOADED)
+		*known = (struct known_code){ tag, mapping->table };
+}
+
+/* Fills `capture->mapping` from a VMA, and announces its code. */
+__noinline int mapping_read(struct capture *capture, __u64 vma_address)
+{
+	struct vm_area_struct___vma *vma = (void *)vma_address;
+	__u64 file, flags = PEEK(vma, vm_flags);
+	struct mapping *mapping;
+
+	if (!capture)
+		return 0;
+	mapping = &capture->mapping;
+	mapping->start = PEEK(vma, vm_start);
+	mapping->end = PEEK(vma, vm_end);
+	/* Only a JIT runs shared memory, which it writes through another mapping. */
+	file = flags & VM_MAYSHARE ? 0 : (__u64)PEEK(vma, vm_file);
+	if (file) {
+		mapping->bias = mapping->start - (PEEK(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
+		mapping->code = file_code_id(&capture->trail, file);
+	} else if (mapping->start == arch_vdso_address(capture->mm)) {
+		mapping->bias = mapping->start;
+		mapping->code = code_id(CODE_VDSO, hash_add(1, capture->state.is_32_bit));
+	} else {
+		mapping->bias = 0;
+		mapping->code = anonymous_code_id((void *)capture->task);
+	}
+	mapping_introduce(capture, file);
+	return 0;
+}
+
+static __always_inline bool mapping_holds(const struct mapping *mapping, __u64 address)
+{
+	return address >= mapping->start && address < mapping->end;
+}
+
+/* Makes the executable mapping at an address the one at hand. 0 if there is none. */
+__noinline int mapping_find(struct capture *capture, __u64 address)
+{
+	struct vm_area_struct___vma *vma;
+
+	if (!capture)
+		return 0;
+	for (__u64 i = 0; i < CAPTURE_MAPPINGS; i++) {
+		const struct mapping *recent = &capture->recent[i];
+
+		if (mapping_holds(recent, address)) {
+			capture->mapping = *recent;
+			return 1;
+		}
+	}
+	vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
+	if (!vma) /* A writer may just have replaced a node. */
+		vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
+	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC))
+		return 0;
+	mapping_read(capture, (__u64)vma);
+	capture->recent[capture->recent_count++ % CAPTURE_MAPPINGS] = capture->mapping;
+	return 1;
+}
+
+static __always_inline const struct unwind_page *mapping_page(void *pages, __u64 key)
+{
+	return bpf_map_lookup_elem(pages, &key);
+}
+
+__noinline int mapping_search_rule(struct capture *capture, __u32 offset)
+{
+	if (!capture)
+		return 0;
+	capture->rule.kind = UNWIND_NO_ROW;
+	if (unwind_find_rule(&capture->mapping.table, offset, mapping_page, &shared_pages,
+			     &capture->rule))
+		return 1;
+	mapping_known(capture)->tag = 0; /* The table has been evicted. */
+	return 0;
+}
+
+/* Sets `capture->rule` for an address in the mapping at hand. False if it has no table yet. */
+static __always_inline bool mapping_find_rule(struct capture *capture, __u64 address)
+{
+	const struct unwind_table *table = &capture->mapping.table;
+	__u64 offset = address - capture->mapping.bias, place;
+	struct recent_rule *recent;
+	__u32 index;
+
+	capture->rule.kind = UNWIND_NO_ROW;
+	if (table->status != UNWIND_LOADED || offset >> 32)
+		return table->status != UNWIND_PENDING;
+	if (!capture->state.in_call)
+		return mapping_search_rule(capture, offset);
+	place = hash_add(table->first_key << 32, offset + 1);
+	index = place & (capture->control.recent_rules - 1);
+	recent = bpf_map_lookup_elem(&shared_recent_rules, &index);
+	if (!recent)
+		return false;
+	capture->rule_bits = READ_ONCE(recent->rule);
+	if ((READ_ONCE(recent->check) ^ capture->rule_bits) == place) {
+		trail_add(&capture->trail, recent);
+		return true;
+	}
+	if (!mapping_search_rule(capture, offset))
+		return false;
+	*recent = (struct recent_rule){ place ^ capture->rule_bits, capture->rule_bits };
+	return true;
+}
