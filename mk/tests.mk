@@ -13,7 +13,7 @@ WORKLOAD_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -O1 -g -fno-omit-frame-pointer \
 FUZZ_SECONDS ?= 30
 RUN_TESTS = BUILD=$(abspath $(BUILD)) scripts/run-tests
 
-.PHONY: test-programs test-setup workloads test bench soak fuzz run-fuzzers
+.PHONY: test-programs test-setup workloads test test-all bench soak fuzz run-fuzzers
 
 $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS) $(call remember,support,$$(SUPPORT_OBJECTS))
 	$(call say,AR)
@@ -42,6 +42,9 @@ test-setup:
 
 test: test-setup ## run the tests (as root)
 	$(Q)$(RUN_TESTS) $(ARGS)
+
+test-all: test-setup ## run the tests with the wide matrices, and on both guest kernels (as root)
+	$(Q)$(RUN_TESTS) --wide --both-kernels $(ARGS)
 
 bench: test-setup ## measure profd beside its peers (as root)
 	$(Q)$(RUN_TESTS) --suite bench $(ARGS)

@@ -28,6 +28,7 @@ def pytest_addoption(parser):
     parser.addoption("--suite", choices=OPTIONAL_SUITES, help="run this instead of the tests")
     parser.addoption("--kernel", choices=KERNELS, help="run guest tests on this kernel only")
     parser.addoption("--both-kernels", action="store_true", help="ignore the usually_on marks")
+    parser.addoption("--wide", action="store_true", help="also run the tests marked wide")
     parser.addoption("--lane", choices=("host", *KERNELS), help="run only the tests of this machine")
 
 
@@ -77,6 +78,9 @@ def pytest_collection_modifyitems(config, items):
     if only := config.getoption("kernel"):
         config.hook.pytest_deselected(items=[i for i in items if _kernel(i) not in (None, only)])
         items[:] = [item for item in items if _kernel(item) in (None, only)]
+    if not config.getoption("wide"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("wide")])
+        items[:] = [item for item in items if not item.get_closest_marker("wide")]
     if lane := config.getoption("lane"):
         items[:] = [item for item in items if (_kernel(item) or "host") == lane]
     # Quick tests first, and one boot for each kernel.

@@ -1,8 +1,9 @@
 """A plugin that judges a test again if a hypervisor took the CPUs from under it.
 
 Stolen time lengthens every call and is sampled like CPU time, so a planted duration is then no
-longer the truth. Only a failed assertion or wait counts as disturbed: a crash, a sanitizer's
-report and a kernel warning always fail. The last attempt stands, whatever is stolen.
+longer the truth. Only a test marked `timing` is run again, and only after a failed assertion or
+wait: a crash, a sanitizer's report and a kernel warning always fail. The last attempt stands,
+whatever is stolen.
 """
 
 import os
@@ -61,7 +62,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
-    if not report.failed or call.when == "teardown" or not call.excinfo:
+    if not report.failed or call.when == "teardown" or not call.excinfo or not item.get_closest_marker("timing"):
         return
     if not call.excinfo.errisinstance(AssertionError) and not str(call.excinfo.value).startswith((WAITED, KILLED_AFTER)):
         return
