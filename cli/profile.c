@@ -9,7 +9,7 @@ static json_t *request_json(const struct profile_request *request)
 	json_auto_t *labels = json_array();
 
 	for (int label = 0; label < LABEL_COUNT; label++)
-		if ((request->labels & 1U << label) &&
+		if ((request->labels & LABEL_BIT(label)) &&
 		    json_push(labels, json_string(label_name(label))) < 0)
 			return NULL;
 	return json_pack("{sO* sO sb sI}", "query", request->query, "labels", labels, "offsets",

@@ -9,7 +9,8 @@ struct client;
 
 struct profile_request {
 	const json_t *query; /* The window, signal and filters, as on the socket. */
-	uint32_t labels; /* A bit for each label to keep; rows that differ in others are merged. */
+	label_mask
+		labels;	 /* A bit for each label to keep; rows that differ in others are merged. */
 	bool offsets;	 /* Keep frames apart by offset, not only by function. */
 	int64_t step_ns; /* Keep rows apart in slices of about this length. 0: one slice. */
 };

@@ -89,7 +89,7 @@ static void take_labels(struct receiver *receiver)
 
 	receiver->malformed |= !receiver->labels;
 	for (int label = 0; label < LABEL_COUNT; label++)
-		if (receiver->labels & 1U << label)
+		if (receiver->labels & LABEL_BIT(label))
 			labels.value[label] = take_id(receiver, &receiver->strings);
 	arrive(receiver, &receiver->label_sets, dict_add_labels(receiver->profile->dict, &labels));
 }
@@ -103,8 +103,8 @@ static void take_sample(struct receiver *receiver)
 	sample.labels = take_id(receiver, &receiver->label_sets);
 	sample.stack = take_id(receiver, &receiver->stacks);
 	sample.count = take_number(receiver);
-	sample.ns = take_number(receiver);
-	sample.max_ns = take_number(receiver);
+	sample.value = take_number(receiver);
+	sample.max = take_number(receiver);
 	profile->dict->failed |= vec_push(&slice->samples, sample) < 0;
 }
 
@@ -148,9 +148,9 @@ int receiver_take(void *data, const json_t *reply, struct error *error)
 	return 0;
 }
 
-struct receiver receiver_for(struct profile *profile, uint32_t labels)
+struct receiver receiver_for(struct profile *profile, label_mask labels)
 {
-	struct receiver receiver = { profile, .labels = labels & ((1U << LABEL_COUNT) - 1) };
+	struct receiver receiver = { profile, .labels = labels & ALL_LABELS };
 
 	/* What every dictionary starts with is not sent. */
 	arrive(&receiver, &receiver.strings, 0);

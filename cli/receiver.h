@@ -10,7 +10,7 @@ struct arrivals {
 
 struct receiver {
 	struct profile *profile;
-	uint32_t labels;
+	label_mask labels;
 	struct arrivals strings, objects, frames, stacks, label_sets;
 	VEC(uint32_t) stack; /* Room to put one together. */
 	const char *at;	     /* In the list of numbers that is being read. */
@@ -18,7 +18,7 @@ struct receiver {
 };
 
 /* `profile` has a new dictionary and nothing else. `labels` are those that were asked for. */
-struct receiver receiver_for(struct profile *profile, uint32_t labels);
+struct receiver receiver_for(struct profile *profile, label_mask labels);
 /* Takes one reply into the receiver `data`. Serves as the `each` of client_stream(). */
 int receiver_take(void *data, const json_t *reply, struct error *error);
 void receiver_free(struct receiver *receiver);

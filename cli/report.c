@@ -21,17 +21,6 @@ struct fetching {
 	struct error *error;
 };
 
-const enum label *report_keys(enum signal_kind signal)
-{
-	static const enum label keys[SIGNAL_COUNT][4] = {
-		[SIGNAL_CPU] = { LABEL_CGROUP, LABEL_UNIT, LABEL_CONTAINER, LABEL_COUNT },
-		[SIGNAL_WAITS] = { LABEL_CAUSE, LABEL_STATE, LABEL_COMM, LABEL_COUNT },
-		[SIGNAL_LOCKS] = { LABEL_LOCK, LABEL_TYPE, LABEL_CALLER, LABEL_COUNT },
-	};
-
-	return keys[signal];
-}
-
 /* Takes over `parameters`. */
 static int ask(struct fetching *fetching, const char *method, json_t *parameters, json_t **ret)
 {
@@ -70,8 +59,8 @@ static int fetch_signal(struct fetching *fetching, enum signal_kind signal, int6
 					   .labels = STACKS_LABELS,
 					   .step_ns = step_ns };
 
-	for (const enum label *key = report_keys(signal); *key != LABEL_COUNT; key++)
-		request.labels |= 1U << *key;
+	for (const enum label *key = signals[signal].keys; *key != LABEL_COUNT; key++)
+		request.labels |= LABEL_BIT(*key);
 	if (json_put(fetching->query, "signal", json_string(signal_name(signal))) < 0)
 		return -ENOMEM;
 	return profile_fetch(fetching->client, &request, &fetching->report->profiles[signal],

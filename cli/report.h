@@ -4,13 +4,10 @@
 #include "cli/profile.h"
 
 struct report {
-	struct profile profiles[SIGNAL_COUNT]; /* In slices, with the labels of report_keys(). */
+	struct profile profiles[SIGNAL_COUNT]; /* In slices, with each signal's key labels. */
 	enum signal_kind first;		       /* The signal that was asked for. */
 	json_t *latency;		       /* LatencyData, as cli/web/page/data.js has it. */
 };
-
-/* The labels by which the page's table groups a signal. Ends with LABEL_COUNT. */
-const enum label *report_keys(enum signal_kind signal);
 
 /* Zero the report first, and free it whatever the result. Shows progress on a terminal. */
 int report_fetch(struct client *client, const json_t *query, struct report *ret,

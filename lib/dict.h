@@ -10,7 +10,7 @@
 #pragma once
 
 #include "lib/intern.h"
-#include "lib/labels.h"
+#include "lib/signals.h"
 
 /* The store keeps these numbers: add new ones at the end. */
 enum object_kind {
@@ -44,8 +44,9 @@ struct frame {
 
 struct sample {
 	uint32_t labels, stack;
-	uint64_t count, ns;
-	uint64_t max_ns; /* Locks only: the longest single wait. */
+	uint64_t count;
+	uint64_t value,
+		max; /* In the signal's unit: the sum, and the largest one if it is known. */
 };
 
 struct dict {

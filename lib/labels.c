@@ -28,20 +28,6 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_OWNER] = "owner",
 };
 
-static const char *const signal_names[SIGNAL_COUNT] = {
-	[SIGNAL_CPU] = "cpu",
-	[SIGNAL_WAITS] = "waits",
-	[SIGNAL_LOCKS] = "locks",
-};
-
-static int find_name(const char *const *names, int count, const char *name)
-{
-	for (int i = 0; i < count; i++)
-		if (streq(names[i], name))
-			return i;
-	return -ENOENT;
-}
-
 const char *label_name(enum label label)
 {
 	return label_names[label];
@@ -49,15 +35,8 @@ const char *label_name(enum label label)
 
 int label_from_name(const char *name)
 {
-	return find_name(label_names, LABEL_COUNT, name);
-}
-
-const char *signal_name(enum signal_kind signal)
-{
-	return signal_names[signal];
-}
-
-int signal_from_name(const char *name)
-{
-	return find_name(signal_names, SIGNAL_COUNT, name);
+	for (int label = 0; label < LABEL_COUNT; label++)
+		if (streq(label_names[label], name))
+			return label;
+	return -ENOENT;
 }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum label {
@@ -48,6 +50,12 @@ enum label {
 	LABEL_COUNT
 };
 
+/* A choice of labels, with a bit for each. It is never stored, so it can be made wider. */
+typedef uint64_t label_mask;
+#define LABEL_BIT(label) ((label_mask)1 << (label))
+#define ALL_LABELS (LABEL_BIT(LABEL_COUNT) - 1)
+_Static_assert(LABEL_COUNT < sizeof(label_mask) * CHAR_BIT, "widen label_mask");
+
 /* Separates the parts of DURING, DURING_BUCKETS and FIELDS, and never occurs inside one. */
 #define LABEL_SEPARATOR ';'
 
@@ -59,14 +67,3 @@ struct labels {
 const char *label_name(enum label label);
 /* An `enum label`, or -ENOENT. */
 int label_from_name(const char *name);
-
-enum signal_kind {
-	SIGNAL_CPU,
-	SIGNAL_WAITS,
-	SIGNAL_LOCKS,
-	SIGNAL_COUNT
-};
-
-const char *signal_name(enum signal_kind signal);
-/* An `enum signal_kind`, or -ENOENT. */
-int signal_from_name(const char *name);

@@ -38,8 +38,8 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 		 struct error *error)
 {
 	json_auto_t *query = json_deep_copy(push->query);
-	const struct profile_request request = { query,
-						 .labels = 1U << LABEL_UNIT | 1U << LABEL_COMM };
+	const struct profile_request request = { query, .labels = LABEL_BIT(LABEL_UNIT) |
+								  LABEL_BIT(LABEL_COMM) };
 
 	if (json_put(query, "since_ns", json_integer(push->cursor.since_ns)) < 0 ||
 	    json_put(query, "until_ns", json_integer(until_ns)) < 0)

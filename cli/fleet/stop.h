@@ -10,15 +10,15 @@
 /* Blocks those signals. A descriptor that is readable once one has come, or a negative errno. */
 static inline int stop_watch(void)
 {
-	sigset_t signals;
+	sigset_t stopping;
 	int fd;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	sigemptyset(&stopping);
+	sigaddset(&stopping, SIGTERM);
+	sigaddset(&stopping, SIGINT);
+	sigprocmask(SIG_BLOCK, &stopping, NULL);
 	signal(SIGPIPE, SIG_IGN);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	fd = signalfd(-1, &stopping, SFD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 

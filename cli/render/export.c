@@ -5,17 +5,6 @@
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
-const char *export_subject(enum signal_kind signal)
-{
-	static const char *const subjects[SIGNAL_COUNT] = {
-		[SIGNAL_CPU] = "CPU time",
-		[SIGNAL_WAITS] = "Waiting time",
-		[SIGNAL_LOCKS] = "Lock waits",
-	};
-
-	return subjects[signal];
-}
-
 uint64_t export_observed_ns(const struct profile *profile)
 {
 	uint64_t ns = 0;
@@ -44,7 +33,7 @@ struct caption export_title(const struct profile *profile)
 	bool named = clean && *clean;
 	struct caption caption;
 
-	snprintf(caption.text, sizeof(caption.text), "%s%s%s", export_subject(profile->signal),
+	snprintf(caption.text, sizeof(caption.text), "%s%s%s", signals[profile->signal].title,
 		 named ? " on " : "", named ? clean : "");
 	return caption;
 }

@@ -7,7 +7,7 @@
 #include "cli/profile.h"
 
 /* The labels that json and pprof keep. */
-#define EXPORT_LABELS (((1U << LABEL_COUNT) - 1) & ~(1U << LABEL_DURING_BUCKETS))
+#define EXPORT_LABELS (ALL_LABELS & ~LABEL_BIT(LABEL_DURING_BUCKETS))
 
 /* `*ret_faint` is the number of stacks that were too light to get a line of their own. */
 int folded_write(const struct profile *profile, FILE *stream, size_t *ret_faint);
@@ -19,8 +19,6 @@ typedef int (*export_fn)(void *data, FILE *stream);
 /* Has `write` fill a file, which appears whole or not at all. NULL or "-" is standard output. */
 int export_to(const char *path, export_fn write, void *data, struct error *error);
 
-/* "CPU time", "Waiting time" or "Lock waits". */
-const char *export_subject(enum signal_kind signal);
 /* The time that the profile observed, which is less than its span if that has gaps. */
 uint64_t export_observed_ns(const struct profile *profile);
 

@@ -89,7 +89,8 @@ static int64_t group_of(struct signal_data *data, uint32_t labels)
 {
 	struct labels kept = { 0 };
 
-	for (const enum label *key = report_keys(data->profile->signal); *key != LABEL_COUNT; key++)
+	for (const enum label *key = signals[data->profile->signal].keys; *key != LABEL_COUNT;
+	     key++)
 		kept.value[*key] = dict_labels(data->profile->dict, labels)->value[*key];
 	return intern_add(&data->groups, &kept, sizeof(kept));
 }
@@ -168,7 +169,7 @@ static void write_paths(const struct signal_data *data, FILE *stream)
 
 static void write_groups(const struct signal_data *data, FILE *stream)
 {
-	const enum label *keys = report_keys(data->profile->signal);
+	const enum label *keys = signals[data->profile->signal].keys;
 
 	fputs(",\n\"keys\":[", stream);
 	for (const enum label *key = keys; *key != LABEL_COUNT; key++)
@@ -201,22 +202,22 @@ static void write_slice(const struct signal_data *data, const struct profile_sli
 		struct sample *sum = &data->sums[places[i].group];
 
 		write_number(data->ranks[places[i].path], &started, stream);
-		write_number(sample->ns, &started, stream);
+		write_number(sample->value, &started, stream);
 		sum->count += sample->count;
-		sum->ns += sample->ns;
-		sum->max_ns = MAX(sum->max_ns, sample->max_ns);
+		sum->value += sample->value;
+		sum->max = MAX(sum->max, sample->max);
 	}
 	fputs("],\"groups\":[", stream);
 	started = false;
 	for (size_t group = 0; group < intern_count(&data->groups); group++) {
 		struct sample *sum = &data->sums[group];
 
-		if (!sum->count && !sum->ns)
+		if (!sum->count && !sum->value)
 			continue;
 		write_number(group, &started, stream);
 		write_number(sum->count, &started, stream);
-		write_number(sum->ns, &started, stream);
-		write_number(sum->max_ns, &started, stream);
+		write_number(sum->value, &started, stream);
+		write_number(sum->max, &started, stream);
 		*sum = (struct sample){ 0 };
 	}
 	fputs("]}", stream);

@@ -8,7 +8,7 @@ static int compare_heaviest(const void *a, const void *b)
 {
 	const struct sample *x = a, *y = b;
 
-	return COMPARE(y->ns, x->ns) ?: COMPARE(x->stack, y->stack) ?: COMPARE(x->labels, y->labels);
+	return COMPARE(y->value, x->value) ?: COMPARE(x->stack, y->stack) ?: COMPARE(x->labels, y->labels);
 }
 
 static void write_labels(const struct dict *dict, uint32_t labels, FILE *stream)
@@ -59,9 +59,9 @@ static void write_sample(const struct profile *profile, const struct sample *sam
 	fputc('{', stream);
 	write_labels(profile->dict, sample->labels, stream);
 	fprintf(stream, "\"samples\": %" PRIu64 ", \"total_ns\": %" PRIu64, sample->count,
-		sample->ns);
-	if (profile->signal == SIGNAL_LOCKS)
-		fprintf(stream, ", \"max_ns\": %" PRIu64, sample->max_ns);
+		sample->value);
+	if (signals[profile->signal].has_max)
+		fprintf(stream, ", \"max_ns\": %" PRIu64, sample->max);
 	write_frames(profile->dict, sample->stack, "frames", dict_frame_name, stream);
 	write_frames(profile->dict, sample->stack, "dsos", frame_dso, stream);
 	fprintf(stream, ", \"kernel_frames\": %zu}", in_kernel);
@@ -95,7 +95,7 @@ int json_profile_write(const struct profile *profile, FILE *stream)
 			if (vec_push(&samples, *sample) < 0)
 				return -ENOMEM;
 			count += sample->count;
-			ns += sample->ns;
+			ns += sample->value;
 		}
 	}
 	vec_sort(&samples, compare_heaviest);

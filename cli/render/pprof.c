@@ -54,16 +54,6 @@ enum {
 	FUNCTION_SYSTEM_NAME,
 };
 
-/* Pyroscope files a profile under CPU time if a type is "samples" or, like "off_cpu", holds "cpu".
- */
-static const struct {
-	const char *count, *time;
-} sample_types[SIGNAL_COUNT] = {
-	[SIGNAL_CPU] = { "samples", "cpu" },
-	[SIGNAL_WAITS] = { "observations", "wait" },
-	[SIGNAL_LOCKS] = { "contentions", "delay" },
-};
-
 struct encoder {
 	const struct profile *profile;
 	struct dict *dict;
@@ -105,7 +95,7 @@ static uint64_t string_index(struct encoder *encoder, const char *text)
 
 static int compare_heaviest(const void *a, const void *b)
 {
-	return COMPARE(((const struct sample *)b)->ns, ((const struct sample *)a)->ns);
+	return COMPARE(((const struct sample *)b)->value, ((const struct sample *)a)->value);
 }
 
 static int gather_samples(struct encoder *encoder, size_t most)
@@ -130,7 +120,7 @@ static int gather_samples(struct encoder *encoder, size_t most)
 		const struct sample *last = &encoder->samples.items[--encoder->samples.count];
 
 		rest.count += last->count;
-		rest.ns += last->ns;
+		rest.value += last->value;
 	}
 	return vec_push(&encoder->samples, rest);
 }
@@ -153,7 +143,7 @@ static int put_main_binary_first(struct encoder *encoder)
 
 			if (dict_object(dict, object)->kind != OBJECT_FILE)
 				continue;
-			ns[object] += sample->ns;
+			ns[object] += sample->value;
 			best = ns[object] > ns[best] ? object : best;
 			break;
 		}
@@ -182,7 +172,7 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 				index_in(encoder, &encoder->locations, frames[i]) + 1);
 	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
 	protobuf_varint(&encoder->part, sample->count);
-	protobuf_varint(&encoder->part, sample->ns);
+	protobuf_varint(&encoder->part, sample->value);
 	protobuf_nest(&encoder->item, SAMPLE_VALUE, &encoder->part);
 	for (enum label label = 0; label < LABEL_COUNT; label++)
 		put_label(encoder, label_name(label),
@@ -256,7 +246,7 @@ static void put_type(struct encoder *encoder, uint32_t field, const char *type, 
 static void put_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
-	const char *time_type = sample_types[profile->signal].time;
+	const char *time_type = signals[profile->signal].pprof_value;
 	int64_t since = time_from_rfc3339(json_text(profile->header, "since"));
 	int64_t until = time_from_rfc3339(json_text(profile->header, "until"));
 	bool periodic = profile->signal == SIGNAL_CPU && profile->frequency;
@@ -265,7 +255,7 @@ static void put_header(struct encoder *encoder)
 	const json_t *note;
 	size_t i;
 
-	put_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[profile->signal].count, "count");
+	put_type(encoder, PROFILE_SAMPLE_TYPE, signals[profile->signal].pprof_count, "count");
 	put_type(encoder, PROFILE_SAMPLE_TYPE, time_type, "nanoseconds");
 	put_type(encoder, PROFILE_PERIOD_TYPE, time_type, "nanoseconds");
 	protobuf_number(out, PROFILE_PERIOD, periodic ? NS_PER_SEC / profile->frequency : 1);

@@ -103,7 +103,7 @@ int stacks_sum(struct stacks *stacks, const struct profile *profile, uint64_t **
 
 			if (id < 0)
 				return (int)id;
-			ns[id] += sample->ns;
+			ns[id] += sample->value;
 		}
 	}
 	*ret_ns = TAKE(ns);

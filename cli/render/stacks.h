@@ -77,4 +77,4 @@ static inline bool code_is_kernel(enum code_kind kind)
 }
 
 /* The labels to ask profile_fetch() for. */
-#define STACKS_LABELS (1U << LABEL_COMM | 1U << LABEL_CONTEXT)
+#define STACKS_LABELS (LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CONTEXT))

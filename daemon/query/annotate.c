@@ -66,7 +66,7 @@ static int gather_places(struct annotation *annotation)
 		if (depth && function_has_frame(&annotation->choice, stack[0]) &&
 		    vec_push(&annotation->places,
 			     (struct place){ stack[0], frame->object, frame->start, frame->offset,
-					     row->count, row->ns, 0 }) < 0)
+					     row->count, row->value, 0 }) < 0)
 			return -ENOMEM;
 	}
 	vec_sort(&annotation->places, by_body);

@@ -32,7 +32,8 @@ struct coverage {
 	struct u64map held;   /* Nanoseconds, by topic and sentence. */
 	struct u64map calls;  /* Those watched, if the filter names one. */
 	VEC(uint32_t) notices;
-	uint32_t labels_gone, empty;
+	label_mask labels_gone;
+	uint32_t empty;
 	bool offsets_gone, stacks_folded, leaves_folded;
 };
 

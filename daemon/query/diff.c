@@ -10,7 +10,7 @@
 static const struct kind {
 	const char *name, *unit;
 	/* For signals in the overview: the keys, and the least change that is worth noticing. */
-	uint32_t keys;
+	label_mask keys;
 	double least;
 } kinds[] = {
 	[SIGNAL_CPU] = { "cpu", "cores", KEYS_BY_FUNCTION, 0.01 },
@@ -118,8 +118,8 @@ static int add_side(struct diff *diff, enum signal_kind signal, enum side side, 
 			return -ENOMEM;
 		change = &diff->changes.items[first + (size_t)group];
 		change->count[side] += sample->count;
-		change->ns[side] += sample->ns;
-		change->max_ns[side] = MAX(change->max_ns[side], sample->max_ns);
+		change->ns[side] += sample->value;
+		change->max_ns[side] = MAX(change->max_ns[side], sample->max);
 		change->user |= !query_in_kernel(diff->sides[side], sample);
 	}
 	return 0;

@@ -19,7 +19,7 @@ struct filter {
 	json_t *spec; /* Holds what the rest points to. */
 	const char *patterns[LABEL_COUNT], *more_patterns[LABEL_COUNT], *dso;
 	const json_t *numbers[LABEL_COUNT];
-	uint32_t labels;
+	label_mask labels;
 	uint64_t slower_than_ns;
 	bool kernel, user, all;
 	struct verdicts label_sets, objects;
@@ -220,8 +220,8 @@ static bool number_matches(const json_t *wanted, const char *text)
 
 static bool labels_match(const struct filter *filter, const struct dict *dict, uint32_t labels)
 {
-	for (uint32_t left = filter->labels; left; left &= left - 1) {
-		enum label label = __builtin_ctz(left);
+	for (label_mask left = filter->labels; left; left &= left - 1) {
+		enum label label = __builtin_ctzll(left);
 		const char *text = dict_label(dict, labels, label);
 
 		if (filter->numbers[label] && !number_matches(filter->numbers[label], text))
@@ -351,13 +351,13 @@ bool query_match_sample(struct query *query, enum signal_kind signal, const stru
 		return false;
 	if (signal != SIGNAL_WAITS || !(verdict & IDLE) || filter->all)
 		return true;
-	query->seen.hidden_ns += sample->ns;
+	query->seen.hidden_ns += sample->value;
 	return false;
 }
 
-uint32_t query_filtered_labels(const struct query *query)
+label_mask query_filtered_labels(const struct query *query)
 {
-	const uint32_t slow = LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_DURING_BUCKETS);
+	const label_mask slow = LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_DURING_BUCKETS);
 
 	return query->filter->labels | (query->filter->slower_than_ns ? slow : 0);
 }

@@ -89,7 +89,7 @@ static int weigh_candidates(struct dict *dict, const struct sums *sums,
 
 			if (!candidate)
 				return -ENOMEM;
-			candidate->ns += candidate->counted == row ? 0 : row->ns;
+			candidate->ns += candidate->counted == row ? 0 : row->value;
 			candidate->counted = row;
 		}
 	}

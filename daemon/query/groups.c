@@ -42,11 +42,11 @@ static int key_from_name(const char *name, struct error *error)
 			 "there is no key '%.64s'; try symbol, dso, comm, pid or unit", name);
 }
 
-int sort_keys_read(const struct query *query, const char *parameter, uint32_t *keys,
+int sort_keys_read(const struct query *query, const char *parameter, label_mask *keys,
 		   struct error *error)
 {
 	const json_t *list = json_object_get(query->parameters, parameter);
-	uint32_t found = 0;
+	label_mask found = 0;
 	json_t *item;
 	size_t i;
 
@@ -80,7 +80,7 @@ static bool has_key(const struct groups *groups, int key)
 	return groups->keys & LABEL_BIT(key);
 }
 
-uint32_t groups_labels(const struct groups *groups)
+label_mask groups_labels(const struct groups *groups)
 {
 	return groups->keys & ~KEYS_OF_CODE;
 }

@@ -19,7 +19,7 @@ enum sort_key {
 #define KEYS_BY_FUNCTION (LABEL_BIT(KEY_DSO) | LABEL_BIT(KEY_SYMBOL))
 
 /* Reads a parameter that lists sort keys, as a bit for each. Absent: *keys stays. */
-int sort_keys_read(const struct query *query, const char *parameter, uint32_t *keys,
+int sort_keys_read(const struct query *query, const char *parameter, label_mask *keys,
 		   struct error *error);
 
 /* A place in the code, as far as the keys tell places apart. Strings; 0 where no key asks. */
@@ -35,7 +35,7 @@ struct group {
 /* Zero it, and set `query` and `keys`. */
 struct groups {
 	struct query *query;
-	uint32_t keys;
+	label_mask keys;
 	struct intern places;
 	VEC(uint32_t) functions; /* By place: the innermost function there, inlined or not. */
 	/* A frame has several places where calls were inlined. Runs of `pool`, by frame. */
@@ -50,7 +50,7 @@ struct groups {
 void groups_free(struct groups *groups);
 
 /* What a scan must load for these keys. */
-uint32_t groups_labels(const struct groups *groups);
+label_mask groups_labels(const struct groups *groups);
 enum detail groups_detail(const struct groups *groups, bool whole_stacks);
 /* Looks source lines up, if a key needs them. Call it before their frames are placed. */
 int groups_prepare(struct groups *groups, const struct sums *sums, bool whole_stacks,

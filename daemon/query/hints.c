@@ -100,7 +100,7 @@ static void hint_truncated(struct query *query, const struct sums *sums)
 		const uint32_t *frames = dict_stack(query->dict, row->stack, &depth);
 
 		if (depth && frames[depth - 1] == FRAME_TRUNCATED)
-			truncated += row->ns;
+			truncated += row->value;
 	}
 	if (percent_of(truncated, sums->ns) >= TRUNCATED_PERCENT)
 		query_notice(
@@ -118,7 +118,7 @@ int hints_add(struct query *query, const struct sums *sums, bool whole_stacks)
 	if (!self_ns)
 		return -ENOMEM;
 	vec_foreach(row, &sums->rows)
-		self_ns[sample_leaf(query->dict, row)] += row->ns;
+		self_ns[sample_leaf(query->dict, row)] += row->value;
 	if (whole_stacks)
 		hint_truncated(query, sums);
 	return hint_interpreters(query, sums, self_ns, frames)

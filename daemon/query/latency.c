@@ -108,7 +108,7 @@ static int put_group_keys(json_t *row, const struct census *census,
 {
 	struct query *query = census->query;
 	struct labels labels = { .value[LABEL_COMM] = group->comm };
-	uint32_t mask = census_labels(census) & ~LABEL_BIT(LABEL_FIELDS);
+	label_mask mask = census_labels(census) & ~LABEL_BIT(LABEL_FIELDS);
 	json_auto_t *fields = json_object();
 
 	for (size_t i = 0; i < census->key_count; i++) {

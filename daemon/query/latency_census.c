@@ -102,9 +102,9 @@ void census_free(struct census *census)
 	intern_free(&census->group_keys);
 }
 
-uint32_t census_labels(const struct census *census)
+label_mask census_labels(const struct census *census)
 {
-	uint32_t labels = 0;
+	label_mask labels = 0;
 
 	for (size_t i = 0; i < census->key_count; i++)
 		labels |= LABEL_BIT(census->keys[i].label);

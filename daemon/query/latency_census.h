@@ -67,7 +67,7 @@ struct census {
 int census_init(struct census *census, struct query *query, struct error *error);
 void census_free(struct census *census);
 /* A bit for each label that the census reads, for `scan.labels`. */
-uint32_t census_labels(const struct census *census);
+label_mask census_labels(const struct census *census);
 int census_add(struct census *census, const struct interval *interval);
 void census_finish(struct census *census);
 /* The probe called `census->name`, or NULL if the window does not mention it. */

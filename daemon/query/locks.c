@@ -24,7 +24,7 @@ struct row {
 struct ranking {
 	struct query *query;
 	enum signal_kind signal;
-	uint32_t keys;
+	label_mask keys;
 	bool by_stack;
 	VEC(struct row) rows;
 	struct u64map index;
@@ -87,10 +87,10 @@ static int add_wait(struct ranking *ranking, const struct sample *sample)
 	if (depth && dict_frame_is_kernel(dict, frames[0]))
 		row->leaf = frames[0];
 	row->sum.count += sample->count;
-	row->sum.ns += sample->ns;
-	row->sum.max_ns = MAX(row->sum.max_ns, sample->max_ns);
+	row->sum.value += sample->value;
+	row->sum.max = MAX(row->sum.max, sample->max);
 	ranking->count += sample->count;
-	ranking->ns += sample->ns;
+	ranking->ns += sample->value;
 	return 0;
 }
 
@@ -121,7 +121,7 @@ static int longest_first(const void *a, const void *b)
 {
 	const struct sample *left = a, *right = b;
 
-	return COMPARE(right->ns, left->ns) ?: COMPARE(left->labels, right->labels);
+	return COMPARE(right->value, left->value) ?: COMPARE(left->labels, right->labels);
 }
 
 /* The place of the call. Roll-ups keep only its function, but the label has the offset. */
@@ -188,10 +188,10 @@ static json_t *row_json(const struct ranking *ranking, const struct row *row)
 	if (row->source)
 		r |= json_put(json, "caller", json_string(dict_string(dict, row->source)));
 	r |= json_put(json, "count", json_integer((json_int_t)row->sum.count));
-	r |= json_put(json, "wait_ns", json_integer((json_int_t)row->sum.ns));
+	r |= json_put(json, "wait_ns", json_integer((json_int_t)row->sum.value));
 	r |= json_put(json, "max_ns",
-		      ranking->signal == SIGNAL_LOCKS ? json_integer((json_int_t)row->sum.max_ns)
-						      : json_null());
+		      signals[ranking->signal].has_max ? json_integer((json_int_t)row->sum.max)
+						       : json_null());
 	if (ranking->by_stack)
 		r |= put_frames(json, dict, row->sum.stack);
 	return r < 0 ? NULL : TAKE(json);

@@ -13,7 +13,7 @@
 
 /* What query_keep_labels() has worked out for the latest mask. */
 struct kept_labels {
-	uint32_t mask;
+	label_mask mask;
 	VEC(uint32_t) ids; /* Each plus 1; 0 if it is not known yet. */
 };
 
@@ -217,7 +217,7 @@ int query_fit_to_run(struct query *query, const json_t *spec, struct error *erro
 	return 0;
 }
 
-static uint32_t mask_labels(struct dict *dict, uint32_t labels, uint32_t mask)
+static uint32_t mask_labels(struct dict *dict, uint32_t labels, label_mask mask)
 {
 	struct labels kept = *dict_labels(dict, labels);
 
@@ -227,7 +227,7 @@ static uint32_t mask_labels(struct dict *dict, uint32_t labels, uint32_t mask)
 	return dict_add_labels(dict, &kept);
 }
 
-uint32_t query_keep_labels(struct query *query, uint32_t labels, uint32_t mask)
+uint32_t query_keep_labels(struct query *query, uint32_t labels, label_mask mask)
 {
 	struct kept_labels *kept = query->kept;
 
@@ -247,7 +247,7 @@ uint32_t query_keep_labels(struct query *query, uint32_t labels, uint32_t mask)
 	return kept->ids.items[labels] - 1;
 }
 
-static int refuse_label(const char *name, uint32_t allowed, struct error *error)
+static int refuse_label(const char *name, label_mask allowed, struct error *error)
 {
 	struct nearest nearest = { .typed = name };
 	char all[256] = "";
@@ -266,11 +266,11 @@ static int refuse_label(const char *name, uint32_t allowed, struct error *error)
 	return error_set(error, -EINVAL, "cannot group by '%.64s'; the keys are %s", name, all);
 }
 
-int query_label_list(const struct query *query, const char *parameter, uint32_t allowed,
-		     uint32_t *ret_mask, struct error *error)
+int query_label_list(const struct query *query, const char *parameter, label_mask allowed,
+		     label_mask *ret_mask, struct error *error)
 {
 	const json_t *list = json_object_get(query->parameters, parameter);
-	uint32_t mask = 0;
+	label_mask mask = 0;
 	json_t *item;
 	size_t i;
 
@@ -288,7 +288,7 @@ int query_label_list(const struct query *query, const char *parameter, uint32_t 
 	return 0;
 }
 
-int query_put_labels(const struct query *query, uint32_t labels, uint32_t mask, json_t *row)
+int query_put_labels(const struct query *query, uint32_t labels, label_mask mask, json_t *row)
 {
 	for (int label = 0; label < LABEL_COUNT; label++) {
 		const char *text = dict_label(query->dict, labels, label);

@@ -19,7 +19,6 @@
 #include "daemon/symbols/symbols.h"
 #include "include/bpf/buckets.h"
 
-#define LABEL_BIT(label) (1U << (label))
 #define DEFAULT_WINDOW_NS (5 * NS_PER_MIN)
 /* How often to call query_check() in a loop over rows. */
 #define ROWS_BETWEEN_CHECKS 4096
@@ -126,17 +125,17 @@ bool query_match_frame(struct query *query, uint32_t frame);
 /* Whether the sample was taken in the kernel. */
 bool query_in_kernel(const struct query *query, const struct sample *sample);
 /* A bit for each label that the filter looks at. */
-uint32_t query_filtered_labels(const struct query *query);
+label_mask query_filtered_labels(const struct query *query);
 /* Stops hiding idle waits, as "all" does. */
 void query_show_idle(struct query *query);
 
 /* The label set with only the labels in `mask`: equal ids are one group. */
-uint32_t query_keep_labels(struct query *query, uint32_t labels, uint32_t mask);
+uint32_t query_keep_labels(struct query *query, uint32_t labels, label_mask mask);
 /* Reads a parameter that lists label names, all of them in `allowed`. Absent: 0. */
-int query_label_list(const struct query *query, const char *parameter, uint32_t allowed,
-		     uint32_t *ret_mask, struct error *error);
+int query_label_list(const struct query *query, const char *parameter, label_mask allowed,
+		     label_mask *ret_mask, struct error *error);
 /* Adds the labels in `mask` to a row: pid, uid and cpu as numbers or null, the rest as strings. */
-int query_put_labels(const struct query *query, uint32_t labels, uint32_t mask, json_t *row);
+int query_put_labels(const struct query *query, uint32_t labels, label_mask mask, json_t *row);
 /* How many of `count` rows to return, by the parameter "limit". Absent or 0: all. */
 size_t query_row_limit(const struct query *query, size_t count);
 

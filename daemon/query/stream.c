@@ -26,7 +26,7 @@ struct numbering {
 
 struct sender {
 	struct query *query;
-	uint32_t labels;
+	label_mask labels;
 	int64_t step_ns;
 
 	struct sums slice, total;
@@ -230,10 +230,10 @@ static int send_slice(struct sender *sender)
 		put(sender, LIST_SAMPLES, send_labels(sender, row->labels));
 		put(sender, LIST_SAMPLES, send_stack(sender, row->stack));
 		put(sender, LIST_SAMPLES, row->count);
-		put(sender, LIST_SAMPLES, row->ns);
-		put(sender, LIST_SAMPLES, row->max_ns);
+		put(sender, LIST_SAMPLES, row->value);
+		put(sender, LIST_SAMPLES, row->max);
 		sender->total.count += row->count;
-		sender->total.ns += row->ns;
+		sender->total.ns += row->value;
 		if (sender->bytes >= PIECE_BYTES)
 			r = send_piece(sender);
 	}

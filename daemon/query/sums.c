@@ -84,17 +84,17 @@ static inline int add_sample(struct query *query, struct sums *sums, uint32_t *s
 	}
 	row = &sums->rows.items[(*slot & ROW_NUMBER) - 1];
 	row->count += sample->count;
-	row->ns += sample->ns;
-	row->max_ns = MAX(row->max_ns, sample->max_ns);
+	row->value += sample->value;
+	row->max = MAX(row->max, sample->max);
 	sums->count += sample->count;
-	sums->ns += sample->ns;
+	sums->ns += sample->value;
 	if ((*slot & LEAF_IN_KERNEL) || ((*slot & LEAF_UNKNOWN) && query_in_kernel(query, sample)))
-		sums->kernel_ns += sample->ns;
+		sums->kernel_ns += sample->value;
 	return 0;
 }
 
 int sums_add(struct query *query, struct sums *sums, const struct interval *interval,
-	     enum signal_kind signal, uint32_t labels)
+	     enum signal_kind signal, label_mask labels)
 {
 	bool all = signal != SIGNAL_WAITS && !json_object_size(filter_json(query->filter));
 
@@ -103,7 +103,7 @@ int sums_add(struct query *query, struct sums *sums, const struct interval *inte
 	vec_foreach(sample, &interval->samples[signal]) {
 		uint32_t kept = 0, *slot;
 
-		sums->all_ns += sample->ns;
+		sums->all_ns += sample->value;
 		if (!all && !query_match_sample(query, signal, sample))
 			continue;
 		if (labels) {
@@ -124,7 +124,7 @@ struct summing {
 	struct query *query;
 	struct sums *sums;
 	enum signal_kind signal;
-	uint32_t labels;
+	label_mask labels;
 };
 
 static int add_interval(void *data, const struct interval *interval)
@@ -134,7 +134,7 @@ static int add_interval(void *data, const struct interval *interval)
 	return sums_add(it->query, it->sums, interval, it->signal, it->labels);
 }
 
-int sums_scan(struct query *query, struct sums *sums, enum signal_kind signal, uint32_t labels,
+int sums_scan(struct query *query, struct sums *sums, enum signal_kind signal, label_mask labels,
 	      enum detail detail, struct error *error)
 {
 	struct summing summing = { query, sums, signal, labels };
@@ -165,14 +165,8 @@ void sums_free(struct sums *sums)
 
 int sums_put_totals(struct query *query, const struct sums *sums, json_t *reply)
 {
-	static const char *const things[SIGNAL_COUNT] = {
-		[SIGNAL_CPU] = "samples",
-		[SIGNAL_WAITS] = "waits",
-		[SIGNAL_LOCKS] = "lock waits",
-	};
-
 	if (!sums->count && !sums->ns)
-		query_explain_empty(query, things[query->signal]);
+		query_explain_empty(query, signals[query->signal].noun);
 	if (json_put(reply, "signal", json_string(signal_name(query->signal))) < 0 ||
 	    json_put(reply, "samples", json_integer((json_int_t)sums->count)) < 0)
 		return -ENOMEM;

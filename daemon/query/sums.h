@@ -16,9 +16,9 @@ struct sums {
 
 /* Adds one interval's matching samples, keeping only the `labels`: the same in every call. */
 int sums_add(struct query *query, struct sums *sums, const struct interval *interval,
-	     enum signal_kind signal, uint32_t labels);
+	     enum signal_kind signal, label_mask labels);
 /* The same for the whole window. */
-int sums_scan(struct query *query, struct sums *sums, enum signal_kind signal, uint32_t labels,
+int sums_scan(struct query *query, struct sums *sums, enum signal_kind signal, label_mask labels,
 	      enum detail detail, struct error *error);
 /* Empties it, and gives its memory back to the query's allowance. */
 void sums_clear(struct query *query, struct sums *sums);

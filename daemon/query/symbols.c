@@ -62,12 +62,12 @@ static int add_sample(struct unnamed *unnamed, size_t index)
 		row = row_of(unnamed, frames[i]);
 		if (!row)
 			return -ENOMEM;
-		row->stacks_ns += row->counted == index + 1 ? 0 : sample->ns;
+		row->stacks_ns += row->counted == index + 1 ? 0 : sample->value;
 		row->counted = index + 1;
 		if (i == 0) {
 			row->samples += sample->count;
-			row->self_ns += sample->ns;
-			unnamed->self_ns += sample->ns;
+			row->self_ns += sample->value;
+			unnamed->self_ns += sample->value;
 		}
 	}
 	return 0;

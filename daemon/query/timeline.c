@@ -74,10 +74,10 @@ static int add_time(struct timeline *timeline, size_t slice, const struct sample
 	uint64_t *cell;
 
 	timeline->slices.items[slice].count += sample->count;
-	timeline->slices.items[slice].ns += sample->ns;
+	timeline->slices.items[slice].ns += sample->value;
 	timeline->total.count += sample->count;
-	timeline->total.ns += sample->ns;
-	if (!timeline->groups.keys || !sample->ns)
+	timeline->total.ns += sample->value;
+	if (!timeline->groups.keys || !sample->value)
 		return 0;
 	group = groups_of_sample(&timeline->groups, sample);
 	if (group < 0 || ((size_t)group == timeline->series.count &&
@@ -86,8 +86,8 @@ static int add_time(struct timeline *timeline, size_t slice, const struct sample
 	cell = u64map_slot(&timeline->cells, (uint64_t)slice << 32 | (uint64_t)group);
 	if (!cell)
 		return -ENOMEM;
-	*cell += sample->ns;
-	timeline->series.items[group].ns += sample->ns;
+	*cell += sample->value;
+	timeline->series.items[group].ns += sample->value;
 	query_charge(timeline->query, (timeline->cells.count - cells) * CELL_BYTES);
 	return 0;
 }
@@ -104,7 +104,7 @@ static int add_samples(struct timeline *timeline, const struct portion *portion,
 		count += row->count;
 		part.count = share_of(portion, count) - MIN(given, share_of(portion, count));
 		given += part.count;
-		part.ns = share_of(portion, row->ns);
+		part.value = share_of(portion, row->value);
 		if (add_time(timeline, portion->slice, &part) < 0)
 			return -ENOMEM;
 	}
@@ -132,11 +132,11 @@ static int add_timings(struct timeline *timeline, const struct portion *portion,
 		    !query_match_bucket(query, timing->bucket))
 			continue;
 		before = up_to(timing->count, portion->from, portion->length);
-		part.ns = up_to(timing->sum_ns, before + part.count, timing->count) -
-			  up_to(timing->sum_ns, before, timing->count);
+		part.value = up_to(timing->sum_ns, before + part.count, timing->count) -
+			     up_to(timing->sum_ns, before, timing->count);
 		part.labels =
 			query_keep_labels(query, timing->labels, groups_labels(&timeline->groups));
-		if (histogram_add(&slice->latency, timing->bucket, part.count, part.ns,
+		if (histogram_add(&slice->latency, timing->bucket, part.count, part.value,
 				  timing->max_ns) < 0 ||
 		    add_time(timeline, portion->slice, &part) < 0)
 			return -ENOMEM;

@@ -54,7 +54,7 @@ static struct row *count_for(struct top *top, uint32_t number, uint32_t place)
 			return NULL;
 	}
 	row = &top->rows.items[*at];
-	row->children_ns += row->counted == number ? 0 : sample->ns;
+	row->children_ns += row->counted == number ? 0 : sample->value;
 	row->counted = number;
 	return row;
 }
@@ -91,7 +91,7 @@ static int add_sample(struct top *top, uint32_t number)
 	if (!row)
 		return -ENOMEM;
 	row->samples += sample->count;
-	row->self_ns += sample->ns;
+	row->self_ns += sample->value;
 	row->user |= !(top->groups.keys & KEYS_OF_CODE) && !query_in_kernel(top->query, sample);
 	return top->whole_stacks ? add_callers(top, number) : 0;
 }

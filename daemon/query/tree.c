@@ -61,7 +61,7 @@ static void join(struct node *node, struct walker *walker)
 	walker->next = node->walkers;
 	node->walkers = walker;
 	node->samples += walker->sample->count;
-	node->ns += walker->sample->ns;
+	node->ns += walker->sample->value;
 }
 
 /* Brings every sample that has the function on its stack to the root. */
@@ -83,7 +83,7 @@ static int gather(struct tree *tree)
 						   NULL };
 			tree->walkers.count++;
 			join(&tree->root, walker);
-			tree->root.self_ns += !tree->callees && at == 0 ? sample->ns : 0;
+			tree->root.self_ns += !tree->callees && at == 0 ? sample->value : 0;
 			break;
 		}
 	}
@@ -144,7 +144,7 @@ static int open_node(struct tree *tree, struct node *node, struct children *chil
 
 		node->walkers = walker->next;
 		if (place == NO_PLACE) {
-			node->self_ns += tree->callees ? walker->sample->ns : 0;
+			node->self_ns += tree->callees ? walker->sample->value : 0;
 			continue;
 		}
 		child = place < 0 ? NULL : child_for(tree, children, (uint32_t)place);

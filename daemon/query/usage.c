@@ -68,13 +68,13 @@ static int add_sample(const struct scanning *scanning, enum signal_kind signal,
 
 	if (!usage)
 		return -ENOMEM;
-	usage->signal_ns[signal] += sample->ns;
+	usage->signal_ns[signal] += sample->value;
 	if (signal != SIGNAL_CPU || !depth)
 		return 0;
 	function = function_name(dict, frames[0]);
 	if (streq(dict_string(dict, function), "[other]"))
 		return 0;
-	return add_function(scanning->query, scanning->list, usage, function, sample->ns);
+	return add_function(scanning->query, scanning->list, usage, function, sample->value);
 }
 
 static void add_values(struct cgroup_usage *usage, uint32_t present, const uint64_t *values,

@@ -19,7 +19,7 @@ struct cause {
 
 struct waits {
 	struct query *query;
-	uint32_t labels;
+	label_mask labels;
 	struct sums sums;
 	VEC(struct cause) causes;
 };
@@ -34,7 +34,7 @@ static int compare_samples(const void *left, const void *right)
 {
 	const struct sample *a = left, *b = right;
 
-	return COMPARE(b->ns, a->ns) ?: COMPARE(a->labels, b->labels) ?: COMPARE(a->stack, b->stack);
+	return COMPARE(b->value, a->value) ?: COMPARE(a->labels, b->labels) ?: COMPARE(a->stack, b->stack);
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -60,8 +60,8 @@ static int rank_causes(struct waits *waits)
 		*place = *place ?: waits->causes.count;
 		cause = &waits->causes.items[*place - 1];
 		cause->count += row->count;
-		cause->ns += row->ns;
-		cause->idle_ns += label[LABEL_IDLE] ? row->ns : 0;
+		cause->ns += row->value;
+		cause->idle_ns += label[LABEL_IDLE] ? row->value : 0;
 		cause->stacks++;
 	}
 	vec_sort(&waits->causes, compare_causes);
@@ -90,7 +90,7 @@ static int put_stacks(const struct waits *waits, const struct cause *cause, json
 			break;
 		if (label[LABEL_CAUSE] != cause->name)
 			continue;
-		stack = amount_json(waits, sample->count, sample->ns);
+		stack = amount_json(waits, sample->count, sample->value);
 		if (json_push(stacks, stack) < 0 ||
 		    query_put_labels(waits->query, sample->labels, waits->labels, stack) < 0 ||
 		    json_put(stack, "idle", json_boolean(label[LABEL_IDLE])) < 0 ||

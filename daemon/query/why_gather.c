@@ -183,7 +183,7 @@ static int add_sample(struct evidence *evidence, enum signal_kind signal,
 {
 	union role role = role_of(evidence, sample->labels);
 	struct query *query = evidence->census.query;
-	struct share share = { .count = sample->count, .ns = sample->ns };
+	struct share share = { .count = sample->count, .ns = sample->value };
 	uint32_t cause = dict_labels(query->dict, sample->labels)->value[LABEL_CAUSE];
 
 	if (role.kind != ROLE_INSIDE || !role.slow)
@@ -199,7 +199,7 @@ static int add_sample(struct evidence *evidence, enum signal_kind signal,
 				 : role.runnable      ? TIME_RUN_QUEUE
 						      : TIME_BLOCKED;
 		evidence->sampled[share.key.part].count += sample->count;
-		evidence->sampled[share.key.part].ns += sample->ns;
+		evidence->sampled[share.key.part].ns += sample->value;
 		if (add_named(evidence, &evidence->causes, cause, share) < 0 ||
 		    (evidence->census.slower_than_ns &&
 		     add_to_paths(evidence, role.path, share) < 0))

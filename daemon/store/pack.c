@@ -225,7 +225,7 @@ static uint64_t usual_period(const struct table *table)
 
 	for (size_t row = 0; row < table->rows.count; row++) {
 		const struct sample *sample = table_row(table, row);
-		uint64_t own = sample->count > 1 ? sample->ns / sample->count : sample->ns;
+		uint64_t own = sample->count > 1 ? sample->value / sample->count : sample->value;
 
 		if (!lead)
 			period = own;

@@ -60,7 +60,7 @@ static uint64_t weight_of(const struct table *table, size_t index)
 	const void *row = table_row(table, index);
 
 	if (table_has_samples(table->kind))
-		return ((const struct sample *)row)->ns + ((const struct sample *)row)->count;
+		return ((const struct sample *)row)->value + ((const struct sample *)row)->count;
 	return ((const struct timing *)row)->sum_ns + ((const struct timing *)row)->count;
 }
 

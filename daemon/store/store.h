@@ -79,8 +79,8 @@ struct scan {
 	 * that the caller can use, if finer ones exist; 0 leaves it to the store.
 	 */
 	int64_t step_ns;
-	uint32_t labels;   /* A bit for each label that is filtered or grouped by: prefer rows with
-			      it. */
+	label_mask labels; /* A bit for each label that is filtered or grouped by: prefer rows with
+			    it. */
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */
 	int (*each)(void *data, const struct interval *interval);
@@ -89,7 +89,7 @@ struct scan {
 	size_t bytes; /* Set before each call: the memory that the scan holds, beside `dict`. */
 
 	/* Set by the scan: what roll-ups had taken from some of the intervals read. */
-	uint32_t labels_gone;
+	label_mask labels_gone;
 	bool offsets_gone;
 	bool stacks_folded; /* Rare stacks read "[other];leaf". Never set with DETAIL_LEAF. */
 	bool leaves_folded; /* Rare functions read "[other]", each in its own object. */

@@ -35,8 +35,8 @@ static void describe_samples(struct layout *layout)
 	ADD(sample, labels, LABELS, MERGE_KEEP);
 	ADD(sample, stack, STACK, MERGE_KEEP);
 	ADD(sample, count, NUMBER, MERGE_SUM);
-	ADD(sample, ns, WEIGHT, MERGE_SUM);
-	ADD(sample, max_ns, NUMBER, MERGE_MAX);
+	ADD(sample, value, WEIGHT, MERGE_SUM);
+	ADD(sample, max, NUMBER, MERGE_MAX);
 }
 
 static void describe_timings(struct layout *layout)

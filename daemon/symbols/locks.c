@@ -210,7 +210,7 @@ static void label(const struct explainer *explainer, const struct raw_lock *raw)
 
 static int heaviest_first(const void *a, const void *b, void *explainer)
 {
-	return COMPARE(sample_of(explainer, b)->ns, sample_of(explainer, a)->ns);
+	return COMPARE(sample_of(explainer, b)->value, sample_of(explainer, a)->value);
 }
 
 int symbols_explain_locks(struct symbols *symbols, struct interval *interval)

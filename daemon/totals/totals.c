@@ -181,19 +181,19 @@ static void add_samples(struct totals *totals, const struct interval *interval)
 
 	vec_foreach(sample, &interval->samples[SIGNAL_CPU])
 		add(SERIES(totals, CPU_TIME, dict_label(dict, sample->labels, LABEL_CONTEXT)),
-		    sample->count, sample->ns, 0);
+		    sample->count, sample->value, 0);
 	vec_foreach(sample, &interval->samples[SIGNAL_WAITS]) {
 		const struct labels *labels = dict_labels(dict, sample->labels);
 
 		if (!labels->value[LABEL_IDLE] || labels->value[LABEL_DURING])
 			add(SERIES(totals, WAIT_TIME,
 				   dict_string(dict, labels->value[LABEL_CAUSE])),
-			    sample->count, sample->ns, 0);
+			    sample->count, sample->value, 0);
 	}
 	vec_foreach(sample, &interval->samples[SIGNAL_LOCKS])
 		add(SERIES(totals, LOCK_CLASSES, dict_label(dict, sample->labels, LABEL_CLASS),
 			   dict_label(dict, sample->labels, LABEL_TYPE)),
-		    sample->count, sample->ns, sample->max_ns);
+		    sample->count, sample->value, sample->max);
 	vec_foreach(timing, &interval->lock_timings)
 		add_timing(SERIES(totals, LOCK_WAITS, dict_label(dict, timing->labels, LABEL_TYPE)),
 			   timing);

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	__autofree char *text = strndup((const char *)data, size);
 	__cleanup(profile_free) struct profile profile = { .dict = dict_new() };
 	__cleanup(receiver_free) struct receiver receiver =
-		receiver_for(&profile, 1U << LABEL_COMM);
+		receiver_for(&profile, LABEL_BIT(LABEL_COMM));
 	json_auto_t *reply = json_pack("{s{s[ss]}}", "piece", "strings", "app", "main");
 	struct error error = { 0 };
 	char *rest = text;

@@ -16,8 +16,8 @@ static uint64_t draw(uint64_t *seed, uint64_t bound)
 struct totals {
 	struct u64map sums;
 	struct dict *dict;
-	uint32_t by; /* One more label to tell CPU samples apart by, or 0. */
-	bool leaves; /* And their leaves. */
+	label_mask by; /* One more label to tell CPU samples apart by, or 0. */
+	bool leaves;   /* And their leaves. */
 	int64_t start_ns, end_ns;
 	size_t intervals;
 	struct scan scan;
@@ -35,9 +35,10 @@ static uint64_t text_hash(const struct dict *dict, uint32_t string)
 	return hash_bytes(dict_string(dict, string), strlen(dict_string(dict, string)));
 }
 
-static uint64_t key_of(const struct totals *totals, uint64_t part, uint32_t labels, uint32_t more)
+static uint64_t key_of(const struct totals *totals, uint64_t part, uint32_t labels, label_mask more)
 {
-	uint32_t mask = more | 1U << LABEL_CONTEXT | 1U << LABEL_PROBE | 1U << LABEL_STATE;
+	label_mask mask =
+		more | LABEL_BIT(LABEL_CONTEXT) | LABEL_BIT(LABEL_PROBE) | LABEL_BIT(LABEL_STATE);
 
 	for (int label = 0; label < LABEL_COUNT; label++)
 		if (mask >> label & 1)
@@ -90,7 +91,7 @@ static int add_interval(void *data, const struct interval *it)
 			    key + (totals->leaves
 					   ? text_hash(it->dict, dict_frame(it->dict, leaf)->symbol)
 					   : 0),
-			    row->count, row->ns, row->max_ns);
+			    row->count, row->value, row->max);
 		}
 	}
 	add_timings(totals, 10000, it->timings.items, it->timings.count);
@@ -98,7 +99,7 @@ static int add_interval(void *data, const struct interval *it)
 	vec_foreach(call, &it->calls)
 		add(totals, key_of(totals, 30000, call->labels, 0), 0, 0, call->duration_ns);
 	vec_foreach(account, &it->accounts)
-		add(totals, key_of(totals, 40000, account->labels, 1U << LABEL_CGROUP),
+		add(totals, key_of(totals, 40000, account->labels, LABEL_BIT(LABEL_CGROUP)),
 		    account->value[ACCOUNT_CPU_NS], 0, account->value[ACCOUNT_MEMORY_BYTES]);
 	vec_foreach(counter, &it->counters)
 		add(totals,
@@ -339,7 +340,7 @@ static void a_minute_of_16_busy_cores_keeps_every_pid_and_leaf(void **state)
 	struct config config = fresh_config();
 	struct store *store = one_minute_of(&config, 16, 20, &intervals);
 	__totals read = scan_totals(
-		store, (struct scan){ .labels = 1U << LABEL_PID, .detail = DETAIL_FUNCTIONS },
+		store, (struct scan){ .labels = LABEL_BIT(LABEL_PID), .detail = DETAIL_FUNCTIONS },
 		true);
 	__totals truth = true_totals(&intervals, &read);
 
@@ -369,7 +370,7 @@ static void a_crowded_minute_has_its_leaves_or_its_pids_as_the_scan_needs(void *
 	assert_same_totals(&by_leaf, &truth);
 	totals_free(&truth);
 
-	by_pid = scan_totals(store, (struct scan){ .labels = 1U << LABEL_PID }, false);
+	by_pid = scan_totals(store, (struct scan){ .labels = LABEL_BIT(LABEL_PID) }, false);
 	assert_true(by_pid.scan.leaves_folded);
 	truth = true_totals(&intervals, &by_pid);
 	assert_same_totals(&by_pid, &truth);
@@ -380,7 +381,7 @@ static void a_crowded_minute_has_its_leaves_or_its_pids_as_the_scan_needs(void *
 static void a_scan_by_pid_goes_down_to_the_level_that_has_them(void **state)
 {
 	struct config config = fresh_config();
-	struct scan by_pid = { .parts = 1, .labels = 1U << LABEL_PID };
+	struct scan by_pid = { .parts = 1, .labels = LABEL_BIT(LABEL_PID) };
 	__autofree char *rows = calloc(1, 256 * KIB);
 	__reading plain = { 0 };
 	__reading exact = { 0 };
@@ -409,7 +410,7 @@ static void a_scan_by_pid_goes_down_to_the_level_that_has_them(void **state)
 
 	must_sql(&config, "DELETE FROM intervals WHERE level < 2");
 	worn = must_read(store, by_pid);
-	assert_int_equal(worn.scan.labels_gone, 1U << LABEL_PID);
+	assert_int_equal(worn.scan.labels_gone, LABEL_BIT(LABEL_PID));
 	assert_has_line(&worn, "cpu pid=99999 work: 5000 50000000000 0");
 	assert_non_null(strstr(worn.text, "cpu comm=cc work: "));
 	store_close(store);

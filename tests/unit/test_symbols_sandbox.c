@@ -44,7 +44,7 @@ static void test_forbidden_calls_fail(void **state)
 {
 	const long folder = (long)getenv("TMPDIR") ?: (long)"/tmp";
 	struct itimerval never = { 0 };
-	sigset_t signals = { 0 };
+	sigset_t blocked = { 0 };
 	const struct attempt attempts[] = {
 		{ "open", SYS_openat, { AT_FDCWD, folder, O_RDONLY } },
 		{ "exec", SYS_execve, { folder } },
@@ -55,7 +55,7 @@ static void test_forbidden_calls_fail(void **state)
 		{ "make code", SYS_mmap, { 0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1 } },
 		{ "change protection", SYS_mprotect, { 0, 0, PROT_EXEC } },
 		{ "stop the timer", SYS_setitimer, { ITIMER_REAL, (long)&never } },
-		{ "block the timer", SYS_rt_sigprocmask, { SIG_BLOCK, (long)&signals, 0, 8 } },
+		{ "block the timer", SYS_rt_sigprocmask, { SIG_BLOCK, (long)&blocked, 0, 8 } },
 		{ "touch limits", SYS_prlimit64, { 0 } },
 	};
 

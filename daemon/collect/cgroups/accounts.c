@@ -186,9 +186,9 @@ static int sum_samples(const struct interval *interval, struct sampled *sampled)
 		const char *path = dict_label(dict, sample->labels, LABEL_CGROUP);
 
 		if (r == 0)
-			r = add_to_ancestors(&sampled->all, path, sample->ns);
+			r = add_to_ancestors(&sampled->all, path, sample->value);
 		if (r == 0 && streq(dict_label(dict, sample->labels, LABEL_CONTEXT), "user"))
-			r = add_to_ancestors(&sampled->user, path, sample->ns);
+			r = add_to_ancestors(&sampled->user, path, sample->value);
 	}
 	return r;
 }

@@ -151,7 +151,7 @@ static int add_sample(struct sampler *sampler, const struct cpu_key *key,
 		.labels = labels_of(sampler, key),
 		.stack = stacks_resolve(sampler->stacks, interval, key->stack, NULL),
 		.count = value->count,
-		.ns = time_of(sampler, key, value),
+		.value = time_of(sampler, key, value),
 	};
 
 	interval_count(interval, COUNTER_TALLY, "stacks",

@@ -156,7 +156,7 @@ static int add_row(struct lock_namer *namer, const struct lock_row *row, bool to
 {
 	const struct lock_wait *wait = &row->wait;
 	struct dict *dict = interval->dict;
-	struct sample sample = { .count = row->count, .ns = row->ns, .max_ns = row->max_ns };
+	struct sample sample = { .count = row->count, .value = row->ns, .max = row->max_ns };
 	struct raw_lock raw = { .sample = (uint32_t)interval->samples[SIGNAL_LOCKS].count,
 				.first_timing = (uint32_t)interval->lock_timings.count,
 				.address = wait->address };

@@ -147,7 +147,7 @@ static int add_samples(struct waits *waits, const struct wait_harvest *harvest,
 			.labels = labels_of(waits, interval, record),
 			.stack = stacks_resolve(waits->stacks, interval, record->stack, &known),
 			.count = harvest->totals.items[i].count,
-			.ns = harvest->totals.items[i].ns,
+			.value = harvest->totals.items[i].ns,
 		};
 
 		stale |= !known && record->stack != STACK_ID_LOST;

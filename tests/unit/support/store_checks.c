@@ -161,7 +161,7 @@ static void print_samples(struct printer *printer, const char *part, const struc
 {
 	for (size_t i = 0; i < count; i++) {
 		print_row(printer, part, rows[i].labels, rows[i].stack);
-		add_row(printer, rows[i].count, rows[i].ns, rows[i].max_ns);
+		add_row(printer, rows[i].count, rows[i].value, rows[i].max);
 	}
 }
 

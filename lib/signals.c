@@ -1,0 +1,49 @@
+#include "lib/signals.h"
+
+#include "lib/util.h"
+
+/* Pyroscope files a profile under CPU time if a pprof type is "samples" or contains "cpu". */
+const struct signal signals[SIGNAL_COUNT] = {
+	[SIGNAL_CPU] = {
+		.name = "cpu",
+		.title = "CPU time",
+		.noun = "samples",
+		.unit = UNIT_NANOSECONDS,
+		.keys = { LABEL_CGROUP, LABEL_UNIT, LABEL_CONTAINER, LABEL_COUNT },
+		.rate_name = "cores",
+		.least_change = 0.01,
+		.pprof_count = "samples",
+		.pprof_value = "cpu",
+	},
+	[SIGNAL_WAITS] = {
+		.name = "waits",
+		.title = "Waiting time",
+		.noun = "waits",
+		.unit = UNIT_NANOSECONDS,
+		.keys = { LABEL_CAUSE, LABEL_STATE, LABEL_COMM, LABEL_COUNT },
+		.rate_name = "threads",
+		.least_change = 0.05,
+		.pprof_count = "observations",
+		.pprof_value = "wait",
+	},
+	[SIGNAL_LOCKS] = {
+		.name = "locks",
+		.title = "Lock waits",
+		.noun = "lock waits",
+		.unit = UNIT_NANOSECONDS,
+		.has_max = true,
+		.keys = { LABEL_LOCK, LABEL_TYPE, LABEL_CALLER, LABEL_COUNT },
+		.rate_name = "threads",
+		.least_change = 0.005,
+		.pprof_count = "contentions",
+		.pprof_value = "delay",
+	},
+};
+
+int signal_from_name(const char *name)
+{
+	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+		if (streq(signals[signal].name, name))
+			return signal;
+	return -ENOENT;
+}

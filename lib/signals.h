@@ -1,0 +1,47 @@
+/*
+ * A signal is one kind of sampled profile: CPU time, waits, lock waits. Each is a row of the table
+ * in signals.c, which is all that the store, the queries and the views know about it.
+ */
+#pragma once
+
+#include "lib/labels.h"
+
+enum signal_kind {
+	SIGNAL_CPU,
+	SIGNAL_WAITS,
+	SIGNAL_LOCKS,
+	SIGNAL_COUNT
+};
+
+/* What the `value` and `max` of a signal's samples measure. */
+enum unit {
+	UNIT_NANOSECONDS,
+	UNIT_EVENTS,
+	UNIT_BYTES,
+};
+
+#define SIGNAL_MAX_KEYS 3
+
+struct signal {
+	const char *name;  /* In --signal, in the store, and as the topic of its counters. */
+	const char *title; /* The heading of a profile: "CPU time". */
+	const char *noun;  /* What `count` counts: "no lock waits in this window". */
+	enum unit unit;
+	bool has_max; /* Its samples know their largest single value. */
+	/* The labels that say most about a sample, best first. LABEL_COUNT ends the list. */
+	enum label keys[SIGNAL_MAX_KEYS + 1];
+	/* What `diff` calls the value per second, and the least change of that worth showing. */
+	const char *rate_name;
+	double least_change;
+	const char *pprof_count, *pprof_value; /* The names of its two sample types in pprof. */
+};
+
+extern const struct signal signals[SIGNAL_COUNT];
+
+static inline const char *signal_name(enum signal_kind signal)
+{
+	return signals[signal].name;
+}
+
+/* An `enum signal_kind`, or -ENOENT. */
+int signal_from_name(const char *name);
