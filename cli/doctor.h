@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 
 enum level {
 	LEVEL_OK,

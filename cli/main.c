@@ -1,6 +1,6 @@
 /* profctl: asks profd about the past of this machine. */
-#include "cli/cli.h"
-#include "cli/complete.h"
+#include "cli/cmdline/cli.h"
+#include "cli/cmdline/complete.h"
 
 int main(int argc, char **argv)
 {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/render/candidates.h"
 #include "cli/render/keys.h"
 #include "cli/render/listing.h"

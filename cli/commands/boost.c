@@ -1,5 +1,5 @@
 /* profctl boost and pause: more samples, or none, for a while. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 
 #define DEFAULT_BOOST_HZ 999
 

@@ -1,5 +1,5 @@
 /* profctl callers and callees: the call tree around a function. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/render/candidates.h"
 #include "cli/render/keys.h"
 

@@ -1,5 +1,5 @@
 /* profctl cgroups: cost and pressure by cgroup, unit or container. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 
 #define MAX_INDENT 32
 #define ID_DIGITS 64

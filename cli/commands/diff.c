@@ -1,10 +1,10 @@
 /* profctl diff: what changed from a baseline. */
 #include <math.h>
 
-#include "cli/query_options.h"
-#include "cli/render/export.h"
+#include "cli/cmdline/query_options.h"
+#include "cli/export/export.h"
 #include "cli/render/keys.h"
-#include "cli/render/svg.h"
+#include "cli/export/svg.h"
 #include "lib/timestamp.h"
 
 static const struct option_spec options[] = {

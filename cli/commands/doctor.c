@@ -1,8 +1,8 @@
 /* profctl doctor: what the machine lacks, and what to do about it. */
 #include "cli/doctor.h"
 
-#include "cli/cli.h"
-#include "cli/deadline.h"
+#include "cli/cmdline/cli.h"
+#include "cli/client/deadline.h"
 
 #define PATIENCE_NS (15 * NS_PER_SEC)
 #define GOOD_SHARE 0.9

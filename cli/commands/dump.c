@@ -1,9 +1,9 @@
 /* profctl dump: a window's stacks, in a format for another tool or for a person. */
-#include "cli/cli.h"
-#include "cli/render/export.h"
-#include "cli/render/html.h"
-#include "cli/render/pprof.h"
-#include "cli/render/svg.h"
+#include "cli/cmdline/cli.h"
+#include "cli/export/export.h"
+#include "cli/export/html.h"
+#include "cli/export/pprof.h"
+#include "cli/export/svg.h"
 
 struct dump {
 	struct cli *cli;

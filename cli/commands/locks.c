@@ -1,5 +1,5 @@
 /* profctl locks: contended kernel locks, and futexes. */
-#include "cli/query_options.h"
+#include "cli/cmdline/query_options.h"
 #include "cli/render/keys.h"
 
 #define USUAL_KEYS "lock,type,caller"

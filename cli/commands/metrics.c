@@ -1,10 +1,10 @@
 /* profctl metrics: Prometheus text, printed, saved or served. */
-#include "cli/cli.h"
-#include "cli/deadline.h"
+#include "cli/cmdline/cli.h"
+#include "cli/client/deadline.h"
 #include "cli/fleet/listener.h"
 #include "cli/fleet/stop.h"
-#include "cli/render/export.h"
-#include "cli/render/prometheus.h"
+#include "cli/export/export.h"
+#include "cli/export/prometheus.h"
 #include "lib/log.h"
 
 #define DEFAULT_STEPS 4

@@ -1,7 +1,7 @@
 /* profctl probe: what is timed, what could be, and changes to that. */
 #include <limits.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 
 #define SPEC_TEXT_SIZE (2 * PATH_MAX)
 #define NAMED_AT_MOST 8 /* More probes than this are counted, not named. */

@@ -1,7 +1,7 @@
 /* profctl push: profiles to Pyroscope, once or for ever. */
 #include <sys/stat.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/fleet/push.h"
 #include "cli/fleet/stop.h"
 #include "lib/log.h"

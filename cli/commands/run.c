@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/render/keys.h"
 #include "lib/file.h"
 

@@ -1,7 +1,7 @@
 /* profctl snapshot: saves a window in a file, which --file reads on any machine. */
 #include <signal.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "lib/base64.h"
 #include "lib/file.h"
 

@@ -1,5 +1,5 @@
 /* profctl status: what is collected, what that costs, and what was lost. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "lib/timestamp.h"
 
 static void heading(struct page *page, const char *title)

@@ -1,6 +1,6 @@
 /* profctl symbols: the files whose samples lack names, and fetching their debug files. */
-#include "cli/cli.h"
-#include "cli/debuginfod.h"
+#include "cli/cmdline/cli.h"
+#include "cli/client/debuginfod.h"
 #include "cli/render/keys.h"
 
 #define INTERFACE "io.profd.symbols."

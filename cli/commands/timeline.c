@@ -1,5 +1,5 @@
 /* profctl timeline: when it changed. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/render/chart.h"
 #include "cli/render/keys.h"
 

@@ -1,6 +1,7 @@
 /* profctl top: the flat profile. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/render/keys.h"
+#include "cli/tui/browser.h"
 
 static const struct option_spec options[] = {
 	{ "sort", 's', "KEY,...",
@@ -96,7 +97,7 @@ static int top_run(struct cli *cli, struct error *error)
 		return cli_show(cli, error);
 	if (cli->json)
 		return error_set(error, -EINVAL, "--live opens the browser, which has no --json");
-	return command_find("browse")->run(cli, error);
+	return browser_run(cli, error);
 }
 
 const struct command top_command = {

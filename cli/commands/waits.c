@@ -2,7 +2,7 @@
 #include "cli/latency/calls.h"
 #include "cli/latency/causes.h"
 #include "cli/latency/chain.h"
-#include "cli/query_options.h"
+#include "cli/cmdline/query_options.h"
 #include "cli/render/keys.h"
 
 #define DEFAULT_STACKS 3

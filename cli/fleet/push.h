@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 #include "cli/fleet/cursor.h"
 #include "cli/fleet/pyroscope.h"
 

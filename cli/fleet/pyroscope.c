@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "cli/render/pprof.h"
+#include "cli/export/pprof.h"
 #include "lib/file.h"
 #include "lib/text.h"
 

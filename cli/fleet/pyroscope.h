@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/fleet/http.h"
-#include "cli/profile.h"
+#include "cli/client/profile.h"
 
 struct pyroscope {
 	struct http *http;

@@ -1,7 +1,7 @@
 /* The parts of a page that `latency` and `why` share. All read the replies of io.profd.latency. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "cli/latency/chain.h"
 
 /* The option, and the parameters of a method for the call named by the first operand, if any. */

@@ -2,7 +2,7 @@
 #include "cli/tui/heaviest.h"
 
 #include "cli/render/keys.h"
-#include "cli/render/stacks.h"
+#include "cli/export/stacks.h"
 
 #define MOST_STACKS 50
 

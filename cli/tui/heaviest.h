@@ -1,7 +1,7 @@
 /* The heaviest stacks of a query, whole, as a page on which every frame can be selected. */
 #pragma once
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 #include "cli/render/page.h"
 
 int heaviest_fill(struct client *client, const json_t *query, struct page *page,

@@ -1,5 +1,5 @@
 /* Where a row leads: the views that Enter and its like open. */
-#include "cli/query_options.h"
+#include "cli/cmdline/query_options.h"
 #include "cli/tui/view.h"
 
 static int opened(struct view *view, struct view **ret)

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 #include "lib/worker.h"
 
 struct load {

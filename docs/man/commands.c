@@ -1,5 +1,5 @@
 /* Prints the COMMANDS and OPTIONS of profctl(1) as roff, from the tables that --help reads. */
-#include "cli/cli.h"
+#include "cli/cmdline/cli.h"
 
 static void put_text(const char *text, size_t length)
 {

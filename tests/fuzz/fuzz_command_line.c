@@ -1,7 +1,7 @@
 /* Any words, one on each line, either give a Query or are refused with a message. */
 #include <assert.h>
 
-#include "cli/query_options.h"
+#include "cli/cmdline/query_options.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

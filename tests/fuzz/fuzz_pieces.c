@@ -1,7 +1,7 @@
 /* Any lists of numbers, one on each line, give a profile whose ids all exist, or are refused. */
 #include <assert.h>
 
-#include "cli/receiver.h"
+#include "cli/client/receiver.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -127,6 +127,6 @@ def test_prometheus_quantiles_agree_with_profctl_latency(daemon, serve, tmp_path
 
 def test_the_example_rules_name_metrics_that_exist():
     run([require("promtool"), "check", "rules", f"{TOP}/docs/examples/alerts.yml"])
-    source = open(f"{TOP}/cli/render/prometheus.c").read()
+    source = open(f"{TOP}/cli/export/prometheus.c").read()
     for name in re.findall(r"profd_(\w+?)(?:_bucket)?\b", open(f"{TOP}/docs/examples/alerts.yml").read()):
         assert f'"{name}"' in source

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "cli/client.h"
+#include "cli/client/client.h"
 
 /* It works in the client's own thread, each time that the client has waited a while. */
 struct script {

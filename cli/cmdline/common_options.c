@@ -1,0 +1,100 @@
+/* The options that several commands share. */
+#include "cli/cmdline/options.h"
+
+#define CONTEXTS "user kernel softirq hardirq"
+
+static const struct option_spec window_options[] = {
+	{ "since", 'S', "TIME",
+	  .help = "the start: 10m, 03:15, yesterday, \"2 hours ago\"... (default: 5m)" },
+	{ "until", 'U', "TIME", .help = "the end (default: now)" },
+	{ 0 },
+};
+
+static const struct option_spec signal_options[] = {
+	{ "signal", 0, "SIGNAL", .help = "what to look at: cpu, waits or locks",
+	  .choices = "cpu waits locks" },
+	{ "all", 0, NULL, .help = "include the waits of threads that are idle by design" },
+	{ 0 },
+};
+
+static const struct option_spec who_options[] = {
+	{ "pid", 'p', "PID,...", .help = "only these processes", .list = true },
+	{ "comm", 0, "GLOB", .help = "only processes with this name" },
+	{ "thread", 0, "GLOB", .help = "only threads with this name" },
+	{ "uid", 0, "USER", .help = "only this user, by number or name" },
+	{ "cgroup", 0, "PATH", .help = "only this cgroup and those below it" },
+	{ "unit", 'u', "GLOB", .help = "only this systemd unit; .service is implied" },
+	{ "container", 0, "NAME", .help = "only this container" },
+	{ "context", 0, "CONTEXT", .help = "only user, kernel, softirq or hardirq",
+	  .choices = CONTEXTS },
+	{ "cpu", 0, "LIST", .help = "only interrupt work on these CPUs, such as 0,4-7",
+	  .list = true },
+	{ "run", 0, "ID", .help = "only this run of 'profctl run'" },
+	{ "during", 0, "CALL", .help = "only inside this watched call" },
+	{ "label", 0, "KEY=GLOB", .help = "only where any label, such as cause or class, matches" },
+	{ 0 },
+};
+
+static const struct option_spec code_options[] = {
+	{ "kernel", 'k', NULL, .help = "only samples taken in the kernel" },
+	{ "user", 0, NULL, .help = "only samples taken in user code" },
+	{ "dso", 0, "GLOB", .help = "only samples taken in this program, library or module" },
+	{ "slower-than", 0, "DURATION",
+	  .help = "only inside watched calls that took longer than this" },
+	{ 0 },
+};
+
+static const struct option_spec baseline_options[] = {
+	{ "shift", 0, "DURATION", .help = "the same window this much earlier, such as 1d" },
+	{ "base-since", 0, "TIME", .help = "the start of the baseline" },
+	{ "base-until", 0, "TIME", .help = "the end of the baseline" },
+	{ "base-pid", 0, "PID,...", .help = "the baseline's --pid", .list = true },
+	{ "base-comm", 0, "GLOB", .help = "the baseline's --comm" },
+	{ "base-thread", 0, "GLOB", .help = "the baseline's --thread" },
+	{ "base-uid", 0, "USER", .help = "the baseline's --uid" },
+	{ "base-cgroup", 0, "PATH", .help = "the baseline's --cgroup" },
+	{ "base-unit", 0, "GLOB", .help = "the baseline's --unit" },
+	{ "base-container", 0, "NAME", .help = "the baseline's --container" },
+	{ "base-context", 0, "CONTEXT", .help = "the baseline's --context", .choices = CONTEXTS },
+	{ "base-cpu", 0, "LIST", .help = "the baseline's --cpu", .list = true },
+	{ "base-run", 0, "ID", .help = "the baseline's --run" },
+	{ "base-during", 0, "CALL", .help = "the baseline's --during" },
+	{ "base-label", 0, "KEY=GLOB", .help = "the baseline's --label" },
+	{ "base-dso", 0, "GLOB", .help = "the baseline's --dso" },
+	{ 0 },
+};
+
+static const struct option_spec json_options[] = {
+	{ "json", 0, NULL, .help = "print one JSON object" },
+	{ 0 },
+};
+
+static const struct option_spec limit_options[] = {
+	{ "limit", 'n', "N", .help = "show at most N rows; 0 for all" },
+	{ 0 },
+};
+
+static const struct option_spec file_options[] = {
+	{ "file", 0, "FILE", .help = "read a snapshot, with no daemon and no privilege" },
+	{ 0 },
+};
+
+static const struct option_spec always_options[] = {
+	{ "socket", 0, "PATH",
+	  .help = "the daemon's socket (default: $PROFD_SOCKET, or the system's)" },
+	{ "help", 'h', NULL, .help = "show this help" },
+	{ 0 },
+};
+
+const struct option_group option_groups[] = {
+	{ OPTIONS_WINDOW, "Window", window_options },
+	{ OPTIONS_BASELINE, "Baseline", baseline_options },
+	{ OPTIONS_SIGNAL, "Filters", signal_options },
+	{ OPTIONS_CODE, "Filters", code_options },
+	{ OPTIONS_WHO, "Filters", who_options },
+	{ OPTIONS_LIMIT, "General", limit_options },
+	{ OPTIONS_JSON, "General", json_options },
+	{ OPTIONS_FILE, "General", file_options },
+	{ OPTIONS_ALWAYS, "General", always_options },
+	{ 0 },
+};

@@ -1,0 +1,328 @@
+/*
+ * Writes perftools.profiles.Profile. A mapping stands for a whole file, mapped at 0, so that a
+ * location's address is its file offset. Ids count from 1 in table order, as Parca demands.
+ */
+#include "cli/export/pprof.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "cli/export/export.h"
+#include "cli/export/protobuf.h"
+#include "lib/timestamp.h"
+
+/* Field numbers of profile.proto. */
+enum {
+	PROFILE_SAMPLE_TYPE = 1,
+	PROFILE_SAMPLE,
+	PROFILE_MAPPING,
+	PROFILE_LOCATION,
+	PROFILE_FUNCTION,
+	PROFILE_STRING_TABLE,
+	PROFILE_TIME_NANOS = 9,
+	PROFILE_DURATION_NANOS,
+	PROFILE_PERIOD_TYPE,
+	PROFILE_PERIOD,
+	PROFILE_COMMENT,
+	PROFILE_DEFAULT_SAMPLE_TYPE,
+
+	VALUE_TYPE_TYPE = 1,
+	VALUE_TYPE_UNIT,
+
+	SAMPLE_LOCATION_ID = 1,
+	SAMPLE_VALUE,
+	SAMPLE_LABEL,
+
+	SAMPLE_LABEL_KEY = 1,
+	SAMPLE_LABEL_STR,
+
+	MAPPING_ID = 1,
+	MAPPING_MEMORY_LIMIT = 3,
+	MAPPING_FILENAME = 5,
+	MAPPING_BUILD_ID,
+	MAPPING_HAS_FUNCTIONS,
+
+	LOCATION_ID = 1,
+	LOCATION_MAPPING_ID,
+	LOCATION_ADDRESS,
+	LOCATION_LINE,
+
+	LINE_FUNCTION_ID = 1,
+
+	FUNCTION_ID = 1,
+	FUNCTION_NAME,
+	FUNCTION_SYSTEM_NAME,
+};
+
+struct encoder {
+	const struct profile *profile;
+	struct dict *dict;
+	VEC(struct sample) samples;
+	/* What is in use, in table order: the dictionary's strings, frames, objects and names. */
+	struct intern strings, locations, mappings, functions;
+	struct protobuf out, item, part;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+	vec_free(&encoder->samples);
+	intern_free(&encoder->strings);
+	intern_free(&encoder->locations);
+	intern_free(&encoder->mappings);
+	intern_free(&encoder->functions);
+	protobuf_free(&encoder->out);
+	protobuf_free(&encoder->item);
+	protobuf_free(&encoder->part);
+}
+
+static uint64_t index_in(struct encoder *encoder, struct intern *table, uint32_t id)
+{
+	int64_t index = intern_add(table, &id, sizeof(id));
+
+	encoder->out.failed |= index < 0;
+	return (uint64_t)MAX(index, 0);
+}
+
+static uint32_t id_at(const struct intern *table, size_t index)
+{
+	return *(const uint32_t *)intern_data(table, index);
+}
+
+static uint64_t string_index(struct encoder *encoder, const char *text)
+{
+	return index_in(encoder, &encoder->strings, dict_add_string(encoder->dict, text));
+}
+
+static int compare_heaviest(const void *a, const void *b)
+{
+	return COMPARE(((const struct sample *)b)->value, ((const struct sample *)a)->value);
+}
+
+static int gather_samples(struct encoder *encoder, size_t most)
+{
+	static const uint32_t other = FRAME_OTHER, unknown = FRAME_UNKNOWN;
+	struct sample rest = { .stack = dict_add_stack(encoder->dict, &other, 1) };
+
+	vec_foreach(slice, &encoder->profile->slices) {
+		vec_foreach(sample, &slice->samples) {
+			struct sample copy = *sample;
+
+			if (!copy.stack)
+				copy.stack = dict_add_stack(encoder->dict, &unknown, 1);
+			if (vec_push(&encoder->samples, copy) < 0)
+				return -ENOMEM;
+		}
+	}
+	if (!most || encoder->samples.count <= most)
+		return 0;
+	vec_sort(&encoder->samples, compare_heaviest);
+	while (encoder->samples.count >= most) {
+		const struct sample *last = &encoder->samples.items[--encoder->samples.count];
+
+		rest.count += last->count;
+		rest.value += last->value;
+	}
+	return vec_push(&encoder->samples, rest);
+}
+
+/* Readers take the first mapping for the main binary: the one that most of the time starts in. */
+static int put_main_binary_first(struct encoder *encoder)
+{
+	const struct dict *dict = encoder->dict;
+	__autofree uint64_t *ns = calloc(dict->objects.count, sizeof(*ns));
+	uint32_t best = 0;
+
+	if (!ns)
+		return -ENOMEM;
+	vec_foreach(sample, &encoder->samples) {
+		size_t depth;
+		const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+
+		while (depth--) {
+			uint32_t object = dict_frame(dict, frames[depth])->object;
+
+			if (dict_object(dict, object)->kind != OBJECT_FILE)
+				continue;
+			ns[object] += sample->value;
+			best = ns[object] > ns[best] ? object : best;
+			break;
+		}
+	}
+	if (best)
+		index_in(encoder, &encoder->mappings, best);
+	return 0;
+}
+
+static void put_label(struct encoder *encoder, const char *key, const char *value)
+{
+	if (!*value)
+		return;
+	protobuf_number(&encoder->part, SAMPLE_LABEL_KEY, string_index(encoder, key));
+	protobuf_number(&encoder->part, SAMPLE_LABEL_STR, string_index(encoder, value));
+	protobuf_nest(&encoder->item, SAMPLE_LABEL, &encoder->part);
+}
+
+static void put_sample(struct encoder *encoder, const struct sample *sample)
+{
+	size_t depth;
+	const uint32_t *frames = dict_stack(encoder->dict, sample->stack, &depth);
+
+	for (size_t i = 0; i < depth; i++)
+		protobuf_varint(&encoder->part,
+				index_in(encoder, &encoder->locations, frames[i]) + 1);
+	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
+	protobuf_varint(&encoder->part, sample->count);
+	protobuf_varint(&encoder->part, sample->value);
+	protobuf_nest(&encoder->item, SAMPLE_VALUE, &encoder->part);
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		put_label(encoder, label_name(label),
+			  dict_label(encoder->dict, sample->labels, label));
+	protobuf_nest(&encoder->out, PROFILE_SAMPLE, &encoder->item);
+}
+
+/* Raises each object's limit above its locations. */
+static void put_locations(struct encoder *encoder, uint64_t *limits)
+{
+	struct protobuf *item = &encoder->item;
+
+	for (size_t i = 0; i < intern_count(&encoder->locations); i++) {
+		uint32_t id = id_at(&encoder->locations, i);
+		uint32_t name = dict_frame_name(encoder->dict, id);
+		const struct frame *frame = dict_frame(encoder->dict, id);
+
+		protobuf_number(item, LOCATION_ID, i + 1);
+		if (dict_object(encoder->dict, frame->object)->kind != OBJECT_PSEUDO) {
+			protobuf_number(item, LOCATION_MAPPING_ID,
+					index_in(encoder, &encoder->mappings, frame->object) + 1);
+			protobuf_number(item, LOCATION_ADDRESS, frame->offset);
+			limits[frame->object] =
+				MAX(limits[frame->object], (frame->offset | 0xfff) + 1);
+		}
+		protobuf_number(&encoder->part, LINE_FUNCTION_ID,
+				index_in(encoder, &encoder->functions, name) + 1);
+		protobuf_nest(item, LOCATION_LINE, &encoder->part);
+		protobuf_nest(&encoder->out, PROFILE_LOCATION, item);
+	}
+}
+
+static void put_mappings(struct encoder *encoder, const uint64_t *limits)
+{
+	struct protobuf *item = &encoder->item;
+
+	for (size_t i = 0; i < intern_count(&encoder->mappings); i++) {
+		uint32_t id = id_at(&encoder->mappings, i);
+		const struct object *object = dict_object(encoder->dict, id);
+
+		protobuf_number(item, MAPPING_ID, i + 1);
+		protobuf_number(item, MAPPING_MEMORY_LIMIT, limits[id]);
+		protobuf_number(item, MAPPING_FILENAME,
+				index_in(encoder, &encoder->strings, object->path ?: object->name));
+		protobuf_number(item, MAPPING_BUILD_ID,
+				index_in(encoder, &encoder->strings, object->build_id));
+		protobuf_number(item, MAPPING_HAS_FUNCTIONS, true);
+		protobuf_nest(&encoder->out, PROFILE_MAPPING, item);
+	}
+}
+
+static void put_functions(struct encoder *encoder)
+{
+	for (size_t i = 0; i < intern_count(&encoder->functions); i++) {
+		uint64_t name = index_in(encoder, &encoder->strings, id_at(&encoder->functions, i));
+
+		protobuf_number(&encoder->item, FUNCTION_ID, i + 1);
+		protobuf_number(&encoder->item, FUNCTION_NAME, name);
+		protobuf_number(&encoder->item, FUNCTION_SYSTEM_NAME, name);
+		protobuf_nest(&encoder->out, PROFILE_FUNCTION, &encoder->item);
+	}
+}
+
+static void put_type(struct encoder *encoder, uint32_t field, const char *type, const char *unit)
+{
+	protobuf_number(&encoder->item, VALUE_TYPE_TYPE, string_index(encoder, type));
+	protobuf_number(&encoder->item, VALUE_TYPE_UNIT, string_index(encoder, unit));
+	protobuf_nest(&encoder->out, field, &encoder->item);
+}
+
+static void put_header(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	const char *time_type = signals[profile->signal].pprof_value;
+	int64_t since = time_from_rfc3339(json_text(profile->header, "since"));
+	int64_t until = time_from_rfc3339(json_text(profile->header, "until"));
+	bool periodic = profile->signal == SIGNAL_CPU && profile->frequency;
+	json_auto_t *notes = export_notes(profile->header);
+	struct protobuf *out = &encoder->out;
+	const json_t *note;
+	size_t i;
+
+	put_type(encoder, PROFILE_SAMPLE_TYPE, signals[profile->signal].pprof_count, "count");
+	put_type(encoder, PROFILE_SAMPLE_TYPE, time_type, "nanoseconds");
+	put_type(encoder, PROFILE_PERIOD_TYPE, time_type, "nanoseconds");
+	protobuf_number(out, PROFILE_PERIOD, periodic ? NS_PER_SEC / profile->frequency : 1);
+	protobuf_number(out, PROFILE_DEFAULT_SAMPLE_TYPE, string_index(encoder, time_type));
+	protobuf_number(out, PROFILE_TIME_NANOS, (uint64_t)since);
+	protobuf_number(out, PROFILE_DURATION_NANOS, (uint64_t)MAX(until - since, 0));
+	protobuf_number(out, PROFILE_COMMENT, string_index(encoder, export_title(profile).text));
+	json_array_foreach(notes, i, note)
+		protobuf_number(out, PROFILE_COMMENT,
+				string_index(encoder, json_string_value(note)));
+	out->failed |= !notes;
+}
+
+static void put_strings(struct encoder *encoder)
+{
+	for (size_t i = 0; i < intern_count(&encoder->strings); i++) {
+		const char *text = dict_string(encoder->dict, id_at(&encoder->strings, i));
+
+		protobuf_bytes(&encoder->out, PROFILE_STRING_TABLE, text, strlen(text));
+	}
+}
+
+static int write_gzip(const struct protobuf *message, FILE *stream)
+{
+	enum {
+		GZIP_WRAPPER = 16,
+		MEMORY_LEVEL = 8
+	};
+	z_stream z = { .next_in = message->bytes.items, .avail_in = (uInt)message->bytes.count };
+	uint8_t chunk[16 * KIB];
+	int r;
+
+	if (message->bytes.count > INT32_MAX)
+		return -EFBIG;
+	if (deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
+			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		return -ENOMEM;
+	do {
+		z.next_out = chunk;
+		z.avail_out = sizeof(chunk);
+		r = deflate(&z, Z_FINISH);
+		fwrite(chunk, 1, sizeof(chunk) - z.avail_out, stream);
+	} while (r == Z_OK);
+	deflateEnd(&z);
+	return r == Z_STREAM_END ? 0 : -EIO;
+}
+
+int pprof_write(const struct profile *profile, size_t max_samples, FILE *stream)
+{
+	__cleanup(encoder_free) struct encoder encoder = {
+		.profile = profile,
+		.dict = profile->dict,
+	};
+	__autofree uint64_t *limits = calloc(profile->dict->objects.count, sizeof(*limits));
+
+	string_index(&encoder, "");
+	if (!limits || gather_samples(&encoder, max_samples) < 0 ||
+	    put_main_binary_first(&encoder) < 0)
+		return -ENOMEM;
+	put_header(&encoder);
+	vec_foreach(sample, &encoder.samples)
+		put_sample(&encoder, sample);
+	put_locations(&encoder, limits);
+	put_mappings(&encoder, limits);
+	put_functions(&encoder);
+	put_strings(&encoder);
+	if (encoder.out.failed || profile->dict->failed)
+		return -ENOMEM;
+	return write_gzip(&encoder.out, stream);
+}

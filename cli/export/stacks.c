@@ -1,0 +1,161 @@
+/* Turns samples into paths of named functions. */
+#include "cli/export/stacks.h"
+
+#define KERNEL_KINDS (CODE_HARDIRQ - CODE_KERNEL + 1)
+
+static int64_t add_function(struct stacks *stacks, const char *name, const char *dso,
+			    enum code_kind kind)
+{
+	int64_t name_id = intern_add(&stacks->names, name, strlen(name));
+	int64_t dso_id = intern_add(&stacks->names, dso, stacks->by_name ? 0 : strlen(dso));
+	struct function function = { (uint32_t)name_id, (uint32_t)dso_id, kind };
+
+	if (name_id < 0 || dso_id < 0)
+		return -ENOMEM;
+	if (stacks->by_name)
+		function.kind = code_is_kernel(kind) ? CODE_KERNEL : CODE_USER;
+	return intern_add(&stacks->functions, &function, sizeof(function));
+}
+
+static enum code_kind kernel_kind_of(const struct dict *dict, uint32_t labels)
+{
+	const char *context = dict_label(dict, labels, LABEL_CONTEXT);
+
+	if (streq(context, "softirq"))
+		return CODE_SOFTIRQ;
+	return streq(context, "hardirq") ? CODE_HARDIRQ : CODE_KERNEL;
+}
+
+static int64_t function_of(struct stacks_reader *reader, uint32_t frame, enum code_kind kernel_kind)
+{
+	uint32_t *known = &reader->known[(size_t)frame * KERNEL_KINDS + kernel_kind - CODE_KERNEL];
+	struct dict *dict = reader->profile->dict;
+	const struct object *object;
+	const char *name;
+	int64_t id;
+
+	if (*known)
+		return *known - 1;
+	name = dict_string(dict, dict_frame_name(dict, frame));
+	object = dict_object(dict, dict_frame(dict, frame)->object);
+	if (object->kind == OBJECT_PSEUDO)
+		id = add_function(reader->stacks, name, "", CODE_PSEUDO);
+	else
+		id = add_function(reader->stacks, name, dict_string(dict, object->name),
+				  object->kind == OBJECT_KERNEL ? kernel_kind : CODE_USER);
+	if (id < 0 || dict->failed)
+		return -ENOMEM;
+	*known = (uint32_t)id + 1;
+	return id;
+}
+
+int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample)
+{
+	static const uint32_t no_stack[] = { FRAME_UNKNOWN };
+	const struct dict *dict = reader->profile->dict;
+	const char *comm = dict_label(dict, sample->labels, LABEL_COMM);
+	enum code_kind kernel_kind = kernel_kind_of(dict, sample->labels);
+	size_t depth;
+	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+
+	if (!depth) {
+		frames = no_stack;
+		depth = 1;
+	}
+	if (!reader->known)
+		reader->known = calloc(dict->frames.count, KERNEL_KINDS * sizeof(uint32_t));
+	if (!reader->known)
+		return -ENOMEM;
+	reader->path.count = 0;
+	for (size_t i = 0; i <= depth; i++) {
+		int64_t id = i ? function_of(reader, frames[depth - i], kernel_kind)
+			       : add_function(reader->stacks, *comm ? comm : "[unknown]", "",
+					      CODE_PROCESS);
+
+		if (id < 0 || vec_push(&reader->path, (uint32_t)id) < 0)
+			return -ENOMEM;
+	}
+	return intern_add(&reader->stacks->paths, reader->path.items,
+			  (depth + 1) * sizeof(uint32_t));
+}
+
+void stacks_reader_free(struct stacks_reader *reader)
+{
+	free(TAKE(reader->known));
+	vec_free(&reader->path);
+}
+
+int stacks_sum(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns)
+{
+	__cleanup(stacks_reader_free) struct stacks_reader reader = { .stacks = stacks,
+								      .profile = profile };
+	size_t most = stacks_count(stacks) + 1;
+	__autofree uint64_t *ns = NULL;
+
+	vec_foreach(slice, &profile->slices)
+		most += slice->samples.count;
+	ns = calloc(most, sizeof(*ns));
+	if (!ns)
+		return -ENOMEM;
+	vec_foreach(slice, &profile->slices) {
+		vec_foreach(sample, &slice->samples) {
+			int64_t id = stacks_read(&reader, sample);
+
+			if (id < 0)
+				return (int)id;
+			ns[id] += sample->value;
+		}
+	}
+	*ret_ns = TAKE(ns);
+	return 0;
+}
+
+static int compare_paths(const void *a, const void *b, void *data)
+{
+	const struct stacks *stacks = data;
+	size_t a_depth, b_depth;
+	const uint32_t *a_path = stacks_path(stacks, *(const uint32_t *)a, &a_depth);
+	const uint32_t *b_path = stacks_path(stacks, *(const uint32_t *)b, &b_depth);
+
+	for (size_t i = 0; i < MIN(a_depth, b_depth); i++) {
+		const struct function *x, *y;
+
+		if (a_path[i] == b_path[i])
+			continue;
+		x = stacks_function(stacks, a_path[i]);
+		y = stacks_function(stacks, b_path[i]);
+		if (x->name != y->name)
+			return strcmp(stacks_name(stacks, x->name), stacks_name(stacks, y->name));
+		if (x->dso != y->dso)
+			return strcmp(stacks_name(stacks, x->dso), stacks_name(stacks, y->dso));
+		return COMPARE(x->kind, y->kind);
+	}
+	return COMPARE(a_depth, b_depth);
+}
+
+uint32_t *stacks_sorted(const struct stacks *stacks)
+{
+	size_t count = stacks_count(stacks);
+	uint32_t *order = calloc(count + 1, sizeof(*order));
+
+	if (!order)
+		return NULL;
+	for (size_t i = 0; i < count; i++)
+		order[i] = (uint32_t)i;
+	qsort_r(order, count, sizeof(*order), compare_paths, (void *)stacks);
+	return order;
+}
+
+int stacks_sum_sorted(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns,
+		      uint32_t **ret_order)
+{
+	*ret_order = stacks_sum(stacks, profile, ret_ns) < 0 ? NULL : stacks_sorted(stacks);
+	return *ret_order ? 0 : -ENOMEM;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	intern_free(&stacks->names);
+	intern_free(&stacks->functions);
+	intern_free(&stacks->paths);
+}

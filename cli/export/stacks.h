@@ -1,0 +1,80 @@
+/*
+ * A profile as people read it: paths of functions, from the process inwards, with offsets and
+ * labels merged away. It has its own strings, so it can hold two profiles side by side.
+ */
+#pragma once
+
+#include "cli/client/profile.h"
+
+/* cli/web/report/data.js has the same numbers. */
+enum code_kind {
+	CODE_PROCESS, /* Not code: the root of a path. */
+	CODE_USER,
+	CODE_KERNEL,
+	CODE_SOFTIRQ,
+	CODE_HARDIRQ,
+	CODE_PSEUDO, /* [unknown], [truncated], [other] */
+	CODE_KIND_COUNT
+};
+
+struct function {
+	uint32_t name, dso; /* Strings of `stacks.names`. */
+	enum code_kind kind;
+};
+
+/* A zeroed one is empty. */
+struct stacks {
+	struct intern names, functions, paths;
+	bool by_name; /* Functions differ only by name, and by being the kernel's or not. */
+};
+
+/* Carries one profile's samples into a `struct stacks`. Set the first two, and zero the rest. */
+struct stacks_reader {
+	struct stacks *stacks;
+	const struct profile *profile;
+	uint32_t *known; /* For each frame and kind of kernel work, its function + 1. */
+	VEC(uint32_t) path;
+};
+
+/* The id of a sample's path, or -ENOMEM. */
+int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample);
+void stacks_reader_free(struct stacks_reader *reader);
+
+/* Adds up a profile: `*ret_ns` has the time of each path that there is when it returns. */
+int stacks_sum(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns);
+/* The ids of all paths, in the order of their names. NULL: out of memory. */
+uint32_t *stacks_sorted(const struct stacks *stacks);
+/* Both of those. The caller frees the arrays, whatever the result. */
+int stacks_sum_sorted(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns,
+		      uint32_t **ret_order);
+void stacks_free(struct stacks *stacks);
+
+static inline size_t stacks_count(const struct stacks *stacks)
+{
+	return intern_count(&stacks->paths);
+}
+
+/* Functions, outermost first. The first is the process, and at least one follows it. */
+static inline const uint32_t *stacks_path(const struct stacks *stacks, size_t id, size_t *ret_depth)
+{
+	*ret_depth = intern_size(&stacks->paths, id) / sizeof(uint32_t);
+	return intern_data(&stacks->paths, id);
+}
+
+static inline const struct function *stacks_function(const struct stacks *stacks, size_t id)
+{
+	return intern_data(&stacks->functions, id);
+}
+
+static inline const char *stacks_name(const struct stacks *stacks, size_t id)
+{
+	return intern_data(&stacks->names, id);
+}
+
+static inline bool code_is_kernel(enum code_kind kind)
+{
+	return kind == CODE_KERNEL || kind == CODE_SOFTIRQ || kind == CODE_HARDIRQ;
+}
+
+/* The labels to ask profile_fetch() for. */
+#define STACKS_LABELS (LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CONTEXT))

@@ -1,7 +1,0 @@
-/* --help, made from the tables of commands and options. */
-#pragma once
-
-#include "cli/cli.h"
-
-/* `command` is NULL for the overview. */
-void help_describe(const struct command *command, struct page *page);

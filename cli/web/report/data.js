@@ -1,0 +1,90 @@
+// The data that cli/export/html.c puts in the page. Times are milliseconds from the epoch, and
+// durations are nanoseconds.
+"use strict";
+
+/**
+ * @typedef {{start: number, end: number}} Span
+ *
+ * @typedef {object} SliceData
+ * @property {number} start
+ * @property {number} end
+ * @property {number} observed
+ * @property {number[]} paths Pairs: a path's index and its time.
+ * @property {number[]} groups Fours: a group's index, its count, its time and its longest wait.
+ *
+ * @typedef {object} SignalData
+ * @property {"cpu" | "waits" | "locks"} name
+ * @property {string[]} notes
+ * @property {string[]} names
+ * @property {number[]} functions Threes: the name, the file's name and the kind.
+ * @property {number[]} paths Sorted. Each is the number of functions that it shares with the last,
+ *   the number that follow, and those.
+ * @property {string[]} keys The labels that make a group.
+ * @property {string[][]} groups
+ * @property {SliceData[]} slices
+ *
+ * @typedef {{frames: string[], kernel_frames: number}} Chain
+ * @typedef {Chain & {time: string, duration_ns: number, pid?: number, comm: string, error: string,
+ *   fields: Record<string, string>}} SingleCall
+ *
+ * @typedef {object} WhyData As io.profd.latency.Why answers.
+ * @property {{part: string, ns: number, percent: number}[]} parts
+ * @property {boolean} too_few_samples
+ * @property {{part: string, cause: string, percent: number, margin: number}[]} causes
+ * @property {(Chain & {signal: string, part?: string, cause: string, percent: number})[]} stacks
+ * @property {{path: string[], sum_ns: number, percent: number}[]} nested
+ * @property {{lock: string, type: string, wait_ns: number, percent: number}[]} locks
+ *
+ * @typedef {object} CallSlice
+ * @property {number} start
+ * @property {number} end
+ * @property {number} count
+ * @property {number} errors
+ * @property {number} sum
+ * @property {number} max
+ * @property {number[]} buckets Pairs: a bucket and its count.
+ *
+ * @typedef {object} CallData
+ * @property {string} name
+ * @property {CallSlice[]} slices
+ * @property {WhyData} [why]
+ * @property {SingleCall[]} [slowest]
+ * @property {SingleCall[]} [in_flight_calls]
+ *
+ * @typedef {object} LatencyData
+ * @property {string[]} notes
+ * @property {Record<string, [number, number]>} bounds Each bucket's least and greatest duration.
+ * @property {CallData[]} calls
+ *
+ * @typedef {object} About
+ * @property {string} host
+ * @property {string} kernel
+ * @property {string} event
+ * @property {number} frequency
+ * @property {string} scope The only cgroup that was observed, if there was one.
+ * @property {string} filter
+ * @property {string} version
+ * @property {string} zone
+ * @property {number} offset Of that zone from UTC.
+ * @property {number} start
+ * @property {number} end
+ * @property {string} first The signal to show first.
+ */
+
+/** @type {{about: About, signals: SignalData[], latency: LatencyData}} */
+const DATA = JSON.parse(document.getElementById("data")?.textContent ?? "");
+const ABOUT = DATA.about;
+
+/** As `enum code_kind`. */
+const KIND = { process: 0, user: 1, kernel: 2, softirq: 3, hardirq: 4, pseudo: 5 };
+const KIND_NAMES = Object.keys(KIND);
+
+/**
+ * A slice belongs to the window that holds its middle.
+ * @param {Span} slice
+ * @param {Span} span
+ */
+function within(slice, span) {
+  const middle = (slice.start + slice.end) / 2;
+  return middle >= span.start && middle <= span.end;
+}
