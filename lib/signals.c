@@ -2,12 +2,19 @@
 
 #include "lib/util.h"
 
+const struct unit_names unit_names[UNIT_COUNT] = {
+	[UNIT_NANOSECONDS] = { "ns", "Time", "nanoseconds", "nanoseconds" },
+	[UNIT_EVENTS] = { "events", "Events", "count", "none" },
+	[UNIT_BYTES] = { "bytes", "Bytes", "bytes", "bytes" },
+};
+
 /* Pyroscope files a profile under CPU time if a pprof type is "samples" or contains "cpu". */
 const struct signal signals[SIGNAL_COUNT] = {
 	[SIGNAL_CPU] = {
 		.name = "cpu",
 		.title = "CPU time",
 		.noun = "samples",
+		.count_title = "Samples",
 		.unit = UNIT_NANOSECONDS,
 		.keys = { LABEL_CGROUP, LABEL_UNIT, LABEL_CONTAINER, LABEL_COUNT },
 		.rate_name = "cores",
@@ -19,6 +26,7 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.name = "waits",
 		.title = "Waiting time",
 		.noun = "waits",
+		.count_title = "Samples",
 		.unit = UNIT_NANOSECONDS,
 		.keys = { LABEL_CAUSE, LABEL_STATE, LABEL_COMM, LABEL_COUNT },
 		.rate_name = "threads",
@@ -30,6 +38,7 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.name = "locks",
 		.title = "Lock waits",
 		.noun = "lock waits",
+		.count_title = "Waits",
 		.unit = UNIT_NANOSECONDS,
 		.has_max = true,
 		.keys = { LABEL_LOCK, LABEL_TYPE, LABEL_CALLER, LABEL_COUNT },
@@ -46,4 +55,11 @@ int signal_from_name(const char *name)
 		if (streq(signals[signal].name, name))
 			return signal;
 	return -ENOENT;
+}
+
+struct figure format_value(enum unit unit, uint64_t value)
+{
+	if (unit == UNIT_NANOSECONDS)
+		return format_duration(value);
+	return unit == UNIT_BYTES ? format_size(value) : format_count(value);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/labels.h"
+#include "lib/units.h"
 
 enum signal_kind {
 	SIGNAL_CPU,
@@ -18,14 +19,27 @@ enum unit {
 	UNIT_NANOSECONDS,
 	UNIT_EVENTS,
 	UNIT_BYTES,
+	UNIT_COUNT
 };
+
+struct unit_names {
+	const char *suffix; /* Ends the name of a JSON field: "total_ns". */
+	const char *title;  /* Heads a column of values: "Time". */
+	const char *pprof, *speedscope;
+};
+
+extern const struct unit_names unit_names[UNIT_COUNT];
+
+/* "12.3 ms", "1,234" or "12.3 MB". */
+struct figure format_value(enum unit unit, uint64_t value);
 
 #define SIGNAL_MAX_KEYS 3
 
 struct signal {
-	const char *name;  /* In --signal, in the store, and as the topic of its counters. */
-	const char *title; /* The heading of a profile: "CPU time". */
-	const char *noun;  /* What `count` counts: "no lock waits in this window". */
+	const char *name;	 /* In --signal, in the store, and as the topic of its counters. */
+	const char *title;	 /* The heading of a profile: "CPU time". */
+	const char *noun;	 /* What `count` counts: "no lock waits in this window". */
+	const char *count_title; /* Heads a column of `count`: "Samples". */
 	enum unit unit;
 	bool has_max; /* Its samples know their largest single value. */
 	/* The labels that say most about a sample, best first. LABEL_COUNT ends the list. */
