@@ -41,12 +41,21 @@ struct signal {
 	const char *noun;	 /* What `count` counts: "no lock waits in this window". */
 	const char *count_title; /* Heads a column of `count`: "Samples". */
 	enum unit unit;
+	/*
+	 * A label that says what a sample measures, such as the name of an event, or 0. A query
+	 * refuses to add up samples that differ in it.
+	 */
+	label_mask measure;
 	bool has_max; /* Its samples know their largest single value. */
 	/* The labels that say most about a sample, best first. LABEL_COUNT ends the list. */
 	enum label keys[SIGNAL_MAX_KEYS + 1];
-	/* What `diff` calls the value per second, and the least change of that worth showing. */
-	const char *rate_name;
+	const char *rate_name; /* What signal_rate() counts: "cores", "events/s". */
+	/*
+	 * For `diff` with no signal: the least change of the rate that matters, or 0 to leave the
+	 * signal out; and the labels that tell its rows apart, or 0 for a row for each function.
+	 */
 	double least_change;
+	label_mask diff_labels;
 	const char *pprof_count, *pprof_value; /* The names of its two sample types in pprof. */
 };
 
@@ -55,6 +64,14 @@ extern const struct signal signals[SIGNAL_COUNT];
 static inline const char *signal_name(enum signal_kind signal)
 {
 	return signals[signal].name;
+}
+
+/* Time is given as a multiple of the time observed, and any other unit per second. */
+static inline double signal_rate(enum signal_kind signal, double value, uint64_t observed_ns)
+{
+	double scale = signals[signal].unit == UNIT_NANOSECONDS ? 1 : NS_PER_SEC;
+
+	return observed_ns ? value * scale / (double)observed_ns : 0;
 }
 
 /* An `enum signal_kind`, or -ENOENT. */

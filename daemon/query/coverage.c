@@ -324,7 +324,7 @@ static int put_emptiness(struct query *query, json_t *header)
 	int64_t oldest = 0, newest = 0;
 
 	if (query->coverage->scanned && !query->seen.intervals) {
-		store_reach(query->reader, &oldest, &newest);
+		query_reach(query, &oldest, &newest);
 		empty = why_no_interval(query, oldest, newest);
 		if (newest && json_put(header, "reach",
 				       json_pack("{ss ss}", "since", format_rfc3339(oldest).text,
@@ -345,7 +345,7 @@ int query_put_header(struct query *query, json_t *reply)
 		format_rfc3339(seen->intervals ? seen->until_ns : query->until_ns).text,
 		"observed_ns", (json_int_t)seen->observed_ns, "host",
 		dict_string(dict, machine->host), "kernel", dict_string(dict, machine->kernel),
-		"event", dict_string(dict, machine->event), "frequency",
+		"event", dict_string(dict, seen->measure ?: machine->event), "frequency",
 		(json_int_t)machine->frequency, "cpus", (json_int_t)machine->cpus, "scope",
 		dict_string(dict, machine->scope), "hidden_ns", (json_int_t)seen->hidden_ns,
 		"filter", filter_json(query->filter));

@@ -88,10 +88,10 @@ static int add_history(void *data, const struct interval *interval)
 
 static int read_history(struct history *history, struct error *error)
 {
-	struct scan scan = { .dict = history->query->dict, .each = add_history, .data = history };
+	struct scan scan = { .each = add_history, .data = history };
 
-	store_reach(history->query->reader, &scan.since_ns, &scan.until_ns);
-	return store_scan(history->query->reader, &scan, error);
+	query_reach(history->query, &scan.since_ns, &scan.until_ns);
+	return query_read(history->query, &scan, error);
 }
 
 static int put_absence(json_t *reply, const char *absence, json_t *sentence)

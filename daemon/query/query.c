@@ -78,7 +78,8 @@ int query_init(struct query *query, const json_t *spec, struct error *error)
 		return r;
 	query->coverage = coverage_new();
 	query->kept = calloc(1, sizeof(*query->kept));
-	return query->coverage && query->kept ? 0 : -ENOMEM;
+	query->pool = pool_new(query->limits);
+	return query->coverage && query->kept && query->pool ? 0 : -ENOMEM;
 }
 
 int query_derive(const struct query *from, const json_t *spec, struct query *ret,
@@ -89,6 +90,7 @@ int query_derive(const struct query *from, const json_t *spec, struct query *ret
 	ret->filter = NULL;
 	ret->coverage = NULL;
 	ret->kept = NULL;
+	ret->pool = NULL;
 	return query_init(ret, spec, error);
 }
 
@@ -99,6 +101,7 @@ void query_done(struct query *query)
 	if (query->kept)
 		vec_free(&query->kept->ids);
 	free(TAKE(query->kept));
+	pool_free(TAKE(query->pool));
 }
 
 int query_check(struct query *query, struct error *error)
@@ -110,6 +113,17 @@ int query_check(struct query *query, struct error *error)
 		return error_set(error, -ENOMEM, "profd ran out of memory; try a shorter window");
 	query->limits->measured = dict_bytes(query->dict) + (query->scan ? query->scan->bytes : 0);
 	return limits_check(query->limits, error);
+}
+
+int query_read(struct query *query, struct scan *scan, struct error *error)
+{
+	scan->dict = query->dict;
+	return store_scan(query->reader, scan, error);
+}
+
+void query_reach(const struct query *query, int64_t *ret_since_ns, int64_t *ret_until_ns)
+{
+	store_reach(query->reader, ret_since_ns, ret_until_ns);
 }
 
 struct scanning {
@@ -138,7 +152,6 @@ int query_scan(struct query *query, struct scan *scan, struct error *error)
 	inner.since_ns = query->since_ns + graze;
 	inner.until_ns = query->until_ns - (query->reaches_now ? 0 : graze);
 	inner.labels |= query_filtered_labels(query);
-	inner.dict = query->dict;
 	inner.each = scan_interval;
 	inner.data = &scanning;
 	query->kept->mask = 0;
@@ -146,7 +159,7 @@ int query_scan(struct query *query, struct scan *scan, struct error *error)
 	coverage_begin(query, &inner);
 	query->scan = &inner;
 	if (inner.since_ns < inner.until_ns && query_check(query, NULL) == 0)
-		r = store_scan(query->reader, &inner, error);
+		r = query_read(query, &inner, error);
 	query->scan = NULL;
 	/* This also words the failure of a check that was made along the way. */
 	limit = query_check(query, error);
@@ -196,7 +209,6 @@ int query_fit_to_run(struct query *query, const json_t *spec, struct error *erro
 		.until_ns = query->until_ns,
 		.parts = (PART_SAMPLES(SIGNAL_COUNT) - 1) | PART_TIMINGS | PART_CALLS,
 		.labels = LABEL_BIT(LABEL_RUN),
-		.dict = query->dict,
 		.each = extend_run_span,
 		.data = &span,
 	};
@@ -204,7 +216,7 @@ int query_fit_to_run(struct query *query, const json_t *spec, struct error *erro
 
 	if (!span.run || (query->since_given && until_given))
 		return 0;
-	r = store_scan(query->reader, &scan, error);
+	r = query_read(query, &scan, error);
 	/* Where a roll-up has taken the label, the run's ends are not known. */
 	if (r < 0 || !span.until_ns || (scan.labels_gone & LABEL_BIT(LABEL_RUN)))
 		return r;

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "daemon/query/limits.h"
+#include "daemon/query/pool.h"
 #include "daemon/store/store.h"
 #include "daemon/symbols/symbols.h"
 #include "include/bpf/buckets.h"
@@ -33,6 +33,7 @@ struct query_seen {
 	struct machine machine; /* As in the newest interval, with the values of all summed. */
 	uint32_t first_kernel;	/* As in the oldest. */
 	bool rebooted;
+	uint32_t measure;   /* The value of the signal's `measure` label in the matching samples. */
 	uint64_t hidden_ns; /* Waits that matched but are idle by design. */
 };
 
@@ -48,6 +49,7 @@ struct query {
 	struct symbols *symbols;
 	bool privileged; /* The peer is root. */
 	struct query_limits *limits;
+	struct pool *pool; /* Holds the results, until query_done(). */
 	struct query_seen seen;
 
 	/*
@@ -85,6 +87,10 @@ void query_done(struct query *query);
  * however often it is scanned. It does not filter: `each` does, with the functions below.
  */
 int query_scan(struct query *query, struct scan *scan, struct error *error);
+/* Reads the scan's own span into the query's dictionary, and gathers nothing for the header. */
+int query_read(struct query *query, struct scan *scan, struct error *error);
+/* The start of the oldest interval that the query can read and the end of the newest, or zeros. */
+void query_reach(const struct query *query, int64_t *ret_since_ns, int64_t *ret_until_ns);
 
 /*
  * For long loops: -ECANCELED, -ETIME, -E2BIG or -ENOMEM if the query must end. `error` may be NULL:

@@ -226,7 +226,7 @@ static int survey(struct timeline *timeline, struct scan *scan, struct error *er
 	struct scan times = { .labels = scan->labels, .each = survey_interval, .data = timeline };
 	int64_t oldest, newest;
 
-	store_reach(query->reader, &oldest, &newest);
+	query_reach(query, &oldest, &newest);
 	times.step_ns = timeline->step_ns;
 	if (!times.step_ns)
 		times.step_ns =

@@ -1,0 +1,84 @@
+/*
+ * The memory of one query. What is taken from a pool counts towards the query's limit, and is freed
+ * with the pool, so results need no destructors. Taking memory fails (NULL or -ENOMEM) when it runs
+ * out, and also once the query has passed a limit; query_check() then says which.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/query/limits.h"
+#include "lib/histogram.h"
+#include "lib/intern.h"
+
+struct pool {
+	struct query_limits *limits;
+	LIST_HEAD(, pool_block) blocks;
+};
+
+struct pool *pool_new(struct query_limits *limits);
+/* Accepts NULL. */
+void pool_free(struct pool *pool);
+
+/* Returns zeroed memory. */
+void *pool_alloc(struct pool *pool, size_t count, size_t size);
+/* Frees memory, or an array's items, before the query ends. Accepts NULL. */
+void pool_release(struct pool *pool, void *memory);
+
+/* A growable array in a pool, for vec_foreach() and vec_sort(). A zeroed one is empty. */
+#define ARRAY(type)                                                                                \
+	struct {                                                                                   \
+		type *items;                                                                       \
+		size_t count, room;                                                                \
+	}
+
+/* The address of an item. If the array is too short for the index, it grows by zeroed items. */
+#define array_at(pool, array, index)                                                               \
+	({                                                                                         \
+		size_t at_ = (index);                                                              \
+		at_ < (array)->count ||                                                            \
+				pool_extend(pool, &(array)->items, &(array)->count,                \
+					    &(array)->room, at_ + 1, sizeof(*(array)->items)) == 0 \
+			? &(array)->items[at_]                                                     \
+			: NULL;                                                                    \
+	})
+
+#define array_push(pool, array, ...)                                                               \
+	({                                                                                         \
+		__typeof__(*(array)->items) item_ = (__VA_ARGS__);                                 \
+		__typeof__(item_) *last_ = array_at(pool, array, (array)->count);                  \
+		if (last_)                                                                         \
+			*last_ = item_;                                                            \
+		last_ ? 0 : -ENOMEM;                                                               \
+	})
+
+/* An array whose rows are found by key. Once it is sorted, rows can no longer be found. */
+#define TABLE(type)                                                                                \
+	struct {                                                                                   \
+		type *items;                                                                       \
+		size_t count, room;                                                                \
+		struct intern *keys;                                                               \
+	}
+
+/*
+ * The row that has this key. The key is the row's first member, and has no padding. A new row is
+ * appended, with all else zeroed.
+ */
+#define table_find(pool, table, ...)                                                               \
+	({                                                                                         \
+		__auto_type key_ = (__VA_ARGS__);                                                  \
+		int64_t number_ = pool_number(pool, &(table)->keys, &key_, sizeof(key_));          \
+		__auto_type row_ = number_ < 0 ? NULL : array_at(pool, table, (size_t)number_);    \
+		if (row_)                                                                          \
+			memcpy(row_, &key_, sizeof(key_));                                         \
+		row_;                                                                              \
+	})
+
+/* histogram_add(), for a histogram that keeps its buckets in the pool. */
+int pool_histogram_add(struct pool *pool, struct histogram *histogram, uint32_t bucket,
+		       uint64_t count, uint64_t sum_ns, uint64_t max_ns);
+
+/* These two serve the macros above. */
+int pool_extend(struct pool *pool, void *items, size_t *count, size_t *room, size_t wanted,
+		size_t size);
+int64_t pool_number(struct pool *pool, struct intern **keys, const void *key, size_t size);
