@@ -35,6 +35,8 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 # $(call find,DIRS,PATTERN): the matching files at any depth.
 find = $(sort $(foreach f,$(wildcard $(addsuffix /*,$(1))),$(call find,$(f),$(2)) $(filter $(2),$(f))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+# $(call sources,DIR): its C files, less those in another architecture's arch/ folder.
+sources = $(foreach f,$(call find,$(1),%.c),$(if $(findstring /arch/,$(subst /arch/$(ARCH)/,,$(f))),,$(f)))
 
 # Flags
 
@@ -61,9 +63,9 @@ ALL_LDFLAGS = -pie -pthread -Wl,--as-needed,--gc-sections,--build-id \
 	-Wl,-z,relro,-z,now,-z,noexecstack $(INSTRUMENT) $(LDFLAGS)
 
 MACHINE := $(shell uname -m)
-BPF_ARCH ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
+ARCH ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
 # BPF_PROG() and its like define global functions that have no prototype.
-BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
+BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. \
 	-idirafter /usr/include/$(MACHINE)-linux-gnu -fdebug-prefix-map=$(CURDIR)=. \
 	$(filter-out -Wmissing-prototypes,$(WARNINGS))
 
@@ -77,9 +79,9 @@ CLI_LDLIBS := -ljansson -lz -lncursesw -ltinfo -lsystemd -lm
 # bpf/NAME/NAME.bpf.c becomes skel/NAME.skel.h.
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/skel/%.skel.h,$(notdir $(BPF_SOURCES)))
-LIB_OBJECTS := $(call objects,$(call find,lib,%.c))
-DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call find,daemon,%.c)))
-CLI_OBJECTS := $(call objects,$(filter-out cli/main.c,$(call find,cli,%.c)))
+LIB_OBJECTS := $(call objects,$(call sources,lib))
+DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
+CLI_OBJECTS := $(call objects,$(filter-out cli/main.c,$(call sources,cli)))
 PROGRAMS := $(if $(wildcard daemon/main.c),$(BUILD)/profd) $(if $(wildcard cli/main.c),$(BUILD)/profctl)
 ARCHIVES := $(BUILD)/libdaemon.a $(BUILD)/libcli.a $(BUILD)/libcommon.a
 

@@ -1,7 +1,7 @@
 /* Tells any program which watched calls a thread is inside, from the latency programs' record. */
 #pragma once
 
-#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/arch/arch.bpf.h"
 #include "bpf/common/common.bpf.h"
 #include "include/bpf/latency.h"
 

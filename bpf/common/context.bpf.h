@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/arch/arch.bpf.h"
 #include "bpf/common/common.bpf.h"
 #include "bpf/common/peek.bpf.h"
 #include "include/bpf/stack.h"

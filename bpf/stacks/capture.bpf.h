@@ -6,11 +6,12 @@
  */
 #pragma once
 
-#include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/arch/arch.bpf.h"
 #include "bpf/common/common.bpf.h"
 #include "bpf/stacks/files.bpf.h"
 #include "bpf/stacks/trail.bpf.h"
 #include "bpf/stacks/vma.bpf.h"
+#include "bpf/unwind/registers.h"
 
 #define STACK_KERNEL 0x1
 /* Ignored for a task that has no user part. Leave it out in interrupt context. */
@@ -65,7 +66,7 @@ struct capture {
 		struct unwind_rule rule;
 		__u64 rule_bits;
 	};
-	struct mapping mapping; /* Of the frame at hand. */
+	struct mapping mapping; /* That of the current frame. */
 	struct mapping recent[CAPTURE_MAPPINGS];
 	__u64 recent_count;
 	struct known_code known[CAPTURE_KNOWN_CODE]; /* Outlasts the capture. */
@@ -144,7 +145,7 @@ static __always_inline __u64 sent_tag(const struct capture *capture, __u64 id)
  * Where to note an id once it is sent, or NULL if it has been in this epoch. This takes no lock:
  * a race or a full set only sends something twice.
  */
-static __always_inline __u64 *sent_place(const struct capture *capture, __u64 id)
+static __always_inline __u64 *sent_slot(const struct capture *capture, __u64 id)
 {
 	__u32 index = id >> 40 & (capture->control.sent_sets - 1);
 	struct sent_set *set = bpf_map_lookup_elem(&shared_sent, &index);
@@ -186,7 +187,7 @@ __noinline __u64 capture_send(struct capture *capture)
 {
 	struct hashing hashing = { capture };
 	struct stack_record *record;
-	__u64 words, *place, wake;
+	__u64 words, *slot, wake;
 
 	if (!capture)
 		return 0;
@@ -200,10 +201,10 @@ __noinline __u64 capture_send(struct capture *capture)
 	if (record->end == STACK_TABLE_PENDING || record->end == STACK_TASK_BUSY)
 		record->id |= STACK_ID_PROVISIONAL;
 
-	place = sent_place(capture, record->id);
+	slot = sent_slot(capture, record->id);
 	words = record->words;
 	OPAQUE(words);
-	if (!place || words > STACK_WORDS)
+	if (!slot || words > STACK_WORDS)
 		return record->id;
 	wake = bpf_ringbuf_query(&shared_records, BPF_RB_AVAIL_DATA) >= capture->control.wake_bytes
 		       ? BPF_RB_FORCE_WAKEUP
@@ -211,6 +212,6 @@ __noinline __u64 capture_send(struct capture *capture)
 	if (bpf_ringbuf_output(&shared_records, record,
 			       __builtin_offsetof(struct stack_record, word) + 8 * words, wake))
 		return STACK_ID_LOST;
-	*place = sent_tag(capture, record->id);
+	*slot = sent_tag(capture, record->id);
 	return record->id;
 }

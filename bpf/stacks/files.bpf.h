@@ -2,7 +2,8 @@
 #pragma once
 
 #include "bpf/stacks/trail.bpf.h"
-#include "include/bpf/unwind_step.h"
+#include "include/arch.h"
+#include "include/bpf/stack.h"
 
 #define OVERLAYFS_MAGIC 0x794c7630
 #define PATH_MAX_STEPS 64

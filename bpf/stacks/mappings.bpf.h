@@ -1,8 +1,8 @@
-/* Turns a user address into code and an offset, tells the daemon of the code, and finds its rule.
- */
+/* Turns a user address into a code id and an offset, and finds the unwind rule there. */
 #pragma once
 
 #include "bpf/stacks/capture.bpf.h"
+#include "bpf/unwind/table.h"
 
 /* The daemon sizes these and is their only writer. They take memory as they fill. */
 struct {
@@ -26,7 +26,7 @@ struct {
  * miss the processor's cache; this takes one. A torn entry fails its check, so there is no lock.
  */
 struct recent_rule {
-	__u64 check; /* The hash of the place, xor the rule. */
+	__u64 check; /* The hash of the table and the offset, xor the rule. */
 	__u64 rule;
 };
 
@@ -38,17 +38,17 @@ struct {
 	__type(value, struct recent_rule);
 } shared_recent_rules SEC(".maps");
 
-/* Announces the code of the mapping at hand, once in an epoch; 0 on failure. `file` may be 0. */
+/* Announces the code of the current mapping, once in an epoch; 0 on failure. `file` may be 0. */
 __noinline int mapping_announce(struct capture *capture, __u64 file)
 {
 	struct code_record *record;
 	struct task_struct *task;
-	__u64 *place, length;
+	__u64 *slot, length;
 
 	if (!capture)
 		return 0;
-	place = sent_place(capture, capture->mapping.code);
-	if (!place)
+	slot = sent_slot(capture, capture->mapping.code);
+	if (!slot)
 		return 1;
 	task = (void *)capture->task;
 	record = &capture->path.record;
@@ -69,7 +69,7 @@ __noinline int mapping_announce(struct capture *capture, __u64 file)
 			       __builtin_offsetof(struct code_record, names) + length,
 			       BPF_RB_FORCE_WAKEUP))
 		return 0;
-	*place = sent_tag(capture, record->id);
+	*slot = sent_tag(capture, record->id);
 	return 1;
 }
 
@@ -81,46 +81,41 @@ static __always_inline __u64 anonymous_code_id(struct task_struct *task)
 	return code_id(CODE_ANON, hash_add(hash, BPF_CORE_READ(task, self_exec_id)));
 }
 
-static __always_inline void mapping_find_table(struct capture *capture)
-{
-	struct mapping *mapping = &capture->mapping;
-	__u64 code = mapping->code; /* Linux 6.1 takes no key from a global function's argument. */
-	struct unwind_table *table;
-
-	mapping->table.status = UNWIND_ABSENT;
-	if (!capture->control.use_tables || capture->state.is_32_bit ||
-	    mapping->code >> CODE_KIND_SHIFT == CODE_ANON)
-		return;
-	table = bpf_map_lookup_elem(&shared_tables, &code);
-	if (table)
-		mapping->table = *table;
-	else
-		mapping->table.status = UNWIND_PENDING;
-}
-
 static __always_inline struct known_code *mapping_known(struct capture *capture)
 {
 	return &capture->known[capture->mapping.code % CAPTURE_KNOWN_CODE];
 }
 
-/* Finds the table of the mapping at hand and announces its code, once in an epoch. */
-static __always_inline void mapping_introduce(struct capture *capture, __u64 file)
+/* Sets the current mapping's table. 1 if its code is known to have been announced in this epoch. */
+__noinline int mapping_find_table(struct capture *capture)
 {
-	struct known_code *known = mapping_known(capture);
-	struct mapping *mapping = &capture->mapping;
-	__u64 tag = mapping->code ^ capture->control.epoch;
+	struct unwind_table *table;
+	struct known_code *known;
+	__u64 code;
 
-	if (known->tag == tag && capture->control.use_tables && !capture->state.is_32_bit) {
-		mapping->table = known->table;
-		return;
+	if (!capture)
+		return 0;
+	code = capture->mapping
+		       .code; /* Linux 6.1 takes no key from a global function's argument. */
+	known = mapping_known(capture);
+	capture->mapping.table.status = UNWIND_ABSENT;
+	if (!capture->control.use_tables || capture->state.is_32_bit ||
+	    code >> CODE_KIND_SHIFT == CODE_ANON)
+		return 0;
+	if (known->tag == (code ^ capture->control.epoch)) {
+		capture->mapping.table = known->table;
+		return 1;
 	}
-	mapping_find_table(capture);
-	if (mapping_announce(capture, file) && mapping->table.status == UNWIND_LOADED)
-		*known = (struct known_code){ tag, mapping->table };
+	table = bpf_map_lookup_elem(&shared_tables, &code);
+	if (table)
+		capture->mapping.table = *table;
+	else
+		capture->mapping.table.status = UNWIND_PENDING;
+	return 0;
 }
 
-/* Fills `capture->mapping` from a VMA, and announces its code. */
-__noinline int mapping_read(struct capture *capture, __u64 vma_address)
+/* Fills `capture->mapping` from a VMA, but for its table. Returns its struct file, or 0. */
+__noinline __u64 mapping_read(struct capture *capture, __u64 vma_address)
 {
 	struct vm_area_struct___vma *vma = (void *)vma_address;
 	__u64 file, flags = PEEK(vma, vm_flags);
@@ -143,8 +138,20 @@ __noinline int mapping_read(struct capture *capture, __u64 vma_address)
 		mapping->bias = 0;
 		mapping->code = anonymous_code_id((void *)capture->task);
 	}
-	mapping_introduce(capture, file);
-	return 0;
+	return file;
+}
+
+/* Makes a VMA the current mapping. Looks its table up and announces its code once in an epoch. */
+static __always_inline void mapping_enter(struct capture *capture, __u64 vma)
+{
+	__u64 file = mapping_read(capture, vma);
+	struct mapping *mapping = &capture->mapping;
+
+	if (!mapping_find_table(capture) && mapping_announce(capture, file) &&
+	    mapping->table.status == UNWIND_LOADED)
+		*mapping_known(capture) =
+			(struct known_code){ mapping->code ^ capture->control.epoch,
+					     mapping->table };
 }
 
 static __always_inline bool mapping_holds(const struct mapping *mapping, __u64 address)
@@ -152,14 +159,10 @@ static __always_inline bool mapping_holds(const struct mapping *mapping, __u64 a
 	return address >= mapping->start && address < mapping->end;
 }
 
-/* Makes the executable mapping at an address the one at hand. 0 if there is none. */
-__noinline int mapping_find(struct capture *capture, __u64 address)
+/* Returns to a mapping that this walk has already met. 0 if none of those holds the address. */
+__noinline int mapping_find_recent(struct capture *capture, __u64 address)
 {
-	struct vm_area_struct___vma *vma;
-
-	if (!capture)
-		return 0;
-	for (__u64 i = 0; i < CAPTURE_MAPPINGS; i++) {
+	for (__u64 i = 0; capture && i < CAPTURE_MAPPINGS; i++) {
 		const struct mapping *recent = &capture->recent[i];
 
 		if (mapping_holds(recent, address)) {
@@ -167,14 +170,24 @@ __noinline int mapping_find(struct capture *capture, __u64 address)
 			return 1;
 		}
 	}
+	return 0;
+}
+
+/* Makes the executable mapping at an address the current one. False if there is none. */
+static __always_inline bool mapping_find(struct capture *capture, __u64 address)
+{
+	struct vm_area_struct___vma *vma;
+
+	if (mapping_find_recent(capture, address))
+		return true;
 	vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
 	if (!vma) /* A writer may just have replaced a node. */
 		vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
 	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC))
-		return 0;
-	mapping_read(capture, (__u64)vma);
+		return false;
+	mapping_enter(capture, (__u64)vma);
 	capture->recent[capture->recent_count++ % CAPTURE_MAPPINGS] = capture->mapping;
-	return 1;
+	return true;
 }
 
 static __always_inline const struct unwind_page *mapping_page(void *pages, __u64 key)
@@ -194,11 +207,11 @@ __noinline int mapping_search_rule(struct capture *capture, __u32 offset)
 	return 0;
 }
 
-/* Sets `capture->rule` for an address in the mapping at hand. False if it has no table yet. */
+/* Sets `capture->rule` for an address in the current mapping. False if it has no table yet. */
 static __always_inline bool mapping_find_rule(struct capture *capture, __u64 address)
 {
 	const struct unwind_table *table = &capture->mapping.table;
-	__u64 offset = address - capture->mapping.bias, place;
+	__u64 offset = address - capture->mapping.bias, hash;
 	struct recent_rule *recent;
 	__u32 index;
 
@@ -207,18 +220,18 @@ static __always_inline bool mapping_find_rule(struct capture *capture, __u64 add
 		return table->status != UNWIND_PENDING;
 	if (!capture->state.in_call)
 		return mapping_search_rule(capture, offset);
-	place = hash_add(table->first_key << 32, offset + 1);
-	index = place & (capture->control.recent_rules - 1);
+	hash = hash_add(table->first_key << 32, offset + 1);
+	index = hash & (capture->control.recent_rules - 1);
 	recent = bpf_map_lookup_elem(&shared_recent_rules, &index);
 	if (!recent)
 		return false;
 	capture->rule_bits = READ_ONCE(recent->rule);
-	if ((READ_ONCE(recent->check) ^ capture->rule_bits) == place) {
+	if ((READ_ONCE(recent->check) ^ capture->rule_bits) == hash) {
 		trail_add(&capture->trail, recent);
 		return true;
 	}
 	if (!mapping_search_rule(capture, offset))
 		return false;
-	*recent = (struct recent_rule){ place ^ capture->rule_bits, capture->rule_bits };
+	*recent = (struct recent_rule){ hash ^ capture->rule_bits, capture->rule_bits };
 	return true;
 }

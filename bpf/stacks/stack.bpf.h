@@ -3,36 +3,11 @@
  * frames during a drain.
  *
  * A capture writes to a ring buffer, which takes a lock: never make one on spinlock contention. It
- * uses up to 320 bytes of the BPF stack and five levels of calls.
+ * uses up to 128 bytes of the BPF stack and four levels of calls.
  */
 #pragma once
 
-#include "bpf/unwind/unwind.bpf.h"
-
-#define RWSEM_WRITER_OR_WAITERS 0x3
-/* Each frame may take a few fetches. */
-#define OTHER_TASK_MAX_ROUNDS (4 * STACK_USER_DEPTH)
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-typedef struct {
-	__s64 counter;
-} atomic64_t___stack;
-
-struct rw_semaphore___stack {
-	atomic64_t___stack count;
-};
-
-struct mm_struct___stack {
-	struct rw_semaphore___stack mmap_lock;
-};
-
-struct task_struct___stack {
-	unsigned int in_execve : 1;
-	int on_cpu;
-};
-
-#pragma clang attribute pop
+#include "bpf/unwind/other_task.bpf.h"
 
 __noinline int capture_reset(struct capture *capture)
 {
@@ -110,12 +85,6 @@ static __always_inline bool capture_wants_user(struct capture *capture, struct t
 	       capture->record.end == STACK_COMPLETE && arch_read_regs(task, &capture->regs);
 }
 
-static __always_inline __u32 task_in_exec(struct task_struct *task)
-{
-	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a size always matches. */
-	return BPF_CORE_READ_BITFIELD((struct task_struct___stack *)task, in_execve);
-}
-
 /* The current task's stack, from any kind of tracing program. 0 if it has no frames. */
 static __always_inline __u64 stack_capture(void *ctx, __u32 flags)
 {
@@ -137,83 +106,6 @@ static __always_inline bool stack_is_provisional(__u64 id)
 	return id & STACK_ID_PROVISIONAL;
 }
 
-/* A walk over another task. The verifier knows what `task` is only while it stays on the stack. */
-struct other_walk {
-	struct capture *capture;
-	struct task_struct *task;
-};
-
-/* Reading would wait, for as long as the writer takes. */
-static __always_inline bool mm_is_locked(__u64 address)
-{
-	struct mm_struct___stack *mm = (void *)address;
-
-	return bpf_core_field_exists(mm->mmap_lock.count) &&
-	       BPF_CORE_READ(mm, mmap_lock.count.counter) & RWSEM_WRITER_OR_WAITERS;
-}
-
-static __always_inline enum stack_end other_fetch(struct capture *capture, struct task_struct *task)
-{
-	struct chunk *chunk = &capture->chunks[capture->chunk_count++ % CAPTURE_CHUNKS];
-	__u64 size;
-
-	if (mm_is_locked(capture->mm))
-		return STACK_TASK_BUSY;
-	size = chunk_place(chunk, capture->wanted);
-	if (!bpf_copy_from_user_task(chunk->bytes, size, (void *)chunk->address, task, 0))
-		return STACK_GOES_ON;
-	return capture->rule.kind == UNWIND_NO_ROW ? STACK_NO_FRAME_POINTER : STACK_UNREADABLE;
-}
-
-/* Takes a step and adds the frame that it reaches, unless the step sets `wanted`. */
-__noinline int other_try_step(struct capture *capture)
-{
-	int end;
-
-	if (!capture)
-		return STACK_BAD_ADDRESS;
-	capture->before_step = capture->state;
-	capture->wanted = 0;
-	end = walk_step(capture);
-	if (capture->wanted) {
-		capture->state = capture->before_step;
-		return STACK_GOES_ON;
-	}
-	return end == STACK_GOES_ON ? walk_frame(capture) : end;
-}
-
-static long other_round(__u64 round, struct other_walk *walk)
-{
-	struct capture *capture = walk->capture;
-	int end = other_try_step(capture);
-
-	if (end == STACK_GOES_ON && capture->wanted)
-		end = other_fetch(capture, walk->task);
-	capture->record.end = end;
-	return end != STACK_GOES_ON;
-}
-
-static __always_inline void other_walk(struct capture *capture, struct task_struct *task)
-{
-	struct other_walk walk = { capture, task };
-	__u64 switches = task->nvcsw + task->nivcsw;
-
-	for (int i = 0; i < CAPTURE_CHUNKS; i++)
-		capture->chunks[i].size = 0;
-	capture->record.end = walk_start(capture, task_in_exec(task));
-	if (capture->record.end == STACK_GOES_ON)
-		capture->record.end = walk_frame(capture);
-	if (capture->record.end == STACK_GOES_ON)
-		bpf_loop(OTHER_TASK_MAX_ROUNDS, other_round, &walk, 0);
-	walk_finish(capture, capture->record.end);
-	/* A task that has run meanwhile has overwritten what was being read. */
-	if (BPF_CORE_READ_BITFIELD((struct task_struct___stack *)task, on_cpu) ||
-	    switches != READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw)) {
-		capture->record.words = capture->record.kernel_words;
-		capture->record.end = STACK_TASK_BUSY;
-	}
-}
-
 /* The stack of a task that is not on a CPU, from a sleepable iterator. Needs no gate. */
 static __always_inline __u64 stack_capture_task(struct task_struct *task, __u32 flags)
 {
@@ -225,7 +117,7 @@ static __always_inline __u64 stack_capture_task(struct task_struct *task, __u32 
 		capture_note_kernel(capture, bpf_get_task_stack(task, capture->record.word,
 								8 * STACK_KERNEL_DEPTH, 0));
 	if (flags & STACK_USER && capture_wants_user(capture, task))
-		other_walk(capture, task);
+		walk_other(capture, task);
 	return capture_end(capture);
 }
 
@@ -237,7 +129,7 @@ static __always_inline __u64 code_of_vma(struct task_struct *task, __u64 vma)
 
 	if (!capture)
 		return 0;
-	mapping_read(capture, vma);
+	mapping_enter(capture, vma);
 	code = capture->mapping.code;
 	capture_release(capture);
 	return code;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/stacks/trail.bpf.h"
-#include "include/bpf/unwind_step.h"
+#include "include/arch.h"
 
 #define VM_EXEC 0x4
 #define VM_MAYSHARE 0x80

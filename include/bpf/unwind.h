@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "include/arch.h"
 
 /* How to find the CFA, which is the caller's stack pointer. The return address lies below it. */
 enum unwind_kind {
@@ -40,6 +40,16 @@ struct unwind_rule {
 	__u8 registers;		 /* reg | second << 4 */
 	__s8 fp_slot, base_slot; /* Where the caller's ARCH_FP and ARCH_BASE are, in words. */
 };
+
+/* The rule of a function that has pushed nothing. */
+ARCH_INLINE struct unwind_rule unwind_entry_rule(void)
+{
+	return (struct unwind_rule){ .offset = 8,
+				     .kind = UNWIND_OFFSET,
+				     .registers = ARCH_SP,
+				     .fp_slot = UNWIND_SLOT_SAME,
+				     .base_slot = UNWIND_SLOT_SAME };
+}
 
 /* With the kernel's own header, a page just fits an allocation of 2 KB. */
 #define UNWIND_PAGE_WORDS 488

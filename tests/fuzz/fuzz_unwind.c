@@ -7,7 +7,8 @@
 
 #include "daemon/collect/stacks/unwind_file.h"
 #include "daemon/symbols/unwind/table.h"
-#include "include/bpf/unwind_step.h"
+#include "bpf/unwind/step_cfi.h"
+#include "bpf/unwind/table.h"
 #include "lib/file.h"
 #include "lib/hash.h"
 
@@ -47,7 +48,7 @@ static bool is_usable(int fd)
 		if (!unwind_find_rule(&table, (uint32_t)hash_u64(digest + i) >> i, find_page,
 				      &pages, &rule))
 			return false;
-		unwind_step(&state, &rule, read_memory, NULL);
+		step_cfi(&state, &rule, read_memory, NULL);
 	}
 	return true;
 }

@@ -15,7 +15,9 @@
 
 #include "daemon/collect/stacks/unwind_file.h"
 #include "daemon/symbols/unwind/table.h"
-#include "include/bpf/unwind_step.h"
+#include "bpf/unwind/step_cfi.h"
+#include "bpf/unwind/step_signal.h"
+#include "bpf/unwind/table.h"
 #include "lib/file.h"
 #include "lib/hash.h"
 
@@ -139,7 +141,8 @@ static void compare_step(Dwarf_Frame *frame, uint64_t address, const struct unwi
 
 	for (int i = 0; i < ARCH_REGISTERS; i++)
 		state.registers[i] = made_up((uint64_t)i);
-	end = unwind_step(&state, rule, read_memory, NULL);
+	end = rule->kind == UNWIND_SIGNAL ? step_signal(&state, read_memory, NULL)
+					  : step_cfi(&state, rule, read_memory, NULL);
 	tally->rows++;
 	tally->kinds[rule->kind & UNWIND_KIND_MASK]++;
 	if (end == STACK_UNSUPPORTED || dwarf_frame_cfa(frame, &ops, &count) < 0) {

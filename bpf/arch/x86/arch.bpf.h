@@ -1,4 +1,4 @@
-/* What BPF programs know of the architecture, beyond include/arch.h. */
+/* The registers and the few kernel structures that differ on x86-64. */
 #pragma once
 
 #include "bpf/common/peek.bpf.h"
@@ -33,7 +33,7 @@ static __always_inline bool arch_in_user_mode(const struct arch_regs *regs)
 	return regs->cs & 3;
 }
 
-/* Of the registers at a kernel address: where they were, and whether that was in user mode. */
+/* Reads two of the saved registers at a kernel address. True if they are of user mode. */
 static __always_inline bool arch_glance(const struct arch_regs *regs, __u64 *ret_ip, __u64 *ret_sp)
 {
 	*ret_ip = PEEK_AT(&regs->ip);

@@ -6,7 +6,7 @@
 
 #include "daemon/symbols/parse/elf.h"
 #include "daemon/symbols/unwind/cursor.h"
-#include "include/bpf/unwind_step.h"
+#include "include/bpf/unwind.h"
 #include "lib/vec.h"
 
 /* Of two spans that start together, the earlier here wins. */

@@ -1,11 +1,15 @@
 /*
- * The walk over a task's user frames. The current task's memory is read directly, which never
- * waits. Another task's is read from chunks: a step that misses is undone, and tried again once
- * the caller, which may sleep, has fetched what it wanted.
+ * The walk over a task's user frames. At each frame it finds the kind of code, and takes the step
+ * for that kind. A step is a global function whose only argument is the capture, which lies in a
+ * map: so the verifier checks each step once, and no step uses BPF stack while another runs.
  */
 #pragma once
 
 #include "bpf/stacks/mappings.bpf.h"
+#include "bpf/unwind/memory.bpf.h"
+#include "bpf/unwind/step_cfi.h"
+#include "bpf/unwind/step_go.h"
+#include "bpf/unwind/step_signal.h"
 #include "bpf/unwind/uprobes.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -14,7 +18,17 @@ struct mm_struct___unwind {
 	unsigned long start_code, start_stack;
 };
 
+struct task_struct___unwind {
+	unsigned int in_execve : 1;
+};
+
 #pragma clang attribute pop
+
+static __always_inline __u32 task_in_exec(struct task_struct *task)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a size always matches. */
+	return BPF_CORE_READ_BITFIELD((struct task_struct___unwind *)task, in_execve);
+}
 
 /* 0 until exec has mapped the program. */
 static __always_inline __u64 mm_program_address(__u64 mm)
@@ -22,90 +36,7 @@ static __always_inline __u64 mm_program_address(__u64 mm)
 	return PEEK((struct mm_struct___unwind *)mm, start_code);
 }
 
-/* Makes a chunk stand for the memory at an address, and returns how much to copy into it. */
-static __always_inline __u64 chunk_place(struct chunk *chunk, __u64 address)
-{
-	const __u64 page = 1 << ARCH_PAGE_SHIFT;
-	__u64 size = page - address % page; /* The next page may not be there. */
-
-	if (size < 8)
-		size = 8;
-	OPAQUE(size);
-	if (size > CAPTURE_CHUNK_SIZE)
-		size = CAPTURE_CHUNK_SIZE;
-	chunk->address = address;
-	chunk->size = size;
-	return size;
-}
-
-static __always_inline bool chunk_read(const struct chunk *chunk, __u64 address, __u64 *ret)
-{
-	__u64 offset = address - chunk->address;
-
-	OPAQUE(offset);
-	if (offset > CAPTURE_CHUNK_SIZE - 8 || offset + 8 > chunk->size)
-		return false;
-	*ret = *(const __u64 *)(chunk->bytes + offset);
-	return true;
-}
-
-static __always_inline __u64 chunk_word(struct capture *capture, __u64 address)
-{
-	__u64 word;
-
-	for (int i = 0; i < CAPTURE_CHUNKS; i++)
-		if (chunk_read(&capture->chunks[i], address, &word))
-			return word;
-	if (!capture->wanted)
-		capture->wanted = address;
-	return UNWIND_UNREADABLE;
-}
-
-static __always_inline __u64 own_word(__u64 address)
-{
-	__u64 word;
-
-	return bpf_probe_read_user(&word, sizeof(word), (void *)address) ? UNWIND_UNREADABLE : word;
-}
-
-/* One copy serves several frames. On older kernels a copy into a map may take a lock. */
-static __always_inline __u64 own_stack_word(struct capture *capture, __u64 address)
-{
-	struct chunk *chunk = &capture->chunks[0];
-
-	if (!bpf_probe_read_user(chunk->bytes, chunk_place(chunk, address), (void *)address))
-		return *(const __u64 *)chunk->bytes;
-	chunk->size = 0;
-	return UNWIND_UNREADABLE;
-}
-
-__noinline __u64 walk_stack_word(struct capture *capture, __u64 address)
-{
-	if (!capture)
-		return UNWIND_UNREADABLE;
-	if (capture->flags & STACK_OF_OTHER)
-		return chunk_word(capture, address);
-	return KERNEL_IS_RECENT ? own_stack_word(capture, address) : own_word(address);
-}
-
-static __always_inline __u64 walk_read(void *capture, __u64 address)
-{
-	__u64 word;
-
-	if (KERNEL_IS_RECENT && chunk_read(((struct capture *)capture)->chunks, address, &word))
-		return word;
-	return walk_stack_word(capture, address);
-}
-
-/* Another task's code is never read: that could wait for a dead mount. */
-static __always_inline __u64 walk_code_word(struct capture *capture, __u64 address)
-{
-	if (capture->flags & STACK_OF_OTHER)
-		return UNWIND_UNREADABLE;
-	return own_word(address);
-}
-
-/* Adds a frame in the mapping at hand. */
+/* Adds a frame in the current mapping. */
 static __always_inline void walk_push(struct capture *capture, __u64 address)
 {
 	if (capture->last_code != capture->mapping.code)
@@ -113,14 +44,6 @@ static __always_inline void walk_push(struct capture *capture, __u64 address)
 	capture->last_code = capture->mapping.code;
 	capture_push(capture, (address - capture->mapping.bias) & ~0ULL >> 1);
 	capture->frames++;
-}
-
-__noinline int walk_push_address(struct capture *capture, __u64 address)
-{
-	if (!capture || !mapping_find(capture, address))
-		return 0;
-	walk_push(capture, address);
-	return 1;
 }
 
 /* Whether exec has replaced the program that the saved registers belong to. */
@@ -172,8 +95,12 @@ __noinline int walk_start(struct capture *capture, __u32 in_exec)
 	state->in_call = capture->flags & STACK_AT_RETURN || walk_follows_system_call(capture);
 	if (walk_leaves_exec(capture))
 		return STACK_COMPLETE;
-	if (capture->flags & STACK_AT_RETURN)
-		walk_push_address(capture, uprobe_returned_function(capture));
+	if (capture->flags & STACK_AT_RETURN) {
+		__u64 function = uprobe_returned_function(capture);
+
+		if (mapping_find(capture, function))
+			walk_push(capture, function);
+	}
 	return uprobe_restore(capture) ? STACK_GOES_ON : STACK_NO_REGISTERS;
 }
 
@@ -228,6 +155,34 @@ __noinline int walk_frame(struct capture *capture)
 	return has_rule ? STACK_GOES_ON : STACK_TABLE_PENDING;
 }
 
+#define DEFINE_STEP(name, ...)                                                                     \
+	__noinline int walk_##name(struct capture *capture)                                        \
+	{                                                                                          \
+		if (!capture)                                                                      \
+			return STACK_BAD_ADDRESS;                                                  \
+		return name(&capture->state, ##__VA_ARGS__, walk_read, capture);                   \
+	}
+
+DEFINE_STEP(step_cfi, &capture->rule)
+DEFINE_STEP(step_frame_pointer, (capture->rule.kind & UNWIND_KIND_MASK) == UNWIND_SWITCH)
+DEFINE_STEP(step_signal)
+DEFINE_STEP(step_go)
+
+static __always_inline int walk_step_by_kind(struct capture *capture)
+{
+	switch (capture->rule.kind & UNWIND_KIND_MASK) {
+	case UNWIND_NO_ROW:
+	case UNWIND_SWITCH:
+		return walk_step_frame_pointer(capture);
+	case UNWIND_SIGNAL:
+		return walk_step_signal(capture);
+	case UNWIND_GO_SWITCH:
+		return walk_step_go(capture);
+	default:
+		return walk_step_cfi(capture);
+	}
+}
+
 /* Steps to the caller, by the rule that walk_frame() found. */
 __noinline int walk_step(struct capture *capture)
 {
@@ -237,7 +192,7 @@ __noinline int walk_step(struct capture *capture)
 	if (!capture)
 		return STACK_BAD_ADDRESS;
 	state = &capture->state;
-	end = unwind_step(state, &capture->rule, walk_read, capture);
+	end = walk_step_by_kind(capture);
 	if (end != STACK_GOES_ON || !capture->trampoline || state->ip != capture->trampoline)
 		return end;
 	state->ip = uprobe_return_address(capture, state->return_slot);

@@ -1,0 +1,6 @@
+/* Chooses what BPF programs know of the architecture, beyond include/arch.h. */
+#pragma once
+
+#ifdef __TARGET_ARCH_x86
+#include "bpf/arch/x86/arch.bpf.h"
+#endif

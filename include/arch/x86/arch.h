@@ -1,0 +1,96 @@
+/*
+ * What the unwinder knows of the architecture, in the kernel and out: the registers, the layout
+ * of a signal frame, and the few instructions that it recognises.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <linux/types.h>
+
+#define ARCH_ELF_MACHINE 62	     /* EM_X86_64 */
+#define ARCH_AUDIT_32_BIT 0x40000003 /* AUDIT_ARCH_I386: whose system calls it also takes. */
+#define ARCH_PAGE_SHIFT 12
+
+/* Numbers of system calls. */
+#define ARCH_EXECVE 59
+#define ARCH_EXECVE_32_BIT 11
+#define ARCH_EXECVEAT 322
+
+/* Registers, by their DWARF numbers. */
+#define ARCH_REGISTERS 16
+#define ARCH_RESULT 0 /* rax: what a system call returned. */
+#define ARCH_BASE 3   /* rbx: the dynamic loader's resolver finds its frame through it. */
+#define ARCH_FP 6
+#define ARCH_SP 7
+#define ARCH_RETURN_ADDRESS 16
+#define ARCH_OTHER_SAVED 0xf000 /* r12 to r15: the rest of those that a callee must preserve. */
+
+/* Go 1.18 to 1.20: the register that holds its `g`, and offsets in that and in its thread, `m`. */
+#define ARCH_GO_G 14
+#define ARCH_GO_G_M 48
+#define ARCH_GO_G_SAVED_SP 56
+#define ARCH_GO_G_SAVED_FP 104
+#define ARCH_GO_M_GOROUTINE 192
+
+#define ARCH_PLT_ENTRY_SIZE 16
+#define ARCH_NOP_CODE 0x90
+#define ARCH_SYSCALL_SIZE 2
+#define ARCH_SYSCALL_CODE 0x050f
+
+/* Where a signal frame keeps a register, from the stack pointer that its handler returns with. */
+ARCH_INLINE __u64 arch_signal_slot(__u32 number)
+{
+	const __u64 context = 40, order = 0x76543210fa89becdULL; /* A nibble for each register. */
+
+	return context + 8 * (number == ARCH_RETURN_ADDRESS ? 16 : order >> 4 * number & 0xf);
+}
+
+/* Whether the 8 bytes at an address start the code that signal handlers return to. */
+ARCH_INLINE bool arch_is_sigreturn(__u64 code)
+{
+	return code == 0x0f0000000fc0c748ULL || (code << 8) == 0x050f0000000fb800ULL;
+}
+
+/* Whether 8 bytes of code could end with a call. */
+ARCH_INLINE bool arch_ends_with_call(__u64 code)
+{
+	/* An indirect call is ff /2, and takes 2, 3, 4, 6 or 7 bytes. */
+	const __u64 mask = 0x38ff, indirect = 0x10ff;
+
+	return (code >> 24 & 0xff) == 0xe8 || (code >> 48 & mask) == indirect ||
+	       (code >> 40 & mask) == indirect || (code >> 32 & mask) == indirect ||
+	       (code >> 16 & mask) == indirect || (code >> 8 & mask) == indirect;
+}
+
+/* The table builder looks at these fixed shapes of code, given their first 8 bytes. */
+
+#define ARCH_BRANCH_TARGET_CODE 0xfa1e0ff3 /* endbr64 */
+#define ARCH_PLT_FIRST_PUSH_SIZE 6
+#define ARCH_CLONE_GAP 10 /* From the system call to the return. */
+
+ARCH_INLINE bool arch_starts_lazy_plt(__u64 code)
+{
+	return (__u16)code == 0x35ff;
+}
+
+/* How far into a PLT entry its push ends. */
+ARCH_INLINE __u32 arch_plt_push_end(__u64 code)
+{
+	return (__u32)code == ARCH_BRANCH_TARGET_CODE ? 9 : 11;
+}
+
+/* The size of `sub $8, %rsp` and what may come before it, or 0. */
+ARCH_INLINE __u32 arch_init_prologue_size(__u64 code)
+{
+	const __u64 subtract = 0x08ec8348;
+
+	if (code == (subtract << 32 | ARCH_BRANCH_TARGET_CODE))
+		return 8;
+	return (__u32)code == subtract ? 4 : 0;
+}
+
+/* A system call, and a test of its result. */
+ARCH_INLINE bool arch_is_clone(__u64 code)
+{
+	return (code & 0xffffffffff) == 0xc08548050f;
+}
