@@ -60,7 +60,7 @@ struct encoder {
 	VEC(struct sample) samples;
 	/* What is in use, in table order: the dictionary's strings, frames, objects and names. */
 	struct intern strings, locations, mappings, functions;
-	struct protobuf out, item, part;
+	struct bytes out, item, part;
 };
 
 static void encoder_free(struct encoder *encoder)
@@ -70,9 +70,9 @@ static void encoder_free(struct encoder *encoder)
 	intern_free(&encoder->locations);
 	intern_free(&encoder->mappings);
 	intern_free(&encoder->functions);
-	protobuf_free(&encoder->out);
-	protobuf_free(&encoder->item);
-	protobuf_free(&encoder->part);
+	bytes_free(&encoder->out);
+	bytes_free(&encoder->item);
+	bytes_free(&encoder->part);
 }
 
 static uint64_t index_in(struct encoder *encoder, struct intern *table, uint32_t id)
@@ -168,11 +168,10 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 	const uint32_t *frames = dict_stack(encoder->dict, sample->stack, &depth);
 
 	for (size_t i = 0; i < depth; i++)
-		protobuf_varint(&encoder->part,
-				index_in(encoder, &encoder->locations, frames[i]) + 1);
+		bytes_put(&encoder->part, index_in(encoder, &encoder->locations, frames[i]) + 1);
 	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
-	protobuf_varint(&encoder->part, sample->count);
-	protobuf_varint(&encoder->part, sample->value);
+	bytes_put(&encoder->part, sample->count);
+	bytes_put(&encoder->part, sample->value);
 	protobuf_nest(&encoder->item, SAMPLE_VALUE, &encoder->part);
 	for (enum label label = 0; label < LABEL_COUNT; label++)
 		put_label(encoder, label_name(label),
@@ -183,7 +182,7 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 /* Raises each object's limit above its locations. */
 static void put_locations(struct encoder *encoder, uint64_t *limits)
 {
-	struct protobuf *item = &encoder->item;
+	struct bytes *item = &encoder->item;
 
 	for (size_t i = 0; i < intern_count(&encoder->locations); i++) {
 		uint32_t id = id_at(&encoder->locations, i);
@@ -207,7 +206,7 @@ static void put_locations(struct encoder *encoder, uint64_t *limits)
 
 static void put_mappings(struct encoder *encoder, const uint64_t *limits)
 {
-	struct protobuf *item = &encoder->item;
+	struct bytes *item = &encoder->item;
 
 	for (size_t i = 0; i < intern_count(&encoder->mappings); i++) {
 		uint32_t id = id_at(&encoder->mappings, i);
@@ -251,7 +250,7 @@ static void put_header(struct encoder *encoder)
 	int64_t until = time_from_rfc3339(json_text(profile->header, "until"));
 	bool periodic = profile->signal == SIGNAL_CPU && profile->frequency;
 	json_auto_t *notes = export_notes(profile->header);
-	struct protobuf *out = &encoder->out;
+	struct bytes *out = &encoder->out;
 	const json_t *note;
 	size_t i;
 
@@ -278,17 +277,17 @@ static void put_strings(struct encoder *encoder)
 	}
 }
 
-static int write_gzip(const struct protobuf *message, FILE *stream)
+static int write_gzip(const struct bytes *message, FILE *stream)
 {
 	enum {
 		GZIP_WRAPPER = 16,
 		MEMORY_LEVEL = 8
 	};
-	z_stream z = { .next_in = message->bytes.items, .avail_in = (uInt)message->bytes.count };
+	z_stream z = { .next_in = message->data.items, .avail_in = (uInt)message->data.count };
 	uint8_t chunk[16 * KIB];
 	int r;
 
-	if (message->bytes.count > INT32_MAX)
+	if (message->data.count > INT32_MAX)
 		return -EFBIG;
 	if (deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
 			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)

@@ -3,7 +3,7 @@
 
 #include "daemon/store/store.h"
 #include "include/bpf/buckets.h"
-#include "lib/hash.h"
+#include "lib/row_index.h"
 
 _Static_assert(PART_TIMINGS == 1U << TABLE_TIMINGS && PART_ACCOUNTS == 1U << TABLE_ACCOUNTS,
 	       "a table's number is its bit in scan.parts");
@@ -199,27 +199,23 @@ static void merge_row(const struct layout *layout, void *into, const void *from)
 int table_merge_rows(struct table *table)
 {
 	const struct layout *layout = &table->layout;
-	__autofree uint32_t *slots = NULL; /* A kept row's index + 1. */
-	size_t slot_count = 16, kept = 0;
+	const struct row_array rows = { table->rows.items, layout->row_size, layout->key_size };
+	__cleanup(row_index_free) struct row_index index = { 0 };
+	uint32_t kept = 0;
 
 	if (!layout->key_size)
 		return 0;
-	while (slot_count < table->rows.count * 3 / 2)
-		slot_count *= 2;
-	slots = calloc(slot_count, sizeof(*slots));
-	if (!slots)
+	if (row_index_reserve(&index, rows, 0, table->rows.count) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < table->rows.count; i++) {
 		const void *row = table_row(table, i);
-		size_t at = hash_bytes(row, layout->key_size) & (slot_count - 1);
+		uint32_t *slot = row_index_slot(&index, rows, row);
 
-		while (slots[at] && memcmp(table_row(table, slots[at] - 1), row, layout->key_size))
-			at = (at + 1) & (slot_count - 1);
-		if (slots[at]) {
-			merge_row(layout, table_row(table, slots[at] - 1), row);
+		if (*slot) {
+			merge_row(layout, table_row(table, *slot - 1), row);
 		} else {
 			memmove(table_row(table, kept), row, layout->row_size);
-			slots[at] = (uint32_t)++kept;
+			*slot = ++kept;
 		}
 	}
 	table->rows.count = kept;

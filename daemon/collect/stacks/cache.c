@@ -3,42 +3,26 @@
  * is stored as its distance from the last, seven bits to a byte.
  */
 #include "daemon/collect/stacks/internal.h"
+#include "lib/varint.h"
 
-#define MAX_PACKED_WORD 10
 #define ENTRY_OVERHEAD 48 /* The allocator's and the hash table's. */
 
 static size_t pack(const __u64 *words, size_t count, uint8_t *packed)
 {
-	uint64_t last = 0;
-	size_t size = 0;
+	uint8_t *out = packed;
 
-	for (size_t i = 0; i < count; i++) {
-		uint64_t step = words[i] - last, rest = step << 1 ^ -(step >> 63);
-
-		for (; rest >= 0x80; rest >>= 7)
-			packed[size++] = (uint8_t)(rest | 0x80);
-		packed[size++] = (uint8_t)rest;
-		last = words[i];
-	}
-	return size;
+	for (size_t i = 0; i < count; i++)
+		out = varint_put(out, zigzag_encode(words[i] - (i ? words[i - 1] : 0)));
+	return (size_t)(out - packed);
 }
 
 void stack_cache_unpack(const struct cached_stack *stack, uint64_t ret[static STACK_WORDS])
 {
-	const uint8_t *packed = stack->packed;
-	uint64_t last = 0;
+	const uint8_t *at = stack->packed, *end = at + stack->size;
+	uint64_t step;
 
-	for (size_t i = 0; i < stack->words; i++) {
-		uint64_t step = 0;
-		unsigned shift = 0;
-
-		do {
-			step |= (uint64_t)(*packed & 0x7f) << shift;
-			shift += 7;
-		} while (*packed++ & 0x80);
-		last += step >> 1 ^ -(step & 1);
-		ret[i] = last;
-	}
+	for (size_t i = 0; i < stack->words && varint_get(&at, end, &step); i++)
+		ret[i] = (i ? ret[i - 1] : 0) + zigzag_decode(step);
 }
 
 static struct cached_stack *stack_at(uint64_t value)
@@ -61,7 +45,7 @@ struct cached_stack *stack_cache_find(const struct stack_cache *cache, uint64_t 
 void stack_cache_add(struct stack_cache *cache, const struct stack_record *record)
 {
 	struct cached_stack *stack = stack_cache_find(cache, record->id);
-	uint8_t packed[STACK_WORDS * MAX_PACKED_WORD];
+	uint8_t packed[STACK_WORDS * VARINT_MAX_BYTES];
 	size_t size;
 
 	if (stack) {
