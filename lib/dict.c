@@ -31,7 +31,9 @@ struct dict *dict_new(void)
 	unknown = dict_add_string(dict, pseudo_frames[FRAME_UNKNOWN]);
 	dict_add_object(dict, &(struct object){ .key = unknown, .name = unknown });
 	for (size_t i = 0; i < ARRAY_SIZE(pseudo_frames); i++) {
-		struct frame frame = { 0, dict_add_string(dict, pseudo_frames[i]), i, i };
+		struct frame frame = { .symbol = dict_add_string(dict, pseudo_frames[i]),
+				       .offset = i,
+				       .start = i };
 
 		dict_add_frame(dict, &frame);
 	}

@@ -40,13 +40,19 @@ struct frame {
 	 */
 	uint64_t offset;
 	uint64_t start; /* The offset of the function, if it has a name. */
+	/*
+	 * A managed frame is one of a language that a runtime executes. It has the language's name
+	 * ("python") and may have a source file; `offset - start` is its line. Both are 0 in a
+	 * native frame.
+	 */
+	uint32_t language, file;
 };
 
 struct sample {
 	uint32_t labels, stack;
 	uint64_t count;
-	uint64_t value,
-		max; /* In the signal's unit: the sum, and the largest one if it is known. */
+	/* In the signal's unit: the sum, and the largest one if it is known. */
+	uint64_t value, max;
 };
 
 struct dict {
@@ -113,6 +119,16 @@ static inline const char *dict_label(const struct dict *dict, uint32_t labels, e
 static inline bool dict_frame_is_kernel(const struct dict *dict, uint32_t frame)
 {
 	return dict_object(dict, dict_frame(dict, frame)->object)->kind == OBJECT_KERNEL;
+}
+
+/* The innermost managed frame of a stack, or 0 if it has none. */
+static inline uint32_t dict_managed_frame(const struct dict *dict, const uint32_t *frames,
+					  size_t depth)
+{
+	for (size_t i = 0; i < depth; i++)
+		if (dict_frame(dict, frames[i])->language)
+			return frames[i];
+	return 0;
 }
 
 /* The string to show for a frame: its symbol, or else "[DSO+0xOFFSET]". */

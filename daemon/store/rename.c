@@ -145,7 +145,8 @@ static int name_batch(struct renamer *renamer, struct place *places, size_t coun
 		uint64_t offset = places[i].offset;
 
 		frames[i] = dict_add_frame(
-			dict, &(struct frame){ id, 0, offset, places[i].is_start ? offset : 0 });
+			dict, &(struct frame){ id, .offset = offset,
+					       .start = places[i].is_start ? offset : 0 });
 	}
 	r = dict->failed ? 0 : request->name(request->data, dict, id);
 	if (dict->failed)

@@ -21,8 +21,8 @@ static void write_functions(struct store *store, int64_t second, struct stretch 
 	it->start_ns = EPOCH_NS + second * NS_PER_SEC;
 	it->end_ns = it->start_ns + NS_PER_SEC;
 	for (uint32_t n = stretch.first; n < stretch.first + stretch.count; n++) {
-		struct frame frame = { object, 0, 16 * n + 4,
-				       stretch.prefix || stretch.starts ? 16 * n : 0 };
+		struct frame frame = { object, .offset = 16 * n + 4,
+				       .start = stretch.prefix || stretch.starts ? 16 * n : 0 };
 		uint32_t id;
 
 		if (stretch.prefix)

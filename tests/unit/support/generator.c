@@ -85,8 +85,9 @@ static uint32_t add_frame(struct maker *maker, int program, uint32_t function, u
 
 	if (!*symbol)
 		*symbol = name_function(maker->dict, hash_u64(start + (uint64_t)program));
-	return dict_add_frame(maker->dict, &(struct frame){ maker->objects[program], *symbol,
-							    start + offset, start });
+	return dict_add_frame(maker->dict,
+			      &(struct frame){ maker->objects[program], *symbol,
+					       .offset = start + offset, .start = start });
 }
 
 static void push(struct maker *maker, uint32_t frame)
