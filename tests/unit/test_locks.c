@@ -5,7 +5,7 @@
 #include <cmocka.h>
 #include <sys/stat.h>
 
-#include "daemon/collect/locks/ids.h"
+#include "daemon/model/address_id.h"
 #include "daemon/collect/locks/spread.h"
 #include "daemon/model/locks.h"
 #include "daemon/symbols/symbols.h"
@@ -144,18 +144,18 @@ static void a_long_wait_stays_as_measured_and_strangers_are_not_blamed(void **st
 
 static void ids_are_siphash_under_a_key_that_is_kept_private(void **state)
 {
-	const struct lock_secret reference = { { UINT64_C(0x0706050403020100),
+	const struct address_key reference = { { UINT64_C(0x0706050403020100),
 						 UINT64_C(0x0f0e0d0c0b0a0908) } };
-	struct lock_secret first, again, elsewhere;
+	struct address_key first, again, elsewhere;
 	struct stat status;
 
 	/* The reference implementation's vector for a message of eight bytes. */
-	assert_int_equal(lock_id(&reference, UINT64_C(0x0706050403020100)),
+	assert_int_equal(address_id(&reference, 0, UINT64_C(0x0706050403020100)),
 			 UINT64_C(0x93f5f5799a932462));
 	plant_file(test_path("/other/file"), "");
-	assert_int_equal(lock_secret_load(test_path("/").text, &first), 0);
-	assert_int_equal(lock_secret_load(test_path("/").text, &again), 0);
-	assert_int_equal(lock_secret_load(test_path("/other").text, &elsewhere), 0);
+	assert_int_equal(address_key_load(test_path("/").text, &first), 0);
+	assert_int_equal(address_key_load(test_path("/").text, &again), 0);
+	assert_int_equal(address_key_load(test_path("/other").text, &elsewhere), 0);
 	assert_memory_equal(&first, &again, sizeof(first));
 	assert_memory_not_equal(&first, &elsewhere, sizeof(first));
 	assert_int_equal(stat(test_path("/lock-key").text, &status), 0);

@@ -145,7 +145,7 @@ static int locks_start(struct collect *collect, void **ret_state, struct error *
 		return -ENOMEM;
 	locks->namer.collect = collect;
 	locks->namer.fields.frugal = collect_config(collect)->memory < MEMORY_FOR_BTF;
-	r = lock_secret_load(collect_config(collect)->state_dir, &locks->namer.secret);
+	r = address_key_load(collect_config(collect)->state_dir, &locks->namer.secret);
 	if (r == 0)
 		r = load(locks, error);
 	if (r < 0)

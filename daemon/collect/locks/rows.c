@@ -73,7 +73,7 @@ static uint32_t suffix_of(const struct lock_namer *namer, struct dict *dict,
 				       home->name);
 	default:
 		return dict_add_format(dict, "#%08x",
-				       (uint32_t)lock_id(&namer->secret, wait->address));
+				       (uint32_t)address_id(&namer->secret, 0, wait->address));
 	}
 }
 

@@ -3,12 +3,12 @@
 
 #include "daemon/collect/collector.h"
 #include "daemon/collect/locks/fields.h"
-#include "daemon/collect/locks/ids.h"
+#include "daemon/model/address_id.h"
 #include "daemon/collect/locks/spread.h"
 
 struct lock_namer {
 	struct collect *collect;
-	struct lock_secret secret;
+	struct address_key secret;
 	struct lock_fields fields;
 };
 

@@ -1,5 +1,4 @@
-/* A keyed hash of addresses, and its key. The key is not in the store, so snapshots lack it. */
-#include "daemon/collect/locks/ids.h"
+#include "daemon/model/address_id.h"
 
 #include <fcntl.h>
 #include <sys/random.h>
@@ -7,20 +6,20 @@
 #include "lib/file.h"
 #include "lib/log.h"
 
-#define SECRET_FILE "lock-key"
+#define KEY_FILE "lock-key"
 
-int lock_secret_load(const char *state_dir, struct lock_secret *ret)
+int address_key_load(const char *state_dir, struct address_key *ret)
 {
 	__autoclose int directory = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	__autoclose int fd =
-		openat(directory, SECRET_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+		openat(directory, KEY_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (fd >= 0 && pread(fd, ret, sizeof(*ret), 0) == sizeof(*ret))
 		return 0;
 	if (getrandom(ret, sizeof(*ret), GRND_INSECURE) < 0)
 		return -errno;
 	if (fd < 0 || fd_write_all(fd, ret, sizeof(*ret)) < 0)
-		log_warning("cannot write %s/" SECRET_FILE ", so locks get new ids at each start",
+		log_warning("cannot write %s/" KEY_FILE ", so locks get new ids at each start",
 			    state_dir);
 	return 0;
 }
@@ -45,14 +44,15 @@ static void sip_rounds(uint64_t v[static 4], unsigned int rounds)
 	}
 }
 
-uint64_t lock_id(const struct lock_secret *secret, uint64_t address)
+/* SipHash-2-4 of the eight bytes of the address, least significant first. */
+uint64_t address_id(const struct address_key *key, uint64_t scope, uint64_t address)
 {
 	const uint64_t blocks[] = { address, (uint64_t)sizeof(address) << 56 };
 	uint64_t v[] = {
-		secret->word[0] ^ UINT64_C(0x736f6d6570736575),
-		secret->word[1] ^ UINT64_C(0x646f72616e646f6d),
-		secret->word[0] ^ UINT64_C(0x6c7967656e657261),
-		secret->word[1] ^ UINT64_C(0x7465646279746573),
+		key->word[0] ^ UINT64_C(0x736f6d6570736575),
+		key->word[1] ^ scope ^ UINT64_C(0x646f72616e646f6d),
+		key->word[0] ^ UINT64_C(0x6c7967656e657261),
+		key->word[1] ^ scope ^ UINT64_C(0x7465646279746573),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
