@@ -1,6 +1,8 @@
 /* The options that several commands share. */
 #include "cli/cmdline/options.h"
 
+#include "lib/signals.h"
+
 #define CONTEXTS "user kernel softirq hardirq"
 
 static const struct option_spec window_options[] = {
@@ -10,9 +12,20 @@ static const struct option_spec window_options[] = {
 	{ 0 },
 };
 
+static char signal_choices[SIGNAL_COUNT * 16], signal_help[SIGNAL_COUNT * 16 + 32];
+
+__attribute__((constructor)) static void list_signals(void)
+{
+	char *end = signal_choices;
+
+	for (size_t i = 0; i < SIGNAL_COUNT; i++)
+		end = stpcpy(stpcpy(end, i ? " " : ""), signals[i].name);
+	snprintf(signal_help, sizeof(signal_help), "the kind of profile, one of: %s",
+		 signal_choices);
+}
+
 static const struct option_spec signal_options[] = {
-	{ "signal", 0, "SIGNAL", .help = "what to look at: cpu, waits or locks",
-	  .choices = "cpu waits locks" },
+	{ "signal", 0, "SIGNAL", .help = signal_help, .choices = signal_choices },
 	{ "all", 0, NULL, .help = "include the waits of threads that are idle by design" },
 	{ 0 },
 };

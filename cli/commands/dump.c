@@ -1,80 +1,29 @@
 /* profctl dump: a window's stacks, in a format for another tool or for a person. */
 #include "cli/cmdline/cli.h"
-#include "cli/export/export.h"
-#include "cli/export/html.h"
-#include "cli/export/pprof.h"
+#include "cli/export/report.h"
 #include "cli/export/svg.h"
 
-struct dump {
-	struct cli *cli;
-	const struct format *format;
-	struct profile profile;
-	struct report report; /* For html, in place of the profile. */
-	size_t faint;
-};
-
-struct format {
-	const char *name;
-	const char *extensions[4];
-	struct profile_request request;
-	bool binary, whole_report;
-	int (*write)(struct dump *dump, FILE *stream);
-};
-
-static int write_folded(struct dump *dump, FILE *stream)
-{
-	return folded_write(&dump->profile, stream, &dump->faint);
-}
-
-static int write_json(struct dump *dump, FILE *stream)
-{
-	return json_profile_write(&dump->profile, stream);
-}
-
-static int write_pprof(struct dump *dump, FILE *stream)
-{
-	return pprof_write(&dump->profile, 0, stream);
-}
-
-static int write_speedscope(struct dump *dump, FILE *stream)
-{
-	return speedscope_write(&dump->profile, stream);
-}
-
-static int write_svg(struct dump *dump, FILE *stream)
-{
-	return svg_write(&dump->profile, stream);
-}
-
-static int write_html(struct dump *dump, FILE *stream)
-{
-	return html_write(&dump->report, stream);
-}
+/* The labels that json and pprof keep. */
+#define EXPORT_LABELS (ALL_LABELS & ~LABEL_BIT(LABEL_DURING_BUCKETS))
 
 /* The first is the default, and the first whose extension fits is implied. */
-static const struct format formats[] = {
-	{ .name = "folded", .request.labels = STACKS_LABELS, .write = write_folded },
-	{ .name = "speedscope",
-	  .extensions = { ".speedscope.json", ".speedscope" },
-	  .request.labels = STACKS_LABELS,
-	  .write = write_speedscope },
-	{ .name = "json",
-	  .extensions = { ".json" },
-	  .request.labels = EXPORT_LABELS,
-	  .write = write_json },
-	{ .name = "pprof",
-	  .extensions = { ".pb.gz", ".pprof", ".pprof.gz", ".pb" },
-	  .request = { .labels = EXPORT_LABELS, .offsets = true },
-	  .binary = true,
-	  .write = write_pprof },
-	{ .name = "svg",
-	  .extensions = { ".svg" },
-	  .request.labels = STACKS_LABELS,
-	  .write = write_svg },
-	{ .name = "html",
-	  .extensions = { ".html", ".htm" },
-	  .whole_report = true,
-	  .write = write_html },
+static const struct format {
+	const char *name;
+	int (*write)(struct profile *profile, FILE *stream); /* NULL for the HTML report. */
+	label_mask labels;
+	const char *extensions[4];
+} formats[] = {
+	{ "folded", folded_write, STACKS_LABELS, { NULL } },
+	{ "speedscope", speedscope_write, STACKS_LABELS, { ".speedscope.json", ".speedscope" } },
+	{ "json", json_profile_write, EXPORT_LABELS, { ".json" } },
+	{ "pprof", pprof_write, EXPORT_LABELS, { ".pb.gz", ".pprof", ".pprof.gz", ".pb" } },
+	{ "svg", svg_write, STACKS_LABELS, { ".svg" } },
+	{ "html", NULL, 0, { ".html", ".htm" } },
+};
+
+struct dump {
+	const struct format *format;
+	struct profile profile;
 };
 
 static bool implies(const char *path, const struct format *format)
@@ -97,85 +46,70 @@ static const struct format *pick_format(const char *name, const char *path)
 	return formats;
 }
 
-static int fetch(struct dump *dump, struct error *error)
-{
-	struct profile_request request = dump->format->request;
-
-	if (dump->format->whole_report)
-		return report_fetch(dump->cli->client, dump->cli->query, &dump->report, error);
-	request.query = dump->cli->query;
-	return profile_fetch(dump->cli->client, &request, &dump->profile, error);
-}
-
-static int write_format(void *data, FILE *stream)
+static int write_profile(void *data, FILE *stream)
 {
 	struct dump *dump = data;
 
-	return dump->format->write(dump, stream);
+	return dump->format->write(&dump->profile, stream);
 }
 
-static int print_notes(const struct dump *dump)
+static int dump_profile(struct cli *cli, const struct format *format, const char *path,
+			struct error *error)
 {
-	int r = export_print_notes(dump->profile.header
-					   ?: dump->report.profiles[dump->report.first].header);
+	const struct profile_request request = { cli->query, format->labels,
+						 .offsets = format->write == pprof_write };
+	struct dump dump = { .format = format };
+	int r = profile_fetch(cli->client, &request, &dump.profile, error);
 
-	if (dump->faint)
-		fprintf(stderr,
-			"Note: stacks that weigh less than 1 (%s of them) are counted with their neighbours; the other formats keep them apart.\n",
-			format_count(dump->faint).text);
+	if (r == 0)
+		r = export_to(path, write_profile, &dump, error);
+	if (r == 0)
+		r = export_print_notes(dump.profile.header);
+	profile_free(&dump.profile);
 	return r;
 }
 
-static int write_dump(struct dump *dump, const char *path, struct error *error)
+static int dump_report(struct cli *cli, const char *path, struct error *error)
 {
-	int r = fetch(dump, error);
+	__cleanup(report_free) struct report report = { 0 };
+	int r = report_fetch(cli->client, cli->query, &report, error);
 
 	if (r == 0)
-		r = export_to(path, write_format, dump, error);
-	return r < 0 ? r : print_notes(dump);
+		r = export_to(path, html_write, &report, error);
+	return r < 0 ? r : export_print_notes(report.header);
 }
 
 static int run_dump(struct cli *cli, struct error *error)
 {
 	const char *name = cli_value(cli, "format"), *path = cli_value(cli, "output");
-	struct dump dump = { .cli = cli };
-	int r;
+	const struct format *format = pick_format(cli->json ? "json" : name, path);
 
-	if (path && streq(path, "-"))
-		path = NULL;
 	if (cli->json && name && !streq(name, "json"))
 		return error_set(error, -EINVAL, "--json contradicts --format %s; give only one",
 				 name);
-	dump.format = pick_format(cli->json ? "json" : name, path);
-	if (dump.format->binary && !path && isatty(STDOUT_FILENO))
-		return error_set(error, -EINVAL, "%s is not text; save it with -o FILE, or pipe it",
-				 name);
-	r = write_dump(&dump, path, error);
-	profile_free(&dump.profile);
-	report_free(&dump.report);
-	return r;
+	if (format->write == pprof_write && (!path || streq(path, "-")) && isatty(STDOUT_FILENO))
+		return error_set(error, -EINVAL,
+				 "pprof is not text; save it with -o FILE, or pipe it");
+	return format->write ? dump_profile(cli, format, path, error)
+			     : dump_report(cli, path, error);
 }
 
 static const struct option_spec dump_options[] = {
-	{ .name = "format",
-	  .value = "FORMAT",
-	  .help = "folded, json, pprof, speedscope, svg or html (default: folded, or what the file's name implies)",
+	{ "format", 0, "FORMAT",
+	  .help = "folded, json, pprof, speedscope, svg or html (default: what the file's name implies, or folded)",
 	  .choices = "folded json pprof speedscope svg html" },
-	{ .name = "output",
-	  .letter = 'o',
-	  .value = "FILE",
-	  .help = "write this file, whole or not at all" },
+	{ "output", 'o', "FILE", .help = "write this file; it is replaced atomically" },
 	{ 0 },
 };
 
 const struct command dump_command = {
 	.name = "dump",
-	.summary = "Export stacks: folded, JSON, pprof, speedscope, a flame graph or a web page",
-	.help = "Writes the stacks of a window to standard output, or to a file whose name implies the format: .json, .pb.gz or .pprof, .speedscope.json, .svg, .html. Losses and notices go to standard error.\n\n"
-		"A folded line is \"comm;outermost;...;innermost WEIGHT\", and kernel frames end in _[k]. The weight is samples at the configured frequency for cpu, and microseconds for waits and locks.\n\n"
-		"The html page needs no network. It holds every signal, a timeline, and the watched calls with the reasons for their time.",
+	.summary = "Export stacks: folded, JSON, pprof, speedscope, SVG or an HTML report",
+	.help = "Writes the stacks of a window to standard output, or to a file whose name implies the format: .json, .pb.gz or .pprof, .speedscope.json, .svg, .html. Notes, such as on lost samples, go to standard error.\n\n"
+		"A folded line is \"comm;outermost;...;innermost WEIGHT\", and kernel frames end in _[k]. The weight of CPU time is samples at the configured frequency, and that of other time is microseconds. A signal that is not time keeps its own unit.\n\n"
+		"The HTML report is one file that needs no network. It holds every signal, a timeline, and the latency of the watched calls.",
 	.examples = "profctl dump --since 10m\n"
-		    "# A page to attach to a ticket\n"
+		    "# A report to attach to a ticket\n"
 		    "profctl dump -S 03:00 -U 03:30 -o incident.html\n"
 		    "# What one service waited for, as a flame graph\n"
 		    "profctl dump --signal waits -u postgresql -o waits.svg\n"

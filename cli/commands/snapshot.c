@@ -1,95 +1,47 @@
 /* profctl snapshot: saves a window in a file, which --file reads on any machine. */
-#include <signal.h>
-
 #include "cli/cmdline/cli.h"
+#include "cli/export/export.h"
 #include "lib/base64.h"
-#include "lib/file.h"
-
-static const int fatal_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 
 struct download {
-	const char *path;
+	struct cli *cli;
+	json_t **reply;
+	struct error *error;
 	FILE *stream;
 	uint64_t bytes;
 };
-
-static int cannot_write(const char *path, int code, struct error *error)
-{
-	return error_set(error, -EIO, "cannot write %s: %s", path, strerror(-code));
-}
-
-static int check_signals(void *data)
-{
-	sigset_t pending;
-
-	sigpending(&pending);
-	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
-		if (sigismember(&pending, fatal_signals[i]))
-			return -EINTR;
-	return 0;
-}
 
 static int save_piece(void *data, const json_t *reply, struct error *error)
 {
 	const char *text = json_text(reply, "data");
 	size_t length = strlen(text);
 	__autofree uint8_t *bytes = malloc(length + 1);
-	ssize_t size = bytes ? base64_decode(text, length, bytes) : -ENOMEM;
 	struct download *download = data;
+	ssize_t size;
 
+	if (!bytes)
+		return -ENOMEM;
+	size = base64_decode(text, length, bytes);
 	if (size < 0)
-		return size == -ENOMEM
-			       ? -ENOMEM
-			       : error_set(error, -EIO, "the daemon sent a garbled snapshot");
-	if (fwrite(bytes, 1, (size_t)size, download->stream) != (size_t)size)
-		return cannot_write(download->path, -errno, error);
+		return error_set(error, -EIO, "the daemon sent a garbled snapshot");
 	download->bytes += (uint64_t)size;
-	return check_signals(NULL);
+	return fwrite(bytes, 1, (size_t)size, download->stream) == (size_t)size ? 0 : -errno;
 }
 
-static int fetch(struct cli *cli, struct download *download, json_t **ret, struct error *error)
+static int fetch(void *data, FILE *stream)
 {
-	json_auto_t *parameters = json_pack("{sO}", "query", cli->query);
-	int r = parameters ? client_stream(cli->client, "io.profd.store.Snapshot", parameters,
-					   save_piece, download, ret, error)
-			   : -ENOMEM;
-
-	if (r < 0)
-		return r;
-	if (download->bytes != json_u64(*ret, "bytes"))
-		return error_set(error, -EIO,
-				 "the daemon sent only part of the snapshot; try again");
-	return fflush(download->stream) == 0 ? 0 : cannot_write(download->path, -errno, error);
-}
-
-/* While the temporary file exists, a signal that would end the program waits for its removal. */
-static int fetch_to_file(struct cli *cli, const char *path, json_t **ret, struct error *error)
-{
-	struct output output = { 0 };
-	sigset_t fatal, before;
+	struct download *download = data;
+	json_auto_t *parameters = json_pack("{sO}", "query", download->cli->query);
 	int r;
 
-	sigemptyset(&fatal);
-	for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++) {
-		struct sigaction action;
-
-		if (sigaction(fatal_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-			sigaddset(&fatal, fatal_signals[i]);
-	}
-	signal(SIGXFSZ, SIG_IGN);
-	r = output_open(&output, path);
-	sigprocmask(SIG_BLOCK, output.temporary ? &fatal : NULL, &before);
-	client_on_wait(cli->client, check_signals, NULL);
-	if (r < 0)
-		r = cannot_write(path, r, error);
-	else
-		r = fetch(cli, &(struct download){ path, output.stream, 0 }, ret, error);
-	if (r == 0) {
-		r = output_commit(&output);
-		r = r < 0 ? cannot_write(path, r, error) : 0;
-	}
-	output_discard(&output);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	if (!parameters)
+		return -ENOMEM;
+	download->stream = stream;
+	r = client_stream(download->cli->client, "io.profd.store.Snapshot", parameters, save_piece,
+			  download, download->reply, download->error);
+	if (r == 0 && download->bytes != json_u64(*download->reply, "bytes"))
+		return error_set(download->error, -EIO,
+				 "the daemon sent only part of the snapshot; try again");
 	return r;
 }
 
@@ -104,42 +56,30 @@ static void describe(struct page *page, const char *path)
 			  format_count(json_u64(page->json, "samples")).text, path);
 }
 
-/* Whether the path leads to where the summary would be printed. */
-static bool is_standard_output(const char *path)
-{
-	return streq(path, "-") || streq(path, "/dev/stdout");
-}
-
 static int run_snapshot(struct cli *cli, struct error *error)
 {
 	__cleanup(page_free) struct page page = page_for(stdout);
+	struct download download = { cli, &page.json, .error = error };
 	const char *path = cli_value(cli, "output");
+	bool to_stdout = path && (streq(path, "-") || streq(path, "/dev/stdout"));
 	int r;
 
-	if (!path || !*path)
+	if (!path)
 		return error_set(error, -EINVAL, "say where to save the snapshot, with -o FILE");
-	if (is_standard_output(path)) {
-		if (isatty(STDOUT_FILENO) || cli->json)
-			return error_set(
-				error, -EINVAL,
-				"a snapshot is not text; save it with -o FILE, or pipe it");
-		r = fetch(cli, &(struct download){ "the output", stdout, 0 }, &page.json, error);
-		if (r == 0 && *json_text(page.json, "empty"))
-			fprintf(stderr, "%s\n", json_text(page.json, "empty"));
-		return r;
-	}
-	r = fetch_to_file(cli, path, &page.json, error);
-	if (r < 0)
+	if (to_stdout && (isatty(STDOUT_FILENO) || cli->json))
+		return error_set(error, -EINVAL,
+				 "a snapshot is not text; save it with -o FILE, or pipe it");
+	r = export_to(to_stdout ? NULL : path, fetch, &download, error);
+	if (r == 0 && to_stdout && *json_text(page.json, "empty"))
+		fprintf(stderr, "%s\n", json_text(page.json, "empty"));
+	if (r < 0 || to_stdout)
 		return r;
 	describe(&page, path);
 	return cli_print(cli, &page, error);
 }
 
 static const struct option_spec snapshot_options[] = {
-	{ .name = "output",
-	  .letter = 'o',
-	  .value = "FILE",
-	  .help = "write this file, whole or not at all; - is standard output" },
+	{ "output", 'o', "FILE", .help = "write this file, atomically; - is standard output" },
 	{ 0 },
 };
 

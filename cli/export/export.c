@@ -1,17 +1,58 @@
-/* Captions, notes and quoting for the export formats. */
+/* The output file, captions, notes and quoting, for all export formats. */
 #include "cli/export/export.h"
 
+#include <signal.h>
+
 #include "cli/render/page.h"
+#include "lib/file.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
-uint64_t export_observed_ns(const struct profile *profile)
-{
-	uint64_t ns = 0;
+/* The file that is being written, for the signal handler. */
+static const struct output *volatile unfinished;
 
-	vec_foreach(slice, &profile->slices)
-		ns += slice->duration_ns;
-	return ns;
+static void remove_unfinished(int number)
+{
+	if (unfinished && unfinished->temporary)
+		unlink(unfinished->temporary);
+	raise(number);
+}
+
+static void catch_fatal_signals(void)
+{
+	static const int fatal[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	struct sigaction action = { .sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND },
+			 old;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
+		if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+			sigaction(fatal[i], &action, NULL);
+	signal(SIGXFSZ, SIG_IGN);
+}
+
+int export_to(const char *path, export_fn write, void *data, struct error *error)
+{
+	__cleanup(output_discard) struct output output = { 0 };
+	bool to_file = path && !streq(path, "-");
+	FILE *stream;
+	int r;
+
+	unfinished = &output;
+	catch_fatal_signals();
+	r = to_file ? output_open(&output, path) : 0;
+	stream = to_file ? output.stream : stdout;
+	errno = 0;
+	if (r == 0)
+		r = write(data, stream);
+	if (r == 0 && (fflush(stream) != 0 || ferror(stream)))
+		r = errno ? -errno : -EIO;
+	if (r == 0 && to_file)
+		r = output_commit(&output);
+	unfinished = NULL;
+	if (r == 0 || error->message[0])
+		return r;
+	return error_set(error, r == -EINVAL ? -EIO : r, "cannot write %s: %s",
+			 to_file ? path : "the output", strerror(-r));
 }
 
 struct caption export_window(const struct profile *profile)
@@ -33,7 +74,7 @@ struct caption export_title(const struct profile *profile)
 	bool named = clean && *clean;
 	struct caption caption;
 
-	snprintf(caption.text, sizeof(caption.text), "%s%s%s", signals[profile->signal].title,
+	snprintf(caption.text, sizeof(caption.text), "%s%s%s", profile->signal->title,
 		 named ? " on " : "", named ? clean : "");
 	return caption;
 }
@@ -87,21 +128,6 @@ int export_print_notes(const json_t *header)
 	json_array_foreach(notes, i, note)
 		fprintf(stderr, "%s\n", json_string_value(note));
 	return notes ? 0 : -ENOMEM;
-}
-
-void export_json_string(FILE *stream, const char *text)
-{
-	putc_unlocked('"', stream);
-	for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
-		if (*at == '<' || *at < ' ') {
-			fprintf(stream, "\\u%04x", *at);
-			continue;
-		}
-		if (*at == '"' || *at == '\\')
-			putc_unlocked('\\', stream);
-		putc_unlocked(*at, stream);
-	}
-	putc_unlocked('"', stream);
 }
 
 void export_markup(FILE *stream, const char *text, size_t length)

@@ -39,39 +39,44 @@ static void put_line(const struct stacks *stacks, size_t path, uint64_t weight, 
 	fprintf(stream, " %" PRIu64 "\n", weight);
 }
 
-static uint64_t weight_of(const struct profile *profile, uint64_t ns)
+/* Samples at the configured frequency for CPU time, microseconds for other time, else the value. */
+static uint64_t weight_of(const struct profile *profile, uint64_t value)
 {
-	uint64_t per_second =
-		profile->signal == SIGNAL_CPU ? profile->frequency : NS_PER_SEC / NS_PER_US;
+	uint64_t per_second = profile->signal == &signals[SIGNAL_CPU]
+				      ? json_u64(profile->header, "frequency")
+				      : NS_PER_SEC / NS_PER_US;
 
-	return (uint64_t)(((unsigned __int128)ns * per_second + NS_PER_SEC / 2) / NS_PER_SEC);
+	if (profile->signal->unit != UNIT_NANOSECONDS)
+		return value;
+	return (uint64_t)(((unsigned __int128)value * per_second + NS_PER_SEC / 2) / NS_PER_SEC);
 }
 
 /*
- * It is the running total that gets rounded. Lines with a common prefix are neighbours, so the
- * whole, and every frame of a flame graph, is right to within 1 however light the lines are.
+ * The running total is rounded, not each line. Lines with a common prefix are neighbours, so the
+ * whole, and every frame of a flame graph, is right to within 1 however small the lines are.
  */
-int folded_write(const struct profile *profile, FILE *stream, size_t *ret_faint)
+int folded_write(struct profile *profile, FILE *stream)
 {
 	/* Functions of the same name in different files read the same, so they share a line. */
 	__cleanup(stacks_free) struct stacks stacks = { .by_name = true };
-	__autofree uint32_t *order = NULL;
-	__autofree uint64_t *ns = NULL;
-	uint64_t total_ns = 0, printed = 0;
+	uint64_t total = 0, printed = 0, merged = 0;
 
-	if (stacks_sum_sorted(&stacks, profile, &ns, &order) < 0)
+	if (stacks_add(&stacks, profile) < 0)
 		return -ENOMEM;
-	*ret_faint = 0;
 	for (size_t i = 0; i < stacks_count(&stacks); i++) {
-		uint64_t weight;
-
-		total_ns += ns[order[i]];
-		weight = weight_of(profile, total_ns) - printed;
-		printed += weight;
-		if (weight)
-			put_line(&stacks, order[i], weight, stream);
+		total += stacks.values[stacks.order[i]];
+		if (weight_of(profile, total) > printed)
+			put_line(&stacks, stacks.order[i], weight_of(profile, total) - printed,
+				 stream);
 		else
-			++*ret_faint;
+			merged++;
+		printed = weight_of(profile, total);
 	}
-	return 0;
+	if (!merged)
+		return 0;
+	return json_push(
+		json_object_get(profile->header, "notices"),
+		json_sprintf(
+			"stacks that weigh less than 1 (%s of them) are counted with their neighbours; the other formats keep them apart",
+			format_count(merged).text));
 }

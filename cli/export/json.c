@@ -1,111 +1,67 @@
-/* A profile as one JSON object, written a stack at a time, heaviest first. */
-#include <inttypes.h>
-
+/* A profile as one JSON object. It is written a stack at a time, largest first, to save memory. */
 #include "cli/export/export.h"
-#include "lib/units.h"
 
-static int compare_heaviest(const void *a, const void *b)
+static json_t *label_json(enum label label, const char *text)
 {
-	const struct sample *x = a, *y = b;
+	bool numeric = label == LABEL_PID || label == LABEL_UID || label == LABEL_CPU;
+	uint64_t number;
 
-	return COMPARE(y->value, x->value) ?: COMPARE(x->stack, y->stack) ?: COMPARE(x->labels, y->labels);
+	return numeric && parse_u64(text, &number) == 0 ? json_integer((json_int_t)number)
+							: json_string(text);
 }
 
-static void write_labels(const struct dict *dict, uint32_t labels, FILE *stream)
+/* Sets a field whose name ends with the signal's unit, such as "total_ns". */
+static int put_value(json_t *row, const char *prefix, const struct signal *signal, uint64_t value)
 {
-	for (enum label label = 0; label < LABEL_COUNT; label++) {
-		const char *value = dict_label(dict, labels, label);
-		bool numeric = label == LABEL_PID || label == LABEL_UID || label == LABEL_CPU;
-		uint64_t number;
+	char key[32];
 
-		if (!*value)
-			continue;
-		fprintf(stream, "\"%s\": ", label_name(label));
-		if (numeric && parse_u64(value, &number) == 0)
-			fprintf(stream, "%" PRIu64, number);
-		else
-			export_json_string(stream, value);
-		fputs(", ", stream);
-	}
+	snprintf(key, sizeof(key), "%s_%s", prefix, unit_names[signal->unit].suffix);
+	return json_put(row, key, json_integer((json_int_t)value));
 }
 
-static uint32_t frame_dso(struct dict *dict, uint32_t frame)
+static json_t *sample_json(const struct profile *profile, const struct sample *sample)
 {
-	return dict_object(dict, dict_frame(dict, frame)->object)->name;
-}
-
-static void write_frames(struct dict *dict, uint32_t stack, const char *key,
-			 uint32_t (*text_of)(struct dict *, uint32_t), FILE *stream)
-{
+	json_auto_t *row = json_object(), *names = json_array(), *dsos = json_array();
+	struct dict *dict = profile->dict;
 	size_t depth;
-	const uint32_t *frames = dict_stack(dict, stack, &depth);
+	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+	int in_kernel = 0, r = 0;
 
-	fprintf(stream, ", \"%s\": [", key);
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (*dict_label(dict, sample->labels, label))
+			r |= json_put(row, label_name(label),
+				      label_json(label, dict_label(dict, sample->labels, label)));
+	r |= json_put(row, "samples", json_integer((json_int_t)sample->count));
+	r |= put_value(row, "total", profile->signal, sample->value);
+	if (profile->signal->has_max)
+		r |= put_value(row, "max", profile->signal, sample->max);
 	while (depth--) {
-		export_json_string(stream, dict_string(dict, text_of(dict, frames[depth])));
-		if (depth)
-			fputs(", ", stream);
+		uint32_t dso = dict_object(dict, dict_frame(dict, frames[depth])->object)->name;
+
+		r |= json_push(names, json_string_nocheck(dict_string(
+					      dict, dict_frame_name(dict, frames[depth]))));
+		r |= json_push(dsos, json_string_nocheck(dict_string(dict, dso)));
+		in_kernel += dict_frame_is_kernel(dict, frames[depth]);
 	}
-	fputc(']', stream);
+	r |= json_object_update_new(row, json_pack("{sO sO si}", "frames", names, "dsos", dsos,
+						   "kernel_frames", in_kernel));
+	return r < 0 || dict->failed ? NULL : TAKE(row);
 }
 
-static void write_sample(const struct profile *profile, const struct sample *sample, FILE *stream)
+int json_profile_write(struct profile *profile, FILE *stream)
 {
-	size_t depth, in_kernel = 0;
-	const uint32_t *frames = dict_stack(profile->dict, sample->stack, &depth);
-
-	for (size_t i = 0; i < depth; i++)
-		in_kernel += dict_frame_is_kernel(profile->dict, frames[i]);
+	profile_sort_by_value(profile);
 	fputc('{', stream);
-	write_labels(profile->dict, sample->labels, stream);
-	fprintf(stream, "\"samples\": %" PRIu64 ", \"total_ns\": %" PRIu64, sample->count,
-		sample->value);
-	if (signals[profile->signal].has_max)
-		fprintf(stream, ", \"max_ns\": %" PRIu64, sample->max);
-	write_frames(profile->dict, sample->stack, "frames", dict_frame_name, stream);
-	write_frames(profile->dict, sample->stack, "dsos", frame_dso, stream);
-	fprintf(stream, ", \"kernel_frames\": %zu}", in_kernel);
-}
-
-/* Writes the header and the totals, and leaves the object open. */
-static int write_header(const struct profile *profile, uint64_t count, uint64_t ns, FILE *stream)
-{
-	json_auto_t *header = json_copy(profile->header);
-	__autofree char *text = NULL;
-
-	json_object_del(header, "stacks");
-	if (json_put(header, "signal", json_string(signal_name(profile->signal))) < 0 ||
-	    json_put(header, "samples", json_integer((json_int_t)count)) < 0 ||
-	    json_put(header, "total_ns", json_integer((json_int_t)ns)) < 0)
-		return -ENOMEM;
-	text = json_dumps(header, 0);
-	if (!text)
-		return -ENOMEM;
-	fwrite(text, 1, strlen(text) - 1, stream);
-	return 0;
-}
-
-int json_profile_write(const struct profile *profile, FILE *stream)
-{
-	__cleanup(vec_free) VEC(struct sample) samples = { 0 };
-	uint64_t count = 0, ns = 0;
-
-	vec_foreach(slice, &profile->slices) {
-		vec_foreach(sample, &slice->samples) {
-			if (vec_push(&samples, *sample) < 0)
-				return -ENOMEM;
-			count += sample->count;
-			ns += sample->value;
-		}
-	}
-	vec_sort(&samples, compare_heaviest);
-	if (write_header(profile, count, ns, stream) < 0)
+	if (json_dumpf(profile->header, stream, JSON_EMBED) < 0 && !ferror(stream))
 		return -ENOMEM;
 	fputs(", \"stacks\": [", stream);
-	vec_foreach(sample, &samples) {
-		fputs(sample == samples.items ? "\n" : ",\n", stream);
-		write_sample(profile, sample, stream);
+	vec_foreach(sample, &profile->samples) {
+		json_auto_t *row = sample_json(profile, sample);
+
+		fputs(sample == profile->samples.items ? "\n" : ",\n", stream);
+		if (json_dumpf(row, stream, 0) < 0 && !ferror(stream))
+			return -ENOMEM;
 	}
 	fputs("\n]}\n", stream);
-	return profile->dict->failed ? -ENOMEM : 0;
+	return 0;
 }

@@ -2,14 +2,15 @@
  * Writes perftools.profiles.Profile. A mapping stands for a whole file, mapped at 0, so that a
  * location's address is its file offset. Ids count from 1 in table order, as Parca demands.
  */
-#include "cli/export/pprof.h"
-
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "cli/export/export.h"
 #include "cli/export/protobuf.h"
 #include "lib/timestamp.h"
+
+#define GZIP_WRAPPER 16 /* Added to zlib's window bits. */
+#define MEMORY_LEVEL 8
 
 /* Field numbers of profile.proto. */
 enum {
@@ -57,7 +58,6 @@ enum {
 struct encoder {
 	const struct profile *profile;
 	struct dict *dict;
-	VEC(struct sample) samples;
 	/* What is in use, in table order: the dictionary's strings, frames, objects and names. */
 	struct intern strings, locations, mappings, functions;
 	struct bytes out, item, part;
@@ -65,7 +65,6 @@ struct encoder {
 
 static void encoder_free(struct encoder *encoder)
 {
-	vec_free(&encoder->samples);
 	intern_free(&encoder->strings);
 	intern_free(&encoder->locations);
 	intern_free(&encoder->mappings);
@@ -93,48 +92,16 @@ static uint64_t string_index(struct encoder *encoder, const char *text)
 	return index_in(encoder, &encoder->strings, dict_add_string(encoder->dict, text));
 }
 
-static int compare_heaviest(const void *a, const void *b)
-{
-	return COMPARE(((const struct sample *)b)->value, ((const struct sample *)a)->value);
-}
-
-static int gather_samples(struct encoder *encoder, size_t most)
-{
-	static const uint32_t other = FRAME_OTHER, unknown = FRAME_UNKNOWN;
-	struct sample rest = { .stack = dict_add_stack(encoder->dict, &other, 1) };
-
-	vec_foreach(slice, &encoder->profile->slices) {
-		vec_foreach(sample, &slice->samples) {
-			struct sample copy = *sample;
-
-			if (!copy.stack)
-				copy.stack = dict_add_stack(encoder->dict, &unknown, 1);
-			if (vec_push(&encoder->samples, copy) < 0)
-				return -ENOMEM;
-		}
-	}
-	if (!most || encoder->samples.count <= most)
-		return 0;
-	vec_sort(&encoder->samples, compare_heaviest);
-	while (encoder->samples.count >= most) {
-		const struct sample *last = &encoder->samples.items[--encoder->samples.count];
-
-		rest.count += last->count;
-		rest.value += last->value;
-	}
-	return vec_push(&encoder->samples, rest);
-}
-
-/* Readers take the first mapping for the main binary: the one that most of the time starts in. */
+/* Readers take the first mapping for the main binary: the one that most stacks start in. */
 static int put_main_binary_first(struct encoder *encoder)
 {
 	const struct dict *dict = encoder->dict;
-	__autofree uint64_t *ns = calloc(dict->objects.count, sizeof(*ns));
+	__autofree uint64_t *sums = calloc(dict->objects.count, sizeof(*sums));
 	uint32_t best = 0;
 
-	if (!ns)
+	if (!sums)
 		return -ENOMEM;
-	vec_foreach(sample, &encoder->samples) {
+	vec_foreach(sample, &encoder->profile->samples) {
 		size_t depth;
 		const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
 
@@ -143,8 +110,8 @@ static int put_main_binary_first(struct encoder *encoder)
 
 			if (dict_object(dict, object)->kind != OBJECT_FILE)
 				continue;
-			ns[object] += sample->value;
-			best = ns[object] > ns[best] ? object : best;
+			sums[object] += sample->value;
+			best = sums[object] > sums[best] ? object : best;
 			break;
 		}
 	}
@@ -167,8 +134,10 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 	size_t depth;
 	const uint32_t *frames = dict_stack(encoder->dict, sample->stack, &depth);
 
-	for (size_t i = 0; i < depth; i++)
-		bytes_put(&encoder->part, index_in(encoder, &encoder->locations, frames[i]) + 1);
+	for (size_t i = 0; i < MAX(depth, 1); i++)
+		bytes_put(&encoder->part, index_in(encoder, &encoder->locations,
+						   depth ? frames[i] : FRAME_UNKNOWN) +
+						  1);
 	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
 	bytes_put(&encoder->part, sample->count);
 	bytes_put(&encoder->part, sample->value);
@@ -245,20 +214,22 @@ static void put_type(struct encoder *encoder, uint32_t field, const char *type, 
 static void put_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
-	const char *time_type = signals[profile->signal].pprof_value;
+	const struct signal *signal = profile->signal;
 	int64_t since = time_from_rfc3339(json_text(profile->header, "since"));
 	int64_t until = time_from_rfc3339(json_text(profile->header, "until"));
-	bool periodic = profile->signal == SIGNAL_CPU && profile->frequency;
+	uint64_t frequency =
+		signal == &signals[SIGNAL_CPU] ? json_u64(profile->header, "frequency") : 0;
 	json_auto_t *notes = export_notes(profile->header);
 	struct bytes *out = &encoder->out;
 	const json_t *note;
 	size_t i;
 
-	put_type(encoder, PROFILE_SAMPLE_TYPE, signals[profile->signal].pprof_count, "count");
-	put_type(encoder, PROFILE_SAMPLE_TYPE, time_type, "nanoseconds");
-	put_type(encoder, PROFILE_PERIOD_TYPE, time_type, "nanoseconds");
-	protobuf_number(out, PROFILE_PERIOD, periodic ? NS_PER_SEC / profile->frequency : 1);
-	protobuf_number(out, PROFILE_DEFAULT_SAMPLE_TYPE, string_index(encoder, time_type));
+	put_type(encoder, PROFILE_SAMPLE_TYPE, signal->pprof_count, "count");
+	put_type(encoder, PROFILE_SAMPLE_TYPE, signal->pprof_value, unit_names[signal->unit].pprof);
+	put_type(encoder, PROFILE_PERIOD_TYPE, signal->pprof_value, unit_names[signal->unit].pprof);
+	protobuf_number(out, PROFILE_PERIOD, frequency ? NS_PER_SEC / frequency : 1);
+	protobuf_number(out, PROFILE_DEFAULT_SAMPLE_TYPE,
+			string_index(encoder, signal->pprof_value));
 	protobuf_number(out, PROFILE_TIME_NANOS, (uint64_t)since);
 	protobuf_number(out, PROFILE_DURATION_NANOS, (uint64_t)MAX(until - since, 0));
 	protobuf_number(out, PROFILE_COMMENT, string_index(encoder, export_title(profile).text));
@@ -279,10 +250,6 @@ static void put_strings(struct encoder *encoder)
 
 static int write_gzip(const struct bytes *message, FILE *stream)
 {
-	enum {
-		GZIP_WRAPPER = 16,
-		MEMORY_LEVEL = 8
-	};
 	z_stream z = { .next_in = message->data.items, .avail_in = (uInt)message->data.count };
 	uint8_t chunk[16 * KIB];
 	int r;
@@ -302,7 +269,7 @@ static int write_gzip(const struct bytes *message, FILE *stream)
 	return r == Z_STREAM_END ? 0 : -EIO;
 }
 
-int pprof_write(const struct profile *profile, size_t max_samples, FILE *stream)
+int pprof_write(struct profile *profile, FILE *stream)
 {
 	__cleanup(encoder_free) struct encoder encoder = {
 		.profile = profile,
@@ -311,11 +278,10 @@ int pprof_write(const struct profile *profile, size_t max_samples, FILE *stream)
 	__autofree uint64_t *limits = calloc(profile->dict->objects.count, sizeof(*limits));
 
 	string_index(&encoder, "");
-	if (!limits || gather_samples(&encoder, max_samples) < 0 ||
-	    put_main_binary_first(&encoder) < 0)
+	if (!limits || put_main_binary_first(&encoder) < 0)
 		return -ENOMEM;
 	put_header(&encoder);
-	vec_foreach(sample, &encoder.samples)
+	vec_foreach(sample, &profile->samples)
 		put_sample(&encoder, sample);
 	put_locations(&encoder, limits);
 	put_mappings(&encoder, limits);

@@ -1,12 +1,10 @@
-/* Asks the daemon for each part of the HTML page, over exactly the same span of time. */
+/* Asks the daemon for each part of the HTML report, over exactly the same span of time. */
 #include "cli/export/report.h"
 
-#include "cli/client/client.h"
 #include "cli/client/progress.h"
-#include "cli/export/export.h"
-#include "cli/export/stacks.h"
-#include "include/bpf/buckets.h"
+#include "cli/export/report_signal.h"
 #include "lib/timestamp.h"
+#include "version.h"
 
 #define SLICES 120
 #define MOST_CALLS 24
@@ -16,7 +14,7 @@
 struct fetching {
 	struct client *client;
 	json_t *query;
-	struct report *report;
+	struct profile first; /* The signal that was asked for. Its slices serve the calls too. */
 	struct progress progress;
 	struct error *error;
 };
@@ -53,18 +51,15 @@ static int64_t pin_window(struct fetching *fetching)
 	return r < 0 ? r : MAX((until - since) / SLICES, 1);
 }
 
-static int fetch_signal(struct fetching *fetching, enum signal_kind signal, int64_t step_ns)
+static int fetch_signal(struct fetching *fetching, const struct signal *signal, int64_t step_ns,
+			struct profile *ret)
 {
-	struct profile_request request = { .query = fetching->query,
-					   .labels = STACKS_LABELS,
+	struct profile_request request = { fetching->query, report_labels(signal),
 					   .step_ns = step_ns };
 
-	for (const enum label *key = signals[signal].keys; *key != LABEL_COUNT; key++)
-		request.labels |= LABEL_BIT(*key);
-	if (json_put(fetching->query, "signal", json_string(signal_name(signal))) < 0)
+	if (json_put(fetching->query, "signal", json_string(signal->name)) < 0)
 		return -ENOMEM;
-	return profile_fetch(fetching->client, &request, &fetching->report->profiles[signal],
-			     fetching->error);
+	return profile_fetch(fetching->client, &request, ret, fetching->error);
 }
 
 static int explain_call(struct fetching *fetching, const json_t *row, json_t *call)
@@ -125,7 +120,7 @@ static int list_calls(struct fetching *fetching, json_t *calls, json_t **ret_not
 			continue;
 		progress_show(&fetching->progress, "Explaining call %zu", active);
 		call = json_pack("{ss s[]}", "name", name, "slices");
-		r = json_put(calls, name, call) ?: explain_call(fetching, row, call);
+		r = json_put(calls, name, call) < 0 ? -ENOMEM : explain_call(fetching, row, call);
 		if (r < 0)
 			return r;
 	}
@@ -137,38 +132,34 @@ static int list_calls(struct fetching *fetching, json_t *calls, json_t **ret_not
 			     active, MOST_CALLS));
 }
 
-static int add_call_slice(const json_t *row, const struct profile_slice *slice, json_t *call,
-			  json_t *bounds)
+static int add_call_slice(const json_t *row, const struct profile_slice *slice, json_t *call)
 {
-	json_auto_t *pairs = json_array();
+	json_auto_t *buckets = json_array();
 	const json_t *bucket;
 	size_t i;
 
+	/* A quantile is the middle of its bucket, or exact if the bucket holds a single call. */
 	json_array_foreach(json_object_get(row, "buckets"), i, bucket) {
-		uint32_t number = bucket_of(json_u64(bucket, "ge_ns"));
-		char key[16];
+		json_int_t low = json_i64(bucket, "ge_ns"), count = json_i64(bucket, "count");
 
-		snprintf(key, sizeof(key), "%u", number);
-		if (json_push(pairs, json_integer(number)) < 0 ||
-		    json_push(pairs, json_integer(json_i64(bucket, "count"))) < 0 ||
-		    json_put(bounds, key,
-			     json_pack("[II]", (json_int_t)json_i64(bucket, "ge_ns"),
-				       (json_int_t)json_i64(bucket, "le_ns"))) < 0)
+		if (json_push(buckets,
+			      json_pack("[III]", low + (json_i64(bucket, "le_ns") - low) / 2, count,
+					(json_int_t)(count == 1 ? json_i64(bucket, "sum_ns")
+								: 0))) < 0)
 			return -ENOMEM;
 	}
 	return json_push(json_object_get(call, "slices"),
-			 json_pack("{sI sI sI sI sI sI sO}", "start",
+			 json_pack("{sI sI sO sO sO sO sO}", "start",
 				   (json_int_t)(slice->start_ns / NS_PER_MS), "end",
 				   (json_int_t)(slice->end_ns / NS_PER_MS), "count",
-				   (json_int_t)json_i64(row, "count"), "errors",
-				   (json_int_t)json_i64(row, "errors"), "sum",
-				   (json_int_t)json_i64(row, "sum_ns"), "max",
-				   (json_int_t)json_i64(row, "max_ns"), "buckets", pairs));
+				   json_object_get(row, "count"), "errors",
+				   json_object_get(row, "errors"), "sum",
+				   json_object_get(row, "sum_ns"), "max",
+				   json_object_get(row, "max_ns"), "buckets", buckets));
 }
 
 /* The histograms of one slice, so that they can follow a selection on the timeline. */
-static int slice_calls(struct fetching *fetching, const struct profile_slice *slice, json_t *calls,
-		       json_t *bounds)
+static int slice_calls(struct fetching *fetching, const struct profile_slice *slice, json_t *calls)
 {
 	json_auto_t *list = NULL;
 	const json_t *row;
@@ -182,17 +173,17 @@ static int slice_calls(struct fetching *fetching, const struct profile_slice *sl
 		json_t *call = json_object_get(calls, json_text(row, "name"));
 
 		if (r == 0 && call && json_u64(row, "count"))
-			r = add_call_slice(row, slice, call, bounds);
+			r = add_call_slice(row, slice, call);
 	}
 	return r;
 }
 
-static int fetch_latency(struct fetching *fetching)
+/* LatencyData, as cli/web/report/data.js describes it. */
+static int fetch_latency(struct fetching *fetching, json_t **ret)
 {
 	static const char *const not_for_calls[] = { "signal", "kernel", "user", "dso", "all" };
-	const struct profile *cpu = &fetching->report->profiles[SIGNAL_CPU];
-	json_auto_t *calls = json_object(), *bounds = json_object(), *list = json_array();
-	json_auto_t *notes = NULL;
+	const struct profile *first = &fetching->first;
+	json_auto_t *calls = json_object(), *list = json_array(), *notes = NULL;
 	const char *name;
 	json_t *call;
 	int r;
@@ -200,43 +191,75 @@ static int fetch_latency(struct fetching *fetching)
 	for (size_t i = 0; i < ARRAY_SIZE(not_for_calls); i++)
 		json_object_del(fetching->query, not_for_calls[i]);
 	r = list_calls(fetching, calls, &notes);
-	for (size_t i = 0; r == 0 && json_object_size(calls) && i < cpu->slices.count; i++) {
+	for (size_t i = 0; r == 0 && json_object_size(calls) && i < first->slices.count; i++) {
 		progress_show(&fetching->progress, "Reading histograms: %zu%%",
-			      100 * i / cpu->slices.count);
-		r = slice_calls(fetching, &cpu->slices.items[i], calls, bounds);
+			      100 * i / first->slices.count);
+		r = slice_calls(fetching, &first->slices.items[i], calls);
 	}
-	if (r < 0)
-		return r;
 	json_object_foreach(calls, name, call)
 		if (json_push(list, json_incref(call)) < 0)
 			return -ENOMEM;
-	fetching->report->latency =
-		json_pack("{sO sO sO}", "notes", notes, "bounds", bounds, "calls", list);
-	return fetching->report->latency ? 0 : -ENOMEM;
+	*ret = json_pack("{sO sO}", "notes", notes, "calls", list);
+	return r;
+}
+
+static json_t *about_json(const json_t *header)
+{
+	int64_t since = time_from_rfc3339(json_text(header, "since"));
+	int64_t until = time_from_rfc3339(json_text(header, "until"));
+	__autofree char *filter = export_filter(header);
+	time_t seconds = until / NS_PER_SEC;
+	struct tm local = { 0 };
+
+	localtime_r(&seconds, &local);
+	return json_pack("{ss ss ss sI ss ss ss ss si sI sI ss}", "host", json_text(header, "host"),
+			 "kernel", json_text(header, "kernel"), "event", json_text(header, "event"),
+			 "frequency", (json_int_t)json_i64(header, "frequency"), "scope",
+			 json_text(header, "scope"), "filter", filter, "version", PROFD_VERSION,
+			 "zone", local.tm_zone ?: "", "offset", (int)local.tm_gmtoff * 1000,
+			 "start", (json_int_t)(since / NS_PER_MS), "end",
+			 (json_int_t)(until / NS_PER_MS), "first", json_text(header, "signal"));
+}
+
+static void fetching_free(struct fetching *fetching)
+{
+	json_decref(fetching->query);
+	profile_free(&fetching->first);
+	progress_clear(&fetching->progress);
 }
 
 int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		 struct error *error)
 {
-	json_auto_t *copy = json_deep_copy(query);
-	struct fetching fetching = {
-		.client = client, .query = copy, .report = ret, .error = error
-	};
-	int64_t step_ns = copy ? pin_window(&fetching) : -ENOMEM;
+	__cleanup(fetching_free) struct fetching fetching = { client, json_deep_copy(query),
+							      .error = error };
+	int first = MAX(signal_from_name(json_text(query, "signal")), SIGNAL_CPU);
+	int64_t step_ns = fetching.query ? pin_window(&fetching) : -ENOMEM;
+	json_auto_t *list = json_array(), *latency = NULL;
 	int r = (int)MIN(step_ns, 0);
 
-	ret->first = MAX(signal_from_name(json_text(query, "signal")), SIGNAL_CPU);
-	for (enum signal_kind signal = 0; r == 0 && signal < SIGNAL_COUNT; signal++)
-		r = fetch_signal(&fetching, signal, step_ns);
+	for (int signal = 0; r == 0 && signal < SIGNAL_COUNT; signal++) {
+		__cleanup(profile_free) struct profile other = { 0 };
+		struct profile *profile = signal == first ? &fetching.first : &other;
+
+		r = fetch_signal(&fetching, &signals[signal], step_ns, profile);
+		if (r == 0)
+			r = json_push(list, report_signal(profile));
+	}
 	if (r == 0)
-		r = fetch_latency(&fetching);
-	progress_clear(&fetching.progress);
-	return r;
+		r = fetch_latency(&fetching, &latency);
+	if (r < 0)
+		return r;
+	ret->header = json_incref(fetching.first.header);
+	ret->title = export_title(&fetching.first);
+	ret->window = export_window(&fetching.first);
+	ret->data = json_pack("{so sO sO}", "about", about_json(ret->header), "signals", list,
+			      "latency", latency);
+	return ret->data ? 0 : -ENOMEM;
 }
 
 void report_free(struct report *report)
 {
-	for (size_t i = 0; i < SIGNAL_COUNT; i++)
-		profile_free(&report->profiles[i]);
-	json_decref(TAKE(report->latency));
+	json_decref(TAKE(report->data));
+	json_decref(TAKE(report->header));
 }

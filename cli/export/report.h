@@ -1,15 +1,21 @@
-/* All that the HTML page shows, fetched for one window: every signal, and the watched calls. */
+/*
+ * The HTML report: one file that holds every signal and the watched calls for a window, with its
+ * style and its script. It may load nothing else. cli/web/report/data.js describes its data.
+ */
 #pragma once
 
-#include "cli/client/profile.h"
+#include "cli/export/export.h"
 
+/* A zeroed one is empty. */
 struct report {
-	struct profile profiles[SIGNAL_COUNT]; /* In slices, with each signal's key labels. */
-	enum signal_kind first;		       /* The signal that was asked for. */
-	json_t *latency;		       /* LatencyData, as cli/web/report/data.js has it. */
+	json_t *data;
+	json_t *header; /* Of the signal that was asked for. */
+	struct caption title, window;
 };
 
-/* Zero the report first, and free it whatever the result. Shows progress on a terminal. */
+/* Free the report whatever the result. Shows progress on a terminal. */
 int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		 struct error *error);
 void report_free(struct report *report);
+/* An export_fn, whose data is a report. */
+int html_write(void *data, FILE *stream);

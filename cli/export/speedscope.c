@@ -1,68 +1,45 @@
-/* The file format of speedscope: one sampled profile, in nanoseconds, with the process as root. */
-#include <inttypes.h>
-
+/* The file format of speedscope: one sampled profile, with the process as the root of each stack.
+ */
 #include "cli/export/export.h"
 #include "cli/export/stacks.h"
 #include "version.h"
 
-static void write_frames(const struct stacks *stacks, FILE *stream)
-{
-	for (size_t i = 0; i < intern_count(&stacks->functions); i++) {
-		const struct function *function = stacks_function(stacks, i);
-		const char *dso = stacks_name(stacks, function->dso);
-
-		fputs(i ? ",\n{\"name\":" : "\n{\"name\":", stream);
-		export_json_string(stream, stacks_name(stacks, function->name));
-		if (*dso) {
-			fputs(",\"file\":", stream);
-			export_json_string(stream, dso);
-		}
-		fputc('}', stream);
-	}
-}
-
-static void write_samples(const struct stacks *stacks, const uint32_t *order, const uint64_t *ns,
-			  FILE *stream)
-{
-	uint64_t total = 0;
-
-	fputs("\"samples\":[", stream);
-	for (size_t i = 0; i < stacks_count(stacks); i++) {
-		size_t depth;
-		const uint32_t *path = stacks_path(stacks, order[i], &depth);
-
-		fputs(i ? ",\n" : "\n", stream);
-		for (size_t j = 0; j < depth; j++)
-			fprintf(stream, "%c%" PRIu32, j ? ',' : '[', path[j]);
-		fputc(']', stream);
-	}
-	fputs("],\n\"weights\":[", stream);
-	for (size_t i = 0; i < stacks_count(stacks); i++) {
-		fprintf(stream, "%s%" PRIu64, i ? "," : "", ns[order[i]]);
-		total += ns[order[i]];
-	}
-	fprintf(stream, "],\n\"startValue\":0,\"endValue\":%" PRIu64, total);
-}
-
-int speedscope_write(const struct profile *profile, FILE *stream)
+int speedscope_write(struct profile *profile, FILE *stream)
 {
 	__cleanup(stacks_free) struct stacks stacks = { 0 };
-	__autofree uint32_t *order = NULL;
-	__autofree uint64_t *ns = NULL;
+	json_auto_t *frames = json_array(), *samples = json_array(), *weights = json_array();
+	json_auto_t *indexes = json_array(),
+		    *file = NULL; /* Stacks share the indexes, to save memory. */
+	int r = stacks_add(&stacks, profile);
 
-	if (stacks_sum_sorted(&stacks, profile, &ns, &order) < 0)
+	for (size_t i = 0; r == 0 && i < intern_count(&stacks.functions); i++) {
+		const struct function *function = stacks_function(&stacks, i);
+		const char *dso = stacks_name(&stacks, function->dso);
+
+		r |= json_push(frames,
+			       json_pack("{ss ss*}", "name", stacks_name(&stacks, function->name),
+					 "file", *dso ? dso : NULL));
+		r |= json_push(indexes, json_integer((json_int_t)i));
+	}
+	for (size_t i = 0; r == 0 && i < stacks_count(&stacks); i++) {
+		size_t depth;
+		const uint32_t *path = stacks_path(&stacks, stacks.order[i], &depth);
+		json_t *sample = json_array();
+
+		for (size_t j = 0; j < depth; j++)
+			r |= json_push(sample, json_incref(json_array_get(indexes, path[j])));
+		r |= json_push(samples, sample);
+		r |= json_push(weights, json_integer((json_int_t)stacks.values[stacks.order[i]]));
+	}
+	file = json_pack("{ss ss si ss s{sO} s[{ss ss ss sO sO si sI}]}", "$schema",
+			 "https://www.speedscope.app/file-format-schema.json", "exporter",
+			 "profd@" PROFD_VERSION, "activeProfileIndex", 0, "name",
+			 export_title(profile).text, "shared", "frames", frames, "profiles", "type",
+			 "sampled", "unit", unit_names[profile->signal->unit].speedscope, "name",
+			 export_window(profile).text, "samples", samples, "weights", weights,
+			 "startValue", 0, "endValue", (json_int_t)stacks.total);
+	if (r < 0 || (json_dumpf(file, stream, JSON_COMPACT) < 0 && !ferror(stream)))
 		return -ENOMEM;
-	fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\n"
-	      "\"exporter\":\"profd@" PROFD_VERSION "\",\"activeProfileIndex\":0,\"name\":",
-	      stream);
-	export_json_string(stream, export_title(profile).text);
-	fputs(",\n\"shared\":{\"frames\":[", stream);
-	write_frames(&stacks, stream);
-	fputs("]},\n\"profiles\":[{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"name\":",
-	      stream);
-	export_json_string(stream, export_window(profile).text);
-	fputs(",\n", stream);
-	write_samples(&stacks, order, ns, stream);
-	fputs("}]}\n", stream);
+	fputc('\n', stream);
 	return 0;
 }

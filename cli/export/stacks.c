@@ -3,6 +3,19 @@
 
 #define KERNEL_KINDS (CODE_HARDIRQ - CODE_KERNEL + 1)
 
+struct reader {
+	struct stacks *stacks;
+	struct dict *dict;
+	uint32_t *known; /* For each frame and kind of kernel work, its function + 1. */
+	VEC(uint32_t) path;
+};
+
+static void reader_free(struct reader *reader)
+{
+	free(reader->known);
+	vec_free(&reader->path);
+}
+
 static int64_t add_function(struct stacks *stacks, const char *name, const char *dso,
 			    enum code_kind kind)
 {
@@ -26,10 +39,10 @@ static enum code_kind kernel_kind_of(const struct dict *dict, uint32_t labels)
 	return streq(context, "hardirq") ? CODE_HARDIRQ : CODE_KERNEL;
 }
 
-static int64_t function_of(struct stacks_reader *reader, uint32_t frame, enum code_kind kernel_kind)
+static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind kernel_kind)
 {
 	uint32_t *known = &reader->known[(size_t)frame * KERNEL_KINDS + kernel_kind - CODE_KERNEL];
-	struct dict *dict = reader->profile->dict;
+	struct dict *dict = reader->dict;
 	const struct object *object;
 	const char *name;
 	int64_t id;
@@ -49,10 +62,11 @@ static int64_t function_of(struct stacks_reader *reader, uint32_t frame, enum co
 	return id;
 }
 
-int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample)
+/* The id of a sample's path, or -ENOMEM. */
+static int64_t path_of(struct reader *reader, const struct sample *sample)
 {
 	static const uint32_t no_stack[] = { FRAME_UNKNOWN };
-	const struct dict *dict = reader->profile->dict;
+	const struct dict *dict = reader->dict;
 	const char *comm = dict_label(dict, sample->labels, LABEL_COMM);
 	enum code_kind kernel_kind = kernel_kind_of(dict, sample->labels);
 	size_t depth;
@@ -62,10 +76,6 @@ int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample)
 		frames = no_stack;
 		depth = 1;
 	}
-	if (!reader->known)
-		reader->known = calloc(dict->frames.count, KERNEL_KINDS * sizeof(uint32_t));
-	if (!reader->known)
-		return -ENOMEM;
 	reader->path.count = 0;
 	for (size_t i = 0; i <= depth; i++) {
 		int64_t id = i ? function_of(reader, frames[depth - i], kernel_kind)
@@ -77,37 +87,6 @@ int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample)
 	}
 	return intern_add(&reader->stacks->paths, reader->path.items,
 			  (depth + 1) * sizeof(uint32_t));
-}
-
-void stacks_reader_free(struct stacks_reader *reader)
-{
-	free(TAKE(reader->known));
-	vec_free(&reader->path);
-}
-
-int stacks_sum(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns)
-{
-	__cleanup(stacks_reader_free) struct stacks_reader reader = { .stacks = stacks,
-								      .profile = profile };
-	size_t most = stacks_count(stacks) + 1;
-	__autofree uint64_t *ns = NULL;
-
-	vec_foreach(slice, &profile->slices)
-		most += slice->samples.count;
-	ns = calloc(most, sizeof(*ns));
-	if (!ns)
-		return -ENOMEM;
-	vec_foreach(slice, &profile->slices) {
-		vec_foreach(sample, &slice->samples) {
-			int64_t id = stacks_read(&reader, sample);
-
-			if (id < 0)
-				return (int)id;
-			ns[id] += sample->value;
-		}
-	}
-	*ret_ns = TAKE(ns);
-	return 0;
 }
 
 static int compare_paths(const void *a, const void *b, void *data)
@@ -133,28 +112,56 @@ static int compare_paths(const void *a, const void *b, void *data)
 	return COMPARE(a_depth, b_depth);
 }
 
-uint32_t *stacks_sorted(const struct stacks *stacks)
+static void free_sums(struct stacks *stacks)
 {
-	size_t count = stacks_count(stacks);
-	uint32_t *order = calloc(count + 1, sizeof(*order));
-
-	if (!order)
-		return NULL;
-	for (size_t i = 0; i < count; i++)
-		order[i] = (uint32_t)i;
-	qsort_r(order, count, sizeof(*order), compare_paths, (void *)stacks);
-	return order;
+	free(TAKE(stacks->sample_paths));
+	free(TAKE(stacks->values));
+	free(TAKE(stacks->order));
+	stacks->total = 0;
 }
 
-int stacks_sum_sorted(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns,
-		      uint32_t **ret_order)
+int stacks_add(struct stacks *stacks, const struct profile *profile)
 {
-	*ret_order = stacks_sum(stacks, profile, ret_ns) < 0 ? NULL : stacks_sorted(stacks);
-	return *ret_order ? 0 : -ENOMEM;
+	__cleanup(reader_free) struct reader reader = { .stacks = stacks, .dict = profile->dict };
+	size_t most = stacks_count(stacks) + profile->samples.count + 1;
+
+	free_sums(stacks);
+	reader.known = calloc(profile->dict->frames.count, KERNEL_KINDS * sizeof(uint32_t));
+	stacks->sample_paths = calloc(most, sizeof(*stacks->sample_paths));
+	stacks->values = calloc(most, sizeof(*stacks->values));
+	stacks->order = calloc(most, sizeof(*stacks->order));
+	if (!reader.known || !stacks->sample_paths || !stacks->values || !stacks->order)
+		return -ENOMEM;
+	vec_foreach(sample, &profile->samples) {
+		int64_t path = path_of(&reader, sample);
+
+		if (path < 0)
+			return -ENOMEM;
+		stacks->sample_paths[sample - profile->samples.items] = (uint32_t)path;
+		stacks->values[path] += sample->value;
+		stacks->total += sample->value;
+	}
+	for (size_t i = 0; i < stacks_count(stacks); i++)
+		stacks->order[i] = (uint32_t)i;
+	qsort_r(stacks->order, stacks_count(stacks), sizeof(*stacks->order), compare_paths, stacks);
+	return 0;
+}
+
+size_t stacks_shared(const struct stacks *stacks, size_t index)
+{
+	size_t depth, last_depth = 0, shared = 0;
+	const uint32_t *path = stacks_path(stacks, stacks->order[index], &depth);
+	const uint32_t *last =
+		index ? stacks_path(stacks, stacks->order[index - 1], &last_depth) : NULL;
+
+	while (last && shared < MIN(depth, last_depth) && path[shared] == last[shared])
+		shared++;
+	return shared;
 }
 
 void stacks_free(struct stacks *stacks)
 {
+	free_sums(stacks);
 	intern_free(&stacks->names);
 	intern_free(&stacks->functions);
 	intern_free(&stacks->paths);

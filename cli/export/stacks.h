@@ -26,27 +26,17 @@ struct function {
 struct stacks {
 	struct intern names, functions, paths;
 	bool by_name; /* Functions differ only by name, and by being the kernel's or not. */
+
+	/* These describe the profile that was added last. */
+	uint32_t *sample_paths; /* The path of each of its samples. */
+	uint64_t *values;	/* The sum of each path. */
+	uint64_t total;
+	uint32_t *order; /* All paths, sorted by the names of their functions. */
 };
 
-/* Carries one profile's samples into a `struct stacks`. Set the first two, and zero the rest. */
-struct stacks_reader {
-	struct stacks *stacks;
-	const struct profile *profile;
-	uint32_t *known; /* For each frame and kind of kernel work, its function + 1. */
-	VEC(uint32_t) path;
-};
-
-/* The id of a sample's path, or -ENOMEM. */
-int64_t stacks_read(struct stacks_reader *reader, const struct sample *sample);
-void stacks_reader_free(struct stacks_reader *reader);
-
-/* Adds up a profile: `*ret_ns` has the time of each path that there is when it returns. */
-int stacks_sum(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns);
-/* The ids of all paths, in the order of their names. NULL: out of memory. */
-uint32_t *stacks_sorted(const struct stacks *stacks);
-/* Both of those. The caller frees the arrays, whatever the result. */
-int stacks_sum_sorted(struct stacks *stacks, const struct profile *profile, uint64_t **ret_ns,
-		      uint32_t **ret_order);
+int stacks_add(struct stacks *stacks, const struct profile *profile);
+/* How many functions the path at this index of `order` begins with that the one before does too. */
+size_t stacks_shared(const struct stacks *stacks, size_t index);
 void stacks_free(struct stacks *stacks);
 
 static inline size_t stacks_count(const struct stacks *stacks)

@@ -7,9 +7,7 @@
 #include <math.h>
 
 #include "cli/export/export.h"
-#include "cli/export/flame.h"
 #include "lib/hash.h"
-#include "lib/units.h"
 
 EMBED(svg_style, "cli/web/svg/flame.css");
 EMBED(svg_script, "cli/web/svg/flame.js");
@@ -40,12 +38,92 @@ static const struct {
 	[CODE_PSEUDO] = { "unknown", { 0, 0, 0.66 } },
 };
 
+/* One frame of the graph. All figures are in the signal's unit. */
+struct box {
+	uint32_t function; /* Meaningless for the first box, which is the whole. */
+	uint32_t depth;
+	size_t parent;
+	double start, width, value, base_value;
+};
+
 struct drawing {
 	const struct profile *profile, *base;
-	struct flame flame;
+	struct stacks stacks;
+	VEC(struct box) boxes; /* Each is followed by those above it. */
 	FILE *stream;
 	uint32_t rows;
 };
+
+/*
+ * Goes from the box `top` down to the one at `depth`, and drops those on the way that are too
+ * narrow. The boxes above a narrow one are narrow too and have gone already, so it is the last in
+ * the list.
+ */
+static size_t close_boxes(struct drawing *drawing, size_t top, size_t depth, double least)
+{
+	for (; drawing->boxes.items[top].depth > depth; top = drawing->boxes.items[top].parent)
+		if (drawing->boxes.items[top].width < least || drawing->boxes.items[top].width == 0)
+			drawing->boxes.count--;
+	return top;
+}
+
+/* Merges the sorted paths by their common beginnings. `before` has the baseline's value of each. */
+static int lay_out(struct drawing *drawing, const double *before)
+{
+	const struct stacks *stacks = &drawing->stacks;
+	double least = 0;
+	size_t top = 0;
+
+	for (size_t id = 0; id < stacks_count(stacks); id++)
+		least += LEAST_SHARE * MAX((double)stacks->values[id], before[id]);
+	if (vec_push(&drawing->boxes, (struct box){ 0 }) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < stacks_count(stacks); i++) {
+		size_t id = stacks->order[i], shared = stacks_shared(stacks, i), depth;
+		const uint32_t *path = stacks_path(stacks, id, &depth);
+
+		top = close_boxes(drawing, top, shared, least);
+		for (uint32_t j = shared; j < depth; j++) {
+			struct box box = { path[j], j + 1, top,
+					   .start = drawing->boxes.items[0].width };
+
+			top = drawing->boxes.count;
+			if (vec_push(&drawing->boxes, box) < 0)
+				return -ENOMEM;
+		}
+		for (size_t j = 0, at = top; j <= depth;
+		     j++, at = drawing->boxes.items[at].parent) {
+			drawing->boxes.items[at].value += (double)stacks->values[id];
+			drawing->boxes.items[at].base_value += before[id];
+			drawing->boxes.items[at].width +=
+				MAX((double)stacks->values[id], before[id]);
+		}
+	}
+	close_boxes(drawing, top, 0, least);
+	return 0;
+}
+
+/* The baseline's values are scaled to the time that the profile observed. */
+static int make_boxes(struct drawing *drawing)
+{
+	const struct profile *profile = drawing->profile, *base = drawing->base;
+	__autofree double *before = calloc(
+		profile->samples.count + (base ? base->samples.count : 0) + 1, sizeof(*before));
+	double scale = 1;
+
+	if (!before || (base && stacks_add(&drawing->stacks, base) < 0))
+		return -ENOMEM;
+	if (base && profile_observed_ns(base) && profile_observed_ns(profile))
+		scale = (double)profile_observed_ns(profile) / (double)profile_observed_ns(base);
+	for (size_t id = 0; id < stacks_count(&drawing->stacks); id++)
+		before[id] = scale * (double)drawing->stacks.values[id];
+	return stacks_add(&drawing->stacks, profile) < 0 ? -ENOMEM : lay_out(drawing, before);
+}
+
+static struct figure value_text(const struct drawing *drawing, double value)
+{
+	return format_value(drawing->profile->signal->unit, (uint64_t)value);
+}
 
 static unsigned int channel(struct colour colour, int n)
 {
@@ -106,34 +184,34 @@ static void put_fitted(const struct drawing *drawing, const char *text, size_t l
 }
 
 /* The name has a line to itself. */
-static void put_tip(const struct drawing *drawing, const struct flame_box *box, const char *name,
+static void put_tip(const struct drawing *drawing, const struct box *box, const char *name,
 		    const char *dso)
 {
-	double whole = drawing->flame.boxes.items[0].ns;
+	double whole = drawing->boxes.items[0].value;
 	FILE *stream = drawing->stream;
 
 	fputs("<title>", stream);
 	put_text(drawing, name);
 	fputc('\n', stream);
 	put_text(drawing, dso);
-	fprintf(stream, "%s%s, %.2f%%", *dso ? ": " : "", format_duration((uint64_t)box->ns).text,
-		whole > 0 ? 100 * box->ns / whole : 0);
-	if (drawing->base && box->base_ns > 0)
-		fprintf(stream, "; was %s, %+.1f%%", format_duration((uint64_t)box->base_ns).text,
-			100 * (box->ns - box->base_ns) / box->base_ns);
+	fprintf(stream, "%s%s, %.2f%%", *dso ? ": " : "", value_text(drawing, box->value).text,
+		whole > 0 ? 100 * box->value / whole : 0);
+	if (drawing->base && box->base_value > 0)
+		fprintf(stream, "; was %s, %+.1f%%", value_text(drawing, box->base_value).text,
+			100 * (box->value - box->base_value) / box->base_value);
 	else if (drawing->base)
 		fputs("; new", stream);
 	fputs("</title>", stream);
 }
 
-static void put_box(const struct drawing *drawing, const struct flame_box *box)
+static void put_box(const struct drawing *drawing, const struct box *box)
 {
-	const struct stacks *stacks = &drawing->flame.stacks;
+	const struct stacks *stacks = &drawing->stacks;
 	const struct function *function =
 		box->depth ? stacks_function(stacks, box->function) : NULL;
 	const char *name = function ? stacks_name(stacks, function->name) : "all";
 	enum code_kind kind = function ? function->kind : CODE_PROCESS;
-	double whole = drawing->flame.boxes.items[0].width;
+	double whole = drawing->boxes.items[0].width;
 	double x = MARGIN + box->start / whole * GRAPH_WIDTH,
 	       width = box->width / whole * GRAPH_WIDTH;
 	uint32_t y = HEAD + (drawing->rows - 1 - box->depth) * ROW;
@@ -141,7 +219,8 @@ static void put_box(const struct drawing *drawing, const struct flame_box *box)
 	FILE *stream = drawing->stream;
 
 	if (drawing->base)
-		colour = change_colour((box->ns - box->base_ns) / MAX(box->ns, box->base_ns));
+		colour = change_colour((box->value - box->base_value) /
+				       MAX(box->value, box->base_value));
 	fprintf(stream, "<g class=\"%s\" data-at=\"%.9f %.9f\">", kinds[kind].name,
 		box->start / whole, box->width / whole);
 	put_tip(drawing, box, name, function ? stacks_name(stacks, function->dso) : "");
@@ -174,7 +253,7 @@ static void put_legend(const struct drawing *drawing)
 	put_key(drawing->stream, &x, change_colour(0), "the same");
 	put_key(drawing->stream, &x, change_colour(-1), "shrank");
 	fprintf(drawing->stream,
-		"<text class=\"small\" x=\"%.0f\" y=\"70\">A stack is as wide as the larger of its two times, with the baseline scaled to the same length.</text>\n",
+		"<text class=\"small\" x=\"%.0f\" y=\"70\">A stack is as wide as the larger of its two values, with the baseline scaled to the same length.</text>\n",
 		x);
 }
 
@@ -202,7 +281,7 @@ static int put_heading(const struct drawing *drawing)
 	put_text(drawing, export_title(drawing->profile).text);
 	fprintf(stream, "%s</text>\n<text class=\"small\" x=\"%d\" y=\"47\">",
 		drawing->base ? ": what changed" : "", MARGIN);
-	fprintf(stream, "%s, ", format_duration((uint64_t)drawing->flame.boxes.items[0].ns).text);
+	fprintf(stream, "%s, ", value_text(drawing, drawing->boxes.items[0].value).text);
 	r = put_scope(drawing, drawing->profile);
 	if (r == 0 && drawing->base) {
 		fputs(", against ", stream);
@@ -268,7 +347,7 @@ static int draw(struct drawing *drawing)
 	FILE *stream = drawing->stream;
 	uint32_t foot, height;
 
-	vec_foreach(box, &drawing->flame.boxes)
+	vec_foreach(box, &drawing->boxes)
 		drawing->rows = MAX(drawing->rows, box->depth + 1);
 	foot = HEAD + (drawing->rows + 1) * ROW;
 	height = foot + put_notes(NULL, notes, foot) * ROW + MARGIN;
@@ -278,7 +357,7 @@ static int draw(struct drawing *drawing)
 		"<style>\n%s</style>\n<rect class=\"paper\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
 		WIDTH, height, svg_style);
 	fputs("<g id=\"frames\">\n", stream);
-	vec_foreach(box, &drawing->flame.boxes)
+	vec_foreach(box, &drawing->boxes)
 		if (box->width > 0)
 			put_box(drawing, box);
 	fprintf(stream, "</g>\n<text id=\"details\" x=\"%d\" y=\"%u\"/>\n", MARGIN, foot);
@@ -292,15 +371,16 @@ static int draw(struct drawing *drawing)
 int svg_write_diff(const struct profile *base, const struct profile *profile, FILE *stream)
 {
 	struct drawing drawing = { .profile = profile, .base = base, .stream = stream };
-	int r = flame_build(profile, base, LEAST_SHARE, &drawing.flame);
+	int r = make_boxes(&drawing);
 
 	if (r == 0)
 		r = draw(&drawing);
-	flame_free(&drawing.flame);
+	stacks_free(&drawing.stacks);
+	vec_free(&drawing.boxes);
 	return r;
 }
 
-int svg_write(const struct profile *profile, FILE *stream)
+int svg_write(struct profile *profile, FILE *stream)
 {
 	return svg_write_diff(NULL, profile, stream);
 }

@@ -69,16 +69,14 @@ static int by_unit(const void *a, const void *b, void *profile)
 static int send_unit(struct push *push, const struct profile *whole, struct sample *rows,
 		     size_t count, struct error *error)
 {
-	struct profile_slice slice = whole->slices.items[0];
+	const char *unit = unit_of(whole, rows);
 	struct profile part = *whole;
 
-	slice.samples.items = rows;
-	slice.samples.count = count;
-	part.slices.items = &slice;
+	part.samples.items = rows;
+	part.samples.count = count;
 	for (unsigned int failures = 1;; failures++) {
 		int64_t retry_after_ns = 0;
-		int r = pyroscope_send(&push->server, &part, unit_of(whole, rows), &retry_after_ns,
-				       error);
+		int r = pyroscope_send(&push->server, &part, unit, &retry_after_ns, error);
 
 		if (r != VERDICT_LATER)
 			return r;
@@ -108,13 +106,14 @@ static int skip_too_old(struct push *push, int64_t step_end_ns, struct error *er
 
 static int send_step(struct push *push, struct profile *profile, struct error *error)
 {
-	struct profile_slice *slice = &profile->slices.items[0];
-	struct sample *row = slice->samples.items, *end = row ? row + slice->samples.count : NULL;
+	const struct profile_slice *slice = &profile->slices.items[0];
+	struct sample *row = profile->samples.items,
+		      *end = row ? row + profile->samples.count : NULL;
 	struct cursor *cursor = &push->cursor;
 	int r = 0;
 
 	if (row)
-		qsort_r(row, slice->samples.count, sizeof(*row), by_unit, profile);
+		qsort_r(row, profile->samples.count, sizeof(*row), by_unit, profile);
 	for (struct sample *next = row; row < end && r >= 0; row = next) {
 		const char *unit = unit_of(profile, row);
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "cli/export/pprof.h"
+#include "cli/export/export.h"
 #include "lib/file.h"
 #include "lib/text.h"
 
@@ -134,13 +134,30 @@ static char *make_url(const struct pyroscope *server, const struct profile *prof
 	return url;
 }
 
+/* Merges the smallest stacks into one, [other], so that `most` are left and the total stays right.
+ */
+static void fold_smallest(struct profile *profile, size_t most)
+{
+	static const uint32_t other = FRAME_OTHER;
+	struct sample *samples = profile->samples.items;
+
+	if (profile->samples.count <= most)
+		return;
+	profile_sort_by_value(profile);
+	for (; profile->samples.count > most; profile->samples.count--) {
+		samples[most - 1].count += samples[profile->samples.count - 1].count;
+		samples[most - 1].value += samples[profile->samples.count - 1].value;
+	}
+	samples[most - 1].labels = 0;
+	samples[most - 1].stack = dict_add_stack(profile->dict, &other, 1);
+}
+
 static int post(const struct pyroscope *server, struct http_request *request,
-		const struct profile *profile, size_t max_samples, struct http_reply *reply,
-		struct error *error)
+		struct profile *profile, struct http_reply *reply, struct error *error)
 {
 	__autofree char *body = NULL;
 	FILE *stream = open_memstream(&body, &request->size);
-	int r = stream ? pprof_write(profile, max_samples, stream) : -ENOMEM;
+	int r = stream ? pprof_write(profile, stream) : -ENOMEM;
 
 	if (stream && fclose(stream) != 0)
 		r = -ENOMEM;
@@ -180,11 +197,11 @@ static int judge(const struct http_reply *reply, struct error *error)
 										 : VERDICT_REFUSED;
 }
 
-int pyroscope_send(const struct pyroscope *server, const struct profile *profile, const char *unit,
+int pyroscope_send(const struct pyroscope *server, struct profile *profile, const char *unit,
 		   int64_t *ret_retry_after_ns, struct error *error)
 {
 	__autofree char *url = make_url(server, profile, unit), *token = NULL;
-	size_t samples = MIN(profile->slices.items[0].samples.count, MAX_SAMPLES);
+	size_t samples = MIN(profile->samples.count, MAX_SAMPLES);
 	struct http_request request = { .url = url, .user = server->user };
 	struct http_reply reply = { 0 };
 	char tenant[320];
@@ -197,10 +214,10 @@ int pyroscope_send(const struct pyroscope *server, const struct profile *profile
 		snprintf(tenant, sizeof(tenant), "X-Scope-OrgID: %s", server->tenant);
 		request.header = tenant;
 	}
-	/* Fewer stacks lose detail but no time: the lightest become [other]. */
-	do
-		r = post(server, &request, profile, samples, &reply, error);
-	while (r == 0 && is_too_large(&reply) && (samples /= 2) >= MIN_SAMPLES);
+	do {
+		fold_smallest(profile, samples);
+		r = post(server, &request, profile, &reply, error);
+	} while (r == 0 && is_too_large(&reply) && (samples /= 2) >= MIN_SAMPLES);
 	*ret_retry_after_ns = reply.retry_after_ns;
 	if (r < 0)
 		return r == -EAGAIN ? VERDICT_LATER : r;

@@ -23,7 +23,8 @@ enum verdict {
 int pyroscope_check(const struct pyroscope *server, struct error *error);
 /*
  * Returns a verdict, with the reason in `error` unless it was accepted, or a negative errno where
- * no profile would fare better, as with 401. `unit` may be "".
+ * no profile would fare better, as with 401. `unit` may be "". A profile that is too large for
+ * the server has its smallest stacks merged.
  */
-int pyroscope_send(const struct pyroscope *server, const struct profile *profile, const char *unit,
+int pyroscope_send(const struct pyroscope *server, struct profile *profile, const char *unit,
 		   int64_t *ret_retry_after_ns, struct error *error);

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <poll.h>
 
-#include "cli/tui/heaviest.h"
+#include "cli/tui/stack_list.h"
 #include "lib/timestamp.h"
 
 /* A live query closes the daemon's interval, so these are not free. */
@@ -62,7 +62,7 @@ static int start_view(struct browser *browser)
 	struct view *view = browser_view(browser);
 	__cleanup(load_free) struct load load = {
 		.commands = view_commands(view, browser->window.length_ns),
-		.fill = view->kind == VIEW_STACKS ? heaviest_fill : NULL,
+		.fill = view->kind == VIEW_STACKS ? stack_list_fill : NULL,
 		.query = json_deep_copy(view->filter),
 		.page = { .width = (size_t)(COLS + view->pager.shift),
 			  .unicode = browser->terminal.unicode,
@@ -202,9 +202,11 @@ static int open_tabs(struct browser *browser, const struct cli *cli)
 		if (!browser->tabs[tab])
 			return -ENOMEM;
 	}
-	json_object_del(browser->tabs[VIEW_TOP]->filter, "signal");
-	if (streq(signal, "waits") || streq(signal, "locks"))
+	/* Waits and locks have tabs of their own. The first tab shows any other signal. */
+	if (streq(signal, "waits") || streq(signal, "locks")) {
+		json_object_del(browser->tabs[VIEW_TOP]->filter, "signal");
 		browser->tab = streq(signal, "waits") ? VIEW_WAITS : VIEW_LOCKS;
+	}
 	if (browser->tab != VIEW_TOP && cli_flag(cli, "live")) {
 		flat = view_new(VIEW_TOP, cli->query, "top", "");
 		if (!flat)

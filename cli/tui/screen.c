@@ -1,5 +1,6 @@
 /* Draws the screen: the tabs, the strip, the view, and a line or two at the foot. */
 #include "cli/tui/browser.h"
+#include "lib/signals.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
@@ -65,6 +66,7 @@ static void draw_trail(const struct view *view, struct pen *pen, int room)
 
 static void draw_tabs(const struct browser *browser)
 {
+	int signal = signal_from_name(json_text(browser->tabs[VIEW_TOP]->filter, "signal"));
 	struct pen pen = { &browser->terminal, 0, 0 };
 
 	for (enum view_kind tab = 0; tab < TAB_COUNT; tab++) {
@@ -72,7 +74,9 @@ static void draw_tabs(const struct browser *browser)
 		char number[] = { ' ', (char)('1' + tab), ' ', '\0' };
 
 		pen_write(&pen, chosen ?: A_DIM, number);
-		pen_write(&pen, chosen, view_kind_title(tab));
+		pen_write(&pen, chosen,
+			  tab == VIEW_TOP && signal > SIGNAL_CPU ? signals[signal].title
+								 : view_kind_title(tab));
 		pen_write(&pen, chosen, " ");
 	}
 	draw_trail(browser_view(browser), &pen, COLS - pen.x - 28);

@@ -49,8 +49,8 @@ def bench_page_with_many_stacks(daemon, report, tmp_path):
         driver.execute_async_script(PAINTED)
         driver.get(page.as_uri())
         report("opening that page", driver.execute_async_script(PAINTED) / 1000, "s", at_most=2)
-        assert driver.execute_script("return DATA.signals[0].slices.flatMap((it) => it.paths).length") == 2 * STACKS
-        assert driver.find_element("id", "total").text.startswith("16m 40s of CPU time")
+        assert driver.execute_script("return DATA.signals[0].slices.flatMap((it) => numbersOf(it.paths)).length") == 2 * STACKS
+        assert driver.find_element("id", "total").text.startswith("CPU time: 16m 40s")
         for view in ("Inverted", "Table"):
             button = driver.find_element("xpath", f'//button[text()="{view}"]')
             started = driver.execute_script(

@@ -121,13 +121,15 @@ def page_data(path):
 def read_html(path):
     data = page_data(path)
     [signal] = (it for it in data["signals"] if it["name"] == data["about"]["first"])
-    numbers, paths, stacks = iter(signal["paths"]), [()], Counter()
+    functions = json.loads(f"[{signal['functions']}]")
+    numbers, paths, stacks = iter(json.loads(f"[{signal['paths']}]")), [()], Counter()
     for shared in numbers:
         added = [next(numbers) for _ in range(next(numbers))]
         paths.append((*paths[-1][:shared],
-                      *(signal["names"][signal["functions"][3 * i]] for i in added)))
+                      *(signal["names"][functions[3 * i]] for i in added)))
     for piece in signal["slices"]:
-        for index, ns in zip(piece["paths"][::2], piece["paths"][1::2]):
+        pairs = json.loads(f"[{piece['paths']}]")
+        for index, ns in zip(pairs[::2], pairs[1::2]):
             stacks[paths[index + 1]] += ns
     return stacks
 

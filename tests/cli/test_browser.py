@@ -62,7 +62,7 @@ def test_the_daily_loop(browse, story):
     assert_restored(terminal, 0)
 
 
-def test_c1_children_and_callers_count_recursion_once(browse, story):
+def test_children_and_callers_count_recursion_once(browse, story):
     terminal = browse(story, *EARLY_WINDOW)
     screen = terminal.press("C").shows("Children")
     assert re.search(r"15.00% +6.00 s +0.00% .* recurse", screen)
@@ -88,7 +88,7 @@ def test_the_other_tabs(browse, story):
     terminal.shows("is hidden; i shows", without=["--all"])
     terminal.press("i").shows("timer")
     terminal.press("i").selects("NFS")
-    terminal.press("Enter").shows("Stacks by waiting time", "rpc_wait", without=["pipe_read"])
+    terminal.press("Enter").shows("Waiting time, by stack", "rpc_wait", without=["pipe_read"])
     terminal.press("Enter").shows("Callers of rpc_wait", "nfs_file_fsync")
     terminal.press("3").selects("mmap_lock")
     terminal.press("Down", "Enter").shows("Stacks by lock", "copy_process", without=["do_mmap"])
@@ -241,7 +241,7 @@ def test_suspending_gives_the_terminal_back(browse, story):
 
 
 @pytest.mark.parametrize("env", [{}, {"LC_ALL": "C"}])
-def test_c5_names_stay_text(browse, daemon, tmp_path, env):
+def test_names_stay_text(browse, daemon, tmp_path, env):
     terminal = browse(data.serve_hostile(daemon, tmp_path), size=(200, 60), env=env)
     title = terminal.variable("pane_title")
     symbols = [data.cleaned(name) for name in data.HOSTILE_SYMBOLS]

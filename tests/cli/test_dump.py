@@ -53,7 +53,7 @@ def test_every_format_has_the_planted_split(story, tmp_path, extension, signal):
 
 @pytest.mark.sanitize
 @every_format
-def test_c5_names_stay_text(hostile, tmp_path, extension):
+def test_names_stay_text(hostile, tmp_path, extension):
     path = dump(hostile, tmp_path / f"x.{extension}")
     assert set(READERS[extension](path)) == {
         (data.cleaned(comm), "main", data.cleaned(symbol))
@@ -147,7 +147,7 @@ def test_the_page_tells_of_calls_that_a_probe_missed(daemon, tmp_path):
     assert "call had 2 unmatched and 5 unrecorded calls" in " ".join(page_data(dump(d, tmp_path / "x.html"))["latency"]["notes"])
 
 
-def test_c1_go_tool_pprof_finds_the_split_and_the_labels(story, tmp_path):
+def test_go_tool_pprof_finds_the_split_and_the_labels(story, tmp_path):
     path = dump(story, tmp_path / "x.pb.gz")
     top = pprof("-top", path)
     shares = {words[-1]: (words[1], words[4]) for line in top.splitlines()
@@ -165,12 +165,12 @@ def test_pyroscope_cannot_take_waits_for_cpu_time(story, tmp_path):
     assert "Samples:\nobservations/count wait/nanoseconds" in raw
 
 
-def test_c5_go_tool_pprof_reads_hostile_names(hostile, tmp_path):
+def test_go_tool_pprof_reads_hostile_names(hostile, tmp_path):
     raw = pprof("-raw", dump(hostile, tmp_path / "x.pprof"))
     assert all(data.cleaned(comm) in raw for comm in data.HOSTILE_COMMS)
 
 
-def test_c1_svg_tells_kinds_apart_and_keeps_recursion_within_the_whole(story, tmp_path):
+def test_svg_tells_kinds_apart_and_keeps_recursion_within_the_whole(story, tmp_path):
     boxes = {names[-1]: group for names, group in svg_boxes(dump(story, tmp_path / "x.svg"))[1:]}
     names = ("hot", "copy_to_user", "poll_nic")
     assert [boxes[name].get("class") for name in names] == ["user", "kernel", "softirq"]
@@ -180,7 +180,7 @@ def test_c1_svg_tells_kinds_apart_and_keeps_recursion_within_the_whole(story, tm
     assert boxes["recurse"].findtext(f"{SVG}title") == "recurse\napp: 6.00 s, 15.00%"
 
 
-def test_c5_svg_has_no_element_but_its_own(hostile, tmp_path):
+def test_svg_has_no_element_but_its_own(hostile, tmp_path):
     tags = [it.tag.removeprefix(SVG) for it in ElementTree.parse(dump(hostile, tmp_path / "x.svg")).iter()]
     assert set(tags) == {"svg", "style", "rect", "text", "g", "title", "script"}
     assert tags.count("script") == 1

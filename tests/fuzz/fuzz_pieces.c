@@ -1,7 +1,7 @@
 /* Any lists of numbers, one on each line, give a profile whose ids all exist, or are refused. */
 #include <assert.h>
 
-#include "cli/client/receiver.h"
+#include "cli/client/profile.c" /* NOLINT(bugprone-suspicious-include): the decoder is static. */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(error.message[0]);
 		return 0;
 	}
-	vec_foreach(sample, &profile.slices.items[0].samples) {
+	vec_foreach(sample, &profile.samples) {
 		size_t depth;
 		const uint32_t *frames = dict_stack(profile.dict, sample->stack, &depth);
 

@@ -41,7 +41,7 @@ def serve():
 
 
 @pytest.mark.sanitize
-def test_c5_promtool_accepts_the_text_and_counters_never_fall(daemon, tmp_path):
+def test_promtool_accepts_the_text_and_counters_never_fall(daemon, tmp_path):
     d = daemon("--interval", "200ms", config="retention = 1s\n")
     d.ctl("probe", "add", "syscall:openat")
     odd = d.cgroup.child('a "b\\c} <script>')

@@ -17,7 +17,7 @@ def d(module_daemon):
     return module_daemon()
 
 
-def test_c5_a_hostile_name_reaches_every_format_as_text(d, tmp_path):
+def test_a_hostile_name_reaches_every_format_as_text(d, tmp_path):
     d.run(r"""printf 'a\xff; <i>"\033[m' >/proc/$$/comm; """ + SPIN)
     for extension, read in READERS.items():
         d.ctl("dump", "-o", tmp_path / f"x.{extension}")

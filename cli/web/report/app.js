@@ -6,11 +6,9 @@ const LATENCY_TAB = "Latency";
 class App {
   constructor() {
     const redraw = () => this.show();
-    this.profiles = new Map(
-      DATA.signals.map((data) => [SIGNALS[data.name].title, new ProfileTab(data, redraw)]),
-    );
-    this.tab =
-      Array.from(this.profiles).find(([, it]) => it.data.name === ABOUT.first)?.[0] ?? LATENCY_TAB;
+    const tabs = DATA.signals.map((data) => new ProfileTab(data, redraw));
+    this.profiles = new Map(tabs.map((tab) => [tab.title, tab]));
+    this.tab = tabs.find((tab) => tab.data.name === ABOUT.first)?.title ?? LATENCY_TAB;
     /** @type {Span | undefined} */
     this.selection = undefined;
     /** @type {CallData | undefined} */
@@ -106,7 +104,7 @@ class App {
     byId("latency").hidden = Boolean(profile) || !this.call;
     if (profile) {
       byId("total").textContent = profile.summary(span);
-      this.timeline.chart ??= loadChart(profile.model(), profile.words.unit);
+      this.timeline.chart ??= loadChart(profile.model());
       profile.show(this.flame, span, this.search.value);
     } else {
       this.showCalls(span);

@@ -1,27 +1,33 @@
-// The data that cli/export/html.c puts in the page. Times are milliseconds from the epoch, and
-// durations are nanoseconds.
+// The data that cli/export/report.c puts in the file. Times are milliseconds from the epoch,
+// durations are nanoseconds, and values are in their signal's unit.
 "use strict";
 
 /**
  * @typedef {{start: number, end: number}} Span
  *
+ * @typedef {string} Numbers With commas between them; numbersOf() reads them.
+ * @typedef {"ns" | "events" | "bytes"} Unit
+ *
  * @typedef {object} SliceData
  * @property {number} start
  * @property {number} end
  * @property {number} observed
- * @property {number[]} paths Pairs: a path's index and its time.
- * @property {number[]} groups Fours: a group's index, its count, its time and its longest wait.
+ * @property {Numbers} paths Pairs: a path's index and its value.
+ * @property {Numbers} groups Fours: a group's index, its count, its value and its maximum.
  *
- * @typedef {object} SignalData
- * @property {"cpu" | "waits" | "locks"} name
+ * @typedef {{name: string, title: string, unit: Unit, valueTitle: string, countTitle: string,
+ *   rateName: string, hasMax: boolean}} Signal A row of the table in lib/signals.c.
+ *
+ * @typedef {object} SignalProfile
  * @property {string[]} notes
  * @property {string[]} names
- * @property {number[]} functions Threes: the name, the file's name and the kind.
- * @property {number[]} paths Sorted. Each is the number of functions that it shares with the last,
+ * @property {Numbers} functions Threes: the name, the file's name and the kind.
+ * @property {Numbers} paths Sorted. Each is the number of functions that it shares with the last,
  *   the number that follow, and those.
- * @property {string[]} keys The labels that make a group.
- * @property {string[][]} groups
+ * @property {{key: string, values: string[]}[]} labels Those that make a group, with each group's value.
  * @property {SliceData[]} slices
+ *
+ * @typedef {Signal & SignalProfile} SignalData
  *
  * @typedef {{frames: string[], kernel_frames: number}} Chain
  * @typedef {Chain & {time: string, duration_ns: number, pid?: number, comm: string, error: string,
@@ -42,7 +48,8 @@
  * @property {number} errors
  * @property {number} sum
  * @property {number} max
- * @property {number[]} buckets Pairs: a bucket and its count.
+ * @property {[number, number, number][]} buckets Each has its middle, its count and, if that is 1,
+ *   the exact duration.
  *
  * @typedef {object} CallData
  * @property {string} name
@@ -53,7 +60,6 @@
  *
  * @typedef {object} LatencyData
  * @property {string[]} notes
- * @property {Record<string, [number, number]>} bounds Each bucket's least and greatest duration.
  * @property {CallData[]} calls
  *
  * @typedef {object} About
@@ -78,6 +84,9 @@ const ABOUT = DATA.about;
 /** As `enum code_kind`. */
 const KIND = { process: 0, user: 1, kernel: 2, softirq: 3, hardirq: 4, pseudo: 5 };
 const KIND_NAMES = Object.keys(KIND);
+
+/** @type {(text: Numbers) => number[]} */
+const numbersOf = (text) => JSON.parse(`[${text}]`);
 
 /**
  * A slice belongs to the window that holds its middle.

@@ -10,8 +10,8 @@ class FlameGraph {
   /** @param {(path: number[]) => void} onZoom Gets the functions from the root to the frame. */
   constructor(onZoom) {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
-    /** @type {Func[]} */
-    this.functions = [];
+    /** @type {Pick<Model, "functions" | "format">} */
+    this.model = { functions: [], format: String };
     /** @type {PlacedBox[][]} */
     this.rows = [];
     this.focusDepth = 0;
@@ -38,7 +38,7 @@ class FlameGraph {
    * @returns {Func}
    */
   funcOf(box) {
-    return this.functions[box.func] ?? { name: "all", dso: "", kind: KIND.process };
+    return this.model.functions[box.func] ?? { name: "all", dso: "", kind: KIND.process };
   }
 
   /** @param {Box | undefined} box */
@@ -46,11 +46,11 @@ class FlameGraph {
     if (!box) return undefined;
     const { name, dso, kind } = this.funcOf(box);
     const focus = this.rows[this.focusDepth][0].box;
-    const zoomed = focus.parent && box.ns <= focus.ns;
+    const zoomed = focus.parent && box.value <= focus.value;
     return [
       element("span", "code", name),
-      `${formatDuration(box.ns)}, ${formatShare(box.ns, this.rows[0][0].box.ns)} of all` +
-        (zoomed ? `, ${formatShare(box.ns, focus.ns)} of the zoomed frame` : ""),
+      `${this.model.format(box.value)}, ${formatShare(box.value, this.rows[0][0].box.value)} of all` +
+        (zoomed ? `, ${formatShare(box.value, focus.value)} of the zoomed frame` : ""),
       element("span", "faint", dso ? `${dso} (${KIND_NAMES[kind]})` : ""),
     ];
   }
@@ -73,7 +73,7 @@ class FlameGraph {
     for (let depth = this.focusDepth; depth < this.rows.length; depth++) {
       for (let { box, x } of this.rows[depth]) {
         for (const child of box.children()) {
-          const pixels = (child.ns / focus.ns) * width;
+          const pixels = (child.value / focus.value) * width;
           if (pixels >= FLAME_LEAST_PIXELS)
             (this.rows[depth + 1] ??= []).push({ box: child, x, width: pixels });
           x += pixels;
@@ -85,13 +85,13 @@ class FlameGraph {
 
   /**
    * Returns the frame that it zoomed to.
-   * @param {Func[]} functions
+   * @param {Model} model
    * @param {Box} root
    * @param {number[]} path
    * @param {boolean[] | undefined} marked The functions that the search found.
    */
-  draw(functions, root, path, marked) {
-    this.functions = functions;
+  draw(model, root, path, marked) {
+    this.model = model;
     const focus = this.place(root, path);
     const pen = freshCanvas(this.canvas, this.rows.length * FLAME_ROW);
     const ink = isDark() ? "#f3f5f7" : "#14171a";

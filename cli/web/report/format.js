@@ -19,7 +19,22 @@ function formatDuration(ns) {
 
 /** @param {number} count */
 function formatCount(count) {
-  return count.toLocaleString("en-US");
+  return Math.round(count).toLocaleString("en-US");
+}
+
+/** @param {number} bytes */
+function formatSize(bytes) {
+  let power = 0;
+  for (; bytes >= 999.5 && power < 6; power++) bytes /= 1024;
+  return power ? `${threeDigits(bytes)} ${"KMGTPE"[power - 1]}B` : `${Math.round(bytes)} B`;
+}
+
+/** @type {Record<Unit, (value: number) => string>} */
+const FORMAT_VALUE = { ns: formatDuration, events: formatCount, bytes: formatSize };
+
+/** @param {number} rate */
+function formatRate(rate) {
+  return rate >= 1000 ? formatCount(rate) : String(Number(rate.toPrecision(3)));
 }
 
 /**

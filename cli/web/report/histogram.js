@@ -10,7 +10,7 @@ const HISTOGRAM = { height: 220, top: 22, bottom: 198, side: 22 };
  * @property {number} errors
  * @property {number} sum
  * @property {number} max
- * @property {{ns: number, count: number}[]} buckets Rising. Each stands at its middle.
+ * @property {{ns: number, count: number}[]} buckets Rising. `ns` is what a quantile in it reads.
  */
 
 /**
@@ -20,25 +20,25 @@ const HISTOGRAM = { height: 220, top: 22, bottom: 198, side: 22 };
  */
 function timingOf(call, span) {
   const sums = { count: 0, errors: 0, sum: 0, max: 0 };
-  /** @type {Map<number, number>} */
+  /** @type {Map<number, {count: number, exact: number}>} */
   const counts = new Map();
   for (const slice of call.slices.filter((it) => within(it, span))) {
     sums.count += slice.count;
     sums.errors += slice.errors;
     sums.sum += slice.sum;
     sums.max = Math.max(sums.max, slice.max);
-    for (let i = 0; i < slice.buckets.length; i += 2)
-      counts.set(slice.buckets[i], (counts.get(slice.buckets[i]) ?? 0) + slice.buckets[i + 1]);
+    for (const [middle, count, exact] of slice.buckets)
+      counts.set(middle, { count: (counts.get(middle)?.count ?? 0) + count, exact });
   }
-  const buckets = Array.from(counts, ([bucket, count]) => {
-    const [least, most] = DATA.latency.bounds[bucket];
-    return { ns: Math.max(Math.min((least + most) / 2, sums.max), 1), count };
-  });
+  const buckets = Array.from(counts, ([middle, { count, exact }]) => ({
+    ns: Math.max(count === 1 ? exact : Math.min(middle, sums.max), 1),
+    count,
+  }));
   return { call, ...sums, buckets: sums.sum ? buckets.sort((a, b) => a.ns - b.ns) : [] };
 }
 
 /**
- * By nearest rank, as lib/histogram.c has it.
+ * The rule of histogram_quantile(), for a selection. A test compares the two.
  * @param {Timing} timing
  * @param {number} fraction
  */

@@ -4,11 +4,11 @@
 /**
  * @typedef {{name: string, dso: string, kind: number}} Func
  * @typedef {{name: string, dso: string, kind: number, self: number, total: number}} FlatRow
- * @typedef {{labels: string[], count: number, ns: number, max: number}} GroupRow
+ * @typedef {{labels: string[], count: number, value: number, max: number}} GroupRow
  *
  * @typedef {object} Box A frame of a flame graph. Its children are found when they are needed.
  * @property {number} func -1 for the whole.
- * @property {number} ns
+ * @property {number} value
  * @property {Box | undefined} parent
  * @property {() => Box[]} children
  */
@@ -28,14 +28,18 @@ class Model {
   /** @param {SignalData} data */
   constructor(data) {
     this.data = data;
+    this.format = FORMAT_VALUE[data.unit];
+    this.slices = data.slices.map((slice) => ({ ...slice, paths: numbersOf(slice.paths) }));
     /** @type {Func[]} */
     this.functions = [];
-    for (let i = 0; i < data.functions.length; i += 3) {
-      const [name, dso, kind] = data.functions.slice(i, i + 3);
+    const functions = numbersOf(data.functions);
+    for (let i = 0; i < functions.length; i += 3) {
+      const [name, dso, kind] = functions.slice(i, i + 3);
       this.functions.push({ name: data.names[name], dso: data.names[dso], kind });
     }
+    const paths = numbersOf(data.paths);
     let count = 1;
-    for (let i = 0; i < data.paths.length; i += 2 + data.paths[i + 1]) count += data.paths[i + 1];
+    for (let i = 0; i < paths.length; i += 2 + paths[i + 1]) count += paths[i + 1];
     this.count = count;
     this.func = new Int32Array(count).fill(-1);
     this.parent = new Int32Array(count);
@@ -48,11 +52,11 @@ class Model {
     this.observed = 0;
     /** @type {Span | undefined} */
     this.span = undefined;
-    this.readPaths();
+    this.readPaths(paths);
   }
 
-  readPaths() {
-    const paths = this.data.paths;
+  /** @param {number[]} paths */
+  readPaths(paths) {
     const open = [0];
     for (let at = 0, node = 1; at < paths.length;) {
       let depth = paths[at++];
@@ -75,7 +79,7 @@ class Model {
     this.span = span;
     this.observed = 0;
     this.self.fill(0);
-    for (const slice of this.data.slices) {
+    for (const slice of this.slices) {
       if (!within(slice, span)) continue;
       this.observed += slice.observed;
       for (let i = 0; i < slice.paths.length; i += 2)
@@ -87,30 +91,39 @@ class Model {
   }
 
   /**
-   * A slice's time by the kind of code that it was spent in.
-   * @param {SliceData} slice
+   * Time over time counts cores or threads. Any other value is counted per second.
+   * @param {number} value
+   * @param {number} observed
+   */
+  rate(value, observed) {
+    return (value / Math.max(observed, 1)) * (this.data.unit === "ns" ? 1 : 1e9);
+  }
+
+  /**
+   * A slice's rate for each kind of innermost frame.
+   * @param {{paths: number[], observed: number}} slice
    */
   byKind(slice) {
     const sums = KIND_NAMES.map(() => 0);
     for (let i = 0; i < slice.paths.length; i += 2) {
       const kind = this.functions[this.func[this.leaves[slice.paths[i]]]].kind;
-      sums[kind] += slice.paths[i + 1];
+      sums[kind] += this.rate(slice.paths[i + 1], slice.observed);
     }
     return sums;
   }
 
   /**
-   * The time of the stacks that hold a marked function, however many each holds.
+   * The value of the stacks that hold a marked function, however many each holds.
    * @param {boolean[]} marked
    */
-  timeThrough(marked) {
-    let ns = 0;
+  valueThrough(marked) {
+    let value = 0;
     for (let node = 1; node < this.count;) {
       const found = marked[this.func[node]];
-      if (found) ns += this.total[node];
+      if (found) value += this.total[node];
       node = found ? this.after[node] : node + 1;
     }
-    return ns;
+    return value;
   }
 
   /**
@@ -126,11 +139,11 @@ class Model {
       return found;
     });
     /** @type {Box} */
-    const box = { func: this.func[node], ns: this.total[node], parent, children };
+    const box = { func: this.func[node], value: this.total[node], parent, children };
     return box;
   }
 
-  /** The tree from the functions that time was spent in, out through their callers. */
+  /** The tree from the innermost functions, out through their callers. */
   callers() {
     const nodes = this.leaves.filter((node) => this.self[node] > 0);
     return this.callersBox(
@@ -144,30 +157,30 @@ class Model {
 
   /**
    * @param {number} func
-   * @param {number} ns
+   * @param {number} value
    * @param {number[]} nodes For each stack in the box, the next node on its way out.
-   * @param {number[]} times
+   * @param {number[]} values
    * @param {Box | undefined} parent
    * @returns {Box}
    */
-  callersBox(func, ns, nodes, times, parent) {
+  callersBox(func, value, nodes, values, parent) {
     const children = once(() => {
-      /** @type {Map<number, {ns: number, nodes: number[], times: number[]}>} */
+      /** @type {Map<number, {value: number, nodes: number[], values: number[]}>} */
       const groups = new Map();
       nodes.forEach((node, i) => {
         if (node === 0) return;
         let group = groups.get(this.func[node]);
-        if (!group) groups.set(this.func[node], (group = { ns: 0, nodes: [], times: [] }));
-        group.ns += times[i];
+        if (!group) groups.set(this.func[node], (group = { value: 0, nodes: [], values: [] }));
+        group.value += values[i];
         group.nodes.push(this.parent[node]);
-        group.times.push(times[i]);
+        group.values.push(values[i]);
       });
       return Array.from(groups, ([id, it]) =>
-        this.callersBox(id, it.ns, it.nodes, it.times, box),
-      ).sort((a, b) => b.ns - a.ns);
+        this.callersBox(id, it.value, it.nodes, it.values, box),
+      ).sort((a, b) => b.value - a.value);
     });
     /** @type {Box} */
-    const box = { func, ns, parent, children };
+    const box = { func, value, parent, children };
     return box;
   }
 
@@ -211,16 +224,23 @@ class Model {
 
   /** @param {Span} span */
   groups(span) {
+    const { labels, slices } = this.data;
     /** @type {GroupRow[]} */
-    const rows = this.data.groups.map((labels) => ({ labels, count: 0, ns: 0, max: 0 }));
-    for (const { groups } of this.data.slices.filter((slice) => within(slice, span))) {
+    const rows = labels[0].values.map((_, group) => ({
+      labels: labels.map(({ values }) => values[group]),
+      count: 0,
+      value: 0,
+      max: 0,
+    }));
+    for (const slice of slices.filter((it) => within(it, span))) {
+      const groups = numbersOf(slice.groups);
       for (let i = 0; i < groups.length; i += 4) {
         const row = rows[groups[i]];
         row.count += groups[i + 1];
-        row.ns += groups[i + 2];
+        row.value += groups[i + 2];
         row.max = Math.max(row.max, groups[i + 3]);
       }
     }
-    return rows.filter((row) => row.ns > 0);
+    return rows.filter((row) => row.value > 0);
   }
 }

@@ -1,29 +1,6 @@
 // The tab of one signal: its flame graph, the inverse, and its tables.
 "use strict";
 
-const SIGNALS = {
-  cpu: {
-    title: "CPU",
-    subject: "of CPU time",
-    unit: "cores busy",
-    groups: "Cgroups",
-    count: "Samples",
-  },
-  waits: {
-    title: "Waits",
-    subject: "of waiting",
-    unit: "threads waiting",
-    groups: "Causes",
-    count: "Samples",
-  },
-  locks: {
-    title: "Locks",
-    subject: "of lock waits",
-    unit: "threads waiting",
-    groups: "Locks",
-    count: "Waits",
-  },
-};
 const [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW] = ["Flame graph", "Inverted", "Table"];
 
 /** @param {string} text */
@@ -39,9 +16,10 @@ class ProfileTab {
   constructor(data, redraw) {
     this.data = data;
     this.redraw = redraw;
-    this.words = SIGNALS[data.name];
+    this.title = data.name === "cpu" ? "CPU" : capital(data.name);
+    this.groupsView = `${capital(data.labels[0].key)}s`;
     this.model = once(() => new Model(data));
-    this.view = data.name === "locks" ? this.words.groups : FLAME_VIEW;
+    this.view = data.hasMax ? this.groupsView : FLAME_VIEW;
     /** @type {number[]} */
     this.zoom = [];
     /** @type {Order} */
@@ -54,8 +32,9 @@ class ProfileTab {
   summary(span) {
     const model = this.model();
     model.select(span);
-    const load = Number((model.total[0] / Math.max(model.observed, 1)).toPrecision(3));
-    return `${formatDuration(model.total[0])} ${this.words.subject}, ${load} ${this.words.unit}`;
+    const { title, rateName } = this.data;
+    const rate = formatRate(model.rate(model.total[0], model.observed));
+    return `${title}: ${model.format(model.total[0])}, ${rate} ${rateName} on average`;
   }
 
   /** @param {string} view */
@@ -76,22 +55,23 @@ class ProfileTab {
     const model = this.model();
     if (this.drawn?.span !== span || this.drawn.view !== view)
       this.drawn = { span, view, root: view === FLAME_VIEW ? model.callees() : model.callers() };
-    const focus = flame.draw(model.functions, this.drawn.root, this.zoom, marked);
+    const focus = flame.draw(model, this.drawn.root, this.zoom, marked);
     if (focus.parent)
       byId("focus").textContent =
-        `${model.functions[focus.func].name} ${formatShare(focus.ns, model.total[0])}`;
+        `${model.functions[focus.func].name} ${formatShare(focus.value, model.total[0])}`;
   }
 
   /** @param {(name: string) => boolean} matches */
   showFunctions(matches) {
-    const whole = this.model().total[0];
+    const { format, total } = this.model();
+    const [whole, valueName] = [total[0], this.data.valueTitle.toLowerCase()];
     const grouping = /** @type {HTMLSelectElement} */ (byId("grouping")).value;
     /** @type {Column<FlatRow>[]} */
     const columns = [
       shareColumn("Self", (row) => row.self, whole),
-      { title: "Self time", value: (row) => row.self, format: formatDuration },
+      { title: `Self ${valueName}`, value: (row) => row.self, format },
       shareColumn("Total", (row) => row.total, whole),
-      { title: "Total time", value: (row) => row.total, format: formatDuration },
+      { title: `Total ${valueName}`, value: (row) => row.total, format },
       {
         title: grouping === "dso" ? "File" : capital(grouping),
         value: (row) => row.name,
@@ -118,33 +98,30 @@ class ProfileTab {
   }
 
   /**
-   * Returns the time of the rows that match.
+   * Returns the value of the rows that match.
    * @param {Span} span
    * @param {(name: string) => boolean} matches
    */
   showGroups(span, matches) {
+    const { format } = this.model();
     const rows = this.model()
       .groups(span)
       .filter((row) => row.labels.some(matches));
     /** @type {Column<GroupRow>[]} */
     const columns = [
-      shareColumn("Share", (row) => row.ns, this.model().total[0]),
-      { title: "Time", value: (row) => row.ns, format: formatDuration },
-      { title: this.words.count, value: (row) => row.count, format: formatCount },
+      shareColumn("Share", (row) => row.value, this.model().total[0]),
+      { title: this.data.valueTitle, value: (row) => row.value, format },
+      { title: this.data.countTitle, value: (row) => row.count, format: formatCount },
     ];
-    if (this.data.name === "locks") {
-      columns.push({
-        title: "Mean",
-        value: (row) => row.ns / Math.max(row.count, 1),
-        format: formatDuration,
-      });
-      columns.push({ title: "Max", value: (row) => row.max, format: formatDuration });
+    if (this.data.hasMax) {
+      columns.push({ title: "Mean", value: (row) => row.value / Math.max(row.count, 1), format });
+      columns.push({ title: "Max", value: (row) => row.max, format });
     }
-    this.data.keys.forEach((key, i) =>
+    this.data.labels.forEach(({ key }, i) =>
       columns.push({ title: capital(key), value: (row) => row.labels[i] }),
     );
     showTable(byId("table"), { columns, rows, order: this.order });
-    return rows.reduce((ns, row) => ns + row.ns, 0);
+    return rows.reduce((value, row) => value + row.value, 0);
   }
 
   /**
@@ -160,10 +137,10 @@ class ProfileTab {
       : undefined;
     const graph = this.view === FLAME_VIEW || this.view === INVERTED_VIEW;
     const empty = model.total[0] === 0;
-    let matched = marked ? model.timeThrough(marked) : 0;
+    let matched = marked ? model.valueThrough(marked) : 0;
     showTabs(
       byId("views"),
-      [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, this.words.groups],
+      [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, this.groupsView],
       this.view,
       (view) => this.setView(view),
     );

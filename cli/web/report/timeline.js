@@ -184,22 +184,18 @@ function roundUp(value) {
 }
 
 /**
- * Bars of the time in each slice over its length, stacked by the kind of code.
+ * Bars of each slice's rate, stacked by the kind of code.
  * @param {Model} model
- * @param {string} unit
  * @returns {Chart}
  */
-function loadChart(model, unit) {
-  const slices = model.data.slices;
-  const loads = slices.map((slice) =>
-    model.byKind(slice).map((ns) => ns / Math.max(slice.observed, 1)),
-  );
+function loadChart(model) {
+  const { slices } = model;
+  const loads = slices.map((slice) => model.byKind(slice));
   const sums = loads.map((load) => load.reduce((a, b) => a + b));
   const most = roundUp(Math.max(...sums, 0) || 1);
   const kinds = Object.values(KIND).filter((kind) => loads.some((load) => load[kind] > 0));
   const nameOf = (/** @type {number} */ kind) =>
     kind === KIND.pseudo ? "unknown" : KIND_NAMES[kind];
-  const figure = (/** @type {number} */ value) => String(Number(value.toPrecision(3)));
   return {
     slices,
     cells(index) {
@@ -211,12 +207,12 @@ function loadChart(model, unit) {
       }));
     },
     describe: (index) => [
-      `${figure(sums[index])} ${unit}`,
+      `${formatRate(sums[index])} ${model.data.rateName}`,
       ...kinds
         .filter((kind) => loads[index][kind] > 0)
-        .map((kind) => `${nameOf(kind)}: ${figure(loads[index][kind])}`),
+        .map((kind) => `${nameOf(kind)}: ${formatRate(loads[index][kind])}`),
     ],
-    marks: [0, 0.5, 1].map((height) => ({ height, text: figure(height * most) })),
+    marks: [0, 0.5, 1].map((height) => ({ height, text: formatRate(height * most) })),
     legend: [KIND.user, KIND.kernel, KIND.softirq, KIND.hardirq, KIND.pseudo]
       .filter((kind) => kind <= KIND.kernel || kinds.includes(kind))
       .map((kind) => legendKey(kindColour(kind), nameOf(kind))),

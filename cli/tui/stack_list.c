@@ -1,16 +1,16 @@
-/* Lists stacks by their time, each from its innermost frame outwards. */
-#include "cli/tui/heaviest.h"
+/* Lists stacks by their value, each from its innermost frame outwards. */
+#include "cli/tui/stack_list.h"
 
-#include "cli/render/keys.h"
 #include "cli/export/stacks.h"
+#include "cli/render/keys.h"
 
 #define MOST_STACKS 50
 
-static int compare_heaviest(const void *a, const void *b, void *data)
+static int compare_values(const void *a, const void *b, void *data)
 {
-	const uint64_t *ns = data;
+	const uint64_t *values = data;
 
-	return COMPARE(ns[*(const uint32_t *)b], ns[*(const uint32_t *)a]);
+	return COMPARE(values[*(const uint32_t *)b], values[*(const uint32_t *)a]);
 }
 
 static void describe_frame(struct table *table, const struct stacks *stacks, uint32_t id)
@@ -29,14 +29,14 @@ static void describe_frame(struct table *table, const struct stacks *stacks, uin
 }
 
 static void describe_stack(struct table *table, const struct stacks *stacks, uint32_t id,
-			   uint64_t ns, uint64_t total_ns)
+			   enum unit unit)
 {
 	size_t depth;
 	const uint32_t *path = stacks_path(stacks, id, &depth);
 
 	table_row(table, NULL);
-	table_percent(table, 100 * (double)ns / (double)MAX(total_ns, 1));
-	table_duration(table, ns);
+	table_percent(table, percent_of(stacks->values[id], stacks->total));
+	table_text(table, format_value(unit, stacks->values[id]).text);
 	table_cell(table, STYLE_PLAIN, "%s", "");
 	table_cell(table, STYLE_BOLD, "%s",
 		   stacks_name(stacks, stacks_function(stacks, path[0])->name));
@@ -47,34 +47,29 @@ static void describe_stack(struct table *table, const struct stacks *stacks, uin
 static int describe_stacks(struct page *page, const struct profile *profile)
 {
 	__cleanup(stacks_free) struct stacks stacks = { 0 };
-	__autofree uint32_t *order = NULL;
-	__autofree uint64_t *ns = NULL;
-	uint64_t total_ns = 0;
 	struct table *table;
 	size_t count;
 
-	if (stacks_sum_sorted(&stacks, profile, &ns, &order) < 0)
+	if (stacks_add(&stacks, profile) < 0)
 		return -ENOMEM;
 	count = stacks_count(&stacks);
-	qsort_r(order, count, sizeof(*order), compare_heaviest, ns);
-	for (size_t i = 0; i < count; i++)
-		total_ns += ns[i];
+	qsort_r(stacks.order, count, sizeof(*stacks.order), compare_values, stacks.values);
 	page_blank(page);
 	table = page_table(page);
 	table_column(table, "Share", COLUMN_RIGHT);
-	table_column(table, "Time", COLUMN_RIGHT);
+	table_column(table, unit_names[profile->signal->unit].title, COLUMN_RIGHT);
 	table_column(table, "DSO", COLUMN_SHRINK | COLUMN_MINOR);
-	table_column(table, "Process, then its stack from the inside", COLUMN_SHRINK);
+	table_column(table, "Process, then its stack, innermost first", COLUMN_SHRINK);
 	for (size_t i = 0; i < MIN(count, MOST_STACKS); i++)
-		describe_stack(table, &stacks, order[i], ns[order[i]], total_ns);
+		describe_stack(table, &stacks, stacks.order[i], profile->signal->unit);
 	if (count > MOST_STACKS)
-		page_note(page, "The heaviest %d of %s stacks are shown; 'profctl dump' has all.",
+		page_note(page, "The largest %d of %s stacks are shown; 'profctl dump' has all.",
 			  MOST_STACKS, format_count(count).text);
 	return 0;
 }
 
-int heaviest_fill(struct client *client, const json_t *query, struct page *page,
-		  struct error *error)
+int stack_list_fill(struct client *client, const json_t *query, struct page *page,
+		    struct error *error)
 {
 	struct profile_request request = { .query = query, .labels = STACKS_LABELS };
 	__cleanup(profile_free) struct profile profile = { 0 };
@@ -83,7 +78,7 @@ int heaviest_fill(struct client *client, const json_t *query, struct page *page,
 	if (r < 0)
 		return r;
 	page->json = json_incref(profile.header);
-	if (page_header(page, "Stacks by %s", signal_time(query)))
+	if (page_header(page, "%s, by stack", profile.signal->title))
 		r = describe_stacks(page, &profile);
 	return r < 0 ? r : page_layout(page);
 }

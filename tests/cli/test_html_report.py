@@ -1,4 +1,7 @@
-"""The HTML page and the SVG's script, in Chromium."""
+"""The HTML report and the SVG's script, in Chromium."""
+
+import itertools
+import random
 
 import pytest
 
@@ -101,7 +104,7 @@ SOFTIRQ, READ, COLD, COMPRESS, HOT = 0.05, 0.2, 0.41, 0.6, 0.9
 
 def test_the_flame_graph_zooms(open_page):
     page = open_page()
-    assert page.text("#total") == "80.0 s of CPU time, 0.267 cores busy"
+    assert page.text("#total") == "CPU time: 80.0 s, 0.267 cores on average"
     assert page.frame(HOT, 4) == ["hot", "15.0 s, 18.75% of all"]
     assert page.frame(SOFTIRQ, 3)[0] == "poll_nic"
     page.frame(COLD, 3, click=True)
@@ -123,7 +126,7 @@ def test_the_inverse_starts_from_the_leaves(open_page):
     assert page.text("#focus") == "hot 18.75%"
 
 
-def test_c1_search_marks_frames_and_counts_recursion_once(open_page):
+def test_search_marks_frames_and_counts_recursion_once(open_page):
     page = open_page()
     before = page.colour(HOT, 4)
     page.keys("/")
@@ -139,7 +142,7 @@ def test_c1_search_marks_frames_and_counts_recursion_once(open_page):
     assert page.text("#matched") == "0.00% matches"
 
 
-def test_c1_the_table_sorts_and_groups(open_page):
+def test_the_table_sorts_and_groups(open_page):
     page = open_page()
     page.click("Table")
     assert page.rows()[0] == ["37.50%", "30.0 s", "37.50%", "30.0 s", "compress", "app"]
@@ -161,7 +164,7 @@ def test_dragging_selects_the_window_of_every_tab(open_page):
     page = open_page()
     page.drag(data.START + 95, data.START + 5)
     assert page.text("#window") == "2023-11-14 22:14:00 to 22:15:40 UTC"
-    assert page.text("#total") == "20.0 s of CPU time, 0.2 cores busy"
+    assert page.text("#total") == "CPU time: 20.0 s, 0.2 cores on average"
     assert page.frame(HOT, 4) == ["hot", "7.50 s, 37.50% of all"]
     page.click("Locks")
     assert page.rows()[0] == ["75.00%", "30.0 ms", "60", "500 µs", "900 µs", "mmap_lock of server[7]",
@@ -176,6 +179,24 @@ def test_dragging_selects_the_window_of_every_tab(open_page):
     assert page.rows("#calls")[0][1:7] == ["50", "0", "20.0 s", "398 ms", "398 ms", "400 ms"]
     page.click("Whole window")
     assert page.rows("#calls")[0][1] == "2,050"
+
+
+def test_quantiles_equal_those_of_the_command_line(open_page, daemon, files, tmp_path):
+    """Buckets with one call and with several, in the whole window and in each selection."""
+    chance = random.Random(21)
+    d = data.serve(daemon, tmp_path / "state", [
+        {"start": data.START + 10 * i, "timings": [
+            {"probe": "call", "ns": int(chance.lognormvariate(14, spread)), "count": chance.choice([1, 1, 1, 3])}
+            for _ in range(count)]}
+        for i, (count, spread) in enumerate([(21, 1), (1, 1), (200, 0.1), (7, 3)])])
+    d.ctl("dump", *data.WHOLE_WINDOW, "-o", files / "quantiles.html")
+    page = open_page("quantiles.html")
+    for since, until in itertools.combinations(range(data.START, data.START + 50, 10), 2):
+        printed = d.json("latency", "call", "-S", f"@{since}", "-U", f"@{until}")
+        assert page.script("""const timing = timingOf(DATA.latency.calls[0], arguments[0]);
+            return [0.5, 0.9, 0.99, 0.999].map((fraction) => quantile(timing, fraction))""",
+                           {"start": since * 1000, "end": until * 1000}) == [
+            printed[f"p{name}_ns"] for name in (50, 90, 99, 999)]
 
 
 def test_a_gap_is_shown_as_one(open_page):
@@ -221,7 +242,7 @@ def visit_everything(page):
     yield "Latency", 0
 
 
-def test_c5_names_stay_text_in_the_page(open_page):
+def test_names_stay_text_in_the_page(open_page):
     page = open_page("hostile.html")
     assert page.text("h1") == "Profile of <b>&host"
     assert page.frame(0.01, 1)[0] == "#x"
@@ -252,7 +273,7 @@ def svg_search(page, text):
     return page.text("#matched")
 
 
-def test_c1_the_svg_zooms_and_searches(open_page):
+def test_the_svg_zooms_and_searches(open_page):
     page = open_page("story.svg")
     hot, whole = svg_box(page, "hot"), svg_box(page, "all").rect["width"]
     assert hot.rect["width"] / whole == pytest.approx(0.1875, abs=0.002)
@@ -264,7 +285,7 @@ def test_c1_the_svg_zooms_and_searches(open_page):
     assert svg_search(page, "recurse|hot") == "recurse|hot: 30.00%"
 
 
-def test_c5_names_stay_text_in_the_svg(open_page):
+def test_names_stay_text_in_the_svg(open_page):
     page = open_page("hostile.svg")
     name = data.HOSTILE_SYMBOLS[0]
     svg_box(page, name).click()

@@ -1,0 +1,188 @@
+/* Numbers a profile's functions, paths and groups, and lists each slice's samples by those numbers.
+ */
+#include "cli/export/report_signal.h"
+
+#include "cli/export/export.h"
+#include "cli/export/stacks.h"
+
+struct encoder {
+	const struct profile *profile;
+	struct stacks stacks;
+	uint32_t *ranks;      /* Each path's index in `stacks.order`. */
+	struct intern groups; /* Label sets that have only the signal's keys. */
+	struct sample *sums;  /* For each group, within one slice. */
+	VEC(char) numbers;
+	bool failed;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+	stacks_free(&encoder->stacks);
+	free(encoder->ranks);
+	intern_free(&encoder->groups);
+	free(encoder->sums);
+	vec_free(&encoder->numbers);
+}
+
+/* There are millions of numbers, for which JSON arrays and printf() are too slow. */
+static void add_number(struct encoder *encoder, uint64_t number)
+{
+	char digits[24];
+	size_t count = 0;
+
+	do
+		digits[count++] = (char)('0' + number % 10);
+	while (number /= 10);
+	if (encoder->numbers.count)
+		digits[count++] = ',';
+	while (count--)
+		encoder->failed |= vec_push(&encoder->numbers, digits[count]) < 0;
+}
+
+/* The numbers added since the last call, as one string. */
+static json_t *take_numbers(struct encoder *encoder)
+{
+	size_t length = encoder->numbers.count;
+
+	encoder->numbers.count = 0;
+	return json_stringn_nocheck(length ? encoder->numbers.items : "", length);
+}
+
+static void push(struct encoder *encoder, json_t *list, json_t *item)
+{
+	encoder->failed |= json_push(list, item) < 0;
+}
+
+static json_t *names_json(struct encoder *encoder)
+{
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < intern_count(&encoder->stacks.names); i++)
+		push(encoder, names, json_string(stacks_name(&encoder->stacks, i)));
+	return names;
+}
+
+static json_t *functions_json(struct encoder *encoder)
+{
+	for (size_t i = 0; i < intern_count(&encoder->stacks.functions); i++) {
+		const struct function *function = stacks_function(&encoder->stacks, i);
+
+		add_number(encoder, function->name);
+		add_number(encoder, function->dso);
+		add_number(encoder, function->kind);
+	}
+	return take_numbers(encoder);
+}
+
+static json_t *paths_json(struct encoder *encoder)
+{
+	const struct stacks *stacks = &encoder->stacks;
+
+	for (size_t i = 0; i < stacks_count(stacks); i++) {
+		size_t depth, shared = stacks_shared(stacks, i);
+		const uint32_t *path = stacks_path(stacks, stacks->order[i], &depth);
+
+		add_number(encoder, shared);
+		add_number(encoder, depth - shared);
+		for (size_t j = shared; j < depth; j++)
+			add_number(encoder, path[j]);
+	}
+	return take_numbers(encoder);
+}
+
+static void add_to_group(struct encoder *encoder, const struct sample *sample)
+{
+	const struct profile *profile = encoder->profile;
+	struct labels kept = { 0 };
+	int64_t group;
+
+	for (const enum label *key = profile->signal->keys; *key != LABEL_COUNT; key++)
+		kept.value[*key] = dict_labels(profile->dict, sample->labels)->value[*key];
+	group = intern_add(&encoder->groups, &kept, sizeof(kept));
+	encoder->failed |= group < 0;
+	if (group < 0)
+		return;
+	encoder->sums[group].count += sample->count;
+	encoder->sums[group].value += sample->value;
+	encoder->sums[group].max = MAX(encoder->sums[group].max, sample->max);
+}
+
+static json_t *slice_json(struct encoder *encoder, const struct profile_slice *slice)
+{
+	json_t *paths;
+
+	for (size_t i = slice->first; i < slice->first + slice->count; i++) {
+		add_number(encoder, encoder->ranks[encoder->stacks.sample_paths[i]]);
+		add_number(encoder, encoder->profile->samples.items[i].value);
+		add_to_group(encoder, &encoder->profile->samples.items[i]);
+	}
+	paths = take_numbers(encoder);
+	for (size_t group = 0; group < intern_count(&encoder->groups); group++) {
+		struct sample *sum = &encoder->sums[group];
+
+		if (!sum->count && !sum->value)
+			continue;
+		add_number(encoder, group);
+		add_number(encoder, sum->count);
+		add_number(encoder, sum->value);
+		add_number(encoder, sum->max);
+		*sum = (struct sample){ 0 };
+	}
+	return json_pack("{sI sI sI so so}", "start", (json_int_t)(slice->start_ns / NS_PER_MS),
+			 "end", (json_int_t)(slice->end_ns / NS_PER_MS), "observed",
+			 (json_int_t)slice->duration_ns, "paths", paths, "groups",
+			 take_numbers(encoder));
+}
+
+/* For each of the signal's keys, its name and its value in each group. */
+static json_t *groups_json(struct encoder *encoder)
+{
+	json_t *columns = json_array();
+
+	for (const enum label *key = encoder->profile->signal->keys; *key != LABEL_COUNT; key++) {
+		json_t *values = json_array();
+
+		for (size_t i = 0; i < intern_count(&encoder->groups); i++) {
+			const struct labels *labels = intern_data(&encoder->groups, i);
+
+			push(encoder, values,
+			     json_string(dict_string(encoder->profile->dict, labels->value[*key])));
+		}
+		push(encoder, columns,
+		     json_pack("{ss so}", "key", label_name(*key), "values", values));
+	}
+	return columns;
+}
+
+label_mask report_labels(const struct signal *signal)
+{
+	label_mask labels = STACKS_LABELS;
+
+	for (const enum label *key = signal->keys; *key != LABEL_COUNT; key++)
+		labels |= LABEL_BIT(*key);
+	return labels;
+}
+
+json_t *report_signal(const struct profile *profile)
+{
+	__cleanup(encoder_free) struct encoder encoder = { .profile = profile };
+	const struct signal *signal = profile->signal;
+	json_auto_t *slices = json_array(), *data = NULL;
+
+	encoder.ranks = calloc(profile->samples.count + 1, sizeof(*encoder.ranks));
+	encoder.sums = calloc(intern_count(&profile->dict->label_sets), sizeof(*encoder.sums));
+	if (!encoder.ranks || !encoder.sums || stacks_add(&encoder.stacks, profile) < 0)
+		return NULL;
+	for (size_t i = 0; i < stacks_count(&encoder.stacks); i++)
+		encoder.ranks[encoder.stacks.order[i]] = (uint32_t)i;
+	vec_foreach(slice, &profile->slices)
+		push(&encoder, slices, slice_json(&encoder, slice));
+	data = json_pack("{ss ss ss ss ss ss sb so so so so so sO}", "name", signal->name, "title",
+			 signal->title, "unit", unit_names[signal->unit].suffix, "valueTitle",
+			 unit_names[signal->unit].title, "countTitle", signal->count_title,
+			 "rateName", signal->rate_name, "hasMax", signal->has_max, "notes",
+			 export_notes(profile->header), "names", names_json(&encoder), "functions",
+			 functions_json(&encoder), "paths", paths_json(&encoder), "labels",
+			 groups_json(&encoder), "slices", slices);
+	return encoder.failed ? NULL : TAKE(data);
+}

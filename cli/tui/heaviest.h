@@ -1,8 +1,0 @@
-/* The heaviest stacks of a query, whole, as a page on which every frame can be selected. */
-#pragma once
-
-#include "cli/client/client.h"
-#include "cli/render/page.h"
-
-int heaviest_fill(struct client *client, const json_t *query, struct page *page,
-		  struct error *error);
