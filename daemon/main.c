@@ -1,14 +1,13 @@
 /* profd as a process: its signals, its event loop, and what it tells systemd. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "daemon/flags.h"
-#include "daemon/writer/heap.h"
 #include "daemon/stages.h"
 #include "daemon/watchdog.h"
+#include "lib/heap.h"
 #include "lib/log.h"
 #include "lib/worker.h"
 #include "version.h"
@@ -89,7 +88,7 @@ static int serve(struct process *process, struct error *error)
 	int r = sd_event_new(&event);
 
 	prepare_process();
-	heap_configure(&process->config);
+	heap_configure(process->config.memory);
 	if (r >= 0)
 		r = prepare_loop(process, event);
 	if (r < 0)
@@ -100,7 +99,7 @@ static int serve(struct process *process, struct error *error)
 		if (!process->config.no_collect)
 			log_info("version " PROFD_VERSION " is ready");
 		sd_notify(false, "READY=1");
-		malloc_trim(0); /* Loading BPF leaves megabytes free. */
+		heap_tidy(); /* Loading BPF leaves megabytes free. */
 		r = sd_event_loop(event);
 		worker_free(process->reloader);
 		sd_notify(false, "STOPPING=1");

@@ -1,26 +1,26 @@
 #include "daemon/stages.h"
 
 #include "daemon/collect/stacks/code.h"
-#include "daemon/writer/heap.h"
-#include "version.h"
+#include "daemon/collect/collectors.h"
 
-/* The daemon's and its helpers' CPU time, less what answering questions took. */
+/* The CPU time of the daemon and its helpers, less what answering queries took. */
 static uint64_t collecting_cpu_ns(struct stages *stages)
 {
-	uint64_t requests_ns = server_cpu_ns(stages->server), helper_bytes = 0, helper_ns = 0;
+	uint64_t asked_ns = server_cpu_ns(stages->server), helper_bytes = 0, helper_ns = 0;
 
+	asked_ns += writer_asked_cpu_ns(stages->services.writer);
 	symbols_usage(stages->services.symbols, &helper_bytes, &helper_ns);
-	return (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns - requests_ns;
+	return (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns - asked_ns;
 }
 
-static void on_interval(void *data, struct interval *interval)
+static void on_drained(void *data, struct interval *interval)
 {
 	struct stages *stages = data;
 	uint64_t cpu_ns = MAX(collecting_cpu_ns(stages), stages->charged_cpu_ns);
 
-	governor_observe(stages->governor, interval, cpu_ns - stages->charged_cpu_ns);
+	governor_observe(stages->services.governor, interval, cpu_ns - stages->charged_cpu_ns);
 	stages->charged_cpu_ns = cpu_ns;
-	writer_submit(stages->writer, interval);
+	writer_submit(stages->services.writer, interval);
 }
 
 static void on_started(void *data)
@@ -47,7 +47,7 @@ static int find_function(void *data, const char *path, const char *name, uint64_
 
 static bool throttle(void *data, const char *collector, const char *part, uint32_t divisor)
 {
-	return collect_throttle(data, collector, part, divisor);
+	return collectors_throttle(data, collector, part, divisor);
 }
 
 static void offer_table(void *data, uint64_t code_id, int table_fd)
@@ -70,59 +70,6 @@ static void close_interval(void *data)
 	collect_flush(data);
 }
 
-static int flush(void *data, struct error *error)
-{
-	const struct stages *stages = data;
-
-	if (!stages->services.collect)
-		return 0;
-	collect_flush(stages->services.collect);
-	return writer_flush(stages->writer, error);
-}
-
-static int describe_daemon(struct stages *stages, json_t *status)
-{
-	uint64_t helper_bytes = 0, helper_ns = 0;
-	json_t *fields;
-
-	symbols_usage(stages->services.symbols, &helper_bytes, &helper_ns);
-	/* The last five are for a daemon that does not collect; otherwise they are replaced. */
-	fields = json_pack("{ss si sI sb sI sI sI  ss si sf si s{}}", "version", PROFD_VERSION,
-			   "pid", (int)getpid(), "uptime_ns",
-			   (json_int_t)(clock_ns(CLOCK_MONOTONIC) - stages->started_ns),
-			   "collecting", stages->services.collect != NULL, "rss_bytes",
-			   (json_int_t)(heap_resident_bytes() + helper_bytes), "helper_rss_bytes",
-			   (json_int_t)helper_bytes, "memory_limit_bytes",
-			   (json_int_t)stages->config.memory, "event", "none", "frequency", 0,
-			   "cpu_percent", 0.0, "map_bytes", 0, "lost");
-	return json_object_update_new(status, fields) < 0 ? -ENOMEM : 0;
-}
-
-static int describe(void *data, json_t *status)
-{
-	struct stages *stages = data;
-	const struct services *services = &stages->services;
-	int r = describe_daemon(stages, status);
-
-	if (r == 0)
-		r = store_status(services->store, status);
-	if (r < 0 || !services->collect)
-		return r;
-	r = collect_status(services->collect, status);
-	if (r == 0)
-		r = symbols_status(services->symbols, status);
-	if (r == 0)
-		r = governor_status(stages->governor, status);
-	return r < 0 ? r : writer_status(stages->writer, status);
-}
-
-static int totals(void *data, json_t *reply)
-{
-	const struct stages *stages = data;
-
-	return writer_totals(stages->writer, reply);
-}
-
 static int start_symbols(struct stages *stages, struct error *error)
 {
 	struct symbols_hooks hooks = { 0 };
@@ -141,13 +88,21 @@ static int start_symbols(struct stages *stages, struct error *error)
 static int start_collecting(struct stages *stages, struct error *error)
 {
 	struct services *services = &stages->services;
-	int r = writer_new(&stages->config, services->symbols, services->store, &stages->writer);
+	int r = totals_new(&stages->config, &services->totals);
 
+	services->recent = recent_new(&stages->config);
+	if (!services->recent)
+		return -ENOMEM;
 	if (r == 0)
-		r = governor_new(throttle, services->collect, &stages->governor);
+		r = writer_new(&stages->config,
+			       &(struct writer_stages){ services->symbols, services->totals,
+							services->recent, services->store },
+			       &services->writer);
+	if (r == 0)
+		r = governor_new(throttle, services->collect, &stages->services.governor);
 	if (r < 0)
 		return r;
-	governor_set_budget(stages->governor, stages->config.budget);
+	governor_set_budget(stages->services.governor, stages->config.budget);
 	return collect_start(services->collect, error);
 }
 
@@ -157,7 +112,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 	const struct collect_hooks hooks = {
 		.data = stages,
 		.started = on_started,
-		.interval_closed = on_interval,
+		.drained = on_drained,
 		.code_seen = on_code,
 		.find_function = find_function,
 	};
@@ -167,12 +122,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 	*stages = (struct stages){
 		.config = *config,
 		.listener.fd = -1,
-		.services = { .config = &stages->config,
-			      .data = stages,
-			      .flush = flush,
-			      .status = describe,
-			      .totals = totals },
-		.started_ns = clock_ns(CLOCK_MONOTONIC),
+		.services = { &stages->config, .started_ns = clock_ns(CLOCK_MONOTONIC) },
 	};
 	/* Whatever can refuse comes before whatever leaves a trace. */
 	if (!config->no_collect)
@@ -197,8 +147,8 @@ void stages_reconfigure(struct stages *stages, const struct config *config)
 {
 	if (!stages->services.collect)
 		return;
-	governor_set_budget(stages->governor, config->budget);
-	writer_reconfigure(stages->writer, config);
+	governor_set_budget(stages->services.governor, config->budget);
+	writer_reconfigure(stages->services.writer, config);
 	collect_reconfigure(stages->services.collect, config);
 }
 
@@ -211,7 +161,9 @@ void stages_stop(struct stages *stages)
 	listener_close(&stages->listener);
 	if (services->collect)
 		collect_stop(services->collect);
-	writer_free(stages->writer);
+	writer_free(services->writer);
+	recent_free(services->recent);
+	totals_free(services->totals);
 	if (services->store)
 		store_close(services->store);
 	/* These two call each other until they have stopped. */
@@ -220,6 +172,6 @@ void stages_stop(struct stages *stages)
 	collect_free(services->collect);
 	if (services->symbols)
 		symbols_free(services->symbols);
-	governor_free(stages->governor);
+	governor_free(stages->services.governor);
 	server_free(stages->server);
 }

@@ -1,18 +1,13 @@
 /* Makes the stages, and wires each to the next and the few requests that go back. */
 #pragma once
 
-#include "daemon/governor/governor.h"
 #include "daemon/server/server.h"
-#include "daemon/writer/writer.h"
 
 struct stages {
 	struct config config; /* As it was at start-up. */
 	struct listener listener;
-	struct services services; /* Holds collect, symbols and the store. */
-	struct writer *writer;
-	struct governor *governor;
+	struct services services;
 	struct server *server;
-	int64_t started_ns;
 	uint64_t charged_cpu_ns; /* What the governor has been told of. */
 };
 

@@ -120,6 +120,24 @@ uint32_t dict_add_frame(struct dict *dict, const struct frame *frame)
 	return checked(dict, id);
 }
 
+uint32_t dict_add_named_frame(struct dict *dict, struct frame frame)
+{
+	uint32_t id = dict_add_frame(dict, &frame);
+	struct object variant;
+
+	if (dict->failed || !frame.symbol || dict_frame(dict, id)->symbol == frame.symbol)
+		return id;
+	if (!dict_frame(dict, id)->symbol) {
+		*dict_frame(dict, id) = frame;
+		return id;
+	}
+	variant = *dict_object(dict, frame.object);
+	variant.key =
+		dict_add_format(dict, "%.256s#%u", dict_string(dict, variant.key), frame.symbol);
+	frame.object = dict_add_object(dict, &variant);
+	return dict_add_frame(dict, &frame);
+}
+
 uint32_t dict_add_stack(struct dict *dict, const uint32_t *frames, size_t depth)
 {
 	return checked(dict, intern_add(&dict->stacks, frames, depth * sizeof(*frames)));

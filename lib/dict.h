@@ -79,6 +79,11 @@ uint32_t dict_add_format(struct dict *dict, const char *format, ...) PRINTF(2, 3
 /* An object is found by its key and a frame by its object and offset; the first one added stays. */
 uint32_t dict_add_object(struct dict *dict, const struct object *object);
 uint32_t dict_add_frame(struct dict *dict, const struct frame *frame);
+/*
+ * Over time one place can have had several names: none and then one, or two where generated code
+ * was replaced. This names a frame that had no name, and keeps different names apart.
+ */
+uint32_t dict_add_named_frame(struct dict *dict, struct frame frame);
 /* Innermost first: kernel frames, then user frames. */
 uint32_t dict_add_stack(struct dict *dict, const uint32_t *frames, size_t depth);
 uint32_t dict_add_labels(struct dict *dict, const struct labels *labels);

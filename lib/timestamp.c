@@ -112,12 +112,32 @@ static bool take_clock(const char **at, struct civil *civil)
 	return hour < 24 && minute < 60 && second <= 60;
 }
 
+/* The local zone by the name that it has in winter or in summer: "cet", "cest". */
+static bool take_local_zone(const char **at, struct civil *civil)
+{
+	time_t around = civil->kind == DAY_DATE ? civil->day * SECONDS_PER_DAY : time(NULL);
+
+	/* The nearest month in which the zone had that name gives its offset. */
+	for (int i = 0; i < 24; i++) {
+		time_t when = around + SECONDS_PER_DAY * 30 * (i % 2 ? -(i + 1) / 2 : i / 2);
+		struct tm local;
+
+		if (localtime_r(&when, &local) && strcasecmp(*at, local.tm_zone) == 0) {
+			civil->zone = local.tm_gmtoff;
+			*at += strlen(*at);
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool take_zone(const char **at, struct civil *civil)
 {
 	int64_t hours, minutes = 0, sign = **at == '-' ? -1 : 1;
 
 	civil->zoned = true;
-	if (take_word(at, "z", 1) || take_word(at, "utc", 3) || take_word(at, "gmt", 3))
+	if (take_word(at, "z", 1) || take_word(at, "utc", 3) || take_word(at, "gmt", 3) ||
+	    take_local_zone(at, civil))
 		return true;
 	if ((!take_char(at, '+') && !take_char(at, '-')) || !take_digits(at, 2, 2, &hours))
 		return false;
@@ -260,9 +280,9 @@ int parse_time(const char *text, int64_t now_ns, int64_t *ret_ns)
 	}
 	if (lower[0] == '@')
 		return parse_epoch(lower + 1, ret_ns);
+	tzset();
 	if (!parse_civil(lower, &civil))
 		return parse_relative(lower, now_ns, ret_ns);
-	tzset();
 	return resolve_civil(&civil, now_ns, ret_ns);
 }
 
@@ -302,7 +322,29 @@ struct figure format_time_as(int64_t ns, const char *format)
 	return figure;
 }
 
+static struct figure format_exactly(int64_t ns, bool with_date, bool with_zone)
+{
+	struct figure figure = format_time_as(ns, with_date ? "%F %T" : "%T");
+	size_t length = strlen(figure.text);
+	int ms = (int)(ns % NS_PER_SEC / NS_PER_MS);
+
+	snprintf(figure.text + length, sizeof(figure.text) - length, "%s%.*d%s%.8s", ms ? "." : "",
+		 ms ? 3 : 0, ms, with_zone ? " " : "",
+		 with_zone ? format_time_as(ns, "%Z").text : "");
+	return figure;
+}
+
 struct figure format_time(int64_t ns)
 {
-	return format_time_as(ns, "%Y-%m-%d %H:%M:%S");
+	return format_exactly(ns, true, false);
+}
+
+struct figure format_end_time(int64_t since_ns, int64_t until_ns)
+{
+	struct figure today = format_time_as(clock_ns(CLOCK_REALTIME), "%F");
+
+	return format_exactly(until_ns,
+			      !streq(format_time_as(since_ns, "%F").text, today.text) ||
+				      !streq(format_time_as(until_ns, "%F").text, today.text),
+			      true);
 }

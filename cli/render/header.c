@@ -8,10 +8,9 @@ void page_append_span(struct page *page, const json_t *header)
 {
 	int64_t since = time_from_rfc3339(json_text(header, "since"));
 	int64_t until = time_from_rfc3339(json_text(header, "until"));
-	bool same_day = streq(format_time_as(since, "%F").text, format_time_as(until, "%F").text);
 
 	page_append(page, STYLE_PLAIN, "%s to %s (%s)", format_time(since).text,
-		    format_time_as(until, same_day ? "%T %Z" : "%F %T %Z").text,
+		    format_end_time(since, until).text,
 		    format_duration((uint64_t)MAX(until - since, 0)).text);
 }
 

@@ -1,6 +1,33 @@
-/* The life of the collect stage. */
+#include "daemon/collect/collect.h"
+
 #include "daemon/collect/cgroups/mount.h"
-#include "daemon/collect/core.h"
+#include "daemon/collect/collectors.h"
+#include "daemon/collect/maps.h"
+#include "lib/host.h"
+
+/* Gives the reasons for which nothing at all can be collected, each with its remedy. */
+static int check_host(struct error *error)
+{
+	if (!host_may_load_bpf())
+		return error_set(
+			error, -EPERM,
+			"no privilege to load BPF programs; run as root, or use --no-collect to serve a store");
+	if (host_kernel_is_too_old())
+		return error_set(error, -EOPNOTSUPP,
+				 "this kernel is too old; profd needs Linux " HOST_OLDEST_KERNEL
+				 " or later");
+	if (!host_has_btf())
+		return error_set(
+			error, -EOPNOTSUPP,
+			"this kernel has no BTF at " HOST_BTF
+			"; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
+	/* BPF reports the host's pids, which would name the wrong processes in here. */
+	if (host_in_pid_namespace())
+		return error_set(
+			error, -EOPNOTSUPP,
+			"running inside a pid namespace, where pids and /proc do not match the kernel's; run profd in the host's (docker run --pid=host)");
+	return 0;
+}
 
 static int set_scope(struct collect *collect, struct error *error)
 {
@@ -19,7 +46,7 @@ int collect_new(const struct config *config, const struct collect_hooks *hooks,
 		struct collect **ret, struct error *error)
 {
 	struct collect *collect;
-	int r = preflight(error);
+	int r = check_host(error);
 
 	if (r < 0)
 		return r;
@@ -28,10 +55,8 @@ int collect_new(const struct config *config, const struct collect_hooks *hooks,
 		return -ENOMEM;
 	collect->config = *config;
 	collect->hooks = *hooks;
-	pthread_mutex_init(&collect->flush_lock, NULL);
-	collect->timer_fd = timer_new();
-	collect->resume_fd = timer_new();
-	r = loop_new(&collect->loop);
+	collect->close_timer_fd = timer_new();
+	r = loop_init(&collect->loop);
 	if (r == 0)
 		r = loader_new(&collect->loader);
 	if (r == 0)
@@ -53,21 +78,23 @@ int collect_start(struct collect *collect, struct error *error)
 	/* Nothing is counted before the first interval opens. */
 	collect->control->paused = true;
 	loader_keep_types(collect->loader, collect->config.memory >= MEMORY_FOR_BTF);
-	collectors_start(collect);
+	r = collectors_start(collect);
 	loader_keep_types(collect->loader, false);
-	r = drain_start(collect);
+
+	COLLECT_LOCKED(collect);
+	if (r == 0)
+		r = drain_start(collect);
 	collect->control->paused = false;
 	collect->hooks.started(collect->hooks.data);
 	if (r == 0)
-		r = loop_start(collect->loop);
+		r = loop_start(&collect->loop);
 	return r < 0 ? error_set(error, r, "cannot start collecting: %s", strerror(-r)) : 0;
 }
 
 void collect_stop(struct collect *collect)
 {
-	loop_stop(collect->loop);
-	if (collect->opened_ns)
-		drain_now(collect);
+	loop_stop(&collect->loop);
+	drain_stop(collect);
 	collect->control->paused = true;
 }
 
@@ -76,93 +103,35 @@ void collect_free(struct collect *collect)
 	if (!collect)
 		return;
 	collectors_stop(collect);
-	loop_free(collect->loop);
+	drain_free(collect->drain);
+	loop_done(&collect->loop);
 	maps_free_common(collect);
 	loader_free(collect->loader);
-	closep(&collect->timer_fd);
-	closep(&collect->resume_fd);
+	closep(&collect->close_timer_fd);
 	free(collect);
-}
-
-int collect_call(struct collect *collect, int (*function)(void *argument), void *argument)
-{
-	return loop_call(collect->loop, function, argument);
-}
-
-int collect_watch(struct collect *collect, int fd, void (*ready)(void *data), void *data)
-{
-	return loop_watch(collect->loop, fd, ready, data);
-}
-
-const char *collect_scope(const struct collect *collect)
-{
-	return collect->scope;
 }
 
 struct collect_progress collect_progress(const struct collect *collect)
 {
-	return (struct collect_progress){ loop_busy_since(collect->loop),
-					  loop_cpu_ns(collect->loop) };
-}
+	clockid_t clock;
+	bool known = pthread_getcpuclockid(collect->loop.thread, &clock) == 0;
 
-const struct config *collect_config(const struct collect *collect)
-{
-	return &collect->config;
-}
-
-const struct collect_hooks *collect_hooks(const struct collect *collect)
-{
-	return &collect->hooks;
-}
-
-volatile struct control *collect_control(const struct collect *collect)
-{
-	return collect->control;
-}
-
-struct errand {
-	struct collect *collect;
-	const struct config *config;
-	json_t *status;
-};
-
-static int reconfigure(void *argument)
-{
-	const struct errand *errand = argument;
-	struct collect *collect = errand->collect;
-
-	drain_now(collect); /* An interval has one rate and one event. */
-	collect->config = *errand->config;
-	collectors_reconfigure(collect);
-	drain_schedule(collect);
-	return 0;
-}
-
-void collect_reconfigure(struct collect *collect, const struct config *config)
-{
-	collect_call(collect, reconfigure, &(struct errand){ collect, .config = config });
-}
-
-static int describe(void *argument)
-{
-	const struct errand *errand = argument;
-	struct collect *collect = errand->collect;
-	int64_t paused_for = collect->paused_until_ns - clock_ns(CLOCK_MONOTONIC);
-	json_t *fields =
-		json_pack("{ss sI sI so sI}", "event", config_event_name(&collect->config),
-			  "frequency", (json_int_t)collect->config.cpu.frequency, "interval_ns",
-			  (json_int_t)collect->config.interval, "only_cgroup",
-			  json_clean_string(collect->scope), "paused_for_ns",
-			  (json_int_t)(collect->control->paused ? MAX(paused_for, 1) : 0));
-
-	if (json_object_update_new(errand->status, fields) < 0)
-		return -ENOMEM;
-	return collectors_status(collect, errand->status);
+	return (struct collect_progress){ collect->loop.busy_since_ns,
+					  known ? clock_ns(clock) : 0 };
 }
 
 int collect_status(struct collect *collect, json_t *status)
 {
-	if (json_put(status, "map_bytes", json_integer((json_int_t)maps_bytes())) < 0)
+	uint64_t map_bytes = maps_bytes();
+	json_t *fields;
+
+	COLLECT_LOCKED(collect);
+	fields = json_pack("{ss sI sI so sI}", "event", config_event_name(&collect->config),
+			   "frequency", (json_int_t)collect->config.cpu.frequency, "interval_ns",
+			   (json_int_t)collect->config.interval, "only_cgroup",
+			   json_clean_string(collect->scope), "paused_for_ns",
+			   (json_int_t)drain_paused_for_ns(collect));
+	if (json_object_update_new(status, fields) < 0)
 		return -ENOMEM;
-	return collect_call(collect, describe, &(struct errand){ collect, .status = status });
+	return collectors_status(collect, map_bytes, status);
 }

@@ -2,17 +2,24 @@
  * A collector is one source of data: a BPF program file and the code that loads and drains it.
  * To add one, fill in a `struct collector` and list it in daemon/collect/collectors.c.
  *
- * Everything here runs on the collect thread unless it says otherwise. That thread must never
- * block for long: work that waits for RCU, for another task's memory or for a file belongs on a
- * thread of the collector's own (lib/worker.h).
+ * Everything here runs with the collect lock held, mostly on the collect thread, unless it says
+ * otherwise. It must never block for long: work that waits for RCU, for another task's memory or
+ * for a file belongs on a thread of the collector's own (lib/worker.h).
  */
 #pragma once
 
-#include "daemon/collect/collect.h"
+#include "daemon/collect/loop.h"
+#include "daemon/config/config.h"
+#include "daemon/model/code.h"
+#include "daemon/model/interval.h"
 #include "include/bpf/common.h"
+#include "lib/json.h"
+#include "lib/u64map.h"
 
 /* libbpf holds the kernel's BTF twice while it reads it, which comes to some 12 MB. */
 #define MEMORY_FOR_BTF (32 * MIB)
+
+struct collect;
 
 struct collector {
 	const char *name; /* Its topic in counters, and its name in `status`. */
@@ -21,10 +28,14 @@ struct collector {
 	int (*start)(struct collect *collect, void **ret_state, struct error *error);
 	/*
 	 * Moves what was counted on `side`, which no program holds any more, into the interval,
-	 * whose times are already set. Collectors drain in the order of their list.
+	 * whose times are already set. Collectors drain in the order of their list. Queries cause
+	 * partial drains at any rate, so nothing may age by the number of those.
 	 */
 	int (*drain)(void *state, uint32_t side, struct interval *interval);
-	/* Optional. After the last drain() of an interval. */
+	/* Optional. Adds what this collector knows about a task to the labels of any sample. */
+	void (*label)(void *state, struct interval *interval, const struct task_labels *task,
+		      const struct call_mark *mark, struct labels *labels);
+	/* Optional. Called after the last drain() of an interval. */
 	void (*finish)(void *state, struct interval *interval);
 	/* Optional. collect_config() has changed. */
 	void (*reconfigure)(void *state);
@@ -45,11 +56,82 @@ struct collector {
 extern const struct collector stacks_collector, cgroups_collector, latency_collector, cpu_collector,
 	waits_collector, locks_collector, runs_collector;
 
-const struct config *collect_config(const struct collect *collect);
+/* The ways out of this stage. The first three run with the collect lock held. */
+struct collect_hooks {
+	void *data;
+	/* The first interval has opened. */
+	void (*started)(void *data);
+	/* Takes over an interval, or a part of one. */
+	void (*drained)(void *data, struct interval *interval);
+	void (*code_seen)(void *data, const struct code_notice *notice);
+	/*
+	 * The file offset of a function in a binary, for a uprobe. May block for seconds. Refuses
+	 * Go binaries.
+	 */
+	int (*find_function)(void *data, const char *path, const char *name, uint64_t *ret_offset,
+			     struct error *error);
+};
+
+struct collector_slot {
+	const struct collector *collector;
+	void *state;
+	atomic_bool running;
+	struct error why_not;
+};
+
+/* What the stage shares with its collectors, which use it through the functions below. */
+struct collect {
+	struct config config;
+	struct collect_hooks hooks;
+	struct loop loop;
+	VEC(struct collector_slot) slots;
+	char scope[PATH_MAX]; /* The path of the only cgroup observed, from the v2 root, or "". */
+
+	struct loader *loader;
+	volatile struct control *control;
+	volatile struct gate *gates;
+	size_t gate_count;
+
+	struct drain *drain;
+	int close_timer_fd;
+	_Atomic int64_t opened_ns; /* When the open interval began, by the monotonic clock. */
+	int64_t wall_offset_ns;	   /* Wall time less monotonic time. */
+	struct u64map label_sets;  /* Those of this drain, by the hash of a task and a mark. */
+};
+
+/* Holds the collect lock until the end of the block. For threads other than the collect thread. */
+#define COLLECT_LOCKED(collect) LOCKED(&(collect)->loop.lock)
+
+static inline const struct config *collect_config(const struct collect *collect)
+{
+	return &collect->config;
+}
+
 /* Any thread. */
-const struct collect_hooks *collect_hooks(const struct collect *collect);
+static inline const struct collect_hooks *collect_hooks(const struct collect *collect)
+{
+	return &collect->hooks;
+}
+
 /* Any thread. The mapping of `shared_control`. */
-volatile struct control *collect_control(const struct collect *collect);
+static inline volatile struct control *collect_control(const struct collect *collect)
+{
+	return collect->control;
+}
+
+/* Calls `ready` whenever `fd` is readable: a ring buffer's epoll descriptor, a timerfd. */
+static inline int collect_watch(struct collect *collect, int fd, void (*ready)(void *data),
+				void *data)
+{
+	return loop_watch(&collect->loop, fd, ready, data);
+}
+
+/* The wall time of a time from bpf_ktime_get_ns(). For use during drain(). */
+static inline int64_t collect_wall_time(const struct collect *collect, uint64_t monotonic_ns)
+{
+	return (int64_t)monotonic_ns + collect->wall_offset_ns;
+}
+
 /*
  * Any thread. A collector's state, or NULL, with the reason in `error` (optional), if it is not
  * running. Once started, a collector lives until collect_free().
@@ -57,18 +139,20 @@ volatile struct control *collect_control(const struct collect *collect);
 void *collect_state(const struct collect *collect, const struct collector *collector,
 		    struct error *error);
 
-/* Calls `ready` whenever `fd` is readable: a ring buffer's epoll descriptor, a timerfd. */
-int collect_watch(struct collect *collect, int fd, void (*ready)(void *data), void *data);
-
 /* Any thread. Closes the interval early, as when a map is filling up. */
 void collect_drain_soon(struct collect *collect);
 
-/* The wall time, in this interval, of a time from bpf_ktime_get_ns(). During drain() only. */
-int64_t collect_wall_time(const struct collect *collect, uint64_t monotonic_ns);
-
 /*
- * Turns a program's labels into strings of the interval, with the cgroup's names and, if `mark`
- * is not NULL, the calls in progress. Add any labels of the signal, then dict_add_labels().
+ * Turns a program's labels into a label set of the interval, with the cgroup's names and, if
+ * `mark` is not NULL, the calls in progress.
  */
-struct labels collect_labels(struct collect *collect, struct interval *interval,
-			     const struct task_labels *task, const struct call_mark *mark);
+uint32_t collect_label_set(struct collect *collect, struct interval *interval,
+			   const struct task_labels *task, const struct call_mark *mark);
+
+/* The same as a copy, for a collector that adds labels of its own before dict_add_labels(). */
+static inline struct labels collect_labels(struct collect *collect, struct interval *interval,
+					   const struct task_labels *task,
+					   const struct call_mark *mark)
+{
+	return *dict_labels(interval->dict, collect_label_set(collect, interval, task, mark));
+}

@@ -1,5 +1,5 @@
-/* The list of collectors, and the steps that apply to each in turn. */
-#include "daemon/collect/core.h"
+#include "daemon/collect/collectors.h"
+
 #include "lib/log.h"
 
 /* In order of start and drain: the first three give stacks, names and calls to the rest. */
@@ -7,19 +7,13 @@ static const struct collector *const collectors[] = {
 	&stacks_collector, &cgroups_collector, &latency_collector, &cpu_collector,
 	&waits_collector,  &locks_collector,   &runs_collector,
 };
-_Static_assert(ARRAY_SIZE(collectors) <= COLLECTORS_MAX, "too many collectors");
-
-#define for_each_running(slot, collect)                                                            \
-	for (struct slot *slot = (collect)->slots;                                                 \
-	     slot < (collect)->slots + (collect)->slot_count; slot++)                              \
-		if (slot->running)
 
 static bool is_enabled(const struct collect *collect, const struct collector *collector)
 {
 	return !collector->enabled || collector->enabled(&collect->config);
 }
 
-static void start_one(struct collect *collect, struct slot *slot)
+static void start_one(struct collect *collect, struct collector_slot *slot)
 {
 	const struct collector *collector = slot->collector;
 	int64_t began = clock_ns(CLOCK_MONOTONIC);
@@ -39,63 +33,69 @@ static void start_one(struct collect *collect, struct slot *slot)
 		  (double)(clock_ns(CLOCK_MONOTONIC) - began) / NS_PER_MS);
 }
 
-void collectors_start(struct collect *collect)
+int collectors_start(struct collect *collect)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(collectors); i++)
-		collect->slots[collect->slot_count++].collector = collectors[i];
-	for (size_t i = 0; i < collect->slot_count; i++)
-		start_one(collect, &collect->slots[i]);
+		if (vec_push(&collect->slots,
+			     (struct collector_slot){ .collector = collectors[i] }) < 0)
+			return -ENOMEM;
+	vec_foreach(slot, &collect->slots)
+		start_one(collect, slot);
+	return 0;
 }
 
 void collectors_drain(struct collect *collect, uint32_t side, struct interval *interval)
 {
-	for_each_running(slot, collect) {
-		const struct collector *collector = slot->collector;
-		int r = collector->drain ? collector->drain(slot->state, side, interval) : 0;
-
-		if (r >= 0)
-			continue;
-		log_warning("draining %s failed: %s", collector->name, strerror(-r));
-		interval_count(interval, COUNTER_LOSS, collector->name, "drain_failed", 1);
-	}
-	for_each_running(slot, collect) {
-		if (slot->collector->finish)
-			slot->collector->finish(slot->state, interval);
-	}
-	/* An empty result must say why. */
-	for (struct slot *slot = collect->slots; slot < collect->slots + collect->slot_count;
-	     slot++) {
+	vec_foreach(slot, &collect->slots) {
+		const char *name = slot->collector->name;
 		char sentence[sizeof(slot->why_not) + 64];
+		int r = slot->running ? slot->collector->drain(slot->state, side, interval) : 0;
 
-		if (slot->running)
-			continue;
-		snprintf(sentence, sizeof(sentence), "%s was not collected: %s",
-			 slot->collector->name, slot->why_not.message);
-		interval_notice(interval, slot->collector->name, sentence);
+		if (r < 0) {
+			log_warning("draining %s failed: %s", name, strerror(-r));
+			interval_count(interval, COUNTER_LOSS, name, "drain_failed", 1);
+		} else if (!slot->running) { /* An empty result must say why. */
+			snprintf(sentence, sizeof(sentence), "%s was not collected: %s", name,
+				 slot->why_not.message);
+			interval_notice(interval, name, sentence);
+		}
 	}
+	vec_foreach(slot, &collect->slots)
+		if (slot->running && slot->collector->finish)
+			slot->collector->finish(slot->state, interval);
+	u64map_free(&collect->label_sets);
 }
 
 void collectors_reconfigure(struct collect *collect)
 {
-	for_each_running(slot, collect) {
-		if (slot->collector->reconfigure)
+	vec_foreach(slot, &collect->slots)
+		if (slot->running && slot->collector->reconfigure)
 			slot->collector->reconfigure(slot->state);
-	}
 }
 
-int collectors_status(struct collect *collect, json_t *status)
+bool collectors_throttle(struct collect *collect, const char *name, const char *part,
+			 uint32_t divisor)
+{
+	vec_foreach(slot, &collect->slots) {
+		if (!slot->running || !streq(slot->collector->name, name) ||
+		    !slot->collector->throttle)
+			continue;
+		slot->collector->throttle(slot->state, part, divisor);
+		return true;
+	}
+	return false;
+}
+
+int collectors_status(struct collect *collect, uint64_t map_bytes, json_t *status)
 {
 	json_auto_t *list = json_array();
-	uint64_t map_bytes = json_u64(status, "map_bytes");
 
-	for (struct slot *slot = collect->slots; slot < collect->slots + collect->slot_count;
-	     slot++) {
+	vec_foreach(slot, &collect->slots) {
 		const struct collector *collector = slot->collector;
-		const char *state = slot->running		     ? "running"
-				    : is_enabled(collect, collector) ? "failed"
-								     : "off";
+		const char *stopped = is_enabled(collect, collector) ? "failed" : "off";
 		json_t *entry =
-			json_pack("{ss ss so}", "name", collector->name, "state", state, "summary",
+			json_pack("{ss ss so}", "name", collector->name, "state",
+				  slot->running ? "running" : stopped, "summary",
 				  json_clean_string(slot->running ? "" : slot->why_not.message));
 
 		if (json_push(list, entry) < 0)
@@ -111,43 +111,11 @@ int collectors_status(struct collect *collect, json_t *status)
 
 void collectors_stop(struct collect *collect)
 {
-	for (size_t i = collect->slot_count; i-- > 0;) {
-		struct slot *slot = &collect->slots[i];
-		int64_t began = clock_ns(CLOCK_MONOTONIC);
+	for (size_t i = collect->slots.count; i-- > 0;) {
+		struct collector_slot *slot = &collect->slots.items[i];
 
-		if (!slot->running)
-			continue;
-		slot->running = false;
-		slot->collector->stop(slot->state);
-		log_debug("stopping %s took %.1f ms", slot->collector->name,
-			  (double)(clock_ns(CLOCK_MONOTONIC) - began) / NS_PER_MS);
+		if (atomic_exchange(&slot->running, false))
+			slot->collector->stop(slot->state);
 	}
-}
-
-void *collect_state(const struct collect *collect, const struct collector *collector,
-		    struct error *error)
-{
-	for (size_t i = 0; i < collect->slot_count; i++) {
-		const struct slot *slot = &collect->slots[i];
-
-		if (slot->collector != collector)
-			continue;
-		if (slot->running)
-			return slot->state;
-		error_format(error, "%s is not running: %s", collector->name,
-			     slot->why_not.message);
-	}
-	return NULL;
-}
-
-bool collect_throttle(struct collect *collect, const char *collector, const char *part,
-		      uint32_t divisor)
-{
-	for_each_running(slot, collect) {
-		if (!streq(slot->collector->name, collector) || !slot->collector->throttle)
-			continue;
-		slot->collector->throttle(slot->state, part, divisor);
-		return true;
-	}
-	return false;
+	vec_free(&collect->slots);
 }

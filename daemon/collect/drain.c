@@ -1,16 +1,33 @@
-/* Closing one interval and opening the next: on time, when a query asks, and around a pause. */
-#include "daemon/collect/core.h"
+#include "daemon/collect/drain.h"
+
+#include "daemon/collect/collectors.h"
+#include "daemon/collect/machine.h"
 #include "lib/log.h"
 
 /* A wall clock that moved further than this against the monotonic one was stepped or suspended. */
 #define MAX_SLEW_NS (50 * NS_PER_MS)
+/* An interval that closes no later than this after a round time is said to end on it. */
+#define MAX_LATENESS_NS (20 * NS_PER_MS)
+/* Queries take an overlap of a millisecond for rounding, so a drain must cover more. */
+#define SHORTEST_DRAIN_NS (2 * NS_PER_MS)
 #define GATE_PATIENCE_NS NS_PER_SEC
 
-/* Queries may close a burst of intervals, and after that one in each FLUSH_COST_NS. */
-#define FLUSH_COST_NS (200 * NS_PER_MS)
+/* Queries may cause a burst of drains, and after that one in each FLUSH_GAP_NS. */
+#define FLUSH_GAP_NS (200 * NS_PER_MS)
 #define FLUSH_BURST 30
 
-#define PAUSED_NOTICE "collection was paused by root"
+struct drain {
+	_Atomic int64_t drained_ns; /* The monotonic time of the last drain. */
+	int64_t drained_wall_ns;    /* Where the next one begins. */
+	struct machine_reader machine;
+	bool stopped;
+
+	int resume_fd;
+	int64_t paused_ns, paused_until_ns; /* How long the pause has lasted, and when it ends. */
+
+	pthread_mutex_t flush_lock;
+	int64_t next_flush_ns;
+};
 
 /* Returns the side that was being filled, once no program holds it. See gate_enter(). */
 static uint32_t flip(struct collect *collect, struct interval *interval)
@@ -36,51 +53,62 @@ static uint32_t flip(struct collect *collect, struct interval *interval)
 	return side;
 }
 
-static void set_times(struct collect *collect, struct interval *interval, int64_t now)
+static int64_t round_time_after(const struct collect *collect, int64_t wall_ns)
 {
-	int64_t duration = MAX(now - collect->opened_ns, 1);
-
-	collect->wall_offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
-	interval->duration_ns = (uint64_t)duration;
-	interval->end_ns = now + collect->wall_offset_ns;
-	interval->start_ns = interval->end_ns - duration;
-	if (llabs(interval->start_ns - collect->opened_wall_ns) < MAX_SLEW_NS &&
-	    collect->opened_wall_ns < interval->end_ns)
-		interval->start_ns = collect->opened_wall_ns;
-	collect->opened_wall_ns = interval->end_ns;
-	collect->opened_ns = now;
+	return roundup(wall_ns + SHORTEST_DRAIN_NS, collect->config.interval);
 }
 
-static void describe_machine(struct collect *collect, struct interval *interval)
+static void schedule_close(struct collect *collect)
 {
-	machine_read(&collect->machine, interval);
+	int64_t due = round_time_after(collect, collect->drain->drained_wall_ns);
+
+	collect->opened_ns = collect->drain->drained_ns;
+	timer_set(collect->close_timer_fd, MAX(due - clock_ns(CLOCK_REALTIME), 0));
+}
+
+/* A drain that reaches the interval's round time closes it, whoever asked for it. */
+static void set_times(struct collect *collect, struct interval *interval, int64_t now)
+{
+	int64_t offset = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC), end, due;
+	struct drain *drain = collect->drain;
+
+	if (llabs(offset - collect->wall_offset_ns) > MAX_SLEW_NS) {
+		drain->drained_wall_ns = (drain->drained_ns + offset) / NS_PER_MS * NS_PER_MS;
+		interval->partial = false;
+	}
+	collect->wall_offset_ns = offset;
+	due = round_time_after(collect, drain->drained_wall_ns);
+	end = MAX(roundup(now + offset, NS_PER_MS), drain->drained_wall_ns + SHORTEST_DRAIN_NS);
+	if (end > due - SHORTEST_DRAIN_NS && end <= due + MAX_LATENESS_NS)
+		end = due;
+	interval->partial &= end < due;
+	interval->start_ns = drain->drained_wall_ns;
+	interval->end_ns = drain->drained_wall_ns = end;
+	interval->duration_ns = (uint64_t)MAX(now - drain->drained_ns, 1);
+	drain->drained_ns = now;
+}
+
+static void drain_now(struct collect *collect, bool partial)
+{
+	int64_t now = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct drain *drain = collect->drain;
+	struct interval *interval = drain->stopped ? NULL : interval_new();
+	uint32_t side;
+
+	if (!interval) { /* The maps keep counting meanwhile. */
+		timer_set(collect->close_timer_fd, NS_PER_SEC);
+		return;
+	}
+	interval->partial = partial;
+	side = flip(collect, interval);
+	set_times(collect, interval, now);
+	if (!interval->partial)
+		schedule_close(collect);
+	machine_read(&drain->machine, interval);
 	interval->machine.event =
 		dict_add_string(interval->dict, config_event_name(&collect->config));
 	interval->machine.scope = dict_add_string(interval->dict, collect->scope);
 	interval->machine.frequency = collect->config.cpu.frequency;
-}
-
-void drain_schedule(struct collect *collect)
-{
-	int64_t age = clock_ns(CLOCK_MONOTONIC) - collect->opened_ns;
-
-	timer_set(collect->timer_fd, MAX(collect->config.interval - age, 0));
-}
-
-void drain_now(struct collect *collect)
-{
-	struct interval *interval = interval_new();
-	int64_t now = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	uint32_t side;
-
-	if (!interval) { /* The maps keep counting meanwhile. */
-		timer_set(collect->timer_fd, NS_PER_SEC);
-		return;
-	}
-	side = flip(collect, interval);
-	set_times(collect, interval, now);
-	drain_schedule(collect);
-	describe_machine(collect, interval);
 	collectors_drain(collect, side, interval);
 	log_debug("a drain took %.1f ms, %.1f of them on a CPU",
 		  (double)(clock_ns(CLOCK_MONOTONIC) - now) / NS_PER_MS,
@@ -88,113 +116,125 @@ void drain_now(struct collect *collect)
 
 	/* A pause is a gap in history, which the next interval explains. */
 	if (collect->control->paused) {
-		collect->paused_ns += (int64_t)interval->duration_ns;
+		drain->paused_ns += (int64_t)interval->duration_ns;
 		interval_free(interval);
 		return;
 	}
-	interval_count(interval, COUNTER_NOTICE, "daemon", PAUSED_NOTICE,
-		       (uint64_t)collect->paused_ns);
-	collect->paused_ns = 0;
-	collect->hooks.interval_closed(collect->hooks.data, interval);
+	interval_count(interval, COUNTER_NOTICE, "daemon", "collection was paused by root",
+		       (uint64_t)drain->paused_ns);
+	drain->paused_ns = 0;
+	collect->hooks.drained(collect->hooks.data, interval);
 }
 
-static void on_timer(void *data)
+static void on_close_timer(void *data)
 {
 	struct collect *collect = data;
-	uint64_t firings;
 
-	/* A flush in the same round of the loop may have reset the timer. */
-	if (read(collect->timer_fd, &firings, sizeof(firings)) > 0)
-		drain_now(collect);
+	if (timer_fired(collect->close_timer_fd))
+		drain_now(collect, false);
 }
 
 static void set_pause(struct collect *collect, int64_t duration_ns)
 {
 	if (collect->control->paused != (duration_ns > 0))
-		drain_now(collect);
+		drain_now(collect, false);
 	collect->control->paused = duration_ns > 0;
-	collect->paused_until_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns;
-	timer_set(collect->resume_fd, duration_ns > 0 ? duration_ns : -1);
+	collect->drain->paused_until_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns;
+	timer_set(collect->drain->resume_fd, duration_ns > 0 ? duration_ns : -1);
 }
 
-static void on_resume(void *data)
+static void on_resume_timer(void *data)
 {
 	struct collect *collect = data;
-	uint64_t firings;
 
-	if (read(collect->resume_fd, &firings, sizeof(firings)) > 0)
+	if (timer_fired(collect->drain->resume_fd))
 		set_pause(collect, 0);
 }
 
 int drain_start(struct collect *collect)
 {
-	int r = collect_watch(collect, collect->timer_fd, on_timer, collect);
+	int64_t now = clock_ns(CLOCK_MONOTONIC), wall = clock_ns(CLOCK_REALTIME);
+	struct drain *drain = collect->drain = malloc(sizeof(*drain));
+	int r;
 
-	if (r == 0)
-		r = collect_watch(collect, collect->resume_fd, on_resume, collect);
-	collect->opened_ns = clock_ns(CLOCK_MONOTONIC);
-	collect->opened_wall_ns = clock_ns(CLOCK_REALTIME);
-	collect->flush_credit_ns = FLUSH_BURST * FLUSH_COST_NS;
-	collect->flush_checked_ns = collect->opened_ns;
-	machine_reader_start(&collect->machine);
-	drain_schedule(collect);
-	return r;
+	if (!drain)
+		return -ENOMEM;
+	*drain = (struct drain){ .drained_ns = now,
+				 .drained_wall_ns = wall / NS_PER_MS * NS_PER_MS,
+				 .resume_fd = timer_new(),
+				 .flush_lock = PTHREAD_MUTEX_INITIALIZER };
+	collect->wall_offset_ns = wall - now;
+	machine_reader_start(&drain->machine);
+	schedule_close(collect);
+	r = collect_watch(collect, collect->close_timer_fd, on_close_timer, collect);
+	return r < 0 ? r : collect_watch(collect, drain->resume_fd, on_resume_timer, collect);
 }
 
-void collect_drain_soon(struct collect *collect)
+void drain_stop(struct collect *collect)
 {
-	int64_t age = clock_ns(CLOCK_MONOTONIC) - collect->opened_ns;
-
-	timer_set(collect->timer_fd, MAX(MIN(FLUSH_COST_NS, collect->config.interval) - age, 0));
+	COLLECT_LOCKED(collect);
+	if (!collect->drain)
+		return;
+	drain_now(collect, false);
+	collect->drain->stopped = true;
 }
 
-int64_t collect_wall_time(const struct collect *collect, uint64_t monotonic_ns)
+void drain_free(struct drain *drain)
 {
-	return (int64_t)monotonic_ns + collect->wall_offset_ns;
+	if (drain)
+		closep(&drain->resume_fd);
+	free(drain);
 }
 
-struct timed_request {
-	struct collect *collect;
-	int64_t ns;
-};
-
-static int drain_if_older(void *argument)
+/* Waits until a query may have a drain. Call it with `flush_lock` held. */
+static void wait_for_turn(struct drain *drain)
 {
-	const struct timed_request *request = argument;
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	if (request->collect->opened_ns <= request->ns)
-		drain_now(request->collect);
-	return 0;
+	drain->next_flush_ns =
+		MAX(drain->next_flush_ns, now - FLUSH_BURST * FLUSH_GAP_NS) + FLUSH_GAP_NS;
+	if (drain->next_flush_ns > now)
+		usleep((useconds_t)((drain->next_flush_ns - now) / NS_PER_US));
 }
 
 void collect_flush(struct collect *collect)
 {
-	struct timed_request request = { collect, clock_ns(CLOCK_MONOTONIC) };
+	int64_t asked_ns = clock_ns(CLOCK_MONOTONIC);
+	struct drain *drain;
 
-	/* Those who queue here while one waits for credit are all served by its drain. */
-	pthread_mutex_lock(&collect->flush_lock);
-	if (collect->opened_ns <= request.ns) {
-		int64_t now = clock_ns(CLOCK_MONOTONIC);
-		int64_t credit = collect->flush_credit_ns + now - collect->flush_checked_ns;
-
-		collect->flush_credit_ns = MIN(credit, FLUSH_BURST * FLUSH_COST_NS) - FLUSH_COST_NS;
-		collect->flush_checked_ns = now;
-		if (collect->flush_credit_ns < 0)
-			usleep((useconds_t)(-collect->flush_credit_ns / NS_PER_US));
-	}
-	collect_call(collect, drain_if_older, &request);
-	pthread_mutex_unlock(&collect->flush_lock);
+	pthread_mutex_lock(&collect->loop.lock);
+	drain = collect->drain;
+	pthread_mutex_unlock(&collect->loop.lock);
+	if (!drain)
+		return;
+	/* Those who queue here while one waits for its turn are all served by its drain. */
+	pthread_mutex_lock(&drain->flush_lock);
+	if (drain->drained_ns <= asked_ns)
+		wait_for_turn(drain);
+	COLLECT_LOCKED(collect);
+	if (drain->drained_ns <= asked_ns)
+		drain_now(collect, true);
+	pthread_mutex_unlock(&drain->flush_lock);
 }
 
-static int pause_for(void *argument)
+void collect_reconfigure(struct collect *collect, const struct config *config)
 {
-	const struct timed_request *request = argument;
-
-	set_pause(request->collect, request->ns);
-	return 0;
+	COLLECT_LOCKED(collect);
+	drain_now(collect, false);
+	collect->config = *config;
+	collectors_reconfigure(collect);
+	schedule_close(collect);
 }
 
-int collect_pause(struct collect *collect, int64_t duration_ns)
+void collect_pause(struct collect *collect, int64_t duration_ns)
 {
-	return collect_call(collect, pause_for, &(struct timed_request){ collect, duration_ns });
+	COLLECT_LOCKED(collect);
+	set_pause(collect, duration_ns);
+}
+
+int64_t drain_paused_for_ns(const struct collect *collect)
+{
+	int64_t left = collect->drain->paused_until_ns - clock_ns(CLOCK_MONOTONIC);
+
+	return collect->control->paused ? MAX(left, 1) : 0;
 }

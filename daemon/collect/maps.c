@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "daemon/collect/core.h"
 #include "lib/directory.h"
 #include "lib/file.h"
 #include "lib/text.h"

@@ -5,6 +5,13 @@
 #include <bpf/libbpf.h>
 
 #include "daemon/collect/collector.h"
+#include "daemon/collect/loader.h"
+
+/* Makes and maps `shared_control` and `shared_gates`. */
+int maps_create_common(struct collect *collect, struct error *error);
+void maps_free_common(struct collect *collect);
+/* The kernel's memory for all maps to which this process holds a descriptor. */
+uint64_t maps_bytes(void);
 
 /*
  * Open a skeleton with `NAME_bpf__open_opts(maps_options(collect))`, size its maps, and load it

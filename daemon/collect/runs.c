@@ -174,7 +174,8 @@ static int start_boost(void *argument)
 static int send_errand(struct errand *errand, int (*function)(void *argument))
 {
 	errand->runs = collect_state(errand->collect, &runs_collector, errand->error);
-	return errand->runs ? collect_call(errand->collect, function, errand) : -EOPNOTSUPP;
+	COLLECT_LOCKED(errand->collect);
+	return errand->runs ? function(errand) : -EOPNOTSUPP;
 }
 
 int runs_start(struct collect *collect, struct run_start *run, struct error *error)

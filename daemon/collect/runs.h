@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/collect/collect.h"
+#include "daemon/collect/collector.h"
 
 #define RUNS_MAX 32
 

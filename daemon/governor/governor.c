@@ -255,7 +255,7 @@ void governor_observe(struct governor *governor, struct interval *interval, uint
 	if (governor->age_ns > WARM_UP_NS)
 		governor->round_process_ns += (double)process_ns;
 	governor->round_ns += (int64_t)interval->duration_ns;
-	if (governor->round_ns >= ROUND_NS * 9 / 10)
+	if (!interval->partial && governor->round_ns >= ROUND_NS * 9 / 10)
 		end_round(governor, interval->machine.cpus);
 	pthread_mutex_unlock(&governor->lock);
 }

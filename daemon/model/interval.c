@@ -1,5 +1,7 @@
 #include "daemon/model/interval.h"
 
+#include "daemon/model/locks.h"
+
 const char *const account_field_names[ACCOUNT_FIELD_COUNT] = {
 	[ACCOUNT_CPU_NS] = "cpu_ns",
 	[ACCOUNT_USER_NS] = "user_ns",
@@ -35,6 +37,20 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->accounts);
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_locks);
+}
+
+#define VEC_BYTES(vec) ((vec).capacity * sizeof(*(vec).items))
+
+size_t interval_row_bytes(const struct interval *interval)
+{
+	size_t bytes = sizeof(*interval) + VEC_BYTES(interval->timings) +
+		       VEC_BYTES(interval->lock_timings) + VEC_BYTES(interval->calls) +
+		       VEC_BYTES(interval->events) + VEC_BYTES(interval->accounts) +
+		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_locks);
+
+	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
+		bytes += VEC_BYTES(interval->samples[signal]);
+	return bytes;
 }
 
 void interval_free(struct interval *interval)

@@ -115,6 +115,8 @@ struct interval {
 	/* Wall time, from the epoch. A clock step or a suspend leaves a gap between intervals. */
 	int64_t start_ns, end_ns;
 	uint64_t duration_ns; /* Time observed, by the monotonic clock. */
+	/* A query caused this drain, so it is one part of an interval that is still open. */
+	bool partial;
 	struct machine machine;
 	VEC(struct sample) samples[SIGNAL_COUNT];
 	VEC(struct timing) timings; /* Of watched calls. Each has LABEL_PROBE. */
@@ -134,6 +136,8 @@ void interval_free(struct interval *interval);
 DEFINE_CLEANUP(struct interval *, interval_free)
 /* Frees the rows alone, for an interval whose dictionary is borrowed. */
 void interval_free_rows(struct interval *interval);
+/* The memory that it takes, apart from its dictionary. */
+size_t interval_row_bytes(const struct interval *interval);
 
 /* Adds to a counter. Zero adds nothing. Running out of memory sets the dictionary's `failed`. */
 void interval_count(struct interval *interval, enum counter_kind kind, const char *topic,

@@ -160,10 +160,17 @@ static void notice_span(struct query *query)
 	int64_t wider = MAX(early, 0) + MAX(late, 0);
 	int64_t gaps = span - (int64_t)MIN(seen->observed_ns, (uint64_t)MAX(span, 0));
 	int64_t slack = CLAMP(asked / 20, NS_PER_SEC, NS_PER_MIN);
+	/* A time that was typed or pasted is meant exactly, unlike one that counts from now. */
+	bool exact = query->since_given && query->since_ns % NS_PER_MS == 0;
 
-	if (wider > slack)
+	if (wider > slack && !(exact && late <= 0))
 		query_notice(query, "the window was widened by %s to whole stored intervals",
 			     format_duration((uint64_t)wider).text);
+	if (exact && early >= NS_PER_MS)
+		query_notice(
+			query,
+			"this answer overlaps the time before --since by %s, because an interval is stored whole",
+			format_duration((uint64_t)early).text);
 	if (query->since_given && query->since_ns && -early > slack)
 		query_notice(query, "nothing was recorded in the first %s of the window asked for",
 			     format_duration((uint64_t)-early).text);

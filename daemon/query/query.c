@@ -118,12 +118,12 @@ int query_check(struct query *query, struct error *error)
 int query_read(struct query *query, struct scan *scan, struct error *error)
 {
 	scan->dict = query->dict;
-	return store_scan(query->reader, scan, error);
+	return history_scan(query->history, scan, error);
 }
 
 void query_reach(const struct query *query, int64_t *ret_since_ns, int64_t *ret_until_ns)
 {
-	store_reach(query->reader, ret_since_ns, ret_until_ns);
+	history_reach(query->history, ret_since_ns, ret_until_ns);
 }
 
 struct scanning {

@@ -15,7 +15,7 @@
 #pragma once
 
 #include "daemon/query/pool.h"
-#include "daemon/store/store.h"
+#include "daemon/recent/history.h"
 #include "daemon/symbols/symbols.h"
 #include "include/bpf/buckets.h"
 
@@ -45,7 +45,7 @@ struct query {
 	enum signal_kind signal;    /* SIGNAL_CPU unless one was named. */
 
 	struct dict *dict; /* Receives all that is scanned. */
-	struct store_reader *reader;
+	struct history_reader *history;
 	struct symbols *symbols;
 	bool privileged; /* The peer is root. */
 	struct query_limits *limits;

@@ -1,11 +1,9 @@
 #include "daemon/server/dispatch.h"
 
-#include <malloc.h>
-
+#include "daemon/server/interfaces.h"
+#include "lib/heap.h"
 #include "lib/varlink.h"
 
-/* A client that takes nothing for this long is dropped. */
-#define SEND_PATIENCE_MS 10000
 /* A query whose reply takes no more memory than this gives up its turn before that is sent. */
 #define SHORT_REPLY_BYTES (64 * KIB)
 
@@ -35,28 +33,6 @@ void dispatch_refusal(int fd, int code, const char *reason)
 
 	if (reply)
 		varlink_send(fd, reply, 0);
-}
-
-static int send_reply(struct request *request, const json_t *reply)
-{
-	size_t held = request->limits.json;
-	int r = reply && !json_failed_allocations()
-			? varlink_send(request->connection->fd, reply, SEND_PATIENCE_MS)
-			: -ENOMEM;
-
-	request->limits.json = held; /* The text is freed where the meter does not see it. */
-	return r;
-}
-
-int request_stream(struct request *request, json_t *parameters)
-{
-	json_auto_t *reply = json_pack("{so sb}", "parameters", parameters, "continues", true);
-	int r = send_reply(request, reply);
-
-	if (r == 0 || r == -ENOMEM)
-		return r;
-	request->connection->cancelled = true;
-	return -ECANCELED;
 }
 
 static int run_method(struct request *request, const struct method *method, json_t **ret,
@@ -135,7 +111,7 @@ static int serve(struct request *request, const json_t *message)
 
 	if (request->connection->cancelled)
 		return -ECANCELED;
-	return json_flag(message, "oneway") ? 0 : send_reply(request, reply);
+	return json_flag(message, "oneway") ? 0 : request_send(request, reply);
 }
 
 int dispatch(struct connection *connection, const json_t *message)
@@ -160,7 +136,7 @@ int dispatch(struct connection *connection, const json_t *message)
 	if (r == -ENOMEM && request.limits.refusal)
 		limit = limits_check(&request.limits, &error);
 	/* Or the largest query so far would count against the daemon's memory for good. */
-	malloc_trim(0);
+	heap_tidy();
 	limits_leave(&request.limits);
 	if (limit < 0) {
 		json_auto_t *reply = daemon_error(limit, error.message);

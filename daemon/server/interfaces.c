@@ -1,5 +1,5 @@
-/* The list of interfaces, and org.varlink.service, which describes them. */
-#include "daemon/server/dispatch.h"
+#include "daemon/server/interfaces.h"
+
 #include "version.h"
 
 static const struct interface *const interfaces[] = {

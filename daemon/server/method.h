@@ -9,26 +9,38 @@
 #include <sys/socket.h>
 
 #include "daemon/collect/collect.h"
+#include "daemon/governor/governor.h"
 #include "daemon/query/limits.h"
-#include "daemon/store/store.h"
-#include "daemon/symbols/symbols.h"
+#include "daemon/writer/writer.h"
 
 struct query;
 
-/* The rest of the daemon, as main() wired it. */
+/* The rest of the daemon. Under --no-collect it has only the first four. */
 struct services {
-	struct collect *collect; /* NULL under --no-collect. */
+	const struct config *config; /* As it was at start-up. */
+	int64_t started_ns;
 	struct symbols *symbols;
 	struct store *store;
-	const struct config *config; /* As it was at start-up. */
-	void *data;
-	/*
-	 * Returns once all that has happened so far, and any late names, are in the store. If it
-	 * fails, `error` (optional) says why the latest intervals are missing.
-	 */
-	int (*flush)(void *data, struct error *error);
-	int (*status)(void *data, json_t *status);
-	int (*totals)(void *data, json_t *reply);
+	struct collect *collect;
+	struct governor *governor;
+	struct totals *totals;
+	struct recent *recent;
+	struct writer *writer;
+};
+
+/* Returns once queries can read all that has happened so far. See writer_flush(). */
+int services_flush(const struct services *services, struct error *error);
+/* Flushes, and adds the fields of the reply of Status. */
+int services_status(const struct services *services, json_t *status);
+
+/* What a request needs of its connection. */
+struct connection {
+	int fd;
+	struct ucred peer;
+	bool admitted;
+	const struct services *services;
+	struct query_turns *turns;
+	atomic_bool cancelled; /* The client has left, or the daemon stops. */
 };
 
 struct request {
@@ -41,6 +53,11 @@ struct request {
 	struct connection *connection;
 };
 
+/* A client that takes nothing for this long is dropped. */
+#define SEND_PATIENCE_MS 10000
+
+/* Sends one message to the client. */
+int request_send(struct request *request, const json_t *reply);
 /* Sends a reply that others follow, if `more`. Takes over `parameters`. Waits for the client. */
 int request_stream(struct request *request, json_t *parameters);
 
@@ -72,6 +89,6 @@ extern const struct interface daemon_interface, profile_interface, latency_inter
 	probes_interface, waits_interface, locks_interface, cgroups_interface, symbols_interface,
 	store_interface, annotate_interface, metrics_interface;
 
-/* Runs a method's `query`: reads the window and filter, flushes if need be, opens a reader. */
+/* Runs a method's `query`: reads the window and filter, flushes if need be, opens history. */
 int request_run_query(struct request *request, const struct method *method, json_t **ret,
 		      struct error *error);

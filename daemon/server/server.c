@@ -42,7 +42,7 @@ struct server {
 	size_t client_count, client_limit, long_requests;
 
 	pthread_mutex_t cpu_lock;
-	VEC(clockid_t) clocks; /* Of the requests that run. */
+	VEC(clockid_t) clocks; /* Of the main thread, and of the requests that run. */
 	uint64_t cpu_ns;       /* Of those that have ended. */
 };
 
@@ -254,7 +254,10 @@ int server_new(sd_event *event, const struct listener *listener, const struct se
 	};
 	TAILQ_INIT(&server->clients);
 	query_turns_init(&server->turns, services->config);
-	r = vec_reserve(&server->clocks, server->client_limit);
+	r = vec_reserve(&server->clocks, server->client_limit + 1);
+	if (r >= 0) /* The main thread does little but accept and read requests. */
+		r = -pthread_getcpuclockid(pthread_self(),
+					   &server->clocks.items[server->clocks.count++]);
 	if (r >= 0)
 		r = sd_event_add_io(event, &server->done_source, server->done_fd, EPOLLIN, on_done,
 				    server);

@@ -1,44 +1,34 @@
 #include "daemon/totals/tally.h"
 
-int tally_init(struct tally *tally)
+void tally_add(struct interval *sums, const struct interval *interval)
 {
-	*tally = (struct tally){ PTHREAD_MUTEX_INITIALIZER, interval_new(), json_array() };
-	return tally->sums && tally->notices ? 0 : -ENOMEM;
+	size_t kept = 0;
+
+	vec_foreach(counter, &sums->counters)
+		if (counter->kind != COUNTER_NOTICE)
+			sums->counters.items[kept++] = *counter;
+	sums->counters.count = kept;
+	vec_foreach(counter, &interval->counters)
+		if (counter->kind != COUNTER_PROBE && counter->kind != COUNTER_COST)
+			interval_count(sums, counter->kind,
+				       dict_string(interval->dict, counter->topic),
+				       dict_string(interval->dict, counter->name), counter->value);
 }
 
-void tally_done(struct tally *tally)
-{
-	interval_free(tally->sums);
-	json_decref(tally->notices);
-}
-
-void tally_add(struct tally *tally, const struct interval *interval)
-{
-	pthread_mutex_lock(&tally->lock);
-	json_array_clear(tally->notices);
-	vec_foreach(counter, &interval->counters) {
-		const char *topic = dict_string(interval->dict, counter->topic);
-		const char *name = dict_string(interval->dict, counter->name);
-
-		if (counter->kind == COUNTER_LOSS || counter->kind == COUNTER_TALLY)
-			interval_count(tally->sums, counter->kind, topic, name, counter->value);
-		else if (counter->kind == COUNTER_NOTICE)
-			json_push(tally->notices,
-				  json_pack("{ss ss}", "topic", topic, "text", name));
-	}
-	pthread_mutex_unlock(&tally->lock);
-}
-
-static int put_counter(const struct dict *dict, const struct counter *counter, json_t *lost,
-		       json_t *tallies)
+static int put_counter(const struct dict *dict, const struct counter *counter, json_t *fields)
 {
 	const char *topic = dict_string(dict, counter->topic);
 	const char *name = dict_string(dict, counter->name);
+	json_t *tallies = json_object_get(fields, "tallies");
 	char cause[256];
 
+	if (counter->kind == COUNTER_NOTICE)
+		return json_push(json_object_get(fields, "notices"),
+				 json_pack("{ss ss}", "topic", topic, "text", name));
 	if (counter->kind == COUNTER_LOSS) {
 		snprintf(cause, sizeof(cause), "%s.%s", topic, name);
-		return json_put(lost, cause, json_integer((json_int_t)counter->value));
+		return json_put(json_object_get(fields, "lost"), cause,
+				json_integer((json_int_t)counter->value));
 	}
 	if (!json_object_get(tallies, topic) && json_put(tallies, topic, json_object()) < 0)
 		return -ENOMEM;
@@ -46,18 +36,12 @@ static int put_counter(const struct dict *dict, const struct counter *counter, j
 			json_integer((json_int_t)counter->value));
 }
 
-int tally_status(struct tally *tally, json_t *status)
+int tally_status(const struct interval *sums, json_t *status)
 {
-	json_auto_t *lost = json_object(), *tallies = json_object();
-	int r;
+	json_auto_t *fields = json_pack("{s[] s{} s{}}", "notices", "lost", "tallies");
 
-	pthread_mutex_lock(&tally->lock);
-	r = json_put(status, "notices", json_deep_copy(tally->notices));
-	vec_foreach(counter, &tally->sums->counters)
-		if (r == 0)
-			r = put_counter(tally->sums->dict, counter, lost, tallies);
-	pthread_mutex_unlock(&tally->lock);
-	if (r == 0)
-		r = json_put(status, "lost", TAKE(lost));
-	return r < 0 ? r : json_put(status, "tallies", TAKE(tallies));
+	vec_foreach(counter, &sums->counters)
+		if (put_counter(sums->dict, counter, fields) < 0)
+			return -ENOMEM;
+	return json_object_update(status, fields) < 0 ? -ENOMEM : 0;
 }

@@ -1,155 +1,167 @@
 #include "daemon/writer/writer.h"
 
-#include "daemon/writer/heap.h"
 #include "daemon/totals/tally.h"
-#include "daemon/totals/totals.h"
+#include "lib/heap.h"
+#include "lib/lock.h"
 #include "lib/log.h"
 
 #define FLUSH_PATIENCE_NS (30 * NS_PER_SEC)
 #define RETRY_NS (5 * NS_PER_SEC)
+/* For the intervals that wait to be named, and again for those that wait to be written. */
 #define USUAL_QUEUE_BYTES (12 * MIB)
 
-struct queue {
-	VEC(struct interval *) list;
-	size_t bytes;
-};
-
 struct writer {
-	struct symbols *symbols;
-	struct store *store;
-	struct tally tally;
-	struct totals *totals;
+	struct writer_stages stages;
 	pthread_t thread;
 	size_t queue_limit;
+	_Atomic uint64_t asked_cpu_ns;
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake, flushed;
-	struct queue unnamed;
+	VEC(struct interval *) unnamed;
+	size_t unnamed_bytes;
 	uint64_t flushes_asked, flushes_done;
 	struct config *new_config;
+	struct interval *sums;	  /* Its counters are those of `status`. */
 	struct interval *dropped; /* Counts what was dropped, for the next interval to carry. */
 	struct error failure;	  /* Of the last write, if it failed. */
 	bool stopping;
 
 	/* The thread's own. */
-	struct queue unwritten;
 	int64_t write_interval_ns, write_due_ns;
+	int64_t reached_ns; /* The end of the last interval. */
 	bool maintenance_due;
 };
 
 static size_t bytes_of(const struct interval *interval)
 {
-	size_t bytes =
-		dict_bytes(interval->dict) +
-		(interval->timings.count + interval->lock_timings.count) * sizeof(struct timing);
-
-	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
-		bytes += interval->samples[signal].count * sizeof(struct sample);
-	return bytes + interval->accounts.count * sizeof(struct account) +
-	       interval->counters.count * sizeof(struct counter);
+	return dict_bytes(interval->dict) + interval_row_bytes(interval);
 }
 
-/* With the lock held. */
-static void drop(struct writer *writer, struct interval *interval, const char *cause)
+static void count_dropped(struct writer *writer, enum counter_kind kind, const char *topic,
+			  const char *name, uint64_t count)
+{
+	interval_count(writer->dropped, kind, topic, name, count);
+	interval_count(writer->sums, kind, topic, name, count);
+}
+
+/* Counts an interval's rows as lost. Needs the lock. */
+static void count_loss(struct writer *writer, const struct interval *interval, const char *cause)
 {
 	for (enum signal_kind signal = 0; signal < SIGNAL_COUNT; signal++)
 		vec_foreach(sample, &interval->samples[signal])
-			interval_count(writer->dropped, COUNTER_LOSS, signal_name(signal), cause,
-				       sample->count);
+			count_dropped(writer, COUNTER_LOSS, signal_name(signal), cause,
+				      sample->count);
 	vec_foreach(timing, &interval->timings)
-		interval_count(writer->dropped, COUNTER_LOSS, "latency", cause, timing->count);
-	interval_count(writer->dropped, COUNTER_TALLY, "daemon", "intervals_dropped", 1);
-	/* Its own losses are still losses. */
+		count_dropped(writer, COUNTER_LOSS, "latency", cause, timing->count);
+	count_dropped(writer, COUNTER_TALLY, "daemon", "intervals_dropped", 1);
+	/* The losses that it recorded must still reach the store. `sums` has them already. */
 	vec_foreach(counter, &interval->counters)
 		if (counter->kind == COUNTER_LOSS)
 			interval_count(writer->dropped, COUNTER_LOSS,
 				       dict_string(interval->dict, counter->topic),
 				       dict_string(interval->dict, counter->name), counter->value);
+}
+
+/* Needs the lock. */
+static void drop_unnamed(struct writer *writer, struct interval *interval, const char *cause)
+{
+	tally_add(writer->sums, interval);
+	count_loss(writer, interval, cause);
 	interval_free(interval);
 }
 
-static struct interval *queue_shift(struct queue *queue)
+/* Needs the lock. */
+static struct interval *take_unnamed(struct writer *writer)
 {
-	struct interval *first = queue->list.items[0];
+	struct interval **list = writer->unnamed.items, *first = list[0];
 
-	memmove(queue->list.items, queue->list.items + 1,
-		--queue->list.count * sizeof(struct interval *));
-	queue->bytes -= bytes_of(first);
+	memmove(list, list + 1, --writer->unnamed.count * sizeof(struct interval *));
+	writer->unnamed_bytes -= bytes_of(first);
 	return first;
 }
 
-/* With the lock held. Keeps at least two intervals, however large. */
-static void queue_add(struct writer *writer, struct queue *queue, struct interval *interval,
-		      const char *cause)
+static int name(struct writer *writer, struct interval *interval)
 {
-	if (interval->dict->failed || vec_push(&queue->list, interval) < 0) {
-		drop(writer, interval, "out_of_memory");
-		return;
-	}
-	queue->bytes += bytes_of(interval);
-	while (queue->bytes > writer->queue_limit && queue->list.count > 2)
-		drop(writer, queue_shift(queue), cause);
+	struct symbols *symbols = writer->stages.symbols;
+	int r = interval->dict->failed ? -ENOMEM : symbols_name_interval(symbols, interval);
+
+	if (r == 0)
+		r = symbols_explain_waits(symbols, interval);
+	if (r == 0)
+		r = symbols_explain_locks(symbols, interval);
+	return r;
 }
 
-static void queue_clear(struct queue *queue)
+static void name_and_keep(struct writer *writer, struct interval *interval)
 {
-	vec_foreach(interval, &queue->list)
-		interval_free(*interval);
-	vec_free(&queue->list);
-	queue->bytes = 0;
-}
-
-static void name_and_queue(struct writer *writer, struct interval *interval)
-{
-	int r = symbols_name_interval(writer->symbols, interval);
+	struct interval *dropped = writer->dropped;
+	int r = name(writer, interval);
 
 	if (r == 0)
-		r = symbols_explain_waits(writer->symbols, interval);
-	if (r == 0)
-		r = symbols_explain_locks(writer->symbols, interval);
-	if (r == 0)
-		totals_add(writer->totals, interval);
-
+		totals_add(writer->stages.totals, interval);
 	pthread_mutex_lock(&writer->lock);
 	if (r < 0) { /* It may still hold kernel addresses, so it cannot be stored. */
 		log_warning("naming an interval failed: %s", strerror(-r));
-		drop(writer, interval, "naming_failed");
+		drop_unnamed(writer, TAKE(interval), "naming_failed");
 	} else {
-		vec_foreach(counter, &writer->dropped->counters)
+		tally_add(writer->sums, interval);
+		vec_foreach(counter, &dropped->counters)
 			interval_count(interval, counter->kind,
-				       dict_string(writer->dropped->dict, counter->topic),
-				       dict_string(writer->dropped->dict, counter->name),
-				       counter->value);
-		writer->dropped->counters.count = 0;
-		tally_add(&writer->tally, interval);
-		queue_add(writer, &writer->unwritten, interval, "not_written");
+				       dict_string(dropped->dict, counter->topic),
+				       dict_string(dropped->dict, counter->name), counter->value);
+		dropped->counters.count = 0;
 	}
 	pthread_mutex_unlock(&writer->lock);
+	if (!interval || recent_add(writer->stages.recent, interval) == 0)
+		return;
+	LOCKED(&writer->lock);
+	count_loss(writer, interval, "out_of_memory");
+	interval_free(interval);
 }
 
-static void write_queued(struct writer *writer)
+/* Drops the oldest intervals that cannot be written, until the rest fit. The latest two stay. */
+static void bound_unwritten(struct writer *writer)
 {
-	struct error error = { 0 };
-	int r = store_write(writer->store, writer->unwritten.list.items,
-			    writer->unwritten.list.count, &error);
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 
-	if (r < 0)
-		error_format(&error, "%s", error_text(&error, r));
-	else
-		error.message[0] = '\0';
+	while (unwritten->bytes > writer->queue_limit && unwritten->list.count > 2) {
+		LOCKED(&writer->lock);
+		count_loss(writer, unwritten->list.items[0], "not_written");
+		recent_release(writer->stages.recent, 1);
+		recent_forget_cuts(writer->stages.recent);
+	}
+}
+
+static void write_unwritten(struct writer *writer)
+{
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	struct error error = { 0 };
+	int r = store_write(writer->stages.store, unwritten->list.items, unwritten->list.count,
+			    &error);
+
+	error_format(&error, "%s", r < 0 ? error_text(&error, r) : "");
 	if (r < 0 && !streq(error.message, writer->failure.message))
 		log_error("%s", error.message);
 	else if (r == 0 && writer->failure.message[0])
 		log_info("writing to the store works again");
-	pthread_mutex_lock(&writer->lock);
-	writer->failure = error;
-	pthread_mutex_unlock(&writer->lock);
-
 	if (r == 0)
-		queue_clear(&writer->unwritten);
+		recent_release(writer->stages.recent, unwritten->list.count);
 	writer->write_due_ns =
 		clock_ns(CLOCK_MONOTONIC) + (r < 0 ? RETRY_NS : writer->write_interval_ns);
 	writer->maintenance_due = true;
+
+	LOCKED(&writer->lock);
+	writer->failure = error;
+}
+
+static bool write_is_due(const struct writer *writer)
+{
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	bool filling = unwritten->bytes > writer->queue_limit / 2 && !writer->failure.message[0];
+
+	return unwritten->list.count &&
+	       (filling || clock_ns(CLOCK_MONOTONIC) >= writer->write_due_ns);
 }
 
 static int name_stored(void *data, struct dict *dict, uint32_t object)
@@ -159,120 +171,141 @@ static int name_stored(void *data, struct dict *dict, uint32_t object)
 
 static void add_late_names(struct writer *writer)
 {
-	for (;;) {
-		__autofree char *key = symbols_next_late(writer->symbols);
+	const struct writer_stages *stages = &writer->stages;
+
+	/* While the store cannot take them, they wait. */
+	while (!writer->failure.message[0]) {
+		__autofree char *key = symbols_next_late(stages->symbols);
 		struct error error = { 0 };
 		int r;
 
 		if (!key)
 			return;
-		r = store_rename(writer->store, key, name_stored, writer->symbols, &error);
+		recent_rename(stages->recent, key, name_stored, stages->symbols);
+		r = store_rename(stages->store, key, name_stored, stages->symbols, &error);
 		if (r < 0 && r != -ENOENT)
 			log_warning("cannot add names to history: %s", error_text(&error, r));
 	}
 }
 
+static void process(struct writer *writer, struct interval *interval)
+{
+	/* The store moves history back when it gets the first interval after a step of the clock.
+	 */
+	bool stepped_back = interval->start_ns < writer->reached_ns;
+
+	writer->reached_ns = interval->end_ns;
+	name_and_keep(writer, interval);
+	if (stepped_back) {
+		recent_forget_cuts(writer->stages.recent);
+		writer->write_due_ns = 0;
+	}
+	if (write_is_due(writer))
+		write_unwritten(writer);
+	bound_unwritten(writer);
+}
+
 static void maintain(struct writer *writer)
 {
 	struct error error = { 0 };
-	int r = store_maintain(writer->store, clock_ns(CLOCK_REALTIME), &error);
+	int r = store_maintain(writer->stages.store, clock_ns(CLOCK_REALTIME), &error);
 
 	if (r < 0 && !writer->failure.message[0])
 		log_warning("%s", error_text(&error, r));
 	writer->maintenance_due = r > 0;
 }
 
-static bool write_is_due(const struct writer *writer)
+static uint64_t cpu_ns(const struct writer *writer)
 {
-	bool filling =
-		writer->unwritten.bytes > writer->queue_limit / 2 && !writer->failure.message[0];
+	uint64_t helper_bytes = 0, helper_ns = 0;
 
-	return filling || clock_ns(CLOCK_MONOTONIC) >= writer->write_due_ns;
+	symbols_usage(writer->stages.symbols, &helper_bytes, &helper_ns);
+	return (uint64_t)clock_ns(CLOCK_THREAD_CPUTIME_ID) + helper_ns;
 }
 
-/* Does the most urgent job. Called, and returns, with the lock held. False once it is time to end.
- */
+/* Does the most urgent job, with the lock held before and after. False once it is time to end. */
 static bool step(struct writer *writer)
 {
-	struct interval *interval =
-		writer->unnamed.list.count ? queue_shift(&writer->unnamed) : NULL;
+	struct interval *interval = writer->unnamed.count ? take_unnamed(writer) : NULL;
 	__autofree struct config *config = TAKE(writer->new_config);
-	bool stopping = writer->stopping && !writer->unnamed.list.count;
-	uint64_t flush = writer->unnamed.list.count ? writer->flushes_done : writer->flushes_asked;
-	bool urgent = stopping || flush != writer->flushes_done;
+	uint64_t flush = writer->unnamed.count ? writer->flushes_done : writer->flushes_asked;
+	bool flushing = flush != writer->flushes_done, news = interval || flushing;
+	bool asked = interval ? interval->partial : flushing;
+	uint64_t began_ns;
 
-	if (!interval && !config && !urgent && !writer->maintenance_due) {
+	if (!news && writer->stopping)
+		return false;
+	if (!news && !config && !writer->maintenance_due) {
 		pthread_cond_wait(&writer->wake, &writer->lock);
 		return true;
 	}
 	pthread_mutex_unlock(&writer->lock);
+	began_ns = asked ? cpu_ns(writer) : 0;
 	if (config) {
-		store_reconfigure(writer->store, config);
+		store_reconfigure(writer->stages.store, config);
 		writer->write_interval_ns = config->write_interval;
 		writer->write_due_ns = 0;
 		writer->maintenance_due = true;
 	}
 	if (interval)
-		name_and_queue(writer, interval);
-	if (writer->unwritten.list.count && (urgent || (interval && write_is_due(writer))))
-		write_queued(writer);
-	/* Late names go only to what is stored, so they wait while intervals do. */
-	if ((interval || urgent) && !writer->unwritten.list.count)
+		process(writer, interval);
+	if (news)
 		add_late_names(writer);
-	if (!interval && !urgent)
+	else
 		maintain(writer);
 	if (!writer->maintenance_due)
 		heap_tidy();
+	if (asked)
+		writer->asked_cpu_ns += MAX(cpu_ns(writer), began_ns) - began_ns;
 	pthread_mutex_lock(&writer->lock);
 	writer->flushes_done = flush;
 	pthread_cond_broadcast(&writer->flushed);
-	return !stopping;
+	return true;
 }
 
 static void *run(void *argument)
 {
 	struct writer *writer = argument;
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 
 	pthread_mutex_lock(&writer->lock);
 	while (step(writer))
 		continue;
 	pthread_mutex_unlock(&writer->lock);
+	if (unwritten->list.count)
+		write_unwritten(writer);
+	if (unwritten->list.count)
+		log_error("%zu intervals could not be written and are lost", unwritten->list.count);
 	return NULL;
 }
 
 static void release(struct writer *writer)
 {
-	queue_clear(&writer->unnamed);
-	queue_clear(&writer->unwritten);
+	vec_free(&writer->unnamed);
+	interval_free(writer->sums);
 	interval_free(writer->dropped);
-	tally_done(&writer->tally);
-	totals_free(writer->totals);
 	free(writer->new_config);
 	free(writer);
 }
 
-int writer_new(const struct config *config, struct symbols *symbols, struct store *store,
-	       struct writer **ret)
+int writer_new(const struct config *config, const struct writer_stages *stages, struct writer **ret)
 {
 	struct writer *writer = malloc(sizeof(*writer));
-	int r;
+	int r = -ENOMEM;
 
 	if (!writer)
-		return -ENOMEM;
+		return r;
 	*writer = (struct writer){
-		.symbols = symbols,
-		.store = store,
+		.stages = *stages,
 		.queue_limit = config_scale(config, USUAL_QUEUE_BYTES),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.flushed = PTHREAD_COND_INITIALIZER,
+		.sums = interval_new(),
 		.dropped = interval_new(),
 		.write_interval_ns = config->write_interval,
 	};
-	r = writer->dropped ? tally_init(&writer->tally) : -ENOMEM;
-	if (r == 0)
-		r = totals_new(config, &writer->totals);
-	if (r == 0)
+	if (writer->sums && writer->dropped)
 		r = -pthread_create(&writer->thread, NULL, run, writer);
 	if (r < 0) {
 		release(writer);
@@ -292,18 +325,20 @@ void writer_free(struct writer *writer)
 	pthread_cond_signal(&writer->wake);
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
-	if (writer->unwritten.list.count)
-		log_error("%zu intervals could not be written and are lost",
-			  writer->unwritten.list.count);
 	release(writer);
 }
 
 void writer_submit(struct writer *writer, struct interval *interval)
 {
-	pthread_mutex_lock(&writer->lock);
-	queue_add(writer, &writer->unnamed, interval, "writer_too_slow");
+	LOCKED(&writer->lock);
+	if (vec_push(&writer->unnamed, interval) < 0) {
+		drop_unnamed(writer, interval, "out_of_memory");
+		return;
+	}
+	writer->unnamed_bytes += bytes_of(interval);
+	while (writer->unnamed_bytes > writer->queue_limit && writer->unnamed.count > 2)
+		drop_unnamed(writer, take_unnamed(writer), "writer_too_slow");
 	pthread_cond_signal(&writer->wake);
-	pthread_mutex_unlock(&writer->lock);
 }
 
 int writer_flush(struct writer *writer, struct error *error)
@@ -311,20 +346,20 @@ int writer_flush(struct writer *writer, struct error *error)
 	int64_t end = clock_ns(CLOCK_MONOTONIC) + FLUSH_PATIENCE_NS;
 	struct timespec deadline = { end / NS_PER_SEC, end % NS_PER_SEC };
 	uint64_t ticket;
-	int r = 0;
 
-	pthread_mutex_lock(&writer->lock);
+	LOCKED(&writer->lock);
 	ticket = ++writer->flushes_asked;
 	pthread_cond_signal(&writer->wake);
-	while (writer->flushes_done < ticket && r == 0)
-		r = pthread_cond_clockwait(&writer->flushed, &writer->lock, CLOCK_MONOTONIC,
-					   &deadline);
-	if (writer->flushes_done < ticket)
-		r = error_set(error, -ETIME, "naming and writing them is over 30 s behind");
-	else if (writer->failure.message[0])
-		r = error_set(error, -EIO, "%s", writer->failure.message);
-	pthread_mutex_unlock(&writer->lock);
-	return MIN(r, 0);
+	while (writer->flushes_done < ticket)
+		if (pthread_cond_clockwait(&writer->flushed, &writer->lock, CLOCK_MONOTONIC,
+					   &deadline) != 0)
+			return error_set(
+				error, -ETIME,
+				"the latest samples are missing, because naming and storing them is over 30 s behind");
+	if (writer->failure.message[0])
+		return error_set(error, -EIO, "the latest samples are only in memory: %s",
+				 writer->failure.message);
+	return 0;
 }
 
 void writer_reconfigure(struct writer *writer, const struct config *config)
@@ -336,24 +371,21 @@ void writer_reconfigure(struct writer *writer, const struct config *config)
 		return;
 	}
 	*copy = *config;
-	pthread_mutex_lock(&writer->lock);
+	LOCKED(&writer->lock);
 	free(writer->new_config);
 	writer->new_config = copy;
 	pthread_cond_signal(&writer->wake);
-	pthread_mutex_unlock(&writer->lock);
 }
 
 int writer_status(struct writer *writer, json_t *status)
 {
-	int r;
-
-	pthread_mutex_lock(&writer->lock);
-	r = json_put(status, "write_error", json_clean_string(writer->failure.message));
-	pthread_mutex_unlock(&writer->lock);
-	return r < 0 ? r : tally_status(&writer->tally, status);
+	LOCKED(&writer->lock);
+	if (json_put(status, "write_error", json_clean_string(writer->failure.message)) < 0)
+		return -ENOMEM;
+	return tally_status(writer->sums, status);
 }
 
-int writer_totals(struct writer *writer, json_t *reply)
+uint64_t writer_asked_cpu_ns(const struct writer *writer)
 {
-	return totals_describe(writer->totals, reply);
+	return writer->asked_cpu_ns;
 }

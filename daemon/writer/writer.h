@@ -1,28 +1,41 @@
 /*
- * The writing thread: it names closed intervals, stores them, and in between keeps the store in
- * order. When the disk is full or slow, intervals wait in memory up to a limit; past that the
- * oldest are dropped, and the loss is stored with the next.
+ * The writing thread: it names what was drained, stores closed intervals, and in between keeps the
+ * store in order. When the disk is full or slow, intervals wait in memory up to a limit; past that
+ * the oldest are dropped, and the loss is stored with the next.
  */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/recent/recent.h"
 #include "daemon/symbols/symbols.h"
+#include "daemon/totals/totals.h"
 
 struct writer;
 
-int writer_new(const struct config *config, struct symbols *symbols, struct store *store,
+/* What the writer feeds. All are borrowed. */
+struct writer_stages {
+	struct symbols *symbols;
+	struct totals *totals;
+	struct recent *recent;
+	struct store *store;
+};
+
+int writer_new(const struct config *config, const struct writer_stages *stages,
 	       struct writer **ret);
 /* Writes what is left. */
 void writer_free(struct writer *writer);
 
 /* The rest work from any thread. */
 
-/* Takes over an interval. Does not block. */
+/* Takes over an interval, or a part of one. Does not block. */
 void writer_submit(struct writer *writer, struct interval *interval);
-/* Waits until all that was submitted has been offered to the store. -ETIME if that takes long. */
+/*
+ * Waits until a query can read all that was submitted, and any late names. It writes nothing
+ * sooner than it would have. If that takes long, or the store cannot be written, `error` (optional)
+ * gets a sentence for the query's notes.
+ */
 int writer_flush(struct writer *writer, struct error *error);
 void writer_reconfigure(struct writer *writer, const struct config *config);
 /* Adds the losses and tallies so far, and "write_error". */
 int writer_status(struct writer *writer, json_t *status);
-/* See totals_describe(). */
-int writer_totals(struct writer *writer, json_t *reply);
+/* The CPU time that the thread and its helpers have spent on behalf of queries. */
+uint64_t writer_asked_cpu_ns(const struct writer *writer);

@@ -112,16 +112,16 @@ def test_moving_and_resizing_the_window(browse, story):
         return screen.splitlines()[3].index("┗")
 
     terminal = browse(story, "-S", f"@{data.END - 60}")
-    last = terminal.shows("1m to 11-14 22:19:40", "22:18:40 to 22:19:40", "compress", "█")
+    last = terminal.shows("1m to 11-14 22:19:40", "22:18:40 to 2023-11-14 22:19:40", "compress", "█")
     assert "·" in last.splitlines()[2], "the gap is drawn as one"
-    assert mark(terminal.press("Left").shows("22:18:10 to 22:19:10")) < mark(last)
-    terminal.press("[", "[").shows("22:16:10 to 22:17:10", "hot", without=["compress"])
-    terminal.press("+").shows("2m to", "22:15:40 to 22:17:20")
+    assert mark(terminal.press("Left").shows("22:18:10 to 2023-11-14 22:19:10")) < mark(last)
+    terminal.press("[", "[").shows("22:16:10 to 2023-11-14 22:17:10", "hot", without=["compress"])
+    terminal.press("+").shows("2m to", "22:15:40 to 2023-11-14 22:17:20")
     terminal.press("-", "-", "Right").shows("30s to 11-14 22:17:10")
     terminal.press("]").shows("30s to 11-14 22:17:40")
     terminal.type("t2023-11-14 22:17:40").press("Enter").shows("recorded", without=["Symbol"])
     terminal.type("tteatime").press("Enter").shows("Cannot read the time 'teatime'")
-    terminal.press("l").shows("22:19:10 to 22:19:40", "compress")
+    terminal.press("l").shows("22:19:10 to 2023-11-14 22:19:40", "compress")
     terminal.press("Right", "r").shows("30s to 11-14 22:19:40")
 
 
@@ -160,7 +160,7 @@ def test_an_arrow_typed_ahead_of_keypad_mode_is_an_arrow(browse, story):
     terminal = browse(story, *EARLY_WINDOW)
     terminal.selects("hot")
     terminal.type("\x1b[B").selects("copy_to_user")
-    terminal.shows("22:14:00 to 22:17:20")
+    terminal.shows("22:14:00 to 2023-11-14 22:17:20")
 
 
 def test_help_fits_on_one_screen(browse, story):
@@ -273,7 +273,7 @@ def test_a_run_opens_on_its_own_window(browse, daemon, tmp_path):
 def test_a_snapshot_opens_whole(browse, story, public_tmp):
     story.ctl("snapshot", *data.WHOLE_WINDOW, "-o", public_tmp / "saved")
     terminal = browse(None, "--file", public_tmp / "saved")
-    terminal.shows("22:14:00 to 22:19:40", "hot", "compress")
+    terminal.shows("22:14:00 to 2023-11-14 22:19:40", "hot", "compress")
     terminal.press("q")
     assert_restored(terminal, 0)
 

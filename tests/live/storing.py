@@ -8,9 +8,10 @@ CPU_ONLY = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("wa
 
 
 def closed_so_far(d):
-    """The window of all that is stored, and its samples. The query closes the open interval."""
-    top = d.json("top", "--since", "1d")
-    return ["--since", "1d", "--until", top["until"]], top["samples"]
+    """The window of all that is stored, and its samples. The open interval is only in memory."""
+    until_ns = d.json("status")["store"]["until_ns"]
+    window = ["--since", "1d", "--until", f"@{until_ns // 10**9}.{until_ns % 10**9:09}" if until_ns else "1h"]
+    return window, d.json("top", *window)["samples"]
 
 
 def assert_still_there(d, window, samples):

@@ -8,8 +8,9 @@ import pytest
 from harness import TOP, run, workload
 
 
-def test_an_answer_reaches_the_moment_of_asking_and_the_past_closes_no_interval(daemon):
-    d = daemon("--interval", "5m")
+@pytest.mark.timing
+def test_an_answer_reaches_the_moment_of_asking_and_the_past_cuts_no_interval(daemon):
+    d = daemon("--interval", "1h")
     first = d.json("top")
     d.run([workload("hot_loop"), "0.3"])
     d.json("top", "--until", first["until"])
@@ -18,7 +19,7 @@ def test_an_answer_reaches_the_moment_of_asking_and_the_past_closes_no_interval(
     second = d.json("top", "--since", first["until"])
     assert second["since"] == first["until"]
     assert second["total_ns"] == pytest.approx(0.6e9, rel=0.25)
-    # Both runs are in one interval, so its last moments bring in all of it.
+    # Both runs are between the same two cuts, so its last moments bring in all of it.
     assert d.json("top", "--since", f"@{asked - 0.05}")["since"] == first["until"]
 
 

@@ -59,8 +59,9 @@ def test_h5_a_full_disk_is_reported_and_nothing_is_lost(small_disk, daemon):
     assert "free on the daemon's disk" in d.ctl("snapshot", "-o", "/dev/null", check=False).stderr
 
     os.unlink(small_disk / "filler")
-    top = d.json("top")
-    assert d.json("status")["write_error"] == "" and top["samples"] > samples
+    wait_until(lambda: d.json("status")["write_error"] == "", timeout=30)
+    top = d.json("top", *closed_so_far(d)[0])
+    assert top["samples"] > samples
     assert set(top["losses"]) <= {"dropped by the kernel"}  # Those never reached the daemon.
     span = datetime.fromisoformat(top["until"]) - datetime.fromisoformat(top["since"])
     assert top["observed_ns"] / 1e9 == pytest.approx(span.total_seconds(), abs=0.1), "history has a gap"
@@ -77,7 +78,7 @@ def test_h5_it_starts_on_a_full_disk_and_writes_once_there_is_room(small_disk, d
     d.spawn(BUSY)
     assert "disk is full" in d.log
     os.unlink(small_disk / "filler")
-    wait_until(lambda: '"symbol"' in d.ctl("top", "--json", check=False).stdout, timeout=30)
+    wait_until(lambda: d.json("status")["store"].get("until_ns") and closed_so_far(d)[1], timeout=30)
     assert not list(d.state_dir.glob("*damaged*"))
 
 

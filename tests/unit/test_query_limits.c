@@ -51,11 +51,12 @@ static int scan_with(struct trial *trial)
 	*query = (struct query){ .until_ns = now, .dict = dict, .limits = &trial->limits };
 	assert_int_equal(store_open(&config, &store, &trial->error), 0);
 	assert_int_equal(stores_plant(store, planted, now, &trial->error), 0);
-	assert_int_equal(store_reader_open(store, &query->reader, &trial->error), 0);
+	query->history = &(struct history_reader){ 0 };
+	assert_int_equal(history_open(query->history, store, NULL, &trial->error), 0);
 	assert_int_equal(query_init(query, NULL, &trial->error), 0);
 	r = query_scan(query, &scan, &trial->error);
 	query_done(query);
-	store_reader_close(query->reader);
+	history_close(query->history);
 	store_close(store);
 	return r;
 }

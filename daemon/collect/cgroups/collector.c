@@ -3,7 +3,6 @@
 
 #include "daemon/collect/cgroups/accounts.h"
 #include "daemon/collect/cgroups/monitor.h"
-#include "daemon/collect/cgroups/names.h"
 #include "daemon/collect/maps.h"
 #include "include/bpf/cgroups.h"
 #include "lib/log.h"
@@ -30,13 +29,16 @@ struct cgroups {
 	uint64_t unnamed;	    /* Rows of this interval. */
 };
 
-void cgroups_label(void *cgroups_state, struct dict *dict, uint64_t cgroup_id,
-		   struct labels *labels)
+/* Sets LABEL_CGROUP, LABEL_UNIT and LABEL_CONTAINER, also for a cgroup that is gone. */
+static void cgroups_label(void *state, struct interval *interval, const struct task_labels *task,
+			  const struct call_mark *mark, struct labels *labels)
 {
-	struct cgroups *cgroups = cgroups_state;
+	struct cgroups *cgroups = state;
+	struct dict *dict = interval->dict;
+	uint64_t cgroup_id = task->cgroup;
 	const struct cgroup *cgroup;
 
-	if (!cgroups || !cgroups->has_v2 || !cgroup_id)
+	if (!cgroups->has_v2 || !cgroup_id)
 		return;
 	cgroup = cgroup_tree_find(&cgroups->tree, cgroup_id);
 	if (cgroup) {
@@ -234,6 +236,7 @@ const struct collector cgroups_collector = {
 	.name = TOPIC,
 	.start = cgroups_start,
 	.drain = cgroups_drain,
+	.label = cgroups_label,
 	.finish = cgroups_finish,
 	.reconfigure = cgroups_reconfigure,
 	.status = cgroups_status,

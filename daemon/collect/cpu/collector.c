@@ -5,9 +5,7 @@
 #include "daemon/collect/stacks/stacks.h"
 #include "include/bpf/cpu.h"
 #include "lib/file.h"
-#include "lib/hash.h"
 #include "lib/log.h"
-#include "lib/u64map.h"
 #include "skel/cpu.skel.h"
 
 /* How many rows the daemon keeps for a full map. At a quarter of that it closes the interval. */
@@ -42,7 +40,6 @@ struct sampler {
 
 	/* During a drain. */
 	struct interval *interval;
-	struct u64map label_sets; /* By the hash of a key's labels and mark. */
 };
 
 static const struct counter_spec counter_specs[CPU_COUNTER_COUNT] = {
@@ -127,28 +124,12 @@ static uint64_t time_of(const struct sampler *sampler, const struct cpu_key *key
 	return ns ?: value->count * NS_PER_SEC / sampler->frequency;
 }
 
-static uint32_t labels_of(struct sampler *sampler, const struct cpu_key *key)
-{
-	uint64_t *known =
-		u64map_slot(&sampler->label_sets, hash_bytes(key, offsetof(struct cpu_key, stack)));
-	struct labels labels;
-	uint32_t id;
-
-	if (known && *known)
-		return (uint32_t)*known;
-	labels = collect_labels(sampler->collect, sampler->interval, &key->labels, &key->mark);
-	id = dict_add_labels(sampler->interval->dict, &labels);
-	if (known)
-		*known = id;
-	return id;
-}
-
 static int add_sample(struct sampler *sampler, const struct cpu_key *key,
 		      const struct cpu_value *value)
 {
 	struct interval *interval = sampler->interval;
 	struct sample sample = {
-		.labels = labels_of(sampler, key),
+		.labels = collect_label_set(sampler->collect, interval, &key->labels, &key->mark),
 		.stack = stacks_resolve(sampler->stacks, interval, key->stack, NULL),
 		.count = value->count,
 		.value = time_of(sampler, key, value),
@@ -203,7 +184,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 
 	sampler->interval = interval;
 	interval->machine.event = dict_add_string(interval->dict, event_name(sampler->event));
-	if (sampler->event == EVENT_CYCLES && update_cycles(sampler) < 0)
+	if (sampler->event == EVENT_CYCLES && !interval->partial && update_cycles(sampler) < 0)
 		interval_notice(interval, "cpu", "busy time was not known, so times are estimates");
 	if (cpu_events_check(sampler->events))
 		interval_notice(interval, "cpu", "a CPU that came online could not be sampled");
@@ -217,7 +198,6 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 				"interrupts were off or the hypervisor had the CPU");
 	from_map = drain_rows(sampler, side);
 	from_spills = drain_spilled(sampler, &sampler->spilled[side]);
-	u64map_free(&sampler->label_sets);
 	return from_map ?: from_spills ?: from_counters;
 }
 

@@ -1,4 +1,5 @@
 /* The latency collector: its start and stop, and the way from the collect thread to its worker. */
+#include "daemon/collect/latency/marks.h"
 #include "daemon/collect/latency/state.h"
 #include "daemon/collect/loop.h"
 #include "lib/log.h"
@@ -224,6 +225,7 @@ const struct collector latency_collector = {
 	.name = "latency",
 	.enabled = enabled,
 	.start = start,
+	.label = latency_label_mark,
 	.drain = drain,
 	.reconfigure = reconfigure,
 	.throttle = throttle,

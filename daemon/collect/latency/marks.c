@@ -46,13 +46,14 @@ static uint32_t bucket_of_call(const struct latency *latency, uint32_t probe, ui
 }
 
 void latency_label_mark(void *latency_state, struct interval *interval,
-			const struct call_mark *mark, struct labels *labels)
+			const struct task_labels *task, const struct call_mark *mark,
+			struct labels *labels)
 {
 	struct latency *latency = latency_state;
 	char buckets[CALL_MARK_DEPTH * 12] = "";
 	size_t length = 0;
 
-	if (!latency)
+	if (!mark->probe[0])
 		return;
 	pthread_mutex_lock(&latency->lock);
 	labels->value[LABEL_DURING] = during_label(latency, interval->dict, mark->probe);

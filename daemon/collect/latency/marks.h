@@ -6,7 +6,8 @@
 /*
  * Sets LABEL_DURING and LABEL_DURING_BUCKETS from what call_mark_of() gave. A call whose duration
  * is not known has bucket 0. Collect thread, after the latency collector has drained this
- * interval. `latency_state` may be NULL.
+ * interval.
  */
 void latency_label_mark(void *latency_state, struct interval *interval,
-			const struct call_mark *mark, struct labels *labels);
+			const struct task_labels *task, const struct call_mark *mark,
+			struct labels *labels);

@@ -27,6 +27,7 @@ struct stacks {
 	struct u64map announced; /* Code, in this epoch. */
 	struct u64map objects;	 /* By code id, in the interval being drained. */
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
+	uint32_t drains; /* How many there have been, partial ones too. */
 	bool knows_context;
 };
 
@@ -180,10 +181,10 @@ uint32_t stacks_resolve(struct stacks *stacks, struct interval *interval, uint64
 		*ret_known = stack || !id;
 	if (!stack)
 		return dict_add_stack(interval->dict, frames.id, id != 0);
-	if (stack->resolved != stacks->cache.epoch) {
+	if (stack->resolved != stacks->drains) {
 		add_cached(stacks, interval->dict, stack, &frames);
 		stack->stack = add_stack(interval->dict, &frames);
-		stack->resolved = stacks->cache.epoch;
+		stack->resolved = stacks->drains;
 	}
 	return stack->stack;
 }
@@ -340,22 +341,26 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 	return 0;
 }
 
-/* Starts a new epoch, in which programs send each stack and announce each piece of code afresh. */
+/* Each interval is an epoch, in which programs send each stack and announce their code afresh. */
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
 	struct stacks *stacks = state;
 
-	stacks->drain_at_bytes = SIZE_MAX;
+	if (!interval->partial)
+		stacks->drain_at_bytes = SIZE_MAX;
 	read_records(stacks);
-	u64map_free(&stacks->announced);
 	u64map_free(&stacks->objects);
 	memset(stacks->recent_frames, 0, sizeof(stacks->recent_frames));
-	stacks->cache.epoch++;
+	stacks->drains++;
 	if (!stacks->knows_context)
 		interval_notice(
 			interval, "daemon",
 			"interrupt work is charged to the task that it interrupted, since "
 			"this kernel lacks CONFIG_FAIR_GROUP_SCHED or per-CPU variables in BTF");
+	if (interval->partial)
+		return 0;
+	u64map_free(&stacks->announced);
+	stacks->cache.epoch++;
 	return write_control(stacks);
 }
 
@@ -364,6 +369,8 @@ static void finish(void *state, struct interval *interval)
 {
 	struct stacks *stacks = state;
 
+	if (interval->partial)
+		return;
 	stack_cache_expire(&stacks->cache, stacks->cache.epoch - 1);
 	stacks->drain_at_bytes = stacks->cache.bytes + stacks->cache.limit / 4;
 }

@@ -13,12 +13,9 @@
 
 static int status(struct request *request, json_t **ret, struct error *error)
 {
-	const struct services *services = request->services;
 	json_auto_t *reply = json_object();
-	int r;
+	int r = reply ? services_status(request->services, reply) : -ENOMEM;
 
-	services->flush(services->data, NULL); /* A failure shows as "write_error". */
-	r = reply ? services->status(services->data, reply) : -ENOMEM;
 	if (r == 0)
 		*ret = TAKE(reply);
 	return r;
@@ -73,7 +70,7 @@ static int pause_collection(struct request *request, json_t **ret, struct error 
 	int r = read_duration(request, MAX_PAUSE_NS, &duration_ns, error);
 
 	if (r == 0)
-		r = collect_pause(request->services->collect, duration_ns);
+		collect_pause(request->services->collect, duration_ns);
 	if (r == 0 && duration_ns)
 		log_info("paused for %s", format_duration((uint64_t)duration_ns).text);
 	return r;
@@ -125,12 +122,14 @@ static int run(struct request *request, json_t **ret, struct error *error)
 		return error_set(
 			error, -EPERM,
 			"a run is only for the caller's own child, in the daemon's pid namespace");
-	if (!is_inside(pid, collect_scope(collect)))
+	if (!is_inside(pid, collect->scope))
 		return error_set(
 			error, -EOPNOTSUPP,
 			"this daemon observes only the cgroup %s; run the command inside it",
-			collect_scope(collect));
-	collect_flush(collect); /* So that the run's window holds nothing else. */
+			collect->scope);
+	/* A cut here lets the run's window hold nothing from before it. */
+	services_flush(request->services, NULL);
+	recent_keep_cuts(request->services->recent);
 	since_ns = clock_ns(CLOCK_REALTIME);
 	r = runs_start(collect, &start, error);
 	if (r < 0)

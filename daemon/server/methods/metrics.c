@@ -5,14 +5,10 @@ static int totals(struct request *request, json_t **ret, struct error *error)
 {
 	const struct services *services = request->services;
 	json_auto_t *reply = json_pack("{s{}}", "status");
-	int r;
+	int r = reply ? services_status(services, json_object_get(reply, "status")) : -ENOMEM;
 
-	/* Where writes are spared, a scrape must not force one. */
-	if (!services->config->write_interval)
-		services->flush(services->data, NULL);
-	r = reply ? services->totals(services->data, reply) : -ENOMEM;
 	if (r == 0)
-		r = services->status(services->data, json_object_get(reply, "status"));
+		r = totals_describe(services->totals, reply);
 	if (r == 0)
 		*ret = TAKE(reply);
 	return r;

@@ -60,20 +60,21 @@ static int method_snapshot(struct query *query, json_t **ret, struct error *erro
 			     .data = &samples };
 	int r = check_request(query, error);
 
+	query->history->ignores_cuts = true;
 	if (r == 0)
 		r = query_scan(query, &scan, error);
 	if (r >= 0)
-		r = store_snapshot(query->reader, query->since_ns, query->until_ns,
-				   query->limits->cancelled, &snapshot, error);
+		r = history_snapshot(query->history, query->since_ns, query->until_ns,
+				     query->limits->cancelled, &snapshot, error);
 	if (r < 0)
 		return r;
 	if (!query->seen.intervals)
 		query_explain_empty(query, "samples");
 	/* An open reader makes the store's log grow, and the client may be slow. */
-	store_reader_close(TAKE(query->reader));
+	history_close(query->history);
 	r = send_file(query, &snapshot);
 	if (r >= 0)
-		r = store_reader_open(snapshot.store, &query->reader, error);
+		r = history_open(query->history, snapshot.store, NULL, error);
 	if (r < 0)
 		return r;
 	*ret = json_pack("{sI sI}", "bytes", (json_int_t)snapshot.bytes, "samples",

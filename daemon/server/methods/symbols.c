@@ -26,7 +26,7 @@ static int recheck(struct request *request, json_t **ret, struct error *error)
 			return error_set(error, r, "cannot check more files now: %s", strerror(-r));
 	}
 	*ret = json_object();
-	return services->flush(services->data, error);
+	return services_flush(services, error);
 }
 
 static int debug_directory(struct request *request, json_t **ret, struct error *error)

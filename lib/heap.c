@@ -2,7 +2,7 @@
  * Every interval needs about as much memory as the last, and to fault that in again costs a tenth
  * of the daemon's time. So a little is kept, unless `memory` is too small to spare it.
  */
-#include "daemon/writer/heap.h"
+#include "lib/heap.h"
 
 #include <malloc.h>
 
@@ -11,11 +11,12 @@
 #define MEMORY_FOR_SLACK (48 * MIB)
 #define SLACK_BYTES (4 * MIB)
 
-static uint64_t slack_bytes, settled_bytes;
+static uint64_t slack_bytes;
+static _Atomic uint64_t settled_bytes;
 
-void heap_configure(const struct config *config)
+void heap_configure(uint64_t limit_bytes)
 {
-	slack_bytes = config->memory >= MEMORY_FOR_SLACK ? SLACK_BYTES : 0;
+	slack_bytes = limit_bytes >= MEMORY_FOR_SLACK ? SLACK_BYTES : 0;
 	/* Fixed thresholds and few arenas give a large query's memory back to the system. */
 	mallopt(M_MMAP_THRESHOLD, (int)MAX(slack_bytes / 4, 256 * KIB));
 	mallopt(M_TRIM_THRESHOLD, (int)MAX(slack_bytes, 512 * KIB));

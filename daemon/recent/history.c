@@ -1,0 +1,131 @@
+#include "daemon/recent/history.h"
+
+#include "daemon/recent/merge.h"
+
+/* Memory is held first, so an interval that is written meanwhile is found in both places. */
+int history_open(struct history_reader *history, struct store *store, struct recent *recent,
+		 struct error *error)
+{
+	*history = (struct history_reader){ .recent = recent };
+	if (recent && recent_hold(recent, &history->held) < 0)
+		return -ENOMEM;
+	return store_reader_open(store, &history->reader, error);
+}
+
+void history_close(struct history_reader *history)
+{
+	store_reader_close(TAKE(history->reader));
+	if (history->recent)
+		recent_let_go(history->recent, &history->held);
+}
+
+void history_reach(const struct history_reader *history, int64_t *ret_since_ns,
+		   int64_t *ret_until_ns)
+{
+	store_reach(history->reader, ret_since_ns, ret_until_ns);
+	vec_foreach(held, &history->held.list) {
+		if (held->stored)
+			continue;
+		*ret_since_ns = *ret_until_ns ? MIN(*ret_since_ns, held->start_ns) : held->start_ns;
+		*ret_until_ns = MAX(*ret_until_ns, held->end_ns);
+	}
+}
+
+struct scanner {
+	const struct history_reader *history;
+	struct scan asked; /* The store is given another window and another `each`. */
+	size_t next;	   /* The first held interval that has not been dealt with. */
+};
+
+/* Memory serves for an interval that the store lacks, or that the window may want only part of. */
+static bool is_read_from_memory(const struct history_reader *history,
+				const struct held_interval *held, const struct scan *scan)
+{
+	if (held->end_ns <= scan->since_ns || held->start_ns >= scan->until_ns)
+		return false;
+	return !held->stored || (!history->ignores_cuts && (held->start_ns < scan->since_ns ||
+							    held->end_ns > scan->until_ns));
+}
+
+/*
+ * Hands over the held intervals that end by `before_ns`. It passes over the others that begin
+ * before `covered_ns`, which a roll-up in the store has taken in.
+ */
+static int scan_held(struct scanner *scanner, int64_t before_ns, int64_t covered_ns)
+{
+	const struct history_reader *history = scanner->history;
+	int r = 0;
+
+	for (; r >= 0 && scanner->next < history->held.list.count; scanner->next++) {
+		const struct held_interval *held = &history->held.list.items[scanner->next];
+		struct interval interval;
+
+		if (held->start_ns >= covered_ns)
+			break;
+		if (held->end_ns > before_ns ||
+		    !is_read_from_memory(history, held, &scanner->asked))
+			continue;
+		r = recent_copy(history->recent, held, &scanner->asked, &interval);
+		if (r == 0)
+			r = scanner->asked.each(scanner->asked.data, &interval);
+		interval_free_rows(&interval);
+	}
+	return MIN(r, 0);
+}
+
+static int scan_stored(void *data, const struct interval *interval)
+{
+	struct scanner *scanner = data;
+	int r = scan_held(scanner, interval->start_ns, interval->end_ns);
+
+	return r < 0 ? r : scanner->asked.each(scanner->asked.data, interval);
+}
+
+int history_scan(const struct history_reader *history, struct scan *scan, struct error *error)
+{
+	struct scanner scanner = { history, .asked = *scan };
+	int r = 0;
+
+	/* What comes from memory lies at the ends of the window. The store has the middle. */
+	vec_foreach(held, &history->held.list) {
+		if (!is_read_from_memory(history, held, &scanner.asked))
+			continue;
+		if (held->start_ns <= scan->since_ns)
+			scan->since_ns = held->end_ns;
+		else
+			scan->until_ns = MIN(scan->until_ns, held->start_ns);
+	}
+	scan->each = scan_stored;
+	scan->data = &scanner;
+	if (scan->since_ns < scan->until_ns)
+		r = store_scan(history->reader, scan, error);
+	scan->since_ns = scanner.asked.since_ns;
+	scan->until_ns = scanner.asked.until_ns;
+	scan->each = scanner.asked.each;
+	scan->data = scanner.asked.data;
+	return r < 0 ? r : scan_held(&scanner, INT64_MAX, INT64_MAX);
+}
+
+int history_snapshot(struct history_reader *history, int64_t since_ns, int64_t until_ns,
+		     const atomic_bool *cancelled, struct store_snapshot *ret, struct error *error)
+{
+	__cleanup(vec_free) VEC(struct interval *) unstored = { 0 };
+	struct scan scan = { since_ns, until_ns, .parts = ALL_PARTS, .detail = DETAIL_OFFSETS };
+	int r = vec_reserve(&unstored, history->held.list.count);
+
+	vec_foreach(held, &history->held.list) {
+		struct interval *interval;
+
+		if (r < 0 || !is_read_from_memory(history, held, &scan))
+			continue;
+		until_ns = MIN(until_ns, held->start_ns);
+		interval = unstored.items[unstored.count++] = interval_new();
+		scan.dict = interval ? interval->dict : NULL;
+		r = interval ? recent_copy(history->recent, held, &scan, interval) : -ENOMEM;
+	}
+	if (r == 0)
+		r = store_snapshot(history->reader, since_ns, until_ns, cancelled, ret, error);
+	vec_foreach(interval, &unstored)
+		interval_free(*interval);
+	return r;
+}
