@@ -163,10 +163,10 @@ static void notice_span(struct query *query)
 	/* A time that was typed or pasted is meant exactly, unlike one that counts from now. */
 	bool exact = query->since_given && query->since_ns % NS_PER_MS == 0;
 
-	if (wider > slack && !(exact && late <= 0))
+	if (wider > slack)
 		query_notice(query, "the window was widened by %s to whole stored intervals",
 			     format_duration((uint64_t)wider).text);
-	if (exact && early >= NS_PER_MS)
+	else if (exact && early >= NS_PER_MS)
 		query_notice(
 			query,
 			"this answer overlaps the time before --since by %s, because an interval is stored whole",
