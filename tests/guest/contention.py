@@ -9,9 +9,13 @@ QUEUED_SPINLOCKS = "clearcpuid=hypervisor"
 
 @dataclass
 class Planted:
+    """Each wait took at least as long as the lock was kept, and at most as long as the call."""
+
     pid: int
-    total_ns: int
-    longest_ns: int
+    kept_ns: int
+    longest_kept_ns: int
+    call_ns: int
+    longest_call_ns: int
 
 
 def load(guest):

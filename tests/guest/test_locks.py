@@ -40,9 +40,8 @@ def check(rows, kind, planted, lock, lock_type, owner):
     assert re.fullmatch(owner, row["owner"]), row
     assert (row["type"], row["count"]) == (lock_type, ROUNDS), row
     assert (row["comm"], row["pid"]) == ("waiter", planted.pid), row
-    # The module's clock runs a little before and after the tracepoints.
-    assert 0.75 * planted.total_ns < row["wait_ns"] <= planted.total_ns, (row, planted)
-    assert 0.75 * planted.longest_ns < row["max_ns"] <= planted.longest_ns, (row, planted)
+    assert ROUNDS * HOLD_US * 1000 <= planted.kept_ns <= row["wait_ns"] <= planted.call_ns, (row, planted)
+    assert planted.longest_kept_ns <= row["max_ns"] <= planted.longest_call_ns, (row, planted)
 
 
 @pytest.mark.usually_on("6.12")
@@ -96,7 +95,7 @@ def test_instances_are_bounded_and_keep_their_ids(guest):
 
 
 @pytest.mark.usually_on("6.12")
-def test_spinlocks_and_l6_an_interrupt_inside_a_mutex_wait(fresh_guest):
+def test_spinlocks_and_an_interrupt_inside_a_mutex_wait(fresh_guest):
     guest = fresh_guest(args=QUEUED_SPINLOCKS)
     load(guest)
     guest.start_profd(CONFIG)
@@ -110,7 +109,7 @@ def test_spinlocks_and_l6_an_interrupt_inside_a_mutex_wait(fresh_guest):
     (row,) = from_caller(rows, "wait_in_interrupt")
     assert (row["lock"], row["type"], row["count"]) == ("planted_spinlock", "spinlock", ROUNDS)
     assert (row["comm"], row["context"], row["pid"]) == ("[hardirq]", "hardirq", None)
-    assert ROUNDS * HOLD_US * 1000 / 4 < row["wait_ns"] < mutex.total_ns
+    assert ROUNDS * HOLD_US * 1000 / 4 < row["wait_ns"] < mutex.call_ns
 
     # With a debug file the caller is the line that took the lock, not one in spinlock.h.
     guest.sh("install -D -t /usr/lib/debug/lib/modules/$(uname -r) /opt/contend.ko")

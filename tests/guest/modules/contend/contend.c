@@ -2,8 +2,11 @@
 /*
  * Plants lock contention. Writing "KIND ROUNDS HOLD_US" to /proc/contend makes the writer wait that
  * many times, in wait_for_KIND(), for a lock that the thread "lock-holder" has on CPU 1. The writer
- * must run on CPU 0. Reading the file gives the total and the longest wait, as the module timed
- * them.
+ * must run on CPU 0.
+ *
+ * Reading the file gives two pairs of a total and a longest time, between which the truth lies. The
+ * first is for how long the holder kept the lock once the kernel had reported the wait. The second
+ * is for how long the writer's call took, which includes the tracing itself.
  */
 #include <linux/delay.h>
 #include <linux/file.h>
@@ -17,6 +20,7 @@
 #include <linux/semaphore.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
+#include <linux/tracepoint.h>
 
 #define HEAP_LOCKS 64
 /* Neither inlined nor merged with a function that has the same code. */
@@ -25,6 +29,10 @@
 struct heap_object {
 	char before[40];
 	struct mutex mutex;
+};
+
+struct times {
+	u64 total_ns, longest_ns;
 };
 
 static DEFINE_SPINLOCK(planted_spinlock);
@@ -41,7 +49,9 @@ static DECLARE_COMPLETION(finished);
 static struct mm_struct *writers_mm;
 static struct file *writers_input;
 static unsigned int rounds, hold_us, held, arrived, done;
-static u64 total_ns, longest_ns;
+static struct times kept, waited;
+static struct tracepoint *contention_begin;
+static void *wanted_lock;
 
 /* A spinlock's first waiter is not traced, so pretend that there is one already. */
 static void hold_spinlock(spinlock_t *lock)
@@ -67,12 +77,21 @@ static void sleep_for(unsigned int us)
 	usleep_range(us, us + 1);
 }
 
-static void note_wait(u64 start)
+static void note_time(struct times *times, u64 start)
 {
 	u64 ns = ktime_get_ns() - start;
 
-	total_ns += ns;
-	longest_ns = max(longest_ns, ns);
+	times->total_ns += ns;
+	times->longest_ns = max(times->longest_ns, ns);
+}
+
+/* Has the lowest priority, so any BPF program on the tracepoint has read its clock by now. */
+static void note_arrival(void *unused, void *lock, unsigned int flags)
+{
+	if (lock == READ_ONCE(wanted_lock) && smp_processor_id() == 0) {
+		WRITE_ONCE(wanted_lock, NULL);
+		smp_store_release(&arrived, held);
+	}
 }
 
 static noinline void wait_in_interrupt(void *unused)
@@ -126,28 +145,33 @@ static void spin_interrupt_sleep(unsigned int us)
 	X(dentry, DENTRY_LOCK, hold_spinlock, spin_for, release_spinlock, spin_lock, spin_unlock)  \
 	X(heap, HEAP_LOCK, mutex_lock, sleep_for, mutex_unlock, mutex_lock, mutex_unlock)
 
-static void await(const unsigned int *counter, unsigned int round)
+/* An rwsem's writer spins, unreported, for as long as the holder runs. So a holder may sleep. */
+static void await(const unsigned int *counter, unsigned int round, bool may_sleep)
 {
 	while (smp_load_acquire(counter) <= round)
-		cpu_relax();
+		(may_sleep ? sleep_for : spin_for)(100);
 }
 
 #define DEFINE_KIND(name, lock, hold, keep, release, take, give)                                   \
 	static void hold_for_##name(unsigned int round)                                            \
 	{                                                                                          \
+		u64 start;                                                                         \
+                                                                                                   \
 		hold(lock);                                                                        \
 		smp_store_release(&held, round + 1);                                               \
-		await(&arrived, round);                                                            \
+		await(&arrived, round, keep == sleep_for);                                         \
+		start = ktime_get_ns();                                                            \
 		keep(hold_us);                                                                     \
+		note_time(&kept, start);                                                           \
 		release(lock);                                                                     \
 	}                                                                                          \
 	static DISTINCT void wait_for_##name(unsigned int round)                                   \
 	{                                                                                          \
 		u64 start = ktime_get_ns();                                                        \
                                                                                                    \
-		smp_store_release(&arrived, round + 1);                                            \
+		WRITE_ONCE(wanted_lock, lock);                                                     \
 		take(lock);                                                                        \
-		note_wait(start);                                                                  \
+		note_time(&waited, start);                                                         \
 		give(lock);                                                                        \
 	}
 KINDS(DEFINE_KIND)
@@ -164,7 +188,7 @@ static int holder(void *argument)
 
 	for (unsigned int round = 0; round < rounds; round++) {
 		kind->hold(round);
-		await(&done, round);
+		await(&done, round, false);
 		cond_resched();
 	}
 	kthread_complete_and_exit(&finished, 0);
@@ -177,7 +201,7 @@ static int contend(const struct kind *kind)
 	if (IS_ERR(thread))
 		return PTR_ERR(thread);
 	held = arrived = done = 0;
-	total_ns = longest_ns = 0;
+	kept = waited = (struct times){ 0 };
 	writers_mm = current->mm;
 	kthread_bind(thread, 1);
 	wake_up_process(thread);
@@ -214,7 +238,8 @@ static ssize_t contend_write(struct file *file, const char __user *from, size_t 
 
 static int contend_show(struct seq_file *file, void *unused)
 {
-	seq_printf(file, "%llu %llu\n", total_ns, longest_ns);
+	seq_printf(file, "%llu %llu %llu %llu\n", kept.total_ns, kept.longest_ns, waited.total_ns,
+		   waited.longest_ns);
 	return 0;
 }
 
@@ -230,8 +255,16 @@ static const struct proc_ops operations = {
 	.proc_release = single_release,
 };
 
+static void find_tracepoint(struct tracepoint *tracepoint, void *unused)
+{
+	if (strcmp(tracepoint->name, "contention_begin") == 0)
+		contention_begin = tracepoint;
+}
+
 static void contend_exit(void)
 {
+	tracepoint_probe_unregister(contention_begin, note_arrival, NULL);
+	tracepoint_synchronize_unregister();
 	remove_proc_entry("contend", NULL);
 	for (size_t i = 0; i < HEAP_LOCKS; i++)
 		kfree(heap[i]);
@@ -239,6 +272,10 @@ static void contend_exit(void)
 
 static int __init contend_init(void)
 {
+	for_each_kernel_tracepoint(find_tracepoint, NULL);
+	if (!contention_begin ||
+	    tracepoint_probe_register_prio(contention_begin, note_arrival, NULL, 0))
+		return -ENODEV;
 	sema_init(&planted_semaphore, 1);
 	for (size_t i = 0; i < HEAP_LOCKS; i++) {
 		heap[i] = kzalloc(sizeof(*heap[i]), GFP_KERNEL | __GFP_NOFAIL);
