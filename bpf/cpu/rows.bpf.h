@@ -32,17 +32,6 @@ struct {
 	__type(value, __u64);
 } cpu_index SEC(".maps");
 
-static __always_inline __u64 hash_key(const struct cpu_key *key)
-{
-	const __u64 *words = (const __u64 *)key;
-	__u64 hash = 0;
-
-#pragma unroll
-	for (__u32 i = 0; i < sizeof(*key) / sizeof(*words); i++)
-		hash = hash_add(hash, words[i]);
-	return hash ?: 1;
-}
-
 static __always_inline struct cpu_row *row_at(__u32 side, __u32 number)
 {
 	__u32 index = side * row_count + number;
@@ -53,7 +42,7 @@ static __always_inline struct cpu_row *row_at(__u32 side, __u32 number)
 /* Finds or adds a key's row. NULL if there is no room. */
 static __always_inline struct cpu_row *row_of(__u32 side, const struct cpu_key *key)
 {
-	__u64 hash = hash_key(key), *latest, number;
+	__u64 hash = hash_struct(key, sizeof(*key)), *latest, number;
 	__u32 place = (__u32)hash % index_count;
 	struct cpu_row *row;
 

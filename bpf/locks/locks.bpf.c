@@ -45,8 +45,8 @@ struct spin {
 };
 
 struct cpu_state {
-	/* No task switch happens in a spin, so entries from before one are left by missed ends. */
-	__u64 task_stint;
+	/* Changes at each task switch. No spin outlasts one, so older entries are stale. */
+	__u64 switch_id;
 	__u32 depth;
 	__u32 ending; /* While set, the kernel skips the end of any other wait on this CPU. */
 	struct spin spins[SPIN_DEPTH];
@@ -62,35 +62,25 @@ struct {
 
 static __always_inline enum lock_type type_of(__u32 flags)
 {
-	switch (flags) {
-	case FLAG_SPIN:
-		return LOCK_SPINLOCK;
-	case FLAG_SPIN | FLAG_READ:
-		return LOCK_RWLOCK_READ;
-	case FLAG_SPIN | FLAG_WRITE:
-		return LOCK_RWLOCK_WRITE;
-	case FLAG_MUTEX:
-	case FLAG_MUTEX | FLAG_SPIN:
-		return LOCK_MUTEX;
-	case FLAG_READ:
-		return LOCK_RWSEM_READ;
-	case FLAG_WRITE:
-		return LOCK_RWSEM_WRITE;
-	case 0:
-		return LOCK_SEMAPHORE;
-	case FLAG_RT:
-		return LOCK_RT_MUTEX;
-	case FLAG_RT | FLAG_READ:
-		return LOCK_RT_RWLOCK_READ;
-	case FLAG_RT | FLAG_WRITE:
-		return LOCK_RT_RWLOCK_WRITE;
-	case FLAG_PERCPU | FLAG_READ:
-		return LOCK_PERCPU_RWSEM_READ;
-	case FLAG_PERCPU | FLAG_WRITE:
-		return LOCK_PERCPU_RWSEM_WRITE;
-	default:
-		return LOCK_OTHER;
-	}
+	/* One more than the type, so that flags of an unknown meaning give 0. */
+	static const __u8 types[2 * FLAG_MUTEX] = {
+		[FLAG_SPIN] = 1 + LOCK_SPINLOCK,
+		[FLAG_SPIN | FLAG_READ] = 1 + LOCK_RWLOCK_READ,
+		[FLAG_SPIN | FLAG_WRITE] = 1 + LOCK_RWLOCK_WRITE,
+		[FLAG_MUTEX] = 1 + LOCK_MUTEX,
+		[FLAG_MUTEX | FLAG_SPIN] = 1 + LOCK_MUTEX,
+		[FLAG_READ] = 1 + LOCK_RWSEM_READ,
+		[FLAG_WRITE] = 1 + LOCK_RWSEM_WRITE,
+		[0] = 1 + LOCK_SEMAPHORE,
+		[FLAG_RT] = 1 + LOCK_RT_MUTEX,
+		[FLAG_RT | FLAG_READ] = 1 + LOCK_RT_RWLOCK_READ,
+		[FLAG_RT | FLAG_WRITE] = 1 + LOCK_RT_RWLOCK_WRITE,
+		[FLAG_PERCPU | FLAG_READ] = 1 + LOCK_PERCPU_RWSEM_READ,
+		[FLAG_PERCPU | FLAG_WRITE] = 1 + LOCK_PERCPU_RWSEM_WRITE,
+	};
+	__u32 type = types[flags % sizeof(types)];
+
+	return type && flags < sizeof(types) ? type - 1 : LOCK_OTHER;
 }
 
 static __always_inline struct cpu_state *cpu_state(void)
@@ -100,7 +90,7 @@ static __always_inline struct cpu_state *cpu_state(void)
 	return bpf_map_lookup_elem(&lock_cpus, &zero);
 }
 
-static __always_inline __u64 stint_of(const struct task_struct *task)
+static __always_inline __u64 switch_id_of(const struct task_struct *task)
 {
 	return (task->nvcsw + task->nivcsw) << 32 | (__u32)task->pid;
 }
@@ -126,8 +116,8 @@ static __always_inline void begin_spinning(struct task_struct *task, __u64 addre
 
 	if (!cpu)
 		return;
-	if (cpu->task_stint != stint_of(task)) {
-		cpu->task_stint = stint_of(task);
+	if (cpu->switch_id != switch_id_of(task)) {
+		cpu->switch_id = switch_id_of(task);
 		cpu->depth = 0;
 	}
 	if (cpu->ending || cpu->depth >= SPIN_DEPTH) {
@@ -221,7 +211,7 @@ static __always_inline const struct spin *end_spinning(struct cpu_state *cpu,
 {
 	__u32 depth = cpu->depth;
 
-	if (!depth || cpu->task_stint != stint_of(task))
+	if (!depth || cpu->switch_id != switch_id_of(task))
 		return NULL;
 	/* The top entry may be one whose end was missed. */
 	if (cpu->spins[(depth - 1) % SPIN_DEPTH].address != address)
@@ -272,7 +262,7 @@ int BPF_PROG(lock_wait_end, void *lock)
 		recorder->end_ns = bpf_ktime_get_ns();
 		recorder->ns =
 			recorder->end_ns > recorder->ns ? recorder->end_ns - recorder->ns : 0;
-		record_wait(ctx, recorder, recorder->type <= LOCK_RWLOCK_WRITE);
+		record_wait(ctx, recorder, lock_type_spins(recorder->type));
 	}
 	READ_ONCE(cpu->ending) = false;
 	return 0;

@@ -4,7 +4,7 @@
  *
  * Describing a wait takes microseconds and may take a row. When a CPU has spent more than its share
  * of time on that, or rows go faster than the interval passes, only one wait in `weight` is
- * described. The weight doubles with each step of the overdraft and is less for longer waits.
+ * described. The weight doubles with each step over the budget, and is less for longer waits.
  */
 #pragma once
 
@@ -22,7 +22,6 @@
 #define MAX_LEVEL 22
 #define TALLY_PROBES 4
 #define ROW_PROBES 32
-#define MIX 0x9e3779b97f4a7c15ULL
 
 const volatile __u32 cpu_count, tally_slots /* A power of two. */, row_count;
 
@@ -74,7 +73,7 @@ static __always_inline struct lock_tally *tally_at(__u32 side, __u32 slot)
 /* The lock's own tally, or a free one that it could have, or NULL. */
 static __always_inline struct lock_tally *tally_find(__u32 side, __u64 key, bool *ret_first_choice)
 {
-	__u32 slot = key * MIX >> 40;
+	__u32 slot = hash_add(0, key) >> 40;
 
 #pragma unroll
 	for (__u32 i = 0; i < TALLY_PROBES; i++) {
@@ -143,30 +142,17 @@ static __always_inline void describe_waiter(void *ctx, struct lock_wait *wait, b
 		return;
 	}
 	if (context == CONTEXT_KERNEL) {
-		peek_run(&wait->task.run);
-		peek_calls(&wait->mark);
+		run_lockless(&wait->task.run);
+		call_mark_lockless(&wait->mark);
 	}
 	/* The first two frames are always this program and the tracepoint's. */
 	bpf_get_stack(ctx, wait->frames, sizeof(wait->frames), 2);
 }
 
-static __always_inline __u64 hash_wait(const struct lock_wait *wait)
-{
-	const __u64 *words = (const __u64 *)wait;
-	__u64 hash = 0;
-
-#pragma unroll
-	for (__u32 i = 0; i < sizeof(*wait) / sizeof(*words); i++) {
-		hash = (hash ^ words[i]) * MIX;
-		hash ^= hash >> 29;
-	}
-	return hash | 1;
-}
-
 static __always_inline struct lock_row *row_claim(const struct recorder *recorder)
 {
 	struct lock_usage *used = &usage[recorder->side & 1];
-	__u64 hash = hash_wait(&recorder->wait);
+	__u64 hash = hash_struct(&recorder->wait, sizeof(recorder->wait));
 
 	for (__u32 i = 0; i < ROW_PROBES; i++) {
 		__u32 index = recorder->side * row_count + ((hash >> 32) + i) % row_count;
@@ -189,18 +175,18 @@ static __always_inline struct lock_row *row_claim(const struct recorder *recorde
 	return NULL;
 }
 
-static __always_inline __u32 octave_of(__u64 ns)
+static __always_inline __u32 log2_bucket_of(__u64 ns)
 {
 	__u32 power = bucket_of(ns) / BUCKET_SUBS + BUCKET_SUB_BITS;
 
-	return power > LOCK_OCTAVE_SHIFT ? power - LOCK_OCTAVE_SHIFT : 0;
+	return power > LOCK_BUCKET_SHIFT ? power - LOCK_BUCKET_SHIFT : 0;
 }
 
 /* Global, so that the verifier walks it once. */
 __noinline int row_add(struct recorder *recorder, __u64 seen, __u64 extra)
 {
 	struct lock_row *row = recorder ? row_claim(recorder) : NULL;
-	__u64 ns, longest, octave;
+	__u64 ns, longest, bucket;
 
 	if (!row) {
 		count(LOCK_ROWS_FULL);
@@ -213,11 +199,11 @@ __noinline int row_add(struct recorder *recorder, __u64 seen, __u64 extra)
 	__sync_fetch_and_add(&row->ns, seen * ns);
 	__sync_fetch_and_add(&row->extra_count, extra);
 	__sync_fetch_and_add(&row->extra_ns, extra * ns);
-	octave = octave_of(ns);
-	barrier_var(octave);
-	if (octave >= LOCK_OCTAVES)
-		octave = LOCK_OCTAVES - 1;
-	__sync_fetch_and_add(&row->octaves[octave], seen + extra);
+	bucket = log2_bucket_of(ns);
+	barrier_var(bucket);
+	if (bucket >= LOCK_BUCKETS)
+		bucket = LOCK_BUCKETS - 1;
+	__sync_fetch_and_add(&row->buckets[bucket], seen + extra);
 	/* Should this lose a race, the tally still has the true maximum. */
 	longest = row->max_ns;
 	if (ns > longest)
@@ -241,7 +227,7 @@ __noinline int rows_add(struct recorder *recorder, enum tally_state state, __u32
 	wait->address = recorder->address;
 	wait->type = recorder->type;
 	wait->owner = recorder->owner;
-	home_find(recorder->address, recorder->type, &wait->home);
+	locate_lock(recorder->address, recorder->type, &wait->location);
 	if (state != TALLY_SHARED) {
 		wait->tallied = true;
 		row_add(recorder, 1, state == TALLY_OWN ? weight - 1 : 0);
@@ -250,7 +236,7 @@ __noinline int rows_add(struct recorder *recorder, enum tally_state state, __u32
 			return 0;
 	}
 	wait->tallied = false;
-	if (wait->home.kind == HOME_SLAB || wait->home.kind == HOME_PAGE)
+	if (wait->location.kind == IN_SLAB || wait->location.kind == IN_PAGE)
 		wait->address = 0;
 	return row_add(recorder, state == TALLY_SHARED, weight - 1);
 }
@@ -291,7 +277,7 @@ __noinline int tally_add(struct recorder *recorder)
 	return weight << 2 | state;
 }
 
-static __always_inline void pay_for_description(struct recorder *recorder)
+static __always_inline void charge_description(struct recorder *recorder)
 {
 	__u64 spent = bpf_ktime_get_ns() - recorder->end_ns;
 
@@ -316,7 +302,7 @@ static __always_inline void record_wait(void *ctx, struct recorder *recorder, bo
 		__builtin_memset(&recorder->wait, 0, sizeof(recorder->wait));
 		describe_waiter(ctx, &recorder->wait, spinning);
 		rows_add(recorder, drawn & 3, drawn >> 2);
-		pay_for_description(recorder);
+		charge_description(recorder);
 	}
 	gate_leave(gate);
 }

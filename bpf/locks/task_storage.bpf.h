@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/common/calls.bpf.h"
-#include "bpf/locks/container.bpf.h"
+#include "bpf/locks/location.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -36,10 +36,10 @@ struct task_struct___storage {
 
 #pragma clang attribute pop
 
-#define PEEK_MAPS 8
+#define MAX_STORAGE_MAPS 8
 
 /* The address of the current thread's value in a task-storage map, or 0. */
-static __noinline __u64 peek_storage(__u64 map)
+static __noinline __u64 storage_lockless(__u64 map)
 {
 	struct task_struct___storage *task = (void *)bpf_get_current_task();
 	struct bpf_local_storage___locks *storage = NULL;
@@ -51,8 +51,8 @@ static __noinline __u64 peek_storage(__u64 map)
 		return 0;
 	storage = BPF_CORE_READ(task, bpf_storage);
 	node = storage ? BPF_CORE_READ(storage, list.first) : NULL;
-	for (int i = 0; i < PEEK_MAPS && node; i++) {
-		element = HOLDER((__u64)node, struct bpf_local_storage_elem___locks, snode);
+	for (int i = 0; i < MAX_STORAGE_MAPS && node; i++) {
+		element = CONTAINER_OF((__u64)node, struct bpf_local_storage_elem___locks, snode);
 		/* The value follows the header, as its flexible array. */
 		if ((__u64)BPF_CORE_READ(element, sdata.smap) == map)
 			return (__u64)element +
@@ -63,19 +63,19 @@ static __noinline __u64 peek_storage(__u64 map)
 	return 0;
 }
 
-static __always_inline void peek_run(__u32 *run)
+static __always_inline void run_lockless(__u32 *run)
 {
 	struct control *control = control_get();
-	__u64 value = control && control->runs_active ? peek_storage((__u64)&shared_runs) : 0;
+	__u64 value = control && control->runs_active ? storage_lockless((__u64)&shared_runs) : 0;
 
 	if (value)
 		bpf_probe_read_kernel(run, sizeof(*run), (void *)value);
 }
 
 /* As call_mark_of() on a zeroed mark, except that it cannot ask for the calls' durations. */
-static __always_inline void peek_calls(struct call_mark *mark)
+static __always_inline void call_mark_lockless(struct call_mark *mark)
 {
-	const struct thread_calls *calls = (void *)peek_storage((__u64)&shared_calls);
+	const struct thread_calls *calls = (void *)storage_lockless((__u64)&shared_calls);
 	typeof(((struct thread_calls *)0)->depth) depth = 0;
 
 	if (calls)

@@ -78,6 +78,18 @@ static __always_inline __u64 hash_add(__u64 hash, __u64 word)
 	return hash ^ hash >> 32;
 }
 
+/* Of a struct that is a whole number of words, with no padding. Never 0. */
+static __always_inline __u64 hash_struct(const void *key, __u32 size)
+{
+	const __u64 *words = key;
+	__u64 hash = 0;
+
+#pragma unroll
+	for (__u32 i = 0; i < size / sizeof(*words); i++)
+		hash = hash_add(hash, words[i]);
+	return hash ?: 1;
+}
+
 static __always_inline __u64 code_id(enum code_kind kind, __u64 hash)
 {
 	return (__u64)kind << CODE_KIND_SHIFT | hash >> (64 - CODE_KIND_SHIFT);

@@ -1,6 +1,7 @@
 #include "daemon/model/interval.h"
 
 #include "daemon/model/locks.h"
+#include "daemon/model/waits.h"
 
 const char *const account_field_names[ACCOUNT_FIELD_COUNT] = {
 	[ACCOUNT_CPU_NS] = "cpu_ns",
@@ -36,6 +37,7 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->events);
 	vec_free(&interval->accounts);
 	vec_free(&interval->counters);
+	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
 }
 
@@ -46,7 +48,8 @@ size_t interval_row_bytes(const struct interval *interval)
 	size_t bytes = sizeof(*interval) + VEC_BYTES(interval->timings) +
 		       VEC_BYTES(interval->lock_timings) + VEC_BYTES(interval->calls) +
 		       VEC_BYTES(interval->events) + VEC_BYTES(interval->accounts) +
-		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_locks);
+		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_waits) +
+		       VEC_BYTES(interval->raw_locks);
 
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
 		bytes += VEC_BYTES(interval->samples[signal]);

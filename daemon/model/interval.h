@@ -126,7 +126,8 @@ struct interval {
 	VEC(struct sample) events;
 	VEC(struct account) accounts;
 	VEC(struct counter) counters;
-	/* Kernel addresses, on their way to symbols_explain_locks(). Never stored. */
+	/* What the collectors leave for the enrich stage, addresses too. Never stored. */
+	VEC(struct raw_wait) raw_waits;
 	VEC(struct raw_lock) raw_locks;
 };
 

@@ -1,17 +1,18 @@
 /*
- * How the waits collector tells the symbols stage what it knows of a wait. In an interval fresh
- * from the collectors, two labels of each wait are raw; symbols_explain_waits() replaces them.
+ * What the waits collector leaves for the enrich stage, which needs symbols to finish a wait's
+ * labels. It is kept out of the dictionary, so that no address can reach the store.
  */
 #pragma once
 
-#include <inttypes.h>
+#include <stdint.h>
 
 #include "include/bpf/waits.h"
 
-/* LABEL_CAUSE: the fields of a `struct wait_facts`, in order. */
-#define RAW_WAIT_FACTS "raw:%x:%x:%x:%x:%x"
-/*
- * LABEL_LOCK, for a wait on a futex: the word's address, and a frame that stands for its place in
- * a file's data, or 0. That frame is in no stack.
- */
-#define RAW_WAIT_FUTEX "raw:%" PRIx64 ":%" PRIx32
+/* One for each sample of the waits signal. */
+struct raw_wait {
+	uint32_t sample; /* Its index. */
+	struct wait_facts facts;
+	/* A frame, in no stack, that stands for the futex word's place in a file's data; or 0. */
+	uint32_t futex_word;
+	uint64_t futex_address; /* Or 0. */
+};

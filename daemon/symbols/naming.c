@@ -2,7 +2,6 @@
 #include "daemon/symbols/cache.h"
 #include "daemon/symbols/frames.h"
 #include "daemon/symbols/state.h"
-#include "daemon/symbols/unwind/glue.h"
 
 /* How long an interval, or a query's flush, waits for files that are being read. */
 #define NAMING_PATIENCE_NS (3 * NS_PER_SEC)
@@ -147,7 +146,6 @@ int symbols_name_interval(struct symbols *symbols, struct interval *interval)
 	if (!symbols->files)
 		return -EOPNOTSUPP;
 	name_kernel(symbols, interval);
-	glue_trim(interval);
 	r = frame_groups_make(&groups, dict, NULL, dict->frames.count);
 	if (r < 0)
 		return r;

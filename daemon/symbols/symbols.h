@@ -97,10 +97,3 @@ int symbols_read_function(struct symbols *symbols, const struct dict *dict, uint
 int symbols_status(struct symbols *symbols, json_t *status);
 /* Resident bytes and CPU time so far of the helper processes, dead ones' time included. */
 void symbols_usage(struct symbols *symbols, uint64_t *ret_rss_bytes, uint64_t *ret_cpu_ns);
-
-/* Passes that need names, run in this order on each interval after symbols_name_interval(). */
-
-/* Gives waits their cause and idleness, and cuts the scheduler's own frames off. */
-int symbols_explain_waits(struct symbols *symbols, struct interval *interval);
-/* Gives lock waits their instance, class and caller. No kernel address is left afterwards. */
-int symbols_explain_locks(struct symbols *symbols, struct interval *interval);

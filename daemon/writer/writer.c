@@ -1,5 +1,6 @@
 #include "daemon/writer/writer.h"
 
+#include "daemon/enrich/enrich.h"
 #include "daemon/totals/tally.h"
 #include "lib/heap.h"
 #include "lib/lock.h"
@@ -12,6 +13,7 @@
 
 struct writer {
 	struct writer_stages stages;
+	struct enrich *enrich;
 	pthread_t thread;
 	size_t queue_limit;
 	_Atomic uint64_t asked_cpu_ns;
@@ -87,9 +89,7 @@ static int name(struct writer *writer, struct interval *interval)
 	int r = interval->dict->failed ? -ENOMEM : symbols_name_interval(symbols, interval);
 
 	if (r == 0)
-		r = symbols_explain_waits(symbols, interval);
-	if (r == 0)
-		r = symbols_explain_locks(symbols, interval);
+		r = enrich_interval(writer->enrich, interval);
 	return r;
 }
 
@@ -281,6 +281,7 @@ static void *run(void *argument)
 
 static void release(struct writer *writer)
 {
+	enrich_free(writer->enrich);
 	vec_free(&writer->unnamed);
 	interval_free(writer->sums);
 	interval_free(writer->dropped);
@@ -306,6 +307,8 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 		.write_interval_ns = config->write_interval,
 	};
 	if (writer->sums && writer->dropped)
+		r = enrich_new(config, stages->symbols, &writer->enrich);
+	if (r == 0)
 		r = -pthread_create(&writer->thread, NULL, run, writer);
 	if (r < 0) {
 		release(writer);

@@ -1,7 +1,7 @@
 /*
- * What bpf/locks/locks.bpf.c shares with the daemon. Every wait is added to a tally of its CPU. As
- * many as a budget allows are also described in full, in rows, over which the daemon spreads the
- * rest.
+ * What bpf/locks/locks.bpf.c shares with the daemon. Every wait is added to a tally of its CPU, so
+ * totals are exact. As many as a budget allows are also described in a row, with their stack and
+ * labels. The daemon shares the other waits out among those rows.
  */
 #pragma once
 
@@ -24,6 +24,11 @@ enum lock_type {
 	LOCK_TYPE_COUNT
 };
 
+static inline int lock_type_spins(__u32 type)
+{
+	return type <= LOCK_RWLOCK_WRITE;
+}
+
 /*
  * Each CPU has, on each side, a hash table of tallies for the locks that it tells apart, followed
  * by one tally of each type for all other locks.
@@ -39,24 +44,24 @@ static inline __u64 lock_key(__u64 address, __u32 type)
 	return address << 8 | type;
 }
 
-/* What holds a lock. */
-enum lock_home_kind {
-	HOME_UNKNOWN,
-	HOME_SLAB,	/* `name` is the cache, `number` its object size. */
-	HOME_PAGE,	/* A page table's `struct page`. */
-	HOME_MM,	/* `name` and `number` are the process and its pid, */
-	HOME_SIGHAND,	/* as here. */
-	HOME_RUN_QUEUE, /* `number` is the CPU. */
-	HOME_ZONE,	/* `name` is the zone, `number` its node. */
+/* What structure a lock lies in. */
+enum location_kind {
+	LOCATION_UNKNOWN,
+	IN_SLAB,      /* `name` is the cache, `number` its object size. */
+	IN_PAGE,      /* A page table's `struct page`. */
+	IN_MM,	      /* `name` and `number` are the process and its pid. */
+	IN_SIGHAND,   /* The same. */
+	IN_RUN_QUEUE, /* `number` is the CPU. */
+	IN_ZONE,      /* `name` is the zone, `number` its node. */
 };
 
-#define LOCK_HOME_NAME_SIZE 32
+#define LOCATION_NAME_SIZE 32
 
-struct lock_home {
-	__u32 kind; /* enum lock_home_kind */
+struct lock_location {
+	__u32 kind; /* enum location_kind */
 	__u32 number;
 	__u64 offset; /* In a slab object. */
-	char name[LOCK_HOME_NAME_SIZE];
+	char name[LOCATION_NAME_SIZE];
 };
 
 #define LOCK_OWNER_READERS 0xffffffff
@@ -71,26 +76,26 @@ struct lock_owner {
 
 /* What tells one row from another. It has no padding. */
 struct lock_wait {
-	__u64 address; /* 0 if the lock has no tally of its own and `home` gives its class. */
+	__u64 address; /* 0 if the lock has no tally of its own and `location` gives its class. */
 	__u16 type;    /* enum lock_type */
 	__u16 tallied; /* The lock has a tally of its own. */
 	struct lock_owner owner;
-	struct lock_home home;
+	struct lock_location location;
 	struct task_labels task;
 	struct call_mark mark;
 	__u64 stack;			 /* Sleeping locks: from stack_capture(). */
 	__u64 frames[LOCK_INLINE_DEPTH]; /* Spinning locks: the kernel stack, then zeros. */
 };
 
-/* Octave 0 is all below 2^LOCK_OCTAVE_SHIFT ns, and the last has no upper end. */
-#define LOCK_OCTAVES 24
-#define LOCK_OCTAVE_SHIFT 8
+/* Powers of two. Bucket 0 is all below 2^LOCK_BUCKET_SHIFT ns, and the last has no upper end. */
+#define LOCK_BUCKETS 24
+#define LOCK_BUCKET_SHIFT 8
 
 struct lock_row {
 	__u64 hash; /* Of `wait`; 0 in a free row. */
 	__u64 count, ns, max_ns;
 	__u64 extra_count, extra_ns; /* An estimate of the like waits that were passed over. */
-	__u32 octaves[LOCK_OCTAVES]; /* Of both kinds. */
+	__u32 buckets[LOCK_BUCKETS]; /* With the extra waits. */
 	struct lock_wait wait;
 };
 

@@ -2,7 +2,6 @@
 #include <assert.h>
 
 #include "daemon/query/latency_census.h"
-#include "daemon/symbols/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -49,8 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error error;
 
 	fill(interval, (const char *)data, (const char *)data + size);
-	if (symbols_explain_waits(NULL, interval) < 0 || query_init(&query, NULL, &error) < 0 ||
-	    census_init(&census, &query, &error) < 0 || census_add(&census, interval) < 0)
+	if (query_init(&query, NULL, &error) < 0 || census_init(&census, &query, &error) < 0 ||
+	    census_add(&census, interval) < 0)
 		abort();
 	census_finish(&census);
 	if (put_named_call(reply, &census) < 0)

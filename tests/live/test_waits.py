@@ -74,7 +74,7 @@ def test_the_hidden_total_is_printed(planted):
 def test_futex_words_are_named(planted):
     assert main_wait(planted.shown, "mutex")["lock"] == f"{planted.waiter}:planted_mutex"
     assert main_wait(planted.shown, "rwlock")["lock"].startswith(f"{planted.waiter}:planted_rwlock")
-    assert main_wait(planted.shown, "semaphore")["lock"].startswith(f"{planted.waiter}:0x")
+    assert main_wait(planted.shown, "semaphore")["lock"].startswith(f"{planted.waiter}:#")
     assert not main_wait(planted.all, "condition")["lock"]
 
 

@@ -1,4 +1,4 @@
-/* Spreading tallies over rows, and the ids and classes of locks. */
+/* Sharing tallies out among rows, and the ids and classes of locks. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 
 #include "daemon/model/address_id.h"
-#include "daemon/collect/locks/spread.h"
+#include "daemon/collect/locks/estimate.h"
 #include "daemon/model/locks.h"
-#include "daemon/symbols/symbols.h"
+#include "daemon/collect/locks/fields.h"
+#include "daemon/enrich/locks.h"
 #include "lib/hash.h"
 #include "tests/unit/support/files.h"
+#include "tests/unit/support/planted.h"
 
 #define LOCKS 6 /* The odd ones have tallies of their own. */
 #define CALLERS 4
@@ -47,16 +49,16 @@ static void wait_once(struct model *model, size_t lock, size_t caller, uint64_t 
 	row->max_ns = MAX(row->max_ns, ns);
 	row->extra_count += weight - 1;
 	row->extra_ns += (weight - 1) * ns;
-	row->octaves[lock_octave_of(ns)] += (uint32_t)weight;
+	row->buckets[lock_bucket_of(ns)] += (uint32_t)weight;
 }
 
-static int64_t spread(const struct model *model, lock_row_list *rows)
+static int64_t estimate(const struct model *model, lock_row_list *rows)
 {
 	for (size_t lock = 0; lock < LOCKS; lock++)
 		for (size_t caller = 0; caller < CALLERS; caller++)
 			if (model->rows[lock][caller].hash)
 				assert_int_equal(vec_push(rows, model->rows[lock][caller]), 0);
-	return locks_spread(rows, model->tallies, LOCKS);
+	return locks_estimate(rows, model->tallies, LOCKS);
 }
 
 static void simulate(struct model *model, uint64_t seed, uint64_t waits, uint64_t threshold_ns)
@@ -75,11 +77,11 @@ static void assert_totals_are_exact(const struct model *model, const lock_row_li
 	struct lock_tally all = { 0 }, own[LOCKS] = { 0 };
 
 	vec_foreach(row, rows) {
-		uint64_t in_octaves = 0;
+		uint64_t in_buckets = 0;
 
-		for (size_t i = 0; i < LOCK_OCTAVES; i++)
-			in_octaves += row->octaves[i];
-		assert_int_equal(in_octaves, row->count);
+		for (size_t i = 0; i < LOCK_BUCKETS; i++)
+			in_buckets += row->buckets[i];
+		assert_int_equal(in_buckets, row->count);
 		assert_in_range(row->max_ns, row->ns / row->count, row->ns);
 		all.count += row->count;
 		all.ns += row->ns;
@@ -107,7 +109,7 @@ static void totals_are_exact_however_few_waits_are_described(void **state)
 		struct model model = { 0 };
 
 		simulate(&model, seed << 32, hash_u64(seed) % 2000, UINT64_C(1) << (seed % 28));
-		assert_true(spread(&model, &rows) >= 0);
+		assert_true(estimate(&model, &rows) >= 0);
 		assert_totals_are_exact(&model, &rows);
 	}
 }
@@ -119,7 +121,7 @@ static void the_split_by_caller_is_near_the_truth(void **state)
 	struct model model = { 0 };
 
 	simulate(&model, 1, 1000000, 1000000);
-	assert_in_range(spread(&model, &rows), 950000, 1000000);
+	assert_in_range(estimate(&model, &rows), 950000, 1000000);
 	vec_foreach(row, &rows)
 		caller_ns[row->wait.stack] += row->ns;
 	for (size_t i = 0; i < CALLERS; i++)
@@ -135,7 +137,7 @@ static void a_long_wait_stays_as_measured_and_strangers_are_not_blamed(void **st
 	wait_once(&model, 0, 1, NS_PER_SEC, 1);
 	for (int i = 0; i < 50; i++)
 		wait_once(&model, 2, 2, 1000, 0);
-	assert_int_equal(spread(&model, &rows), 50);
+	assert_int_equal(estimate(&model, &rows), 50);
 	assert_int_equal(rows.count, 2);
 	assert_true(rows.items[0].count == 1 && rows.items[0].ns == NS_PER_SEC);
 	assert_true(!rows.items[1].hash && rows.items[1].count == 50 && rows.items[1].ns == 50000);
@@ -152,6 +154,7 @@ static void ids_are_siphash_under_a_key_that_is_kept_private(void **state)
 	/* The reference implementation's vector for a message of eight bytes. */
 	assert_int_equal(address_id(&reference, 0, UINT64_C(0x0706050403020100)),
 			 UINT64_C(0x93f5f5799a932462));
+	assert_int_not_equal(address_id(&reference, 7, 4096), address_id(&reference, 8, 4096));
 	plant_file(test_path("/other/file"), "");
 	assert_int_equal(address_key_load(test_path("/").text, &first), 0);
 	assert_int_equal(address_key_load(test_path("/").text, &again), 0);
@@ -162,37 +165,51 @@ static void ids_are_siphash_under_a_key_that_is_kept_private(void **state)
 	assert_int_equal(status.st_mode & 0777, 0600);
 }
 
-static void neighbouring_locks_keep_their_own_classes(void **state)
+static void a_lock_has_one_class_whoever_called(void **state)
 {
-	static const char *const classes[] = { "pipe.mutex", "pipe.mutex.wait_lock" };
-	struct interval *interval = interval_new();
-	struct dict *dict = interval->dict;
-	struct labels labels = { .value[LABEL_CLASS] = dict_add_string(dict, "kmalloc-192") };
-	uint32_t caller =
-		dict_add_frame(dict, &(struct frame){ .symbol = dict_add_string(dict, "pipe_read"),
-						      .offset = 99 });
-	struct sample sample = { dict_add_labels(dict, &labels), dict_add_stack(dict, &caller, 1),
-				 .count = 1 };
+	static const struct {
+		uint64_t address;
+		const char *caller, *class;
+	} waits[] = {
+		{ 0x1000, "pipe_write_[k]", "pipe_inode_info.mutex" },
+		{ 0x1000, "splice_to_socket_[k]", "pipe_inode_info.mutex" },
+		{ 0x2000, "ep_send_events_[k]", "kmalloc-192+0x0" },
+		{ 0, "pipe_read_[k]", "pipe_inode_info.mutex" },
+		{ 0, "ep_send_events_[k]", "kmalloc-192+0x0" },
+	};
 	static const struct config config = { .no_collect = true };
+	__cleanup(interval_freep) struct interval *interval = interval_new();
+	struct dict *dict = interval->dict;
+	struct labels labels = { .value[LABEL_CLASS] = dict_add_string(dict, "kmalloc-192+0x0"),
+				 .value[LABEL_TYPE] = dict_add_string(dict, "mutex") };
 	struct symbols *symbols;
 
-	for (uint32_t i = 0; i < ARRAY_SIZE(classes); i++) {
-		struct raw_lock raw = { i,
-					.guesses = dict_add_format(dict, "pipe_=%s", classes[i]) };
+	for (uint32_t i = 0; i < ARRAY_SIZE(waits); i++) {
+		struct raw_lock raw = { .sample = i, .address = waits[i].address };
+		struct sample sample = { .labels = dict_add_labels(dict, &labels),
+					 .stack = planted_stack(dict, waits[i].caller) };
 
-		/* The addresses differ in the same bits as the guesses' ids. */
-		raw.address = UINT64_C(0xffff888000000000) | raw.guesses;
 		assert_int_equal(vec_push(&interval->raw_locks, raw), 0);
 		assert_int_equal(vec_push(&interval->samples[SIGNAL_LOCKS], sample), 0);
 	}
 	assert_int_equal(symbols_new(&config, NULL, &symbols, NULL), 0);
-	assert_int_equal(symbols_explain_locks(symbols, interval), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(classes); i++) {
-		labels = *dict_labels(dict, interval->samples[SIGNAL_LOCKS].items[i].labels);
-		assert_string_equal(dict_string(dict, labels.value[LABEL_CLASS]), classes[i]);
-	}
+	enrich_locks(symbols, &(struct address_key){ 0 }, interval);
+	for (size_t i = 0; i < ARRAY_SIZE(waits); i++)
+		assert_string_equal(dict_label(dict,
+					       interval->samples[SIGNAL_LOCKS].items[i].labels,
+					       LABEL_CLASS),
+				    waits[i].class);
 	symbols_free(symbols);
-	interval_free(interval);
+}
+
+static void the_random_copies_of_a_kmalloc_cache_are_one_class(void **state)
+{
+	__cleanup(lock_fields_free) struct lock_fields fields = { 0 };
+	__cleanup(dict_freep) struct dict *dict = dict_new();
+	struct lock_wait wait = { .location = { IN_SLAB, 192, 0x40, "kmalloc-rnd-07-192" } };
+
+	assert_string_equal(dict_string(dict, lock_fields_class(&fields, &wait, dict)),
+			    "kmalloc-192+0x40");
 }
 
 int main(void)
@@ -202,7 +219,8 @@ int main(void)
 		cmocka_unit_test(the_split_by_caller_is_near_the_truth),
 		cmocka_unit_test(a_long_wait_stays_as_measured_and_strangers_are_not_blamed),
 		cmocka_unit_test(ids_are_siphash_under_a_key_that_is_kept_private),
-		cmocka_unit_test(neighbouring_locks_keep_their_own_classes),
+		cmocka_unit_test(a_lock_has_one_class_whoever_called),
+		cmocka_unit_test(the_random_copies_of_a_kmalloc_cache_are_one_class),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,8 +5,8 @@
 #include <cmocka.h>
 
 #include "daemon/collect/waits/schedule.h"
+#include "daemon/enrich/waits.h"
 #include "daemon/model/waits.h"
-#include "daemon/symbols/symbols.h"
 #include "tests/unit/support/planted.h"
 
 static void the_rate_falls_as_threads_grow(void **state)
@@ -19,39 +19,39 @@ static void the_rate_falls_as_threads_grow(void **state)
 }
 
 /* The period in ms on two CPUs, after passes at 10 Hz that all found the same. */
-static int64_t period_after(struct calm *calm, int seconds, struct wait_pass pass)
+static int64_t period_after(struct machine_load *load, int seconds, struct wait_pass pass)
 {
 	for (int i = 0; i < 10 * seconds; i++)
-		calm_observe(calm, &pass, 2, 100 * NS_PER_MS);
-	return schedule_relax(100 * NS_PER_MS, calm) / NS_PER_MS;
+		load_observe(load, &pass, 2, 100 * NS_PER_MS);
+	return schedule_relax(100 * NS_PER_MS, load) / NS_PER_MS;
 }
 
 static void a_quiet_machine_gets_fewer_passes(void **state)
 {
-	struct calm calm = { 0 };
+	struct machine_load load = { 0 };
 
-	assert_int_equal(period_after(&calm, 4, (struct wait_pass){ 0 }), 100);
-	assert_int_equal(period_after(&calm, 2, (struct wait_pass){ 0 }), 300);
-	assert_int_equal(schedule_relax(500 * NS_PER_MS, &calm), NS_PER_SEC);
-	assert_int_equal(schedule_relax(2 * NS_PER_SEC, &calm), 2 * NS_PER_SEC);
-	assert_int_equal(period_after(&calm, 9, (struct wait_pass){ .fresh = 1 }), 100);
-	assert_int_equal(period_after(&calm, 9, (struct wait_pass){ .on_cpu = 1 }), 100);
+	assert_int_equal(period_after(&load, 4, (struct wait_pass){ 0 }), 100);
+	assert_int_equal(period_after(&load, 2, (struct wait_pass){ 0 }), 300);
+	assert_int_equal(schedule_relax(500 * NS_PER_MS, &load), NS_PER_SEC);
+	assert_int_equal(schedule_relax(2 * NS_PER_SEC, &load), 2 * NS_PER_SEC);
+	assert_int_equal(period_after(&load, 9, (struct wait_pass){ .fresh = 1 }), 100);
+	assert_int_equal(period_after(&load, 9, (struct wait_pass){ .on_cpu = 1 }), 100);
 }
 
 static void a_machine_that_only_computes_gets_fewer_passes(void **state)
 {
 	const struct wait_pass computing = { .on_cpu = 2, .fresh = 1 };
-	struct calm calm = { 0 };
+	struct machine_load load = { 0 };
 
-	assert_int_equal(period_after(&calm, 4, computing), 100);
-	assert_int_equal(period_after(&calm, 60, computing), 300);
-	assert_int_equal(period_after(&calm, 1, (struct wait_pass){ .on_cpu = 1 }), 300);
-	assert_int_equal(period_after(&calm, 1, (struct wait_pass){ .on_cpu = 1 }), 100);
-	assert_int_equal(period_after(&calm, 60, computing), 300);
-	calm_observe(&calm, &(struct wait_pass){ .on_cpu = 8, .held_up = 1 }, 2, 1);
-	assert_int_equal(period_after(&calm, 1, computing), 100);
-	assert_int_equal(period_after(&calm, 1, computing), 300);
-	assert_int_equal(period_after(&calm, 60, (struct wait_pass){ .on_cpu = 8, .held_up = 1 }),
+	assert_int_equal(period_after(&load, 4, computing), 100);
+	assert_int_equal(period_after(&load, 60, computing), 300);
+	assert_int_equal(period_after(&load, 1, (struct wait_pass){ .on_cpu = 1 }), 300);
+	assert_int_equal(period_after(&load, 1, (struct wait_pass){ .on_cpu = 1 }), 100);
+	assert_int_equal(period_after(&load, 60, computing), 300);
+	load_observe(&load, &(struct wait_pass){ .on_cpu = 8, .held_up = 1 }, 2, 1);
+	assert_int_equal(period_after(&load, 1, computing), 100);
+	assert_int_equal(period_after(&load, 1, computing), 300);
+	assert_int_equal(period_after(&load, 60, (struct wait_pass){ .on_cpu = 8, .held_up = 1 }),
 			 100);
 }
 
@@ -103,11 +103,10 @@ static void check(struct wait_facts facts, const char *during, const char *stack
 	char found[200];
 	size_t depth;
 
-	labels.value[LABEL_CAUSE] = dict_add_format(dict, RAW_WAIT_FACTS, facts.state, facts.call,
-						    facts.file, facts.futex, facts.flags);
+	assert_int_equal(vec_push(&interval->raw_waits, (struct raw_wait){ .facts = facts }), 0);
 	sample.labels = dict_add_labels(dict, &labels);
 	assert_int_equal(vec_push(&interval->samples[SIGNAL_WAITS], sample), 0);
-	assert_int_equal(symbols_explain_waits(NULL, interval), 0);
+	enrich_waits(&(struct address_key){ 0 }, interval);
 
 	sample = interval->samples[SIGNAL_WAITS].items[0];
 	type = dict_label(dict, sample.labels, LABEL_TYPE);
@@ -151,7 +150,7 @@ static void the_kernel_stack_names_what_befell_a_thread(void **state)
 	check(FACTS(WAIT_UNINTERRUPTIBLE), "", "mystery_[k]", "other: mystery");
 }
 
-static void n12_causes_need_no_kernel_names(void **state)
+static void causes_need_no_kernel_names(void **state)
 {
 	const char *hidden = "main;[kernel]!0x10";
 
@@ -225,7 +224,7 @@ int main(void)
 		cmocka_unit_test(passes_meet_every_phase_of_periodic_work),
 		cmocka_unit_test(weights_add_up_to_the_time_that_passed),
 		cmocka_unit_test(the_kernel_stack_names_what_befell_a_thread),
-		cmocka_unit_test(n12_causes_need_no_kernel_names),
+		cmocka_unit_test(causes_need_no_kernel_names),
 		cmocka_unit_test(a_preempted_thread_shows_what_it_was_doing),
 		cmocka_unit_test(idleness),
 		cmocka_unit_test(futexes_are_told_apart),

@@ -17,7 +17,8 @@
 
 struct locks {
 	struct locks_bpf *bpf;
-	struct lock_namer namer;
+	struct collect *collect;
+	struct lock_fields fields;
 	struct counter_totals counters;
 	uint64_t missed;	   /* Runs that the kernel has skipped so far. */
 	uint64_t waits, estimated; /* Since the start. */
@@ -101,7 +102,7 @@ static void locks_reconfigure(void *state)
 	struct locks *locks = state;
 
 	locks->bpf->bss->interval_ms =
-		(uint64_t)MAX(collect_config(locks->namer.collect)->interval / NS_PER_MS, 1);
+		(uint64_t)MAX(collect_config(locks->collect)->interval / NS_PER_MS, 1);
 }
 
 static void locks_stop(void *state)
@@ -109,7 +110,7 @@ static void locks_stop(void *state)
 	struct locks *locks = state;
 
 	locks_bpf__destroy(locks->bpf);
-	lock_fields_free(&locks->namer.fields);
+	lock_fields_free(&locks->fields);
 	free(locks);
 }
 
@@ -117,7 +118,7 @@ DEFINE_CLEANUP(struct locks *, locks_stop)
 
 static int load(struct locks *locks, struct error *error)
 {
-	struct collect *collect = locks->namer.collect;
+	struct collect *collect = locks->collect;
 	LIBBPF_OPTS(bpf_test_run_opts, options);
 	int r;
 
@@ -143,11 +144,9 @@ static int locks_start(struct collect *collect, void **ret_state, struct error *
 
 	if (!locks)
 		return -ENOMEM;
-	locks->namer.collect = collect;
-	locks->namer.fields.frugal = collect_config(collect)->memory < MEMORY_FOR_BTF;
-	r = address_key_load(collect_config(collect)->state_dir, &locks->namer.secret);
-	if (r == 0)
-		r = load(locks, error);
+	locks->collect = collect;
+	locks->fields.without_btf = collect_config(collect)->memory < MEMORY_FOR_BTF;
+	r = load(locks, error);
 	if (r < 0)
 		return r;
 	locks_reconfigure(locks);
@@ -197,7 +196,7 @@ static int64_t take_side(struct locks_bpf *bpf, uint32_t side, lock_row_list *ro
 	tallies = (struct lock_tally *)mapping.data + side * count;
 	r = take_rows(bpf, side, rows);
 	if (r == 0)
-		r = locks_spread(rows, tallies, count);
+		r = locks_estimate(rows, tallies, count);
 	memset(tallies, 0, count * sizeof(*tallies));
 	return r;
 }
@@ -240,10 +239,11 @@ static int locks_drain(void *state, uint32_t side, struct interval *interval)
 			interval, TOPIC,
 			"there were too many lock waits to take a stack for each, so their split by caller and process is an estimate");
 	count_missed(locks, interval);
-	r = locks_add_rows(&locks->namer, &rows, interval);
-	return r < 0 ? r
-		     : maps_read_counters(locks->bpf->maps.counters, counter_specs,
-					  LOCK_COUNTER_COUNT, &locks->counters, interval);
+	r = locks_add_rows(locks->collect, &locks->fields, &rows, interval);
+	if (r < 0)
+		return r;
+	return maps_read_counters(locks->bpf->maps.counters, counter_specs, LOCK_COUNTER_COUNT,
+				  &locks->counters, interval);
 }
 
 static void locks_throttle(void *state, const char *part, uint32_t divisor)

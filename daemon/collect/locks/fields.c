@@ -1,25 +1,20 @@
 /*
  * The kernel does not record what type a slab cache holds, and it merges caches of like size under
- * one name. So the name only suggests structures; one is accepted if it has about the object's size
- * and a lock of the right kind at the very offset.
+ * one name. So the name only suggests a structure, which is accepted if it has about the object's
+ * size and a lock of the right type at that very offset.
  */
 #include "daemon/collect/locks/fields.h"
 
 #include "daemon/collect/kernel_types.h"
-#include "daemon/collect/locks/types.h"
+#include "lib/hash.h"
 #include "lib/host.h"
-#include "lib/labels.h"
 
-#define MAX_ANSWERS 1024
+#define MAX_REMEMBERED 4096
 #define MAX_NESTING 16
 #define NAME_SIZE 160
 
-struct alias {
-	const char *from, *to;
-};
-
 /* Caches whose names do not give their structures away. */
-static const struct alias cache_structs[] = {
+static const char *const cache_structs[][2] = {
 	{ "filp", "file" },
 	{ "bfilp", "backing_file" },
 	{ "fs_cache", "fs_struct" },
@@ -34,134 +29,100 @@ static const struct alias cache_structs[] = {
 	{ "sock_inode_cache", "socket_alloc" },
 	{ "sock_inode_cache", "sockfs_inode" },
 	{ "bdev_cache", "bdev_inode" },
-	{ "kernfs_node_cache", "kernfs_node" },
 	{ "file_lock_ctx", "file_lock_context" },
 	{ "posix_timers_cache", "k_itimer" },
 	{ "pid_2", "pid" },
 	{ "jbd2_journal_head", "journal_head" },
 };
 
-/* Structures from kmalloc(), by how the functions that lock them are named. */
-static const struct alias caller_structs[] = {
-	{ "pipe_", "pipe_inode_info" },
-	{ "ep_", "eventpoll" },
-	{ "epoll", "eventpoll" },
-	{ "eventfd_", "eventfd_ctx" },
-	{ "timerfd_", "timerfd_ctx" },
-	{ "tty_", "tty_struct" },
-	{ "lruvec", "mem_cgroup_per_node" },
-	{ "lru_", "mem_cgroup_per_node" },
-	{ "kernfs_", "kernfs_root" },
-	{ "work", "worker_pool" },
-	{ "io_", "io_ring_ctx" },
-	{ "sem", "sem_array" },
-	{ "msg", "msg_queue" },
-	{ "inode", "super_block" },
-	{ "evict", "super_block" },
-	{ "sb_", "super_block" },
-	{ "inotify_", "fsnotify_group" },
-};
-
 /* What people call these. */
-static const struct alias known_as[] = {
+static const char *const usual_names[][2] = {
 	{ "dentry.d_lockref.lock", "dentry.d_lock" },
 	{ "mm_struct.mmap_lock", "mmap_lock" },
 	{ "sighand_struct.siglock", "siglock" },
 };
 
-static const char *usual_name(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(known_as); i++)
-		if (streq(known_as[i].from, name))
-			return known_as[i].to;
-	return name;
-}
+#define RWLOCK " rwlock_t rwlock qrwlock "
 
-struct question {
-	struct lock_home home;
-	uint64_t type;
+/* What BTF may call each type of lock. Under PREEMPT_RT most are built on rt-mutexes. */
+static const char *const lock_structs[LOCK_TYPE_COUNT] = {
+	[LOCK_SPINLOCK] = " spinlock raw_spinlock qspinlock ",
+	[LOCK_RWLOCK_READ... LOCK_RWLOCK_WRITE] = RWLOCK,
+	[LOCK_MUTEX] = " mutex ",
+	[LOCK_RWSEM_READ... LOCK_RWSEM_WRITE] = " rw_semaphore ",
+	[LOCK_SEMAPHORE] = " semaphore ",
+	[LOCK_RT_MUTEX] = " rt_mutex rt_mutex_base spinlock mutex ",
+	[LOCK_RT_RWLOCK_READ... LOCK_RT_RWLOCK_WRITE] = RWLOCK "rw_semaphore ",
+	[LOCK_PERCPU_RWSEM_READ... LOCK_PERCPU_RWSEM_WRITE] = " percpu_rw_semaphore ",
+	[LOCK_OTHER] = "",
 };
 
 struct search {
-	const struct lock_holders *types;
-	const struct question *question;
-	char path[NAME_SIZE];
+	const struct btf *btf;
+	const struct lock_wait *wait;
+	char path[NAME_SIZE]; /* "struct.member.member" */
 };
 
 static bool is_wanted_lock(const struct search *search, const struct btf_type *type)
 {
-	return lock_type_has_struct((uint32_t)search->question->type,
-				    btf__name_by_offset(search->types->btf, type->name_off));
+	char word[NAME_SIZE];
+
+	snprintf(word, sizeof(word), " %s ", btf__name_by_offset(search->btf, type->name_off));
+	return strstr(lock_structs[MIN(search->wait->type, LOCK_OTHER)], word);
 }
 
-static bool descend(struct search *search, uint32_t id, uint64_t offset, unsigned int depth);
-
+/* Whether the lock is at `offset` in the type. If so, the way there has been added to the path. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as structures nest, and MAX_NESTING at most */
-static bool descend_members(struct search *search, const struct btf_type *type, uint64_t offset,
-			    unsigned int depth)
+static bool find_member(struct search *search, uint32_t id, uint64_t offset, unsigned int depth)
 {
+	const struct btf_type *type = btf__type_by_id(search->btf, id);
 	size_t length = strlen(search->path);
 
-	for (uint32_t i = 0; i < btf_vlen(type); i++) {
+	if (!type || ++depth > MAX_NESTING || (int64_t)offset >= btf__resolve_size(search->btf, id))
+		return false;
+	if (offset == 0 && is_wanted_lock(search, type))
+		return true;
+	if (btf_is_typedef(type) || btf_is_mod(type))
+		return find_member(search, type->type, offset, depth);
+	if (btf_is_array(type))
+		return find_member(search, btf_array(type)->type,
+				   offset % btf__resolve_size(search->btf, btf_array(type)->type),
+				   depth);
+	for (uint32_t i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const struct btf_member *member = &btf_members(type)[i];
-		const char *name = btf__name_by_offset(search->types->btf, member->name_off);
+		const char *name = btf__name_by_offset(search->btf, member->name_off);
 		uint64_t start = btf_member_bit_offset(type, i) / 8;
-		int64_t size = btf__resolve_size(search->types->btf, member->type);
 
-		if (offset < start || size <= 0 || offset - start >= (uint64_t)size)
-			continue;
 		snprintf(search->path + length, sizeof(search->path) - length, "%s%s",
 			 name[0] ? "." : "", name);
-		if (descend(search, member->type, offset - start, depth))
+		if (offset >= start && find_member(search, member->type, offset - start, depth))
 			return true;
 	}
 	return false;
 }
 
-/* Whether the lock is at `offset` in the type; if so the way there has been added to the path. */
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static bool descend(struct search *search, uint32_t id, uint64_t offset, unsigned int depth)
-{
-	const struct btf_type *type = btf__type_by_id(search->types->btf, id);
-	int64_t size;
-
-	if (!type || ++depth > MAX_NESTING)
-		return false;
-	if (offset == 0 && is_wanted_lock(search, type))
-		return true;
-	if (btf_is_typedef(type))
-		return descend(search, type->type, offset, depth);
-	if (btf_is_composite(type))
-		return descend_members(search, type, offset, depth);
-	if (!btf_is_array(type))
-		return false;
-	size = btf__resolve_size(search->types->btf, btf_array(type)->type);
-	return size > 0 && descend(search, btf_array(type)->type, offset % (uint64_t)size, depth);
-}
-
 static bool try_struct(struct search *search, const char *name)
 {
-	const struct lock_home *home = &search->question->home;
-	uint32_t id = lock_holders_find(search->types, name);
-	uint32_t size = id ? btf__type_by_id(search->types->btf, id)->size : 0;
+	const struct lock_location *location = &search->wait->location;
+	int id = btf__find_by_name_kind(search->btf, name, BTF_KIND_STRUCT);
+	uint32_t size = id > 0 ? btf__type_by_id(search->btf, id)->size : 0;
 
-	/* kmalloc() rounds up by less than half, and some structures have an array behind them. */
-	if (!size || size > home->number || size < home->number / 2)
+	/* Some structures have an array behind them. */
+	if (!size || size > location->number || size < location->number / 2)
 		return false;
 	snprintf(search->path, sizeof(search->path), "%s", name);
-	return descend(search, id, home->offset, 0);
+	return find_member(search, id, location->offset, 0);
 }
 
-/* "signal_cache" holds signal_struct, and "shmem_inode_cache" shmem_inode_info. */
-static bool try_cache_name(struct search *search)
+/* "signal_cache" holds signal_struct, and "shmem_inode_cache" holds shmem_inode_info. */
+static bool try_cache(struct search *search, const char *cache)
 {
 	static const char *const endings[] = { "", "_struct", "_info" };
-	const char *cache = search->question->home.name;
 	size_t stem = strlen(cache) - (has_suffix(cache, "_cache") ? strlen("_cache") : 0);
 	char name[NAME_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(cache_structs); i++)
-		if (streq(cache_structs[i].from, cache) && try_struct(search, cache_structs[i].to))
+		if (streq(cache_structs[i][0], cache) && try_struct(search, cache_structs[i][1]))
 			return true;
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
 		snprintf(name, sizeof(name), "%.*s%s", (int)stem, cache, endings[i]);
@@ -171,123 +132,69 @@ static bool try_cache_name(struct search *search)
 	return false;
 }
 
-static struct btf *whole_kernel(struct lock_fields *fields)
+static bool search_btf(struct lock_fields *fields, const char *cache, struct search *search)
 {
-	if (!fields->whole && !fields->unreadable && !fields->frugal) {
-		fields->whole = btf__parse_raw(HOST_BTF);
-		fields->unreadable = !fields->whole;
-	}
-	return fields->whole;
-}
-
-/* A module's caches start with its name. */
-static const struct lock_holders *module_of(struct lock_fields *fields, const char *cache)
-{
-	__cleanup(btf__freep) struct btf *btf = NULL;
-	struct module_holders module = { 0 };
+	__cleanup(btf__freep) struct btf *module = NULL;
 	char path[NAME_SIZE];
 
-	snprintf(module.name, sizeof(module.name), "%.*s", (int)strcspn(cache, "_/"), cache);
-	vec_foreach(known, &fields->modules)
-		if (streq(known->name, module.name))
-			return &known->holders;
-	snprintf(path, sizeof(path), "/sys/kernel/btf/%s", module.name);
-	if (access(path, R_OK) < 0 || !whole_kernel(fields) || vec_reserve(&fields->modules, 1) < 0)
-		return NULL;
-	btf = btf__parse_raw_split(path, fields->whole);
-	if (!btf || lock_holders_pick(btf, btf__type_cnt(fields->whole), &module.holders) < 0)
-		return NULL;
-	fields->modules.items[fields->modules.count] = module;
-	return &fields->modules.items[fields->modules.count++].holders;
+	if (fields->without_btf || skip_prefix(cache, "kmalloc-"))
+		return false;
+	if (!fields->kernel)
+		fields->kernel = btf__parse_raw(HOST_BTF);
+	if (!fields->kernel)
+		return false;
+	/* A module's caches start with its name, and its BTF extends the kernel's. */
+	snprintf(path, sizeof(path), "/sys/kernel/btf/%.*s", (int)strcspn(cache, "_/"), cache);
+	if (access(path, R_OK) == 0)
+		module = btf__parse_raw_split(path, fields->kernel);
+	search->btf = module ?: fields->kernel;
+	return try_cache(search, cache);
 }
 
-static bool try_module(struct lock_fields *fields, struct search *search)
+static int64_t add_name(struct lock_fields *fields, const struct lock_wait *wait)
 {
-	bool found;
+	struct search search = { .wait = wait };
+	const char *name = search.path;
+	char cache[LOCATION_NAME_SIZE];
+	int copy_end = 0;
 
-	search->types = module_of(fields, search->question->home.name);
-	found = search->types && try_cache_name(search);
-	search->types = &fields->kernel;
-	return found;
+	snprintf(cache, sizeof(cache), "%.*s", (int)sizeof(cache) - 1, wait->location.name);
+	/* Which copy of a cache serves, as in "kmalloc-rnd-07-192", changes from boot to boot. */
+	sscanf(cache, "kmalloc-rnd-%*u-%n", &copy_end); /* NOLINT(cert-err34-c): no value is read */
+	if (!search_btf(fields, cache, &search))
+		snprintf(search.path, sizeof(search.path), "%s%s+0x%llx",
+			 copy_end ? "kmalloc-" : "", cache + copy_end, wait->location.offset);
+	for (size_t i = 0; i < ARRAY_SIZE(usual_names); i++)
+		if (streq(usual_names[i][0], name))
+			name = usual_names[i][1];
+	return intern_add(&fields->names, name, strlen(name) + 1);
 }
 
-static char *list_guesses(struct search *search)
+uint32_t lock_fields_class(struct lock_fields *fields, const struct lock_wait *wait,
+			   struct dict *dict)
 {
-	char list[4 * NAME_SIZE] = "";
-
-	for (size_t i = 0; search->types->btf && i < ARRAY_SIZE(caller_structs); i++) {
-		size_t length = strlen(list);
-
-		if (try_struct(search, caller_structs[i].to) &&
-		    (size_t)snprintf(list + length, sizeof(list) - length, "%s=%s%c",
-				     caller_structs[i].from, search->path,
-				     LABEL_SEPARATOR) >= sizeof(list) - length)
-			list[length] = '\0';
-	}
-	return strdup(list);
-}
-
-static struct slab_lock work_out(struct lock_fields *fields, const struct question *question)
-{
-	struct search search = { &fields->kernel, .question = question };
-	char *guesses;
-
-	if (!fields->kernel.btf && whole_kernel(fields))
-		lock_holders_pick(fields->whole, 1, &fields->kernel);
-	if (fields->kernel.btf && (try_cache_name(&search) || try_module(fields, &search)))
-		return (struct slab_lock){ strdup(usual_name(search.path)), strdup("") };
-	guesses = list_guesses(&search);
-	snprintf(search.path, sizeof(search.path), "%s+0x%llx", question->home.name,
-		 question->home.offset);
-	return (struct slab_lock){ strdup(search.path), guesses };
-}
-
-static void forget(struct lock_fields *fields)
-{
-	vec_foreach(answer, &fields->answers) {
-		free(answer->class);
-		free(answer->guesses);
-	}
-	vec_free(&fields->answers);
-	intern_free(&fields->questions);
-}
-
-const struct slab_lock *lock_fields_find(struct lock_fields *fields, const struct lock_home *home,
-					 uint32_t type)
-{
-	struct question question = { *home, type };
-	const struct slab_lock *answer;
+	uint64_t key = hash_bytes(&wait->location, sizeof(wait->location)) + wait->type;
+	const uint64_t *known;
 	int64_t id;
 
-	question.home.name[LOCK_HOME_NAME_SIZE - 1] = '\0';
-	if (fields->answers.count >= MAX_ANSWERS)
-		forget(fields);
-	if (vec_reserve(&fields->answers, 1) < 0)
-		return NULL;
-	id = intern_add(&fields->questions, &question, sizeof(question));
-	if (id < 0)
-		return NULL;
-	if ((size_t)id == fields->answers.count)
-		fields->answers.items[fields->answers.count++] = work_out(fields, &question);
-	answer = &fields->answers.items[id];
-	if (answer->class && answer->guesses)
-		return answer;
-	forget(fields);
-	return NULL;
+	if (fields->by_location.count >= MAX_REMEMBERED)
+		lock_fields_free(fields);
+	known = u64map_find(&fields->by_location, key);
+	id = known ? (int64_t)*known : add_name(fields, wait);
+	if (id >= 0 && u64map_set(&fields->by_location, key, id) == 0)
+		return dict_add_string(dict, intern_data(&fields->names, id));
+	dict->failed = true;
+	return 0;
 }
 
-void lock_fields_rest(struct lock_fields *fields)
+void lock_fields_drop_btf(struct lock_fields *fields)
 {
-	btf__free(TAKE(fields->whole));
-	fields->unreadable = false;
+	btf__free(TAKE(fields->kernel));
 }
 
 void lock_fields_free(struct lock_fields *fields)
 {
-	lock_fields_rest(fields);
-	lock_holders_free(&fields->kernel);
-	vec_foreach(module, &fields->modules)
-		lock_holders_free(&module->holders);
-	vec_free(&fields->modules);
-	forget(fields);
+	lock_fields_drop_btf(fields);
+	intern_free(&fields->names);
+	u64map_free(&fields->by_location);
 }

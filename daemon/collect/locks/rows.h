@@ -2,15 +2,9 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
+#include "daemon/collect/locks/estimate.h"
 #include "daemon/collect/locks/fields.h"
-#include "daemon/model/address_id.h"
-#include "daemon/collect/locks/spread.h"
 
-struct lock_namer {
-	struct collect *collect;
-	struct address_key secret;
-	struct lock_fields fields;
-};
-
-/* Takes rows as locks_spread() left them. 0 or -ENOMEM. */
-int locks_add_rows(struct lock_namer *namer, const lock_row_list *rows, struct interval *interval);
+/* Takes rows as locks_estimate() left them, and sorts them. 0 or -ENOMEM. */
+int locks_add_rows(struct collect *collect, struct lock_fields *fields, lock_row_list *rows,
+		   struct interval *interval);

@@ -1,4 +1,4 @@
-/* The waits collector: loads the task iterator, and turns each harvest into samples. */
+/* The waits collector: loads the task iterator, and turns what it finds into samples. */
 #include "daemon/collect/stacks/stacks.h"
 #include "daemon/collect/waits/sampler.h"
 #include "daemon/collect/waits/system_calls.h"
@@ -53,135 +53,102 @@ static void stop(void *state)
 	free(waits);
 }
 
-static int load(struct waits *waits, struct error *error)
-{
-	int result;
-
-	waits->stacks = collect_state(waits->collect, &stacks_collector, error);
-	if (!waits->stacks)
-		return -ENOTSUP;
-	waits->program = waits_bpf__open_opts(maps_options(waits->collect));
-	if (!waits->program)
-		return -ENOMEM;
-	describe_system_calls(waits->program->rodata->system_call_kinds);
-	result = maps_load(waits->collect, waits->program->skeleton, error);
-	if (result < 0)
-		return result;
-	result = waits_bpf__attach(waits->program);
-	if (result < 0)
-		return error_set(error, result, "cannot attach the task iterator: %s",
-				 strerror(-result));
-	return 0;
-}
-
-static int start_sampler(struct waits *waits)
-{
-	struct sampler_settings settings = settings_of(waits);
-	struct sampler_setup setup = {
-		.collect = waits->collect,
-		.link_fd = bpf_link__fd(waits->program->links.sample_thread),
-		.pass = &waits->program->bss->pass,
-	};
-
-	return sampler_start(&setup, &settings, &waits->sampler);
-}
+DEFINE_CLEANUP(struct waits *, stop)
 
 static int start(struct collect *collect, void **ret_state, struct error *error)
 {
-	struct waits *waits = calloc(1, sizeof(*waits));
-	int result;
+	__cleanup(stopp) struct waits *waits = malloc(sizeof(*waits));
+	struct sampler_settings settings;
+	int r;
 
 	if (!waits)
 		return -ENOMEM;
-	waits->collect = collect;
-	waits->divisor = 1;
-	result = load(waits, error) ?: start_sampler(waits);
-	if (result < 0) {
-		stop(waits);
-		return result;
-	}
-	*ret_state = waits;
-	return 0;
+	*waits = (struct waits){ .collect = collect, .divisor = 1 };
+	waits->stacks = collect_state(collect, &stacks_collector, error);
+	if (!waits->stacks)
+		return -ENOTSUP;
+	waits->program = waits_bpf__open_opts(maps_options(collect));
+	if (!waits->program)
+		return -ENOMEM;
+	describe_system_calls(waits->program->rodata->system_call_kinds);
+	r = maps_load(collect, waits->program->skeleton, error);
+	if (r < 0)
+		return r;
+	r = waits_bpf__attach(waits->program);
+	if (r < 0)
+		return error_set(error, r, "cannot attach the task iterator: %s", strerror(-r));
+	settings = settings_of(waits);
+	r = sampler_start(collect, bpf_link__fd(waits->program->links.sample_thread),
+			  &waits->program->bss->pass, &settings, &waits->sampler);
+	if (r == 0)
+		*ret_state = TAKE(waits);
+	return r;
 }
 
-static uint32_t raw_futex(struct dict *dict, const struct wait_record *record)
+static uint32_t futex_word(struct dict *dict, const struct wait_record *record)
 {
-	uint32_t frame = 0;
+	struct object file = { .kind = OBJECT_FILE };
 
-	if (record->futex_code) {
-		struct object file = { .kind = OBJECT_FILE,
-				       .key = dict_add_format(dict, RAW_CODE_KEY,
-							      (uint64_t)record->futex_code) };
-
-		frame = dict_add_frame(dict,
-				       &(struct frame){ .object = dict_add_object(dict, &file),
-							.offset = record->futex_offset });
-	}
-	return dict_add_format(dict, RAW_WAIT_FUTEX, (uint64_t)record->futex_address, frame);
+	if (!record->futex_code)
+		return 0;
+	file.key = dict_add_format(dict, RAW_CODE_KEY, (uint64_t)record->futex_code);
+	return dict_add_frame(dict, &(struct frame){ .object = dict_add_object(dict, &file),
+						     .offset = record->futex_offset });
 }
 
-static uint32_t labels_of(struct waits *waits, struct interval *interval,
-			  const struct wait_record *record)
-{
-	struct labels labels =
-		collect_labels(waits->collect, interval, &record->task, &record->mark);
-	const struct wait_facts *facts = &record->facts;
-
-	labels.value[LABEL_CAUSE] =
-		dict_add_format(interval->dict, RAW_WAIT_FACTS, facts->state, facts->call,
-				facts->file, facts->futex, facts->flags);
-	if (record->futex_address && facts->state != WAIT_RUNNABLE)
-		labels.value[LABEL_LOCK] = raw_futex(interval->dict, record);
-	return dict_add_labels(interval->dict, &labels);
-}
-
-static int add_samples(struct waits *waits, const struct wait_harvest *harvest,
+static int add_samples(struct waits *waits, const struct wait_table *table,
 		       struct interval *interval)
 {
-	bool stale = false;
-
-	for (size_t i = 0; i < harvest->totals.count; i++) {
-		const struct wait_record *record = intern_data(&harvest->records, i);
+	for (size_t i = 0; i < table->totals.count; i++) {
+		const struct wait_record *record = intern_data(&table->records, i);
+		struct labels labels =
+			collect_labels(waits->collect, interval, &record->task, &record->mark);
 		bool known = true;
 		struct sample sample = {
-			.labels = labels_of(waits, interval, record),
+			.labels = dict_add_labels(interval->dict, &labels),
 			.stack = stacks_resolve(waits->stacks, interval, record->stack, &known),
-			.count = harvest->totals.items[i].count,
-			.value = harvest->totals.items[i].ns,
+			.count = table->totals.items[i].count,
+			.value = table->totals.items[i].ns,
+		};
+		struct raw_wait raw = {
+			.sample = interval->samples[SIGNAL_WAITS].count,
+			.facts = record->facts,
+			.futex_word = futex_word(interval->dict, record),
+			.futex_address = record->futex_address,
 		};
 
-		stale |= !known && record->stack != STACK_ID_LOST;
+		if (!known && record->stack != STACK_ID_LOST)
+			sampler_forget_stacks(waits->sampler);
 		if (vec_push(&interval->samples[SIGNAL_WAITS], sample) < 0 ||
+		    vec_push(&interval->raw_waits, raw) < 0 ||
 		    !u64map_slot(&waits->held_stacks, record->stack))
 			return -ENOMEM;
 	}
-	if (stale)
-		sampler_forget_stacks(waits->sampler);
 	return 0;
 }
 
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
-	__cleanup(wait_harvest_free) struct wait_harvest harvest = { 0 };
+	__cleanup(wait_table_free) struct wait_table table = { 0 };
 	struct waits *waits = state;
 
-	sampler_harvest(waits->sampler, &harvest);
+	sampler_drain(waits->sampler, &table);
 	/* A whole pass names every id that is still held. Without one, none may be forgotten. */
-	if (harvest.passes)
+	if (table.passes)
 		u64map_free(&waits->held_stacks);
 	u64map_foreach(held, &waits->held_stacks)
 		stacks_keep(waits->stacks, held->key);
 
-	interval_count(interval, COUNTER_COST, TOPIC, "", harvest.cost_ns);
-	interval_count(interval, COUNTER_TALLY, TOPIC, "passes", harvest.passes);
-	interval_count(interval, COUNTER_LOSS, TOPIC, "passes_missed", harvest.missed);
-	interval_count(interval, COUNTER_LOSS, TOPIC, "passes_failed", harvest.failed);
-	interval_count(interval, COUNTER_LOSS, TOPIC, "table_full", harvest.dropped);
-	if (harvest.stuck)
+	interval_count(interval, COUNTER_COST, TOPIC, "", table.cost_ns);
+	interval_count(interval, COUNTER_TALLY, TOPIC, "passes", table.passes);
+	interval_count(interval, COUNTER_LOSS, TOPIC, "passes_missed", table.missed);
+	interval_count(interval, COUNTER_LOSS, TOPIC, "passes_failed", table.failed);
+	interval_count(interval, COUNTER_LOSS, TOPIC, "table_full", table.dropped);
+	if (table.stuck)
 		interval_notice(
 			interval, TOPIC,
 			"the sampling of waits was held up by a process whose memory did not answer");
-	return add_samples(waits, &harvest, interval);
+	return add_samples(waits, &table, interval);
 }
 
 static void reconfigure(void *state)

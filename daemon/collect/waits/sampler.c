@@ -1,4 +1,4 @@
-/* Runs the task iterator on a schedule, and folds its records into the harvest. */
+/* Runs the task iterator on a schedule, and adds its records up. */
 #include "daemon/collect/waits/sampler.h"
 
 #include <bpf/bpf.h>
@@ -13,7 +13,9 @@
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
 struct sampler {
-	struct sampler_setup setup;
+	struct collect *collect;
+	int link_fd;
+	struct wait_pass *pass;
 	pthread_t thread;
 	clockid_t thread_clock;
 	uint32_t cpus;
@@ -23,19 +25,19 @@ struct sampler {
 	pthread_cond_t wake;
 	struct sampler_settings settings;
 	struct schedule schedule;
-	struct calm calm;
-	struct wait_harvest harvest;
+	struct machine_load load;
+	struct wait_table table;
 	uint32_t threads, stored, generation;
 	int64_t pass_began_ns; /* 0 between passes. */
 	int64_t cost_reported_ns;
-	bool harvested; /* Since the last pass began. */
+	bool drained; /* Since the last pass began. */
 	bool stopping;
 };
 
-void wait_harvest_free(struct wait_harvest *harvest)
+void wait_table_free(struct wait_table *table)
 {
-	intern_free(&harvest->records);
-	vec_free(&harvest->totals);
+	intern_free(&table->records);
+	vec_free(&table->totals);
 }
 
 static struct timespec timespec_of(int64_t ns)
@@ -54,29 +56,29 @@ static int64_t period_of(const struct sampler *sampler)
 		schedule_period(sampler->settings.frequency, MAX(sampler->settings.divisor, 1),
 				sampler->threads, sampler->cpus);
 
-	return schedule_relax(period_ns, &sampler->calm);
+	return schedule_relax(period_ns, &sampler->load);
 }
 
 static void add_record(struct sampler *sampler, const struct wait_record *record, int64_t weight_ns)
 {
-	struct wait_harvest *harvest = &sampler->harvest;
-	size_t known = harvest->totals.count;
+	struct wait_table *table = &sampler->table;
+	size_t known = table->totals.count;
 	bool has_room =
-		known < sampler->settings.max_records && vec_reserve(&harvest->totals, 1) == 0;
-	int64_t id = (has_room ? intern_add(&harvest->records, record, sizeof(*record))
-			       : intern_find(&harvest->records, record, sizeof(*record)));
+		known < sampler->settings.max_records && vec_reserve(&table->totals, 1) == 0;
+	int64_t id = (has_room ? intern_add(&table->records, record, sizeof(*record))
+			       : intern_find(&table->records, record, sizeof(*record)));
 
 	if (id < 0) {
-		harvest->dropped++;
+		table->dropped++;
 		return;
 	}
 	if ((size_t)id == known) {
-		harvest->totals.items[harvest->totals.count++] = (struct wait_total){ 0 };
+		table->totals.items[table->totals.count++] = (struct wait_total){ 0 };
 		if (known == sampler->settings.max_records / 4 * 3)
-			collect_drain_soon(sampler->setup.collect);
+			collect_drain_soon(sampler->collect);
 	}
-	harvest->totals.items[id].count++;
-	harvest->totals.items[id].ns += weight_ns;
+	table->totals.items[id].count++;
+	table->totals.items[id].ns += weight_ns;
 }
 
 /* The iterator writes whole records, and each read asks for a whole number of them. */
@@ -102,26 +104,26 @@ static int read_records(struct sampler *sampler, int fd, int64_t weight_ns)
 
 static void run_pass(struct sampler *sampler, int64_t now_ns, int64_t weight_ns)
 {
-	struct wait_pass *pass = sampler->setup.pass;
-	__autoclose int fd = bpf_iter_create(sampler->setup.link_fd);
+	struct wait_pass *pass = sampler->pass;
+	__autoclose int fd = bpf_iter_create(sampler->link_fd);
 
 	*pass = (struct wait_pass){
 		.now_ns = now_ns,
 		.number = pass->number + 1,
 		.generation = sampler->generation,
-		.relabel = sampler->harvested,
+		.relabel = sampler->drained,
 		.room = sampler->settings.max_stored -
 			MIN(sampler->stored, sampler->settings.max_stored),
 	};
-	sampler->harvested = false;
+	sampler->drained = false;
 	sampler->pass_began_ns = now_ns;
 	if (fd < 0 || read_records(sampler, fd, weight_ns) < 0) {
-		sampler->harvest.failed++;
+		sampler->table.failed++;
 	} else {
-		sampler->harvest.passes += !sampler->harvested;
+		sampler->table.passes += !sampler->drained;
 		sampler->threads = pass->threads;
 		sampler->stored = pass->stored;
-		calm_observe(&sampler->calm, pass, sampler->cpus, weight_ns);
+		load_observe(&sampler->load, pass, sampler->cpus, weight_ns);
 	}
 	sampler->pass_began_ns = 0;
 }
@@ -130,8 +132,8 @@ static void fill_slot(struct sampler *sampler, int64_t now_ns)
 {
 	int64_t missed_ns, weight_ns = schedule_weigh(&sampler->schedule, now_ns, &missed_ns);
 
-	if (!collect_control(sampler->setup.collect)->paused) {
-		sampler->harvest.missed += missed_ns / period_of(sampler);
+	if (!collect_control(sampler->collect)->paused) {
+		sampler->table.missed += missed_ns / period_of(sampler);
 		run_pass(sampler, now_ns, weight_ns);
 	}
 	schedule_open(&sampler->schedule, sampler->schedule.end_ns, period_of(sampler));
@@ -180,8 +182,8 @@ static void *run_sampler(void *argument)
 	return NULL;
 }
 
-int sampler_start(const struct sampler_setup *setup, const struct sampler_settings *settings,
-		  struct sampler **ret)
+int sampler_start(struct collect *collect, int link_fd, struct wait_pass *pass,
+		  const struct sampler_settings *settings, struct sampler **ret)
 {
 	__autofree struct sampler *sampler = malloc(sizeof(*sampler));
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -190,7 +192,9 @@ int sampler_start(const struct sampler_setup *setup, const struct sampler_settin
 	if (!sampler)
 		return -ENOMEM;
 	*sampler = (struct sampler){
-		.setup = *setup,
+		.collect = collect,
+		.link_fd = link_fd,
+		.pass = pass,
 		.cpus = sysconf(_SC_NPROCESSORS_ONLN),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
@@ -220,7 +224,7 @@ bool sampler_stop(struct sampler *sampler)
 		pthread_detach(sampler->thread);
 		return false;
 	}
-	wait_harvest_free(&sampler->harvest);
+	wait_table_free(&sampler->table);
 	free(sampler);
 	return true;
 }
@@ -233,7 +237,7 @@ void sampler_adjust(struct sampler *sampler, const struct sampler_settings *sett
 	same_rate = settings->frequency == sampler->settings.frequency &&
 		    settings->divisor == sampler->settings.divisor;
 	sampler->settings = *settings;
-	/* A pass in hand opens the next slot itself. Time before `start_ns` has had its pass. */
+	/* A running pass opens the next slot itself. Time before `start_ns` has had its pass. */
 	if (!same_rate && !sampler->pass_began_ns) {
 		schedule_open(&sampler->schedule,
 			      MAX(sampler->schedule.start_ns, clock_ns(CLOCK_MONOTONIC)),
@@ -243,18 +247,18 @@ void sampler_adjust(struct sampler *sampler, const struct sampler_settings *sett
 	pthread_mutex_unlock(&sampler->lock);
 }
 
-void sampler_harvest(struct sampler *sampler, struct wait_harvest *ret)
+void sampler_drain(struct sampler *sampler, struct wait_table *ret)
 {
 	int64_t cost_ns = clock_ns(sampler->thread_clock);
 
 	pthread_mutex_lock(&sampler->lock);
-	*ret = sampler->harvest;
+	*ret = sampler->table;
 	ret->cost_ns = MAX(cost_ns - sampler->cost_reported_ns, 0);
 	ret->stuck = sampler->pass_began_ns &&
 		     clock_ns(CLOCK_MONOTONIC) - sampler->pass_began_ns > STUCK_NS;
-	sampler->harvest = (struct wait_harvest){ 0 };
+	sampler->table = (struct wait_table){ 0 };
 	sampler->cost_reported_ns = cost_ns;
-	sampler->harvested = true;
+	sampler->drained = true;
 	pthread_mutex_unlock(&sampler->lock);
 }
 

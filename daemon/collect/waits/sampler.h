@@ -15,27 +15,21 @@ struct wait_total {
 };
 
 /* What the passes have found. A zeroed one is empty. */
-struct wait_harvest {
+struct wait_table {
 	struct intern records;	       /* Of `struct wait_record`. */
 	VEC(struct wait_total) totals; /* By the record's id. */
-	uint64_t passes;	       /* Those that lie wholly in this harvest. */
+	uint64_t passes;	       /* Those that lie wholly in this table. */
 	uint64_t missed, failed;       /* Passes. */
 	uint64_t dropped;	       /* Records past `max_records`. */
 	uint64_t cost_ns;
-	bool stuck; /* The pass in hand began seconds ago. */
+	bool stuck; /* The current pass began seconds ago. */
 };
 
-void wait_harvest_free(struct wait_harvest *harvest);
-
-struct sampler_setup {
-	struct collect *collect;
-	int link_fd;
-	struct wait_pass *pass; /* The program's. */
-};
+void wait_table_free(struct wait_table *table);
 
 struct sampler_settings {
 	uint32_t frequency, divisor; /* If either is 0 there are no passes. */
-	size_t max_records;	     /* Distinct ones in a harvest. */
+	size_t max_records;	     /* Distinct ones in a table. */
 	uint32_t max_stored;	     /* Threads whose records the kernel keeps between passes. */
 };
 
@@ -44,13 +38,14 @@ struct sampler_figures {
 	double rate; /* Passes a second. */
 };
 
-int sampler_start(const struct sampler_setup *setup, const struct sampler_settings *settings,
-		  struct sampler **ret);
+/* `link_fd` is the iterator, and `pass` is its variable of that name. */
+int sampler_start(struct collect *collect, int link_fd, struct wait_pass *pass,
+		  const struct sampler_settings *settings, struct sampler **ret);
 /* False if a pass is stuck. The thread is then left behind, and the program must be too. */
 bool sampler_stop(struct sampler *sampler);
 void sampler_adjust(struct sampler *sampler, const struct sampler_settings *settings);
 /* Moves out what was found since the last call. */
-void sampler_harvest(struct sampler *sampler, struct wait_harvest *ret);
+void sampler_drain(struct sampler *sampler, struct wait_table *ret);
 /* Has the next pass capture every stack anew, since the ids that the threads keep are stale. */
 void sampler_forget_stacks(struct sampler *sampler);
 struct sampler_figures sampler_figures(struct sampler *sampler);

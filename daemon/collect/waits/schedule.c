@@ -7,9 +7,9 @@
 #define THREADS_PER_CPU 222
 #define LONGEST_PERIOD_NS NS_PER_MIN
 #define LONGEST_STRETCH_NS NS_PER_SEC
-#define CALM_AFTER_NS (5 * NS_PER_SEC)
+#define RELAX_AFTER_NS (5 * NS_PER_SEC)
 #define ALERT_NS (2 * NS_PER_SEC) /* The full rate lasts this long after a thread was held up. */
-#define CALM_FACTOR 3
+#define RELAX_FACTOR 3
 #define FREE_CPU_FACTOR 4
 
 int64_t schedule_period(uint32_t frequency, uint32_t divisor, uint32_t threads, uint32_t cpus)
@@ -20,23 +20,23 @@ int64_t schedule_period(uint32_t frequency, uint32_t divisor, uint32_t threads, 
 	return (int64_t)MIN(period, (double)LONGEST_PERIOD_NS);
 }
 
-void calm_observe(struct calm *calm, const struct wait_pass *pass, uint32_t cpus, int64_t weight_ns)
+void load_observe(struct machine_load *load, const struct wait_pass *pass, uint32_t cpus,
+		  int64_t weight_ns)
 {
-	/* Even a saturated machine has a CPU free now and then, as one task hands on to the next.
-	 */
+	/* Even a saturated machine has a CPU free now and then, between two tasks. */
 	int64_t change_ns = pass->on_cpu >= cpus ? weight_ns : -FREE_CPU_FACTOR * weight_ns;
 
-	calm->idle_ns =
-		pass->fresh || pass->on_cpu || pass->held_up ? 0 : calm->idle_ns + weight_ns;
-	calm->saturated_ns = CLAMP(calm->saturated_ns + change_ns, 0,
-				   pass->held_up ? CALM_AFTER_NS - ALERT_NS : 2 * CALM_AFTER_NS);
+	load->idle_ns =
+		pass->fresh || pass->on_cpu || pass->held_up ? 0 : load->idle_ns + weight_ns;
+	load->saturated_ns = CLAMP(load->saturated_ns + change_ns, 0,
+				   pass->held_up ? RELAX_AFTER_NS - ALERT_NS : 2 * RELAX_AFTER_NS);
 }
 
-int64_t schedule_relax(int64_t period_ns, const struct calm *calm)
+int64_t schedule_relax(int64_t period_ns, const struct machine_load *load)
 {
-	if (MAX(calm->idle_ns, calm->saturated_ns) < CALM_AFTER_NS)
+	if (MAX(load->idle_ns, load->saturated_ns) < RELAX_AFTER_NS)
 		return period_ns;
-	return MAX(period_ns, MIN(CALM_FACTOR * period_ns, NS_PER_SEC));
+	return MAX(period_ns, MIN(RELAX_FACTOR * period_ns, NS_PER_SEC));
 }
 
 void schedule_open(struct schedule *schedule, int64_t start_ns, int64_t period_ns)

@@ -17,16 +17,16 @@ struct schedule {
 /* The length of a slot: 1/frequency, or more in proportion once there are many threads. */
 int64_t schedule_period(uint32_t frequency, uint32_t divisor, uint32_t threads, uint32_t cpus);
 
-/* For how long the passes have found little for them to explain. A zeroed one has found much. */
-struct calm {
-	int64_t idle_ns;      /* Nothing stirred. */
+/* For how long the machine has been in a state in which few passes are enough. */
+struct machine_load {
+	int64_t idle_ns;      /* No thread ran or was held up. */
 	int64_t saturated_ns; /* Every CPU was computing, so each pass took time from real work. */
 };
 
-void calm_observe(struct calm *calm, const struct wait_pass *pass, uint32_t cpus,
+void load_observe(struct machine_load *load, const struct wait_pass *pass, uint32_t cpus,
 		  int64_t weight_ns);
-/* A longer slot, once either kind of calm has lasted. */
-int64_t schedule_relax(int64_t period_ns, const struct calm *calm);
+/* A longer slot, once the machine has been idle or saturated for some seconds. */
+int64_t schedule_relax(int64_t period_ns, const struct machine_load *load);
 
 /* Opens a slot at `start_ns`, which is the end of the last one unless there was a break. */
 void schedule_open(struct schedule *schedule, int64_t start_ns, int64_t period_ns);

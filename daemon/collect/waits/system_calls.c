@@ -1,4 +1,4 @@
-/* The numbers come from the C library, so that the BPF program needs none. */
+/* The numbers come from the C library, so this serves any architecture. */
 #include "daemon/collect/waits/system_calls.h"
 
 #include <sys/syscall.h>

@@ -1,6 +1,7 @@
 /*
- * Finds what holds a lock, from its address alone. Nothing here takes a lock or needs a kernel
- * symbol: each guess is checked by reading what it implies, and a read of a bad address gives 0.
+ * Finds what structure a lock lies in, from its address. Nothing here takes a lock or needs a
+ * kernel symbol: each guess is checked by reading what it implies, and a read of a bad address
+ * gives 0.
  */
 #pragma once
 
@@ -82,7 +83,7 @@ struct zone___locks {
 #pragma clang attribute pop
 
 #define OFFSET_OF(type, field) bpf_core_field_offset(((type *)0)->field)
-#define HOLDER(address, type, field) ((type *)((address)-OFFSET_OF(type, field)))
+#define CONTAINER_OF(address, type, field) ((type *)((address)-OFFSET_OF(type, field)))
 #define PAGE_STRUCT_SIZE bpf_core_type_size(struct page___locks)
 
 const volatile __u32 page_shift;
@@ -129,7 +130,7 @@ static __always_inline bool near_some_page(__u64 address)
 	return address - some_page + page_array_reach < 2 * page_array_reach;
 }
 
-static __noinline bool home_in_slab(__u64 array, __u64 address, struct lock_home *home)
+static __noinline bool locate_in_slab(__u64 array, __u64 address, struct lock_location *location)
 {
 	__u64 page = array + (address >> page_shift) * PAGE_STRUCT_SIZE, head, offset;
 	struct kmem_cache___locks *cache = NULL;
@@ -147,53 +148,53 @@ static __noinline bool home_in_slab(__u64 array, __u64 address, struct lock_home
 		return false;
 	offset = ((page - head) / PAGE_STRUCT_SIZE << page_shift) +
 		 (address & ((1ULL << page_shift) - 1)) - BPF_CORE_READ(cache, red_left_pad);
-	if (bpf_probe_read_kernel_str(home->name, sizeof(home->name), BPF_CORE_READ(cache, name)) <
-	    2)
+	if (bpf_probe_read_kernel_str(location->name, sizeof(location->name),
+				      BPF_CORE_READ(cache, name)) < 2)
 		return false;
-	home->kind = HOME_SLAB;
-	home->number = object_size;
-	home->offset = offset % size;
+	location->kind = IN_SLAB;
+	location->number = object_size;
+	location->offset = offset % size;
 	return true;
 }
 
-static __always_inline bool home_in_process(struct task_struct *task, enum lock_home_kind kind,
-					    struct lock_home *home)
+static __always_inline bool locate_in_process(struct task_struct *task, enum location_kind kind,
+					      struct lock_location *location)
 {
-	home->kind = kind;
-	home->number = BPF_CORE_READ(task, tgid);
-	BPF_CORE_READ_STR_INTO(&home->name, task, group_leader, comm);
+	location->kind = kind;
+	location->number = BPF_CORE_READ(task, tgid);
+	BPF_CORE_READ_STR_INTO(&location->name, task, group_leader, comm);
 	return true;
 }
 
-static __always_inline bool home_in_mm(__u64 address, struct lock_home *home)
+static __always_inline bool locate_in_mm(__u64 address, struct lock_location *location)
 {
-	struct mm_struct___locks *mm = HOLDER(address, struct mm_struct___locks, mmap_lock);
+	struct mm_struct___locks *mm = CONTAINER_OF(address, struct mm_struct___locks, mmap_lock);
 	struct task_struct *task = (void *)bpf_get_current_task();
 
 	if (BPF_CORE_READ(task, mm) == (void *)mm)
-		return home_in_process(task, HOME_MM, home);
+		return locate_in_process(task, IN_MM, location);
 	if (!bpf_core_field_exists(mm->owner))
 		return false;
 	task = BPF_CORE_READ(mm, owner);
 	return is_kernel_pointer(task) && BPF_CORE_READ(task, mm) == (void *)mm &&
-	       home_in_process(task, HOME_MM, home);
+	       locate_in_process(task, IN_MM, location);
 }
 
 /* Nothing points from a siglock to its process, so try the waiter's own and its parent's. */
-static __always_inline bool home_in_sighand(__u64 address, struct lock_home *home)
+static __always_inline bool locate_in_sighand(__u64 address, struct lock_location *location)
 {
-	void *sighand = HOLDER(address, struct sighand_struct___locks, siglock);
+	void *sighand = CONTAINER_OF(address, struct sighand_struct___locks, siglock);
 	struct task_struct *task = (void *)bpf_get_current_task();
 
 	if (BPF_CORE_READ((struct task_struct___locks *)task, sighand) != sighand)
 		task = BPF_CORE_READ(task, real_parent);
 	return BPF_CORE_READ((struct task_struct___locks *)task, sighand) == sighand &&
-	       home_in_process(task, HOME_SIGHAND, home);
+	       locate_in_process(task, IN_SIGHAND, location);
 }
 
-static __always_inline bool home_in_run_queue(__u64 address, struct lock_home *home)
+static __always_inline bool locate_in_run_queue(__u64 address, struct lock_location *location)
 {
-	struct rq___locks *queue = HOLDER(address, struct rq___locks, __lock);
+	struct rq___locks *queue = CONTAINER_OF(address, struct rq___locks, __lock);
 	struct task_struct *idle = BPF_CORE_READ(queue, idle);
 	char name[8] = {};
 
@@ -202,47 +203,51 @@ static __always_inline bool home_in_run_queue(__u64 address, struct lock_home *h
 	bpf_core_read(name, sizeof(name), &idle->comm);
 	if (bpf_strncmp(name, sizeof(name), "swapper/") != 0)
 		return false;
-	home->kind = HOME_RUN_QUEUE;
-	home->number = bpf_core_field_exists(queue->cpu) ? BPF_CORE_READ(queue, cpu) : 0;
+	location->kind = IN_RUN_QUEUE;
+	location->number = bpf_core_field_exists(queue->cpu) ? BPF_CORE_READ(queue, cpu) : 0;
 	return true;
 }
 
 /* A node's zones are an array at the start of its `pglist_data`. */
-static __always_inline bool home_in_zone(__u64 address, struct lock_home *home)
+static __always_inline bool locate_in_zone(__u64 address, struct lock_location *location)
 {
-	struct zone___locks *zone = HOLDER(address, struct zone___locks, lock);
+	struct zone___locks *zone = CONTAINER_OF(address, struct zone___locks, lock);
 	struct pglist_data___locks *node = BPF_CORE_READ(zone, zone_pgdat);
 	__u64 distance = (__u64)zone - (__u64)node, size = bpf_core_type_size(struct zone___locks);
 
 	if (distance >= 8 * size || distance % size ||
-	    bpf_probe_read_kernel_str(home->name, sizeof(home->name), BPF_CORE_READ(zone, name)) <
-		    2)
+	    bpf_probe_read_kernel_str(location->name, sizeof(location->name),
+				      BPF_CORE_READ(zone, name)) < 2)
 		return false;
-	home->kind = HOME_ZONE;
-	home->number = BPF_CORE_READ(node, node_id);
+	location->kind = IN_ZONE;
+	location->number = BPF_CORE_READ(node, node_id);
 	return true;
 }
 
-/* `home` starts zeroed. */
-static __always_inline void home_find(__u64 address, enum lock_type type, struct lock_home *home)
+/* `location` starts zeroed. */
+static __always_inline void locate_lock(__u64 address, enum lock_type type,
+					struct lock_location *location)
 {
 	bool spinlock = type == LOCK_SPINLOCK;
 
-	if ((type == LOCK_RWSEM_READ || type == LOCK_RWSEM_WRITE) && home_in_mm(address, home))
+	if ((type == LOCK_RWSEM_READ || type == LOCK_RWSEM_WRITE) &&
+	    locate_in_mm(address, location))
 		return;
-	if (spinlock && home_in_sighand(address, home))
+	if (spinlock && locate_in_sighand(address, location))
 		return;
-	if (page_array && home_in_slab(page_array, address, home))
+	if (page_array && locate_in_slab(page_array, address, location))
 		return;
-	if (!spinlock || home_in_run_queue(address, home) || home_in_zone(address, home))
+	if (!spinlock || locate_in_run_queue(address, location) ||
+	    locate_in_zone(address, location))
 		return;
 	if (page_array && near_some_page(address))
-		home->kind = HOME_PAGE;
+		location->kind = IN_PAGE;
 }
 
-static __always_inline bool starts_object(__u64 array, const void *object, struct lock_home *home)
+static __always_inline bool starts_object(__u64 array, const void *object,
+					  struct lock_location *location)
 {
-	return home_in_slab(array, (__u64)object, home) && home->offset == 0;
+	return locate_in_slab(array, (__u64)object, location) && location->offset == 0;
 }
 
 /*
@@ -255,14 +260,14 @@ static long try_page_array(__u32 attempt, void *unused)
 	struct task_struct___locks *task = (void *)bpf_get_current_task();
 	__u64 step = (1ULL << 30 >> page_shift) * PAGE_STRUCT_SIZE;
 	__u64 array = (some_page - ((__u64)task >> page_shift) * PAGE_STRUCT_SIZE) / step * step;
-	struct lock_home home = {};
+	struct lock_location location = {};
 
 	array += attempt & 1 ? (attempt / 2 + 1) * step : -(attempt / 2 * step);
-	if (!starts_object(array, task, &home) ||
-	    !starts_object(array, BPF_CORE_READ(task, signal), &home) ||
-	    !starts_object(array, BPF_CORE_READ(task, files), &home) ||
-	    !starts_object(array, BPF_CORE_READ(task, sighand), &home) ||
-	    bpf_strncmp(home.name, sizeof("sighand_cache"), "sighand_cache") != 0)
+	if (!starts_object(array, task, &location) ||
+	    !starts_object(array, BPF_CORE_READ(task, signal), &location) ||
+	    !starts_object(array, BPF_CORE_READ(task, files), &location) ||
+	    !starts_object(array, BPF_CORE_READ(task, sighand), &location) ||
+	    bpf_strncmp(location.name, sizeof("sighand_cache"), "sighand_cache") != 0)
 		return 0;
 	page_array = array;
 	return 1;

@@ -1,34 +1,21 @@
 /* How many such frames there are depends on the kernel and on who else traces, so names decide. */
-#include "daemon/symbols/unwind/glue.h"
+#include "daemon/enrich/tracing.h"
+
+#include "daemon/enrich/names.h"
 
 #define MAX_DEPTH 512
 
-static bool is_glue(const struct dict *dict, uint32_t id)
+bool is_tracing_frame(const struct dict *dict, uint32_t frame)
 {
-	static const char *const prefixes[] = {
-		"bpf_prog_",
-		"bpf_trampoline_",
-		"bpf_trace_run",
-		"bpf_get_stack",
-		"__bpf_get_stack",
-		"__bpf_trace_",
-		"__traceiter_",
-		"perf_trace_",
-		"perf_syscall_",
-		"trace_syscall_e",
-		"syscall_trace_enter",
-		"syscall_exit_work",
-		"syscall_exit_to_user_mode",
-		"trace_call_bpf",
-	};
-	const struct frame *frame = dict_frame(dict, id);
+	const char *const *prefixes = NAMES(
+		"bpf_prog_", "bpf_trampoline_", "bpf_trace_run", "bpf_get_stack", "__bpf_get_stack",
+		"__bpf_trace_", "__traceiter_", "perf_trace_", "perf_syscall_", "trace_syscall_e",
+		"trace_contention_", "trace_event_raw_event_", "trace_call_bpf",
+		"syscall_trace_enter", "syscall_exit_work", "syscall_exit_to_user_mode");
 
-	if (!dict_frame_is_kernel(dict, id))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (skip_prefix(dict_string(dict, frame->symbol), prefixes[i]))
-			return true;
-	return streq(dict_string(dict, dict_object(dict, frame->object)->name), "[bpf]");
+	return dict_frame_is_kernel(dict, frame) &&
+	       (has_any_prefix(function_of(dict, frame), prefixes) ||
+		streq(dso_of(dict, frame), "[bpf]"));
 }
 
 /* The kernel gives the place of a tracepoint twice: as itself, then as a return address. */
@@ -43,7 +30,7 @@ static bool is_repeated(const struct dict *dict, uint32_t first, uint32_t second
 static bool is_trampoline(const struct dict *dict, uint32_t id)
 {
 	return dict_frame_is_kernel(dict, id) &&
-	       skip_prefix(dict_string(dict, dict_frame(dict, id)->symbol), "bpf_trampoline_");
+	       skip_prefix(function_of(dict, id), "bpf_trampoline_");
 }
 
 /*
@@ -59,7 +46,8 @@ static uint32_t drop_trampolines(struct dict *dict, uint32_t stack)
 	if (depth > MAX_DEPTH)
 		return stack;
 	for (size_t i = 0; i < depth; i++) {
-		if (!kept || !is_trampoline(dict, frames[i]) || is_glue(dict, frames[i - 1]))
+		if (!kept || !is_trampoline(dict, frames[i]) ||
+		    is_tracing_frame(dict, frames[i - 1]))
 			rest[kept++] = frames[i];
 		else if (i + 1 < depth && dict_frame(dict, frames[i + 1])->symbol ==
 						  dict_frame(dict, frames[i - 1])->symbol)
@@ -75,7 +63,7 @@ static uint32_t trim(struct dict *dict, uint32_t stack)
 
 	if (depth > 1 && is_repeated(dict, frames[0], frames[1]))
 		cut++;
-	while (cut < depth && is_glue(dict, frames[cut]))
+	while (cut < depth && is_tracing_frame(dict, frames[cut]))
 		cut++;
 	return drop_trampolines(dict,
 				cut ? dict_add_stack(dict, frames + cut, depth - cut) : stack);
@@ -89,7 +77,7 @@ static bool has_trampolines(const struct dict *dict)
 	return false;
 }
 
-void glue_trim(struct interval *interval)
+void tracing_trim(struct interval *interval)
 {
 	vec_foreach(call, &interval->calls)
 		call->stack = trim(interval->dict, call->stack);

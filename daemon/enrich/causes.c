@@ -1,40 +1,42 @@
 /*
- * Gives a wait a cause that a person understands. There are two witnesses. The system call and its
- * descriptor mean the same on every kernel and need no symbols, so they decide the waits that a
- * program asks for. The kernel's stack decides those that befall it, where it has names.
+ * The system call and its descriptor mean the same on every kernel and need no symbols, so they
+ * decide the waits that a program asks for. The kernel's stack, where it has names, decides those
+ * that the program did not ask for, such as a page fault.
  */
-#include "daemon/symbols/waits.h"
+#include "daemon/enrich/causes.h"
+
+#include "daemon/enrich/names.h"
 
 /* Prefixes of functions, less any leading underscores. Old names stay for old kernels. */
 static const struct {
 	const char *name;
 	const char *const *functions;
 } causes[] = {
-	[CAUSE_STOPPED] = { "stopped", WORDS("do_freezer_trap", "refrigerator", "do_signal_stop",
+	[CAUSE_STOPPED] = { "stopped", NAMES("do_freezer_trap", "refrigerator", "do_signal_stop",
 					     "ptrace_stop") },
 	[CAUSE_PAGE_FAULT] = { "page fault",
-			       WORDS("handle_mm_fault", "do_user_addr_fault", "exc_page_fault",
+			       NAMES("handle_mm_fault", "do_user_addr_fault", "exc_page_fault",
 				     "do_page_fault", "handle_userfault") },
 	[CAUSE_MEMORY] = { "memory",
-			   WORDS("try_to_free_pages", "try_to_free_mem_cgroup_pages",
+			   NAMES("try_to_free_pages", "try_to_free_mem_cgroup_pages",
 				 "reclaim_throttle", "mem_cgroup_handle_over_high",
 				 "mem_cgroup_oom", "alloc_pages_direct_compact", "mempool_alloc") },
 	[CAUSE_KERNEL_LOCK] = { "kernel lock",
-				WORDS("mutex_lock", "rwsem_down_", "percpu_rwsem_wait",
+				NAMES("mutex_lock", "rwsem_down_", "percpu_rwsem_wait",
 				      "percpu_down_", "down_read", "down_write", "lock_sock") },
-	[CAUSE_FILE_LOCK] = { "file lock", WORDS("locks_lock_inode_wait", "do_lock_file_wait",
+	[CAUSE_FILE_LOCK] = { "file lock", NAMES("locks_lock_inode_wait", "do_lock_file_wait",
 						 "posix_lock_inode", "flock_lock_inode") },
-	[CAUSE_NFS] = { "NFS", WORDS("nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_",
+	[CAUSE_NFS] = { "NFS", NAMES("nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_",
 				     "nlmclnt_", "rpc_") },
-	[CAUSE_DEVICE] = { "device", WORDS("fuse_dev_", "n_tty_", "tty_read", "devkmsg_read",
+	[CAUSE_DEVICE] = { "device", NAMES("fuse_dev_", "n_tty_", "tty_read", "devkmsg_read",
 					   "evdev_read", "inotify_read", "fanotify_read",
 					   "eventfd_read", "timerfd_read", "signalfd_") },
-	[CAUSE_FUSE] = { "FUSE", WORDS("fuse_", "request_wait_answer") },
+	[CAUSE_FUSE] = { "FUSE", NAMES("fuse_", "request_wait_answer") },
 	[CAUSE_REMOTE_FILES] = { "remote files",
-				 WORDS("cifs_", "smb2_", "ceph_", "v9fs_", "p9_", "afs_") },
-	[CAUSE_RCU] = { "RCU", WORDS("synchronize_rcu", "synchronize_srcu", "wait_rcu_gp",
+				 NAMES("cifs_", "smb2_", "ceph_", "v9fs_", "p9_", "afs_") },
+	[CAUSE_RCU] = { "RCU", NAMES("synchronize_rcu", "synchronize_srcu", "wait_rcu_gp",
 				     "rcu_barrier") },
-	[CAUSE_DISK] = { "disk", WORDS("blk_", "blkdev_", "submit_bio", "bio_await", "rq_qos_wait",
+	[CAUSE_DISK] = { "disk", NAMES("blk_", "blkdev_", "submit_bio", "bio_await", "rq_qos_wait",
 				       "folio_wait_writeback", "wait_on_buffer", "lock_buffer",
 				       "balance_dirty_pages", "wb_wait_for_completion",
 				       "inode_wait_for_writeback", "inode_dio_wait", "iomap_dio_rw",
@@ -43,16 +45,16 @@ static const struct {
 				       "btrfs_commit_", "btrfs_wait_", "btrfs_start_ordered_extent",
 				       "wait_current_trans", "f2fs_sync_", "txg_wait_",
 				       "zil_commit", "zio_wait", "md_write_start") },
-	[CAUSE_FUTEX] = { "futex", WORDS("futex_", "do_futex") },
-	[CAUSE_POLL] = { "poll", WORDS("ep_poll", "do_epoll_", "do_sys_poll", "do_select") },
-	[CAUSE_PIPE] = { "pipe", WORDS("pipe_", "anon_pipe_", "fifo_open") },
-	[CAUSE_SOCKET] = { "socket", WORDS("sk_wait_", "sk_stream_wait_", "skb_wait_", "sock_",
+	[CAUSE_FUTEX] = { "futex", NAMES("futex_", "do_futex") },
+	[CAUSE_POLL] = { "poll", NAMES("ep_poll", "do_epoll_", "do_sys_poll", "do_select") },
+	[CAUSE_PIPE] = { "pipe", NAMES("pipe_", "anon_pipe_", "fifo_open") },
+	[CAUSE_SOCKET] = { "socket", NAMES("sk_wait_", "sk_stream_wait_", "skb_wait_", "sock_",
 					   "unix_", "inet_", "tcp_") },
-	[CAUSE_CHILD] = { "child", WORDS("do_wait", "kernel_clone", "wait_for_vfork_done") },
+	[CAUSE_CHILD] = { "child", NAMES("do_wait", "kernel_clone", "wait_for_vfork_done") },
 	[CAUSE_SLEEP] = { "sleep",
-			  WORDS("hrtimer_nanosleep", "do_nanosleep", "msleep", "usleep_range") },
+			  NAMES("hrtimer_nanosleep", "do_nanosleep", "msleep", "usleep_range") },
 	[CAUSE_ASYNC] = { "async I/O", NULL },
-	[CAUSE_SIGNAL] = { "signal", WORDS("sigsuspend", "do_sigtimedwait") },
+	[CAUSE_SIGNAL] = { "signal", NAMES("sigsuspend", "do_sigtimedwait") },
 	[CAUSE_IPC] = { "IPC", NULL },
 	[CAUSE_RUN_QUEUE] = { "run queue", NULL },
 	[CAUSE_CPU_QUOTA] = { "CPU quota", NULL },
@@ -69,7 +71,7 @@ enum wait_cause wait_hint_of(const char *function)
 {
 	function += strspn(function, "_");
 	for (size_t cause = 0; cause < ARRAY_SIZE(causes); cause++)
-		if (causes[cause].functions && has_any_prefix(function, causes[cause].functions))
+		if (has_any_prefix(function, causes[cause].functions))
 			return cause;
 	return CAUSE_OTHER;
 }
@@ -77,28 +79,19 @@ enum wait_cause wait_hint_of(const char *function)
 /* For a thread that sleeps in a system call whose purpose is to wait. */
 static enum wait_cause cause_of_call(enum wait_call call)
 {
-	switch (call) {
-	case WAIT_CALL_FILE_LOCK:
-		return CAUSE_FILE_LOCK;
-	case WAIT_CALL_ACCEPT:
-		return CAUSE_SOCKET;
-	case WAIT_CALL_FUTEX:
-		return CAUSE_FUTEX;
-	case WAIT_CALL_SLEEP:
-		return CAUSE_SLEEP;
-	case WAIT_CALL_POLL:
-		return CAUSE_POLL;
-	case WAIT_CALL_ASYNC:
-		return CAUSE_ASYNC;
-	case WAIT_CALL_CHILD:
-		return CAUSE_CHILD;
-	case WAIT_CALL_SIGNAL:
-		return CAUSE_SIGNAL;
-	case WAIT_CALL_IPC:
-		return CAUSE_IPC;
-	default:
-		return CAUSE_OTHER;
-	}
+	static const enum wait_cause of_call[WAIT_CALL_COUNT] = {
+		[WAIT_CALL_FILE_LOCK] = CAUSE_FILE_LOCK,
+		[WAIT_CALL_ACCEPT] = CAUSE_SOCKET,
+		[WAIT_CALL_FUTEX] = CAUSE_FUTEX,
+		[WAIT_CALL_SLEEP] = CAUSE_SLEEP,
+		[WAIT_CALL_POLL] = CAUSE_POLL,
+		[WAIT_CALL_ASYNC] = CAUSE_ASYNC,
+		[WAIT_CALL_CHILD] = CAUSE_CHILD,
+		[WAIT_CALL_SIGNAL] = CAUSE_SIGNAL,
+		[WAIT_CALL_IPC] = CAUSE_IPC,
+	};
+
+	return call < WAIT_CALL_COUNT && of_call[call] ? of_call[call] : CAUSE_OTHER;
 }
 
 /* For a stack that tells nothing, as when the kernel's names are hidden. */

@@ -2,7 +2,9 @@
  * Tells a contended lock from a worker with nothing to do: both wait on a futex. The names of the
  * innermost user functions decide if they can, and otherwise the futex call's own arguments.
  */
-#include "daemon/symbols/waits.h"
+#include "daemon/enrich/futexes.h"
+
+#include "daemon/enrich/names.h"
 
 #define LOCKING_DEPTH 12 /* Locking code is at most this many frames deep. */
 
@@ -26,20 +28,20 @@ static const struct {
 	const char *const *functions;
 } types[] = {
 	[FUTEX_MUTEX] = { "mutex", true, false,
-			  WORDS("lll_lock_wait", "pthread_mutex_", "pthread_once", "mtx_lock",
+			  NAMES("lll_lock_wait", "pthread_mutex_", "pthread_once", "mtx_lock",
 				"Mutex::lock", "Mutex<T>::lock", "mutex::lock", "Mutex::Lock",
 				"runtime.lock", "ObjectMonitor::enter", "ObjectMonitor::Enter",
 				"take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread") },
-	[FUTEX_RWLOCK] = { "rwlock", true, false, WORDS("pthread_rwlock_", "RwLock") },
-	[FUTEX_BARRIER] = { "barrier", false, false, WORDS("barrier_wait", "Barrier::wait") },
+	[FUTEX_RWLOCK] = { "rwlock", true, false, NAMES("pthread_rwlock_", "RwLock") },
+	[FUTEX_BARRIER] = { "barrier", false, false, NAMES("barrier_wait", "Barrier::wait") },
 	[FUTEX_JOIN] = { "join", false, true,
-			 WORDS("pthread_join", "pthread_clockjoin", "pthread_timedjoin",
+			 NAMES("pthread_join", "pthread_clockjoin", "pthread_timedjoin",
 			       "thread::join", "Thread::join") },
 	[FUTEX_SEMAPHORE] = { "semaphore", false, false,
-			      WORDS("sem_wait", "sem_timedwait", "sem_clockwait",
+			      NAMES("sem_wait", "sem_timedwait", "sem_clockwait",
 				    "PyThread_acquire_lock") },
 	[FUTEX_CONDITION] = { "condition", false, true,
-			      WORDS("pthread_cond_", "cnd_wait", "cnd_timedwait",
+			      NAMES("pthread_cond_", "cnd_wait", "cnd_timedwait",
 				    "condition_variable", "Condvar", "g_cond_wait", "Parker::park",
 				    "thread::park", "runtime.notesleep", "runtime.notetsleep",
 				    "runtime.futex") },
@@ -49,23 +51,22 @@ static const struct {
 static enum futex_type type_of_function(const char *name)
 {
 	for (int type = 0; type < FUTEX_UNKNOWN; type++)
-		for (const char *const *part = types[type].functions; *part; part++)
-			if (strstr(name, *part))
-				return type;
+		if (has_any_part(name, types[type].functions))
+			return type;
 	return FUTEX_UNKNOWN;
 }
 
 static bool is_in_c_library(const struct dict *dict, const struct frame *frame)
 {
 	return has_any_prefix(dict_string(dict, dict_object(dict, frame->object)->name),
-			      WORDS("libc.so", "libpthread", "ld-musl"));
+			      NAMES("libc.so", "libpthread", "ld-musl"));
 }
 
 /* What a static build has of the library, and the wrappers around it. */
 static bool is_wrapper(const char *name)
 {
 	return has_any_prefix(name + strspn(name, "_"),
-			      WORDS("futex", "syscall", "GI_", "gthread_", "std::", "<std::"));
+			      NAMES("futex", "syscall", "GI_", "gthread_", "std::", "<std::"));
 }
 
 static enum futex_type type_of_arguments(enum wait_futex futex, bool left_library)

@@ -1,5 +1,5 @@
 /* Waits that were described stay as they were measured; only the rest is shared out. */
-#include "daemon/collect/locks/spread.h"
+#include "daemon/collect/locks/estimate.h"
 
 #include <math.h>
 
@@ -31,13 +31,13 @@ uint64_t shares_take(struct shares *shares, double weight)
 	return share;
 }
 
-uint32_t lock_octave_of(uint64_t ns)
+uint32_t lock_bucket_of(uint64_t ns)
 {
-	uint32_t octave = 0;
+	uint32_t bucket = 0;
 
-	while (octave + 1 < LOCK_OCTAVES && ns >= lock_octave_low(octave + 1))
-		octave++;
-	return octave;
+	while (bucket + 1 < LOCK_BUCKETS && ns >= lock_bucket_low(bucket + 1))
+		bucket++;
+	return bucket;
 }
 
 static uint64_t key_of(const struct lock_row *row)
@@ -65,8 +65,8 @@ static struct group *group_of(struct groups *groups, uint64_t key)
 	return index && *index ? &groups->list.items[*index - 1] : NULL;
 }
 
-static int gather(struct groups *groups, const lock_row_list *rows,
-		  const struct lock_tally *tallies, size_t tally_count)
+static int group_by_tally(struct groups *groups, const lock_row_list *rows,
+			  const struct lock_tally *tallies, size_t tally_count)
 {
 	for (size_t i = 0; i < rows->count; i++) {
 		struct group *group = group_of(groups, key_of(&rows->items[i]));
@@ -140,27 +140,28 @@ static bool share_out(const struct lock_tally *rest, struct lock_row *rows, size
 	return true;
 }
 
-static void settle(struct lock_row *row)
+/* Scales the buckets to the row's final count. */
+static void fit_histogram(struct lock_row *row)
 {
 	struct shares waits = { .left = row->count };
 
 	row->max_ns = CLAMP(row->max_ns, howmany(row->ns, row->count), row->ns);
-	for (size_t i = 0; i < LOCK_OCTAVES; i++)
-		waits.weight_left += row->octaves[i];
+	for (size_t i = 0; i < LOCK_BUCKETS; i++)
+		waits.weight_left += row->buckets[i];
 	if (waits.weight_left == 0)
-		row->octaves[lock_octave_of(row->ns / row->count)] = (uint32_t)row->count;
-	for (size_t i = 0; waits.weight_left > 0 && i < LOCK_OCTAVES; i++)
-		row->octaves[i] = (uint32_t)shares_take(&waits, row->octaves[i]);
+		row->buckets[lock_bucket_of(row->ns / row->count)] = (uint32_t)row->count;
+	for (size_t i = 0; waits.weight_left > 0 && i < LOCK_BUCKETS; i++)
+		row->buckets[i] = (uint32_t)shares_take(&waits, row->buckets[i]);
 }
 
-int64_t locks_spread(lock_row_list *rows, const struct lock_tally *tallies, size_t tally_count)
+int64_t locks_estimate(lock_row_list *rows, const struct lock_tally *tallies, size_t tally_count)
 {
 	__cleanup(groups_free) struct groups groups = { 0 };
 	int64_t estimated = 0;
 	size_t kept = 0;
 
 	vec_sort(rows, compare_rows);
-	if (gather(&groups, rows, tallies, tally_count) < 0 ||
+	if (group_by_tally(&groups, rows, tallies, tally_count) < 0 ||
 	    vec_reserve(rows, LOCK_TYPE_COUNT) < 0)
 		return -ENOMEM;
 	vec_foreach(group, &groups.list) {
@@ -177,7 +178,7 @@ int64_t locks_spread(lock_row_list *rows, const struct lock_tally *tallies, size
 	}
 	vec_foreach(row, rows) {
 		if (row->count) {
-			settle(row);
+			fit_histogram(row);
 			rows->items[kept++] = *row;
 		}
 	}

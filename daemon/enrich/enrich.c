@@ -1,0 +1,39 @@
+#include "daemon/enrich/enrich.h"
+
+#include "daemon/enrich/locks.h"
+#include "daemon/enrich/tracing.h"
+#include "daemon/enrich/waits.h"
+
+struct enrich {
+	struct symbols *symbols;
+	struct address_key key;
+};
+
+int enrich_new(const struct config *config, struct symbols *symbols, struct enrich **ret)
+{
+	__autofree struct enrich *enrich = calloc(1, sizeof(*enrich));
+	int r = enrich ? 0 : -ENOMEM;
+
+	if (r == 0 && !config->no_collect)
+		r = address_key_load(config->state_dir, &enrich->key);
+	if (r < 0)
+		return r;
+	enrich->symbols = symbols;
+	*ret = TAKE(enrich);
+	return 0;
+}
+
+void enrich_free(struct enrich *enrich)
+{
+	free(enrich);
+}
+
+int enrich_interval(struct enrich *enrich, struct interval *interval)
+{
+	tracing_trim(interval);
+	enrich_waits(&enrich->key, interval);
+	enrich_locks(enrich->symbols, &enrich->key, interval);
+	vec_free(&interval->raw_waits);
+	vec_free(&interval->raw_locks);
+	return interval->dict->failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,16 @@
+/*
+ * The enrich stage works out what needs the names of functions: the cause of each wait, whether the
+ * thread was idle or held up, and the name and caller of each lock. It also takes the frames of the
+ * scheduler, of locking and of tracing off the stacks. One thread at a time may use it.
+ */
+#pragma once
+
+#include "daemon/symbols/symbols.h"
+
+struct enrich;
+
+int enrich_new(const struct config *config, struct symbols *symbols, struct enrich **ret);
+void enrich_free(struct enrich *enrich);
+
+/* Call after symbols_name_interval(). It empties `raw_waits` and `raw_locks`. 0 or -ENOMEM. */
+int enrich_interval(struct enrich *enrich, struct interval *interval);

@@ -1,0 +1,34 @@
+/* Small helpers for the rules in this folder, which go by the names of functions. */
+#pragma once
+
+#include "lib/dict.h"
+
+/* A list of strings that ends with NULL. */
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static inline bool has_any_prefix(const char *name, const char *const *prefixes)
+{
+	for (; prefixes && *prefixes; prefixes++)
+		if (skip_prefix(name, *prefixes))
+			return true;
+	return false;
+}
+
+static inline bool has_any_part(const char *name, const char *const *parts)
+{
+	for (; parts && *parts; parts++)
+		if (strstr(name, *parts))
+			return true;
+	return false;
+}
+
+/* "" if the frame has no name. */
+static inline const char *function_of(const struct dict *dict, uint32_t frame)
+{
+	return dict_string(dict, dict_frame(dict, frame)->symbol);
+}
+
+static inline const char *dso_of(const struct dict *dict, uint32_t frame)
+{
+	return dict_string(dict, dict_object(dict, dict_frame(dict, frame)->object)->name);
+}
