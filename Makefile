@@ -69,10 +69,10 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. 
 	-idirafter /usr/include/$(MACHINE)-linux-gnu -fdebug-prefix-map=$(CURDIR)=. \
 	$(filter-out -Wmissing-prototypes,$(WARNINGS))
 
-# capstone, libcurl and libdebuginfod are opened when they are needed, which keeps starts quick.
+# capstone, libcurl, libdebuginfod and libmicrohttpd are opened when needed, which keeps starts quick.
 DAEMON_LDLIBS := -lbpf -ldw -lelf -lsystemd -lsqlite3 -lzstd -lz -llzma -ljansson -linih \
-	-liberty -lseccomp -lm
-CLI_LDLIBS := -ljansson -lz -lncursesw -ltinfo -lsystemd -lm
+	-liberty -lseccomp -lresolv -lm
+CLI_LDLIBS := -ljansson -lz -lncursesw -ltinfo -lsystemd -lunistring -lresolv -lm
 
 # Sources
 

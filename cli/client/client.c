@@ -8,7 +8,7 @@
 #include "lib/varlink.h"
 
 #define REPLY_MAX (512 * MIB)
-#define SEND_PATIENCE_MS 10000
+#define SEND_TIMEOUT_MS 10000
 #define WAIT_STEP_MS 100
 
 struct client {
@@ -209,7 +209,7 @@ static int send_call(struct call *call, const char *method, const json_t *parame
 	r = client_connect(call->client, call->error);
 	if (r < 0)
 		return r;
-	r = varlink_send(call->client->fd, message, SEND_PATIENCE_MS);
+	r = varlink_send(call->client->fd, message, SEND_TIMEOUT_MS);
 	/* A daemon that turns a client away says why before it closes, and that is still to be
 	 * read. */
 	if (r == -EPIPE || r == -ECONNRESET)

@@ -22,7 +22,6 @@
 
 #include "lib/log.h"
 #include "lib/varlink.h"
-#include "lib/vec.h"
 
 #define NOBODY 65534
 #define LISTEN_FD 3
@@ -35,17 +34,10 @@ struct private_daemon {
 
 /* All that the child needs, made ready before the fork. */
 struct launch {
-	char program[PATH_MAX], file[PATH_MAX], listen_pid[32];
-	VEC(char *) environment;
+	char program[PATH_MAX], file[PATH_MAX];
 	int listen_fd, log_fd;
 	pid_t parent;
 };
-
-static void launch_done(struct launch *launch)
-{
-	vec_free(&launch->environment);
-	closep(&launch->listen_fd);
-}
 
 static bool has_program(const char *directory, size_t length, const char *below, char *path)
 {
@@ -100,35 +92,21 @@ static int listen_in(const char *parent, int listen_fd)
 }
 
 /* Returns an O_PATH descriptor of the socket. */
-static int make_socket(struct launch *launch, struct error *error)
+static int bind_socket(int listen_fd, struct error *error)
 {
-	const char *places[] = { getenv("TMPDIR"), getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm" };
+	const char *directories[] = { getenv("TMPDIR"), getenv("XDG_RUNTIME_DIR"), "/tmp",
+				      "/dev/shm" };
 	int r = -ENOENT;
 
-	launch->listen_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (launch->listen_fd < 0)
-		return -errno;
-	for (size_t i = 0; i < ARRAY_SIZE(places) && r < 0; i++)
-		if (places[i] && *places[i])
-			r = listen_in(places[i], launch->listen_fd);
+	for (size_t i = 0; i < ARRAY_SIZE(directories) && r < 0; i++)
+		if (directories[i] && *directories[i])
+			r = listen_in(directories[i], listen_fd);
 	if (r < 0)
 		return error_set(
 			error, -EIO,
 			"cannot make a socket for --file: %s; set TMPDIR to a writable directory",
 			strerror(-r));
 	return r;
-}
-
-static int make_environment(struct launch *launch)
-{
-	for (char **entry = environ; *entry; entry++)
-		if (!skip_prefix(*entry, "LISTEN_") && !skip_prefix(*entry, "NOTIFY_SOCKET=") &&
-		    !skip_prefix(*entry, "WATCHDOG_") && vec_push(&launch->environment, *entry) < 0)
-			return -ENOMEM;
-	if (vec_push(&launch->environment, "LISTEN_FDS=1") < 0 ||
-	    vec_push(&launch->environment, launch->listen_pid) < 0)
-		return -ENOMEM;
-	return vec_push(&launch->environment, NULL);
 }
 
 static bool nobody_can_read(const struct launch *launch)
@@ -178,16 +156,22 @@ static _Noreturn void become_daemon(struct launch *launch)
 {
 	char *const arguments[] = { "profd", "--no-collect", "--state-dir", launch->file, NULL };
 	int listen_fd = fcntl(launch->listen_fd, F_DUPFD_CLOEXEC, LISTEN_FD + 1);
+	char pid[16];
 
 	/* A session of its own keeps the terminal's signals from it. */
 	setsid();
-	snprintf(launch->listen_pid, sizeof(launch->listen_pid), "LISTEN_PID=%d", getpid());
+	snprintf(pid, sizeof(pid), "%d", getpid());
+	setenv("LISTEN_PID", pid, true);
+	setenv("LISTEN_FDS", "1", true);
+	unsetenv("LISTEN_FDNAMES");
+	unsetenv("NOTIFY_SOCKET");
+	unsetenv("WATCHDOG_USEC");
 	if ((log_debugging() || dup2(launch->log_fd, STDERR_FILENO) >= 0) &&
 	    dup2(STDERR_FILENO, STDOUT_FILENO) >= 0 && dup2(listen_fd, LISTEN_FD) >= 0 &&
 	    (geteuid() != 0 || give_up_root(launch) == 0) &&
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
 	    getppid() == launch->parent)
-		execve(launch->program, arguments, launch->environment.items);
+		execv(launch->program, arguments);
 	dprintf(STDERR_FILENO, "cannot start %s: %m\n", launch->program);
 	_exit(EXIT_FAILURE);
 }
@@ -222,7 +206,8 @@ static int check_file(const char *file, char *absolute, struct error *error)
 
 static int start(const char *file, struct private_daemon **ret, struct error *error)
 {
-	__cleanup(launch_done) struct launch launch = { .listen_fd = -1, .parent = getpid() };
+	__autoclose int listen_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct launch launch = { .listen_fd = listen_fd, .parent = getpid() };
 	__cleanup(private_daemon_freep) struct private_daemon *daemon = malloc(sizeof(*daemon));
 	int r;
 
@@ -230,13 +215,11 @@ static int start(const char *file, struct private_daemon **ret, struct error *er
 		return -ENOMEM;
 	*daemon = (struct private_daemon){ .socket_path_fd = -1 };
 	daemon->log_fd = launch.log_fd = memfd_create("profd-log", MFD_CLOEXEC);
-	r = daemon->log_fd < 0 ? -errno : check_file(file, launch.file, error);
+	r = listen_fd < 0 || daemon->log_fd < 0 ? -errno : check_file(file, launch.file, error);
 	if (r >= 0)
 		r = find_program(launch.program, error);
 	if (r >= 0)
-		r = make_environment(&launch);
-	if (r >= 0)
-		r = daemon->socket_path_fd = make_socket(&launch, error);
+		r = daemon->socket_path_fd = bind_socket(listen_fd, error);
 	if (r < 0)
 		return r;
 	daemon->pid = fork();

@@ -8,11 +8,7 @@
 #include "lib/text.h"
 #include "version.h"
 
-enum exit_status {
-	EXIT_DONE,
-	EXIT_FAILED,
-	EXIT_USAGE,
-};
+#define EXIT_USAGE 2
 
 /* Leaves the client, which may be borrowed. */
 static void cli_done(struct cli *cli)
@@ -24,10 +20,10 @@ static void cli_done(struct cli *cli)
 static int check_operands(const struct cli *cli, struct error *error)
 {
 	const struct command *command = cli->command;
-	const char *usage = command->usage ? command->usage : "";
+	const char *usage = command->usage ?: "";
 
 	if ((int)cli->operand_count < command->min_operands)
-		return error_set(error, -EINVAL, "something is missing; usage: profctl %s %.*s",
+		return error_set(error, -EINVAL, "an argument is missing; usage: profctl %s %.*s",
 				 command->name, (int)strcspn(usage, "\n"), usage);
 	if (command->max_operands >= 0 && (int)cli->operand_count > command->max_operands)
 		return error_set(error, -EINVAL, "unexpected '%.64s'; see 'profctl %s --help'",
@@ -103,20 +99,22 @@ int cli_show(struct cli *cli, struct error *error)
 int cli_show_function(struct cli *cli, const char *remedy, struct error *error)
 {
 	__cleanup(page_free) struct page page = page_for(stdout);
-	int r = cli->command->view(cli, &page, error) ?: cli_print(cli, &page, error);
+	int r = cli->command->view(cli, &page, error);
 
+	if (r == 0)
+		r = cli_print(cli, &page, error);
 	if (r == 0 && json_object_get(page.json, "candidates"))
 		return error_set(error, -ENOTUNIQ, "'%.64s' is ambiguous; name one function, %s",
 				 cli->operands[0], remedy);
 	return r;
 }
 
-static int refuse_command(const char *name, struct error *error)
+static int refuse_command(command_list commands, const char *name, struct error *error)
 {
 	struct nearest nearest = { .typed = name };
 
-	for (const struct command *it = command_next(NULL); it; it = command_next(it))
-		nearest_offer(&nearest, it->name);
+	for (command_list it = commands; *it; it++)
+		nearest_offer(&nearest, (*it)->name);
 	if (nearest.best)
 		return error_set(error, -EINVAL, "unknown command '%.64s'; did you mean '%s'?",
 				 name, nearest.best);
@@ -126,12 +124,13 @@ static int refuse_command(const char *name, struct error *error)
 int cli_view(const struct cli *cli, const json_t *query, const char *const *words,
 	     struct page *page, struct error *error)
 {
-	__cleanup(cli_done) struct cli inner = { .command = command_find(words[0]),
+	__cleanup(cli_done) struct cli inner = { cli->commands,
+						 command_find(cli->commands, words[0]),
 						 .client = cli->client };
 	int r;
 
 	if (!inner.command || !inner.command->view)
-		return refuse_command(words[0], error);
+		return refuse_command(cli->commands, words[0], error);
 	r = cli_parse(&inner, (char *const *)words + 1, query, error);
 	if (r < 0)
 		return r;
@@ -143,10 +142,10 @@ int cli_view(const struct cli *cli, const json_t *query, const char *const *word
 }
 
 /* Whether an option that stands before the command takes the next word as its value. */
-static bool takes_next_word(const char *word)
+static bool takes_next_word(command_list commands, const char *word)
 {
-	for (const struct command *it = command_next(NULL); it; it = command_next(it)) {
-		const struct grammar grammar = command_grammar(it);
+	for (command_list it = commands; *it; it++) {
+		const struct grammar grammar = command_grammar(*it);
 		const struct option_spec *spec = grammar_find(&grammar, word);
 
 		if (spec && word[1] == '-')
@@ -163,12 +162,12 @@ static bool takes_next_word(const char *word)
 }
 
 /* Takes the first operand out of the words. NULL if there is none. */
-static const char *take_name(char **words)
+static const char *take_name(command_list commands, char **words)
 {
 	const char *name;
 
 	while (*words && (*words)[0] == '-' && (*words)[1] && !streq(*words, "--"))
-		words += takes_next_word(*words) && words[1] ? 2 : 1;
+		words += takes_next_word(commands, *words) && words[1] ? 2 : 1;
 	name = *words;
 	if (!name || streq(name, "--"))
 		return NULL;
@@ -185,25 +184,30 @@ static bool has_word(char *const *words, const char *word)
 	return false;
 }
 
-static int show_help(const struct command *command, struct error *error)
+/* With no command, the overview. */
+static int show_help(command_list commands, const struct command *command, struct error *error)
 {
 	__cleanup(page_free) struct page page = page_for(stdout);
 
-	help_describe(command, &page);
+	if (command)
+		help_describe(command, &page);
+	else
+		help_overview(commands, &page);
 	return finish_output(page_print(&page, stdout), error);
 }
 
-static int run_command(const struct command *command, char *const *words, struct error *error)
+static int execute(command_list commands, const struct command *command, char *const *words,
+		   struct error *error)
 {
 	__cleanup(client_freep) struct client *client = NULL;
-	__cleanup(cli_done) struct cli cli = { .command = command };
+	__cleanup(cli_done) struct cli cli = { commands, .command = command };
 	const char *file;
 	int r = cli_parse(&cli, words, NULL, error);
 
 	if (r < 0)
 		return r;
 	if (cli_flag(&cli, "help"))
-		return show_help(command, error);
+		return show_help(commands, command, error);
 	file = options_find(command->options, "file") ? NULL : cli_value(&cli, "file");
 	r = client_new(cli_value(&cli, "socket"), file, &client);
 	if (r < 0)
@@ -213,16 +217,16 @@ static int run_command(const struct command *command, char *const *words, struct
 	return r == 0 ? finish_output(0, error) : r;
 }
 
-static int dispatch(char **words, struct error *error)
+static int dispatch(command_list commands, char **words, struct error *error)
 {
-	const char *name = take_name(words);
+	const char *name = take_name(commands, words);
 	bool help = name && streq(name, "help");
 	const struct command *command;
 
 	if (help)
-		name = take_name(words);
+		name = take_name(commands, words);
 	if (!name && (help || has_word(words, "--help") || has_word(words, "-h")))
-		return show_help(NULL, error);
+		return show_help(commands, NULL, error);
 	if (!name && has_word(words, "--version")) {
 		puts("profctl " PROFD_VERSION);
 		return finish_output(0, error);
@@ -232,27 +236,27 @@ static int dispatch(char **words, struct error *error)
 			error, -EINVAL,
 			"no command, and no terminal for the browser; try 'profctl top' or "
 			"'profctl --help'");
-	name = name ? name : "browse";
-	command = command_find(name);
+	command = command_find(commands, name ?: "browse");
 	if (!command)
-		return refuse_command(name, error);
-	return help ? show_help(command, error) : run_command(command, words, error);
+		return refuse_command(commands, name, error);
+	return help ? show_help(commands, command, error)
+		    : execute(commands, command, words, error);
 }
 
-int cli_main(int argc, char **argv)
+int cli_main(command_list commands, int argc, char **argv)
 {
 	struct error error = { 0 };
 	__autofree char *message = NULL;
 	int r;
 
 	setlocale(LC_CTYPE, "");
-	r = dispatch(argv + (argc > 0), &error);
+	r = dispatch(commands, argv + (argc > 0), &error);
 	if (r >= 0)
 		return r;
-	/* Only where SIGPIPE is ignored: the reader has all that it wanted. */
+	/* The reader closed the pipe, and SIGPIPE is ignored. That needs no message. */
 	if (r == -EPIPE)
-		return EXIT_FAILED;
+		return EXIT_FAILURE;
 	message = text_clean(error_text(&error, r), strlen(error_text(&error, r)));
 	fprintf(stderr, "profctl: %s\n", message ? message : strerror(ENOMEM));
-	return r == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+	return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 }

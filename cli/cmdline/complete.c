@@ -1,14 +1,14 @@
 #include "cli/cmdline/complete.h"
 
-#include "cli/cmdline/cli.h"
 #include "cli/client/deadline.h"
 
 #define MAX_ROWS 2000
-#define PATIENCE_NS (2 * NS_PER_SEC)
+#define TIMEOUT_NS (2 * NS_PER_SEC)
 /* Names are untrusted and end up on a command line, so only these are ever offered. */
 #define SAFE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:/@+,="
 
 struct completion {
+	command_list commands;
 	const struct command *command;
 	const struct option_spec *pending; /* The option whose value is being typed. */
 	const char *socket, *verb;
@@ -39,7 +39,7 @@ static void offer_words(const struct completion *completion, const char *words)
 static void offer_live(const struct completion *completion, const char *method, json_t *parameters,
 		       const char *field)
 {
-	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
 	__cleanup(client_freep) struct client *client = NULL;
 	json_auto_t *owned = parameters, *reply = NULL;
 	struct error ignored;
@@ -93,7 +93,7 @@ static void complete_value(struct completion *completion)
 static void complete_operand(const struct completion *completion)
 {
 	const struct command *command = completion->command;
-	const char *verb = completion->verb ? completion->verb : "";
+	const char *verb = completion->verb ?: "";
 
 	if (command->stop_at_operand)
 		puts(completion->operands ? ":files" : ":command");
@@ -136,15 +136,15 @@ static void read_word(struct completion *completion, const char *word)
 			completion->pending = spec;
 		completion->socket = skip_prefix(word, "--socket=") ?: completion->socket;
 	} else if (!completion->command) {
-		completion->command = command_find(word);
+		completion->command = command_find(completion->commands, word);
 	} else if (completion->operands++ == 0) {
 		completion->verb = word;
 	}
 }
 
-void complete(char *const *words)
+void complete(command_list commands, char *const *words)
 {
-	struct completion completion = { 0 };
+	struct completion completion = { .commands = commands };
 	const struct option_spec *spec = NULL;
 	struct grammar grammar;
 	const char *word;
@@ -165,6 +165,6 @@ void complete(char *const *words)
 	else if (completion.command)
 		complete_operand(&completion);
 	else
-		for (const struct command *it = command_next(NULL); it; it = command_next(it))
-			offer_words(&completion, it->name);
+		for (command_list it = commands; *it; it++)
+			offer_words(&completion, (*it)->name);
 }

@@ -1,47 +1,45 @@
-/* Words --help for profctl and for each command. */
+/* Writes --help for profctl and for each command. */
 #include "cli/cmdline/help.h"
 
 #define HELP_WIDTH 80
 #define HELP_COLUMN 28
 
-/* Calls `show` on each line of a text. */
-static void each_line(struct page *page, const struct command *command, const char *text,
-		      void (*show)(struct page *, const struct command *, const char *, bool first))
+static int line_length(const char *text)
 {
-	__autofree char *copy = strdup(text);
-	char *rest = copy;
-
-	page->failed |= !copy;
-	for (const char *line; (line = strsep(&rest, "\n"));)
-		if (*line || rest || line == copy)
-			show(page, command, line, line == copy);
+	return (int)strcspn(text, "\n");
 }
 
-static void show_usage(struct page *page, const struct command *command, const char *line,
-		       bool first)
+/* NULL after the last line. */
+static const char *next_line(const char *text)
 {
-	page_line(page, STYLE_BOLD, "%s", first ? "Usage:" : "      ");
-	page_append(page, STYLE_PLAIN, " profctl %s [OPTION...]%s%s", command->name,
-		    *line ? " " : "", line);
+	text += line_length(text);
+	return *text && text[1] ? text + 1 : NULL;
 }
 
-static void show_paragraph(struct page *page, const struct command *command, const char *line,
-			   bool first)
+static void show_paragraphs(struct page *page, const char *text)
 {
-	page_line(page, STYLE_PLAIN, "%s", "");
-	page_wrap(page, STYLE_PLAIN, line, strspn(line, " "), HELP_WIDTH);
-}
+	for (; text; text = next_line(text)) {
+		__autofree char *line = strndup(text, line_length(text));
 
-static void show_example(struct page *page, const struct command *command, const char *line,
-			 bool first)
-{
-	page_line(page, *line == '#' ? STYLE_DIM : STYLE_PLAIN, "%s%s", *line ? "  " : "", line);
+		page->failed |= !line;
+		page_line(page, STYLE_PLAIN, "%s", "");
+		page_wrap(page, STYLE_PLAIN, line ?: "", strspn(text, " "), HELP_WIDTH);
+	}
 }
 
 static void show_title(struct page *page, const char *title)
 {
 	page_blank(page);
 	page_line(page, STYLE_BOLD, "%s:", title);
+}
+
+static void show_examples(struct page *page, const char *text)
+{
+	if (text)
+		show_title(page, "Examples");
+	for (; text; text = next_line(text))
+		page_line(page, *text == '#' ? STYLE_DIM : STYLE_PLAIN, "  %.*s", line_length(text),
+			  text);
 }
 
 static void show_option(struct page *page, const struct grammar *grammar,
@@ -79,50 +77,44 @@ static void show_options(struct page *page, const struct grammar *grammar)
 	}
 }
 
-static void describe_all(struct page *page)
+void help_overview(command_list commands, struct page *page)
 {
 	const struct grammar general = { .groups = OPTIONS_FILE | OPTIONS_ALWAYS };
 
 	page_line(page, STYLE_BOLD, "Usage:");
 	page_append(page, STYLE_PLAIN, " profctl [COMMAND] [OPTION...]");
 	page_blank(page);
-	show_paragraph(
-		page, NULL,
+	show_paragraphs(
+		page,
 		"Asks profd where the CPU went, what threads waited for, which calls were slow "
-		"and why. With no command, on a terminal, it opens the browser.",
-		true);
+		"and why. With no command, on a terminal, it opens the browser.");
 	show_title(page, "Commands");
-	for (const struct command *it = command_next(NULL); it; it = command_next(it))
-		page_line(page, STYLE_PLAIN, "  %-10s %s", it->name, it->summary);
+	for (command_list it = commands; *it; it++)
+		page_line(page, STYLE_PLAIN, "  %-10s %s", (*it)->name, (*it)->summary);
 	show_options(page, &general);
 	show_option(page, &general, &(struct option_spec){ "version", .help = "show the version" });
-	show_title(page, "Examples");
-	each_line(page, NULL,
-		  "profctl top --kernel\nprofctl latency nfs_fsync\n"
-		  "profctl diff --since 03:10 --until 03:15\nprofctl dump --since 10m -o cpu.html",
-		  show_example);
+	show_examples(
+		page,
+		"profctl top --kernel\nprofctl latency nfs_fsync\n"
+		"profctl diff --since 03:10 --until 03:15\nprofctl dump --since 10m -o cpu.html");
 	page_blank(page);
-	page_line(page, STYLE_PLAIN, "'profctl COMMAND --help' has each command's options.");
+	page_line(page, STYLE_PLAIN, "'profctl COMMAND --help' lists a command's options.");
 }
 
 void help_describe(const struct command *command, struct page *page)
 {
-	struct grammar grammar;
+	const struct grammar grammar = command_grammar(command);
+	const char *title = "Usage:";
 
-	if (!command) {
-		describe_all(page);
-		return;
+	for (const char *form = command->usage ?: ""; form; form = next_line(form), title = "") {
+		page_line(page, STYLE_BOLD, "%6s", title);
+		page_append(page, STYLE_PLAIN, " profctl %s [OPTION...] %.*s", command->name,
+			    line_length(form), form);
 	}
-	grammar = command_grammar(command);
-	each_line(page, command, command->usage ? command->usage : "", show_usage);
 	page_blank(page);
 	page_line(page, STYLE_PLAIN, "%s.", command->summary);
 	page_blank(page);
-	if (command->help)
-		each_line(page, command, command->help, show_paragraph);
+	show_paragraphs(page, command->help);
 	show_options(page, &grammar);
-	if (command->examples) {
-		show_title(page, "Examples");
-		each_line(page, command, command->examples, show_example);
-	}
+	show_examples(page, command->examples);
 }

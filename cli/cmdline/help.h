@@ -1,7 +1,7 @@
 /* --help, made from the tables of commands and options. */
 #pragma once
 
-#include "cli/cmdline/cli.h"
+#include "cli/cmdline/command.h"
 
-/* `command` is NULL for the overview. */
+void help_overview(command_list commands, struct page *page);
 void help_describe(const struct command *command, struct page *page);

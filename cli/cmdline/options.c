@@ -1,7 +1,116 @@
-/* Parses a command line against option tables. */
+/* The options that several commands share, and how to find the ones that a command takes. */
 #include "cli/cmdline/options.h"
 
-#include "lib/text.h"
+#include "lib/signals.h"
+
+#define CONTEXTS "user kernel softirq hardirq"
+
+static const struct option_spec window_options[] = {
+	{ "since", 'S', "TIME",
+	  .help = "the start: 10m, 03:15, yesterday, \"2 hours ago\"... (default: 5m)" },
+	{ "until", 'U', "TIME", .help = "the end (default: now)" },
+	{ 0 },
+};
+
+static char signal_choices[SIGNAL_COUNT * 16], signal_help[SIGNAL_COUNT * 16 + 32];
+
+__attribute__((constructor)) static void list_signals(void)
+{
+	char *end = signal_choices;
+
+	for (size_t i = 0; i < SIGNAL_COUNT; i++)
+		end = stpcpy(stpcpy(end, i ? " " : ""), signals[i].name);
+	snprintf(signal_help, sizeof(signal_help), "the kind of profile, one of: %s",
+		 signal_choices);
+}
+
+static const struct option_spec signal_options[] = {
+	{ "signal", 0, "SIGNAL", .help = signal_help, .choices = signal_choices },
+	{ "all", 0, NULL, .help = "include the waits of threads that are idle by design" },
+	{ 0 },
+};
+
+static const struct option_spec who_options[] = {
+	{ "pid", 'p', "PID,...", .help = "only these processes", .list = true },
+	{ "comm", 0, "GLOB", .help = "only processes with this name" },
+	{ "thread", 0, "GLOB", .help = "only threads with this name" },
+	{ "uid", 0, "USER", .help = "only this user, by number or name" },
+	{ "cgroup", 0, "PATH", .help = "only this cgroup and those below it" },
+	{ "unit", 'u', "GLOB", .help = "only this systemd unit; .service is implied" },
+	{ "container", 0, "NAME", .help = "only this container" },
+	{ "context", 0, "CONTEXT", .help = "only user, kernel, softirq or hardirq",
+	  .choices = CONTEXTS },
+	{ "cpu", 0, "LIST", .help = "only interrupt work on these CPUs, such as 0,4-7",
+	  .list = true },
+	{ "run", 0, "ID", .help = "only this run of 'profctl run'" },
+	{ "during", 0, "CALL", .help = "only inside this watched call" },
+	{ "label", 0, "KEY=GLOB", .help = "only where any label, such as cause or class, matches" },
+	{ 0 },
+};
+
+static const struct option_spec code_options[] = {
+	{ "kernel", 'k', NULL, .help = "only samples taken in the kernel" },
+	{ "user", 0, NULL, .help = "only samples taken in user code" },
+	{ "dso", 0, "GLOB", .help = "only samples taken in this program, library or module" },
+	{ "slower-than", 0, "DURATION",
+	  .help = "only inside watched calls that took longer than this" },
+	{ 0 },
+};
+
+static const struct option_spec baseline_options[] = {
+	{ "shift", 0, "DURATION", .help = "the same window this much earlier, such as 1d" },
+	{ "base-since", 0, "TIME", .help = "the start of the baseline" },
+	{ "base-until", 0, "TIME", .help = "the end of the baseline" },
+	{ "base-pid", 0, "PID,...", .help = "the baseline's --pid", .list = true },
+	{ "base-comm", 0, "GLOB", .help = "the baseline's --comm" },
+	{ "base-thread", 0, "GLOB", .help = "the baseline's --thread" },
+	{ "base-uid", 0, "USER", .help = "the baseline's --uid" },
+	{ "base-cgroup", 0, "PATH", .help = "the baseline's --cgroup" },
+	{ "base-unit", 0, "GLOB", .help = "the baseline's --unit" },
+	{ "base-container", 0, "NAME", .help = "the baseline's --container" },
+	{ "base-context", 0, "CONTEXT", .help = "the baseline's --context", .choices = CONTEXTS },
+	{ "base-cpu", 0, "LIST", .help = "the baseline's --cpu", .list = true },
+	{ "base-run", 0, "ID", .help = "the baseline's --run" },
+	{ "base-during", 0, "CALL", .help = "the baseline's --during" },
+	{ "base-label", 0, "KEY=GLOB", .help = "the baseline's --label" },
+	{ "base-dso", 0, "GLOB", .help = "the baseline's --dso" },
+	{ 0 },
+};
+
+static const struct option_spec json_options[] = {
+	{ "json", 0, NULL, .help = "print one JSON object" },
+	{ 0 },
+};
+
+static const struct option_spec limit_options[] = {
+	{ "limit", 'n', "N", .help = "show at most N rows; 0 for all" },
+	{ 0 },
+};
+
+static const struct option_spec file_options[] = {
+	{ "file", 0, "FILE", .help = "read a snapshot, with no daemon and no privilege" },
+	{ 0 },
+};
+
+static const struct option_spec always_options[] = {
+	{ "socket", 0, "PATH",
+	  .help = "the daemon's socket (default: $PROFD_SOCKET, or the system's)" },
+	{ "help", 'h', NULL, .help = "show this help" },
+	{ 0 },
+};
+
+const struct option_group option_groups[] = {
+	{ OPTIONS_WINDOW, "Window", window_options },
+	{ OPTIONS_BASELINE, "Baseline", baseline_options },
+	{ OPTIONS_SIGNAL, "Filters", signal_options },
+	{ OPTIONS_CODE, "Filters", code_options },
+	{ OPTIONS_WHO, "Filters", who_options },
+	{ OPTIONS_LIMIT, "General", limit_options },
+	{ OPTIONS_JSON, "General", json_options },
+	{ OPTIONS_FILE, "General", file_options },
+	{ OPTIONS_ALWAYS, "General", always_options },
+	{ 0 },
+};
 
 const struct option_spec *options_find(const struct option_spec *table, const char *name)
 {
@@ -45,159 +154,4 @@ const struct option_spec *grammar_find(const struct grammar *grammar, const char
 			break;
 	}
 	return spec;
-}
-
-static int refuse_option(const struct grammar *grammar, const char *word, struct error *error)
-{
-	const struct grammar common = { .groups = ~0U };
-	const struct option_spec *spec = NULL;
-	const char *name = word + strspn(word, "-");
-	char typed[64];
-	struct nearest nearest = { .typed = typed };
-	int shown = (int)MIN(strcspn(word, "="), sizeof(typed));
-
-	if (grammar_find(&common, word) && word[1] == '-')
-		return error_set(error, -EINVAL,
-				 "%.*s does not apply to %s; see 'profctl %s --help'", shown, word,
-				 grammar->command, grammar->command);
-	snprintf(typed, sizeof(typed), "%.*s", (int)strcspn(name, "="), name);
-	while (strlen(typed) > 1 && (spec = grammar_next(grammar, spec)))
-		nearest_offer(&nearest, spec->name);
-	if (nearest.best)
-		return error_set(error, -EINVAL, "unknown option %.*s; did you mean --%s?", shown,
-				 word, nearest.best);
-	return error_set(error, -EINVAL, "unknown option %.*s; see 'profctl %s --help'", shown,
-			 word, grammar->command);
-}
-
-static int check_choice(const struct option_spec *spec, const char *value, size_t length,
-			struct error *error)
-{
-	__autofree char *choices = strdup(spec->choices), *typed = strndup(value, length);
-	struct nearest nearest = { .typed = typed };
-	char *rest = choices;
-
-	if (!choices || !typed)
-		return -ENOMEM;
-	for (const char *choice; (choice = strsep(&rest, " "));) {
-		if (streq(choice, typed))
-			return 0;
-		nearest_offer(&nearest, choice);
-	}
-	if (nearest.best)
-		return error_set(error, -EINVAL, "--%s does not take '%.64s'; did you mean '%s'?",
-				 spec->name, typed, nearest.best);
-	return error_set(error, -EINVAL, "--%s does not take '%.64s'; choose from: %s", spec->name,
-			 typed, spec->choices);
-}
-
-static int add_option(struct arguments *arguments, const struct option_spec *spec,
-		      const char *value, struct error *error)
-{
-	if (spec->value && (!value || !*value))
-		return error_set(error, -EINVAL, "--%s needs a value: --%s %s", spec->name,
-				 spec->name, spec->value);
-	for (const char *at = value; spec->choices && at;) {
-		size_t length = strcspn(at, spec->list ? "," : "");
-		int r = check_choice(spec, at, length, error);
-
-		if (r < 0)
-			return r;
-		at = at[length] ? at + length + 1 + strspn(at + length + 1, " ") : NULL;
-	}
-	return vec_push(&arguments->options, (struct given_option){ spec, value ? value : "" });
-}
-
-/* These two return how many words they used. */
-static int parse_long(const struct grammar *grammar, char *const *words,
-		      struct arguments *arguments, struct error *error)
-{
-	const struct option_spec *spec = grammar_find(grammar, words[0]);
-	const char *equals = strchr(words[0], '=');
-	int r;
-
-	if (!spec)
-		return refuse_option(grammar, words[0], error);
-	if (equals && !spec->value)
-		return error_set(error, -EINVAL, "--%s takes no value", spec->name);
-	if (equals || !spec->value) {
-		r = add_option(arguments, spec, equals ? equals + 1 : NULL, error);
-		return r < 0 ? r : 1;
-	}
-	/* "--comm --json" has forgotten its value; "--since -10m" has not. */
-	r = add_option(arguments, spec, words[1] && !skip_prefix(words[1], "--") ? words[1] : NULL,
-		       error);
-	return r < 0 ? r : 2;
-}
-
-static int parse_letters(const struct grammar *grammar, char *const *words,
-			 struct arguments *arguments, struct error *error)
-{
-	for (const char *at = words[0] + 1; *at; at++) {
-		const struct option_spec *spec = grammar_find(grammar, (char[]){ '-', *at, 0 });
-		int r;
-
-		if (!spec || *at == '-')
-			return refuse_option(grammar, words[0], error);
-		r = add_option(arguments, spec,
-			       !spec->value ? NULL
-			       : at[1]	    ? at + 1
-					    : words[1],
-			       error);
-		if (r < 0)
-			return r;
-		if (spec->value)
-			return at[1] ? 1 : 2;
-	}
-	return 1;
-}
-
-/* "-since 10m" would otherwise pass for -s with the value "ince". */
-static bool is_long_with_one_dash(const struct grammar *grammar, const char *word)
-{
-	char doubled[64];
-
-	snprintf(doubled, sizeof(doubled), "-%s", word);
-	return strlen(word) > 2 && grammar_find(grammar, doubled);
-}
-
-int arguments_parse(const struct grammar *grammar, char *const *words, struct arguments *ret,
-		    struct error *error)
-{
-	__cleanup(arguments_free) struct arguments arguments = { 0 };
-	bool operands_only = false;
-
-	while (*words) {
-		const char *word = *words;
-		int used = 1;
-
-		if (operands_only || word[0] != '-' || !word[1]) {
-			operands_only |= grammar->stop_at_operand;
-			if (vec_push(&arguments.operands, *words) < 0)
-				return -ENOMEM;
-		} else if (streq(word, "--")) {
-			operands_only = true;
-		} else if (word[1] == '-') {
-			used = parse_long(grammar, words, &arguments, error);
-		} else if (is_long_with_one_dash(grammar, word)) {
-			used = refuse_option(grammar, word, error);
-		} else {
-			used = parse_letters(grammar, words, &arguments, error);
-		}
-		if (used < 0)
-			return used;
-		words += used;
-	}
-	if (vec_push(&arguments.operands, NULL) < 0)
-		return -ENOMEM;
-	arguments.operands.count--;
-	*ret = arguments;
-	arguments = (struct arguments){ 0 };
-	return 0;
-}
-
-void arguments_free(struct arguments *arguments)
-{
-	vec_free(&arguments->options);
-	vec_free(&arguments->operands);
 }

@@ -1,8 +1,7 @@
 /* Command-line options as tables, which parsing, --help, completion and the man page all walk. */
 #pragma once
 
-#include "lib/error.h"
-#include "lib/vec.h"
+#include "lib/util.h"
 
 /* A table of these ends with a zeroed one. */
 struct option_spec {
@@ -36,16 +35,6 @@ struct option_group {
 /* Ends with a zeroed one. */
 extern const struct option_group option_groups[];
 
-struct given_option {
-	const struct option_spec *spec;
-	const char *value; /* Borrowed from the command line; "" for a flag. */
-};
-
-struct arguments {
-	VEC(struct given_option) options;
-	VEC(char *) operands; /* Followed by a NULL, which is not counted. */
-};
-
 /* What a command accepts. One of its own options hides a common one of the same name or letter. */
 struct grammar {
 	const char *command;
@@ -61,7 +50,3 @@ const struct option_spec *grammar_next(const struct grammar *grammar,
 const struct option_spec *grammar_find(const struct grammar *grammar, const char *word);
 /* By its long name, in one table, which may be NULL. */
 const struct option_spec *options_find(const struct option_spec *table, const char *name);
-/* `words` ends with NULL. Options may stand before or after operands; "--" ends them. */
-int arguments_parse(const struct grammar *grammar, char *const *words, struct arguments *ret,
-		    struct error *error);
-void arguments_free(struct arguments *arguments);

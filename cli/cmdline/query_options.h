@@ -1,7 +1,7 @@
 /* Between the common options and the Query that the daemon takes. */
 #pragma once
 
-#include "cli/cmdline/cli.h"
+#include "cli/cmdline/command.h"
 
 /*
  * Sets in `query` what the window, signal and filter options say. With the prefix "base-" it reads

@@ -1,6 +1,7 @@
 /* profctl diff: what changed from a baseline. */
 #include <math.h>
 
+#include "cli/cmdline/cli.h"
 #include "cli/cmdline/query_options.h"
 #include "cli/export/export.h"
 #include "cli/render/keys.h"

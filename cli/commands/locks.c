@@ -1,4 +1,5 @@
 /* profctl locks: contended kernel locks, and futexes. */
+#include "cli/cmdline/cli.h"
 #include "cli/cmdline/query_options.h"
 #include "cli/render/keys.h"
 

@@ -1,92 +1,67 @@
 /* profctl metrics: Prometheus text, printed, saved or served. */
 #include "cli/cmdline/cli.h"
 #include "cli/client/deadline.h"
-#include "cli/fleet/listener.h"
+#include "cli/fleet/scrape.h"
 #include "cli/fleet/stop.h"
 #include "cli/export/export.h"
 #include "cli/export/prometheus.h"
-#include "lib/log.h"
 
 #define DEFAULT_STEPS 4
-#define PATIENCE_NS (10 * NS_PER_SEC) /* As long as Prometheus waits, by default. */
+#define TIMEOUT_NS (10 * NS_PER_SEC) /* As long as Prometheus waits, by default. */
 
-struct scraper {
-	struct cli *cli;
-	json_t *totals;
+struct metrics {
+	struct client *client;
+	uint64_t steps;
+	struct error *error;
 	int stop_fd;
 	int64_t deadline_ns;
 };
 
-static int write_totals(void *data, FILE *stream)
+static int write_metrics(void *data, FILE *stream)
 {
-	const struct scraper *scraper = data;
-	uint64_t steps = DEFAULT_STEPS;
+	const struct metrics *metrics = data;
+	json_auto_t *totals = NULL;
+	int r = client_call(metrics->client, "io.profd.metrics.Totals", NULL, &totals,
+			    metrics->error);
 
-	parse_u64(cli_value(scraper->cli, "resolution") ?: "", &steps);
-	prometheus_write(scraper->totals, (uint32_t)steps, stream);
-	return 0;
-}
-
-static int fetch(struct scraper *scraper, struct error *error)
-{
-	return client_call(scraper->cli->client, "io.profd.metrics.Totals", NULL, &scraper->totals,
-			   error);
+	if (r == 0)
+		prometheus_write(totals, (uint32_t)metrics->steps, stream);
+	return r;
 }
 
 static int keep_waiting(void *data)
 {
-	struct scraper *scraper = data;
+	struct metrics *metrics = data;
 
-	return stop_asked(&scraper->stop_fd) ?: past_deadline(&scraper->deadline_ns);
+	if (past_deadline(&metrics->deadline_ns) < 0)
+		return error_set(metrics->error, -ETIMEDOUT,
+				 "profd does not answer; see 'journalctl -u profd'");
+	return stop_asked(&metrics->stop_fd);
 }
 
 static int scrape(void *data, FILE *stream, struct error *error)
 {
-	struct scraper *scraper = data;
-	int r;
+	struct metrics *metrics = data;
 
-	scraper->deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-	r = fetch(scraper, error) ?: write_totals(scraper, stream);
-	json_decref(TAKE(scraper->totals));
-	return r == -ETIMEDOUT
-		       ? error_set(error, r, "profd does not answer; see 'journalctl -u profd'")
-		       : r;
-}
-
-static int serve(struct cli *cli, const char *address, struct error *error)
-{
-	__autoclose int listen_fd = scrape_listen(address, error);
-	__autoclose int stop_fd = stop_watch();
-	struct scraper scraper = { .cli = cli, .stop_fd = stop_fd };
-	char bound[96];
-	int r;
-
-	if (listen_fd < 0 || stop_fd < 0)
-		return MIN(listen_fd, stop_fd);
-	scrape_address(listen_fd, bound, sizeof(bound));
-	log_info("serving http://%s/metrics", bound);
-	client_on_wait(cli->client, keep_waiting, &scraper);
-	r = scrape_serve(listen_fd, stop_fd, scrape, &scraper);
-	client_on_wait(cli->client, NULL, NULL);
-	return r;
-}
-
-static int save(struct cli *cli, const char *path, struct error *error)
-{
-	struct scraper scraper = { .cli = cli };
-	int r = fetch(&scraper, error) ?: export_to(path, write_totals, &scraper, error);
-
-	json_decref(scraper.totals);
-	return r;
+	metrics->error = error;
+	metrics->deadline_ns = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
+	return write_metrics(metrics, stream);
 }
 
 static int run_metrics(struct cli *cli, struct error *error)
 {
 	const char *address = cli_value(cli, "listen"), *path = cli_value(cli, "output");
+	struct metrics metrics = { cli->client, DEFAULT_STEPS, .error = error };
+	__autoclose int stop_fd = -1;
 
 	if (address && path)
 		return error_set(error, -EINVAL, "give --listen or -o, not both");
-	return address ? serve(cli, address, error) : save(cli, path, error);
+	parse_u64(cli_value(cli, "resolution") ?: "", &metrics.steps);
+	if (!address)
+		return export_to(path, write_metrics, &metrics, error);
+	metrics.stop_fd = stop_fd = stop_watch();
+	client_on_wait(cli->client, keep_waiting, &metrics);
+	return stop_fd < 0 ? stop_fd : scrape_serve(address, stop_fd, scrape, &metrics, error);
 }
 
 const struct command metrics_command = {
@@ -102,7 +77,7 @@ const struct command metrics_command = {
 			  .help = "serve /metrics over HTTP until stopped" },
 			{ "output", 'o', "FILE", .help = "replace this file atomically" },
 			{ "resolution", 0, "N",
-			  .help = "buckets of a call's histogram for each doubling (4)",
+			  .help = "histogram buckets for each doubling of a call's duration (default: 4)",
 			  .choices = "1 2 4 8 16 32" },
 			{ 0 },
 		},

@@ -1,7 +1,8 @@
 /* profctl snapshot: saves a window in a file, which --file reads on any machine. */
+#include <resolv.h>
+
 #include "cli/cmdline/cli.h"
 #include "cli/export/export.h"
-#include "lib/base64.h"
 
 struct download {
 	struct cli *cli;
@@ -21,7 +22,7 @@ static int save_piece(void *data, const json_t *reply, struct error *error)
 
 	if (!bytes)
 		return -ENOMEM;
-	size = base64_decode(text, length, bytes);
+	size = b64_pton(text, bytes, length + 1);
 	if (size < 0)
 		return error_set(error, -EIO, "the daemon sent a garbled snapshot");
 	download->bytes += (uint64_t)size;

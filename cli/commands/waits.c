@@ -2,6 +2,7 @@
 #include "cli/latency/calls.h"
 #include "cli/latency/causes.h"
 #include "cli/latency/chain.h"
+#include "cli/cmdline/cli.h"
 #include "cli/cmdline/query_options.h"
 #include "cli/render/keys.h"
 

@@ -1,4 +1,4 @@
-/* POST over HTTP and HTTPS. libcurl is opened on first use, since it slows every start. */
+/* POST over HTTP and HTTPS. It uses libcurl. */
 #pragma once
 
 #include "lib/error.h"
@@ -26,7 +26,7 @@ struct http_request {
 
 /*
  * 0 if the server answered, whatever it said. -EAGAIN if it could not be reached, so that another
- * try may work. Redirects are not followed, lest the secret go elsewhere.
+ * try may work. Redirects are not followed, so the secret goes nowhere else.
  */
 int http_post(struct http *http, const struct http_request *request, struct http_reply *ret,
 	      struct error *error);

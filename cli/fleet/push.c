@@ -26,7 +26,7 @@ static int back_off(struct push *push, unsigned int failures, int64_t at_least_n
 	return stop_sleep(push->stop_fd, delay);
 }
 
-/* A socket that is being set up again may turn even its rightful users away for a moment. */
+/* While systemd recreates the socket, its permissions may be wrong for a moment. */
 static bool may_pass(int code, unsigned int failures)
 {
 	return code == -ENOTCONN || code == -E2BIG || code == -EIO ||

@@ -1,7 +1,7 @@
 /* Shows the header that every query's answer has: the machine, the window, and what is missing. */
 #include <ctype.h>
 
-#include "cli/render/lines.h"
+#include "cli/render/page.h"
 #include "lib/timestamp.h"
 
 void page_append_span(struct page *page, const json_t *header)

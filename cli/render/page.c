@@ -1,15 +1,10 @@
-/* Collects a page's lines, lays them out and prints them. */
+/* Collects a page's lines. */
 #include "cli/render/page.h"
 
-#include <langinfo.h>
-#include <locale.h>
-#include <sys/ioctl.h>
-#include <wchar.h>
+#include <unistr.h>
+#include <uniwidth.h>
 
-#include "cli/render/lines.h"
 #include "lib/text.h"
-
-#define NOTE_WIDTH 100
 
 char *clean_vformat(const char *format, va_list arguments)
 {
@@ -57,8 +52,10 @@ void page_free(struct page *page)
 	}
 	vec_foreach(note, &page->notes)
 		free(*note);
-	vec_foreach(table, &page->tables)
-		table_free(*table);
+	vec_foreach(table, &page->tables) {
+		vec_free(&(*table)->columns);
+		free(*table);
+	}
 	vec_free(&page->lines);
 	vec_free(&page->notes);
 	vec_free(&page->tables);
@@ -130,137 +127,22 @@ void page_wrap(struct page *page, enum style style, const char *text, size_t ind
 	}
 }
 
-int page_layout(struct page *page)
-{
-	vec_foreach(table, &page->tables) {
-		table_layout(*table);
-		table_free(*table);
-	}
-	vec_free(&page->tables);
-	if (page->notes.count)
-		page_blank(page);
-	vec_foreach(note, &page->notes) {
-		line_add(page, page_new_line(page, LINE_NOTE), STYLE_WARM, strdup("Note: "));
-		/* A pipe gets each note on one line, for grep. */
-		page_wrap(page, STYLE_PLAIN, *note, strlen("Note: "),
-			  page->width ? MIN(page->width, NOTE_WIDTH) : SIZE_MAX);
-		free(*note);
-	}
-	vec_free(&page->notes);
-	return page->failed ? -ENOMEM : 0;
-}
-
-static bool takes_colour(FILE *stream)
-{
-	const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-
-	return isatty(fileno(stream)) && !(refusal && *refusal) && terminal &&
-	       !streq(terminal, "dumb");
-}
-
-static void print_line(const struct line *line, bool colour, FILE *stream)
-{
-	static const char *const codes[STYLE_COUNT] = {
-		NULL, "1", "2", "31", "33", "32", "36", "34", "33", "32", "35", "36", "31",
-	};
-	size_t blanks = 0; /* Held back, so that no line ends with any. */
-
-	vec_foreach(span, &line->spans) {
-		size_t length = strlen(span->text), shown = length;
-		const char *code = colour && span->style < STYLE_COUNT ? codes[span->style] : NULL;
-
-		while (shown && span->text[shown - 1] == ' ')
-			shown--;
-		if (shown && code)
-			fprintf(stream, "%*s\033[%sm%.*s\033[0m", (int)blanks, "", code, (int)shown,
-				span->text);
-		else if (shown)
-			fprintf(stream, "%*s%.*s", (int)blanks, "", (int)shown, span->text);
-		blanks = (shown ? 0 : blanks) + length - shown;
-	}
-	fputc('\n', stream);
-}
-
-int page_print(struct page *page, FILE *stream)
-{
-	bool colour = takes_colour(stream);
-	int r = page_layout(page);
-
-	if (r < 0)
-		return r;
-	while (page->lines.count && !page_last_line(page)->spans.count &&
-	       !page_last_line(page)->row)
-		page->lines.count--;
-	vec_foreach(line, &page->lines)
-		print_line(line, colour, stream);
-	return fflush(stream) == 0 ? 0 : -errno;
-}
-
-struct page page_for(FILE *stream)
-{
-	struct winsize size = { 0 };
-
-	if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
-		return (struct page){ 0 };
-	return (struct page){ .width = size.ws_col ? size.ws_col : 80,
-			      .unicode = streq(nl_langinfo(CODESET), "UTF-8") };
-}
-
-/* The columns of the character at *at, which is moved past it. Clean text is UTF-8 in any locale.
- */
-static size_t take_character(const char **at)
-{
-	const uint8_t *bytes = (const uint8_t *)*at;
-	size_t length = 1;
-	wchar_t code;
-	int width;
-
-	while (bytes[0] >= 0x80 && length < 4 && (bytes[length] & 0xc0) == 0x80)
-		length++;
-	*at += length;
-	if (length == 1)
-		return 1;
-	code = bytes[0] & (0x7f >> length);
-	for (size_t i = 1; i < length; i++)
-		code = code << 6 | (bytes[i] & 0x3f);
-	width = wcwidth(code);
-	if (width < 0) {
-		locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-
-		if (utf8) {
-			locale_t usual = uselocale(utf8);
-
-			width = wcwidth(code);
-			uselocale(usual);
-			freelocale(utf8);
-		}
-	}
-	return width < 0 ? 1 : (size_t)width;
-}
-
 size_t text_width(const char *text)
 {
-	size_t width = 0;
-
-	while (*text)
-		width += take_character(&text);
-	return width;
+	return (size_t)u8_strwidth((const uint8_t *)text, "UTF-8");
 }
 
 size_t text_fit(const char *text, size_t width)
 {
-	const char *at = text;
+	const uint8_t *at = (const uint8_t *)text, *next;
+	ucs4_t code;
 
-	while (*at) {
-		const char *next = at;
-		size_t columns = take_character(&next);
-
-		if (columns > width)
+	for (size_t used = 0; (next = u8_next(&code, at)); at = next) {
+		used += (size_t)MAX(uc_width(code, "UTF-8"), 0);
+		if (used > width)
 			break;
-		width -= columns;
-		at = next;
 	}
-	return (size_t)(at - text);
+	return (size_t)(at - (const uint8_t *)text);
 }
 
 enum style share_style(double percent)

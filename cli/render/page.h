@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #include "lib/json.h"
 #include "lib/units.h"
 #include "lib/vec.h"
@@ -43,6 +45,19 @@ struct line {
 	VEC(struct span) spans;
 	json_t *row; /* What a LINE_ROW stands for. May be NULL. */
 	struct table *table;
+};
+
+struct column {
+	unsigned int flags;
+	size_t width;
+};
+
+/* Until it is laid out, each span of a table's line is one cell. */
+struct table {
+	struct page *page;
+	VEC(struct column) columns;
+	size_t first, current; /* Indexes of lines: the heading, and the row being filled. */
+	bool titled;
 };
 
 /* Who reads the page, and so what they can be told to do. */
@@ -117,13 +132,6 @@ struct sentence page_why_empty(const struct page *page, const json_t *header);
 /* False, and nothing is added, unless the result is empty. */
 bool page_explain_empty(struct page *page, const json_t *header);
 
-/* Pads the tables and appends the notes. After that `lines` is what to show, span after span. */
-int page_layout(struct page *page);
-/* Lays the page out and writes it. Colour goes only to a terminal, and not under NO_COLOR. */
-int page_print(struct page *page, FILE *stream);
-/* A page as wide as the stream's terminal, if it is one. */
-struct page page_for(FILE *stream);
-
 /* The columns that clean text takes on a terminal. */
 size_t text_width(const char *text);
 /* The bytes at its start that fit in `width` columns. */
@@ -140,3 +148,30 @@ struct bar {
 
 /* A bar `fraction` of `width` columns long, not padded. Anything above zero shows. */
 struct bar page_bar(const struct page *page, double fraction, size_t width);
+
+/* The rest is for the code that builds and lays out pages, not for commands. */
+
+/* Formats and cleans. NULL: out of memory. */
+char *clean_vformat(const char *format, va_list arguments) PRINTF(1, 0);
+
+/* The same, for the arguments of the function that it stands in. */
+#define CLEAN_FORMAT(format)                                                                       \
+	({                                                                                         \
+		va_list arguments_;                                                                \
+		char *text_;                                                                       \
+		va_start(arguments_, format);                                                      \
+		text_ = clean_vformat(format, arguments_);                                         \
+		va_end(arguments_);                                                                \
+		text_;                                                                             \
+	})
+
+/* NULL: out of memory. A line moves when another is added. */
+struct line *page_new_line(struct page *page, enum line_kind kind);
+/* Takes over `text`. If that or `line` is NULL, the page has failed. */
+void line_add(struct page *page, struct line *line, enum style style, char *text);
+void line_clear(struct line *line);
+
+static inline struct line *page_last_line(const struct page *page)
+{
+	return page->lines.count ? &page->lines.items[page->lines.count - 1] : NULL;
+}

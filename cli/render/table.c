@@ -1,26 +1,12 @@
 /* Collects a table's cells, and fits its columns to them and to the terminal. */
 #include "cli/render/table.h"
 
-#include "cli/render/lines.h"
-
 #define COLUMN_GAP 2
 #define MINOR_WIDTH 14
 #define NARROWEST 12
 /* In a pipe nothing is cut, so one very long cell pushes its own row out and not every row. */
 #define WIDEST_PADDED 60
 #define ELLIPSIS ".."
-
-struct column {
-	unsigned int flags;
-	size_t width;
-};
-
-struct table {
-	struct page *page;
-	VEC(struct column) columns;
-	size_t first, current; /* Indexes of lines: the heading, and the row being filled. */
-	bool titled;
-};
 
 static void start_line(struct table *table, enum line_kind kind)
 {
@@ -45,12 +31,6 @@ struct table *page_table(struct page *page)
 	table->first = page->lines.count;
 	start_line(table, LINE_HEADING);
 	return table;
-}
-
-void table_free(struct table *table)
-{
-	vec_free(&table->columns);
-	free(table);
 }
 
 static bool usable(const struct table *table)

@@ -22,8 +22,6 @@
 #define COLUMN_KEEP_TAIL 4U /* or with this their beginnings, as suits paths. */
 #define COLUMN_MINOR 8U	    /* With COLUMN_SHRINK: it gives up its room before the others do. */
 
-struct table;
-
 struct table *page_table(struct page *page);
 /* If every title is "", the table has no heading. */
 void table_column(struct table *table, const char *title, unsigned int flags);
@@ -48,3 +46,6 @@ bool any_row_has(const json_t *rows, const char *key);
 void table_detail(struct table *table, enum style style, const char *format, ...) PRINTF(3, 4);
 /* A note that the limit cut the table, if `shown` is less than `total`. */
 void page_note_limit(struct page *page, size_t shown, size_t total);
+
+/* Pads and cuts the cells to fit their columns. page_layout() calls it. */
+void table_layout(struct table *table);

@@ -4,32 +4,17 @@
 #include <ctype.h>
 #include <poll.h>
 
+#include "cli/tui/keys.h"
+#include "cli/tui/screen.h"
 #include "cli/tui/stack_list.h"
 #include "lib/timestamp.h"
 
-/* A live query closes the daemon's interval, so these are not free. */
 #define REFRESH_NS (2 * NS_PER_SEC)
-#define STRIP_REFRESH_NS (6 * NS_PER_SEC)
+#define TIMELINE_REFRESH_NS (6 * NS_PER_SEC)
 /* A slow query is repeated seldom enough to keep the daemon busy for a tenth of the time. */
 #define REST_FACTOR 10
 #define RETRY_NS NS_PER_SEC
 #define NEVER INT64_MAX
-
-void browser_reload(struct browser *browser)
-{
-	if (browser->loader.busy)
-		loader_cancel(&browser->loader);
-	browser_view(browser)->stale = true;
-	browser->strip.stale = true;
-}
-
-void browser_reload_all(struct browser *browser)
-{
-	for (size_t i = 0; i < TAB_COUNT; i++)
-		for (struct view *view = browser->tabs[i]; view; view = view->under)
-			view->stale = true;
-	browser_reload(browser);
-}
 
 static int64_t view_due(const struct browser *browser)
 {
@@ -45,15 +30,15 @@ static int64_t view_due(const struct browser *browser)
 		   browser->retry_ns);
 }
 
-static int64_t strip_due(const struct browser *browser)
+static int64_t timeline_due(const struct browser *browser)
 {
-	const struct strip *strip = &browser->strip;
+	const struct timeline *timeline = &browser->timeline;
 
-	if (browser_view(browser)->kind == VIEW_HELP || (!strip->stale && !browser->window.live))
+	if (browser_view(browser)->kind == VIEW_HELP || (!timeline->stale && !browser->window.live))
 		return NEVER;
-	return MAX(strip->stale
-			   ? 0
-			   : strip->loaded_ns + MAX(STRIP_REFRESH_NS, REST_FACTOR * strip->took_ns),
+	return MAX(timeline->stale ? 0
+				   : timeline->loaded_ns + MAX(TIMELINE_REFRESH_NS,
+							       REST_FACTOR * timeline->took_ns),
 		   browser->retry_ns);
 }
 
@@ -70,16 +55,19 @@ static int start_view(struct browser *browser)
 	};
 
 	browser->loading = view;
-	return window_put(&browser->window, load.query) ?: loader_start(&browser->loader, &load);
+	return window_put(&browser->window, load.query) < 0 ? -ENOMEM
+							    : loader_start(&browser->loader, &load);
 }
 
-static int start_strip(struct browser *browser)
+static int start_timeline(struct browser *browser)
 {
 	__cleanup(load_free) struct load load = { 0 };
 
 	browser->loading = NULL;
-	return strip_prepare(&browser->strip, &browser->window, browser_view(browser), &load)
-		       ?: loader_start(&browser->loader, &load);
+	if (timeline_prepare(&browser->timeline, &browser->window, browser_view(browser), &load) <
+	    0)
+		return -ENOMEM;
+	return loader_start(&browser->loader, &load);
 }
 
 static int start_what_is_due(struct browser *browser)
@@ -90,7 +78,7 @@ static int start_what_is_due(struct browser *browser)
 		return 0;
 	if (view_due(browser) <= now)
 		return start_view(browser);
-	return strip_due(browser) <= now ? start_strip(browser) : 0;
+	return timeline_due(browser) <= now ? start_timeline(browser) : 0;
 }
 
 static int show_failure(struct load *load)
@@ -112,7 +100,7 @@ static int finish_load(struct browser *browser)
 
 	if (load.result == -ECANCELED)
 		return 0;
-	/* A socket that is being set up again may turn even its rightful users away. */
+	/* While systemd recreates the socket, its permissions may be wrong for a moment. */
 	if (load.result == -ENOTCONN || load.result == -EACCES) {
 		browser->outage = load.error;
 		browser->retry_ns = now + RETRY_NS;
@@ -120,9 +108,9 @@ static int finish_load(struct browser *browser)
 	}
 	browser->outage = (struct error){ 0 };
 	if (!view) {
-		browser->strip.loaded_ns = now;
-		browser->strip.took_ns = took;
-		strip_take(&browser->strip, load.page.json);
+		browser->timeline.loaded_ns = now;
+		browser->timeline.took_ns = took;
+		timeline_take(&browser->timeline, load.page.json);
 		return 0;
 	}
 	if (load.result < 0 && show_failure(&load) < 0)
@@ -150,16 +138,16 @@ static int read_keys(struct browser *browser)
 /* In milliseconds, or -1. While a load is under way the screen counts the time. */
 static int time_to_sleep(const struct browser *browser)
 {
-	int64_t due = MIN(view_due(browser), strip_due(browser));
+	int64_t due = MIN(view_due(browser), timeline_due(browser));
 
 	if (browser->loader.busy)
-		return PATIENCE_NS / NS_PER_MS;
+		return SHOW_LOADING_NS / NS_PER_MS;
 	if (due == NEVER)
 		return -1;
 	return (int)CLAMP((due - clock_ns(CLOCK_MONOTONIC)) / NS_PER_MS + 1, 0, INT32_MAX);
 }
 
-static int take_turn(struct browser *browser)
+static int run_once(struct browser *browser)
 {
 	struct pollfd events[] = {
 		{ .fd = STDIN_FILENO, .events = POLLIN },
@@ -230,8 +218,11 @@ static int ask_for_window_of_run(struct cli *cli, struct error *error)
 
 	if (r < 0 || since >= until)
 		return r;
-	return json_put(cli->query, "since_ns", json_integer(since))
-		       ?: json_put(cli->query, "until_ns", json_integer(until));
+	return json_object_update_new(cli->query,
+				      json_pack("{sI sI}", "since_ns", (json_int_t)since,
+						"until_ns", (json_int_t)until)) < 0
+		       ? -ENOMEM
+		       : 0;
 }
 
 static int browse(struct browser *browser, const struct cli *cli, struct error *error)
@@ -241,7 +232,7 @@ static int browse(struct browser *browser, const struct cli *cli, struct error *
 	if (r == 0)
 		r = loader_open(&browser->loader, cli);
 	while (r == 0 && !browser->done)
-		r = take_turn(browser);
+		r = run_once(browser);
 	terminal_close(&browser->terminal);
 	loader_close(&browser->loader);
 	return r;
@@ -249,7 +240,7 @@ static int browse(struct browser *browser, const struct cli *cli, struct error *
 
 int browser_run(struct cli *cli, struct error *error)
 {
-	struct browser browser = { .strip.stale = true };
+	struct browser browser = { .timeline.stale = true };
 	json_auto_t *status = NULL;
 	int r;
 
@@ -267,6 +258,6 @@ int browser_run(struct cli *cli, struct error *error)
 		r = browse(&browser, cli, error);
 	for (size_t i = 0; i < TAB_COUNT; i++)
 		view_free(browser.tabs[i]);
-	strip_free(&browser.strip);
+	timeline_free(&browser.timeline);
 	return r;
 }

@@ -1,8 +1,10 @@
 /* What each key does. One table serves the dispatch and the help screen. */
+#include "cli/tui/keys.h"
+
 #include <limits.h>
 #include <wchar.h>
 
-#include "cli/tui/browser.h"
+#include "cli/tui/links.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
@@ -15,17 +17,16 @@
 #define SIDEWAYS_MOST 2000
 #define FAR (INT_MAX / 4)
 
-static int remark(struct browser *browser, const char *text)
+static int show_hint(struct browser *browser, const char *text)
 {
-	return error_set(&browser->remark, 0, "%s", text);
+	return error_set(&browser->hint, 0, "%s", text);
 }
 
-/* Another view has come to the screen: it is loaded if it is stale, and the strip follows it. */
+/* Another view has come to the screen: it is loaded if it is stale, and the timeline follows it. */
 static int changed_view(struct browser *browser)
 {
-	if (browser->loader.busy)
-		loader_cancel(&browser->loader);
-	browser->strip.stale = true;
+	loader_cancel(&browser->loader);
+	browser->timeline.stale = true;
 	return 0;
 }
 
@@ -41,7 +42,7 @@ static int push(struct browser *browser, struct view *view)
 static int reloaded(struct browser *browser, bool applies, const char *otherwise)
 {
 	if (!applies)
-		return remark(browser, otherwise);
+		return show_hint(browser, otherwise);
 	browser_reload(browser);
 	return 0;
 }
@@ -81,28 +82,18 @@ static int next_table(struct browser *browser, int unused)
 	return 0;
 }
 
-static int enter(struct browser *browser, int unused)
+/* Opens the view that the selected row leads to, if there is one. */
+static int follow(struct browser *browser, int kind)
 {
-	struct view *next;
-	int r = view_enter(browser_view(browser), &next);
+	struct view *next = NULL;
+	int r = link_follow(browser_view(browser), kind, &next);
 
-	return r > 0 ? push(browser, next) : r ?: remark(browser, "There is nothing to open here.");
-}
-
-static int annotate(struct browser *browser, int unused)
-{
-	struct view *next;
-	int r = view_annotate(browser_view(browser), &next);
-
-	return r > 0 ? push(browser, next) : r ?: remark(browser, "Select a function to annotate.");
-}
-
-static int open_call(struct browser *browser, int kind)
-{
-	struct view *next;
-	int r = view_of_call(browser_view(browser), kind, &next);
-
-	return r > 0 ? push(browser, next) : r ?: remark(browser, "Select a call in the Latency tab.");
+	if (r < 0 || next)
+		return r < 0 ? r : push(browser, next);
+	if (kind == LINK_ENTER)
+		return show_hint(browser, "There is nothing to open here.");
+	return show_hint(browser, kind == VIEW_ANNOTATE ? "Select a function to annotate."
+							: "Select a call in the Latency tab.");
 }
 
 static int open_view(struct browser *browser, int kind)
@@ -126,11 +117,13 @@ static int go_back(struct browser *browser, int unused)
 		return 0;
 	}
 	if (!view->under)
-		return remark(browser, "Press q to quit.");
+		return show_hint(browser, "Press q to quit.");
 	browser->tabs[browser->tab] = TAKE(view->under);
 	view_free(view);
 	return changed_view(browser);
 }
+
+static void describe_keys(struct page *page);
 
 static int help(struct browser *browser, int unused)
 {
@@ -138,9 +131,10 @@ static int help(struct browser *browser, int unused)
 
 	if (browser_view(browser)->kind == VIEW_HELP)
 		return go_back(browser, 0);
-	browser_describe_keys(&page);
-	return page_layout(&page) ?: open_view(browser, VIEW_HELP)
-				  ?: pager_set_page(&browser_view(browser)->pager, &page);
+	describe_keys(&page);
+	if (page_layout(&page) < 0 || open_view(browser, VIEW_HELP) < 0)
+		return -ENOMEM;
+	return pager_set_page(&browser_view(browser)->pager, &page);
 }
 
 static int go_to_tab(struct browser *browser, int tab)
@@ -157,7 +151,7 @@ static int next_tab(struct browser *browser, int direction)
 static int zoom(struct browser *browser, int kernel)
 {
 	return reloaded(browser, view_zoom(browser_view(browser), kernel ? "kernel" : "user"),
-			"This view has no kernel and user sides.");
+			"This view cannot be limited to kernel or user code.");
 }
 
 static int regroup(struct browser *browser, int unused)
@@ -187,7 +181,10 @@ static int toggle_idle(struct browser *browser, int unused)
 
 static int changed_window(struct browser *browser)
 {
-	browser_reload_all(browser);
+	for (size_t i = 0; i < TAB_COUNT; i++)
+		for (struct view *view = browser->tabs[i]; view; view = view->under)
+			view->stale = true;
+	browser_reload(browser);
 	return 0;
 }
 
@@ -195,7 +192,7 @@ static int move_window(struct browser *browser, int halves)
 {
 	struct window *window = &browser->window;
 
-	window_place(window, window_until(window) + halves * window->length_ns / 2);
+	window_move_to(window, window_until(window) + halves * window->length_ns / 2);
 	return changed_window(browser);
 }
 
@@ -230,8 +227,8 @@ static int next_match(struct browser *browser, int direction)
 	if (!view->pager.search[0] && view->kind == VIEW_ANNOTATE)
 		pager_next_hot(&view->pager, direction);
 	else if (!pager_next_match(&view->pager, direction))
-		return remark(browser,
-			      view->pager.search[0] ? "Nothing matches." : "Press / to search.");
+		return show_hint(browser,
+				 view->pager.search[0] ? "Nothing matches." : "Press / to search.");
 	return 0;
 }
 
@@ -258,10 +255,10 @@ static const struct binding {
 	{ { SPECIAL(KEY_HOME), 'g' }, go_to_end, .argument = -1 },
 	{ { SPECIAL(KEY_END), 'G' }, go_to_end, .argument = 1 },
 	{ { '\r', '\n', SPECIAL(KEY_ENTER) },
-	  enter,
-	  0,
+	  follow,
+	  LINK_ENTER,
 	  "Enter",
-	  "callers and callees; a call's why; the inside of any other row" },
+	  "open the row: a function's callers, a process's profile..." },
 	{ { ESCAPE, SPECIAL(KEY_BACKSPACE), DELETE },
 	  go_back,
 	  0,
@@ -274,9 +271,9 @@ static const struct binding {
 	{ { '3' }, go_to_tab, .argument = VIEW_LOCKS },
 	{ { '4' }, go_to_tab, .argument = VIEW_LATENCY },
 	{ { '5' }, go_to_tab, .argument = VIEW_CGROUPS },
-	{ { 'k' }, zoom, true, "k u", "the kernel alone, user code alone; again for both" },
+	{ { 'k' }, zoom, true, "k u", "only the kernel; only user code; press again for both" },
 	{ { 'u' }, zoom, .argument = false },
-	{ { 'a' }, annotate, 0, "a", "annotate: the function's instructions" },
+	{ { 'a' }, follow, VIEW_ANNOTATE, "a", "annotate: the function's instructions" },
 	{ { 'c' }, next_table, 0, "c", "the next table: from callers to callees and back" },
 	{ { '/' },
 	  ask,
@@ -290,10 +287,10 @@ static const struct binding {
 	  toggle_children,
 	  0,
 	  "C i",
-	  "count the time of callees too; show idle threads' waits too" },
+	  "include callees, as --children does; include idle threads" },
 	{ { 'i' }, toggle_idle, .argument = 0 },
-	{ { 'h' }, open_call, VIEW_HISTOGRAM, "h w", "a call's histogram; its worst single calls" },
-	{ { 'w' }, open_call, .argument = VIEW_SLOWEST },
+	{ { 'h' }, follow, VIEW_HISTOGRAM, "h w", "a call's histogram; its slowest single calls" },
+	{ { 'w' }, follow, .argument = VIEW_SLOWEST },
 	{ { 'd' },
 	  open_view,
 	  VIEW_DIFF,
@@ -311,19 +308,19 @@ static const struct binding {
 	{ { '+', '=' }, resize_window, 1, "+ -", "widen and narrow the window" },
 	{ { '-', '_' }, resize_window, .argument = -1 },
 	{ { 't' }, ask, PROMPT_TIME, "t", "go to a time: 03:15, yesterday 22:00, 2 hours ago" },
-	{ { 'l' }, toggle_live, 0, "l", "follow the present, or hold still" },
+	{ { 'l' }, toggle_live, 0, "l", "pause or resume live updates" },
 	{ { '<', ',' }, go_sideways, -1, "< >", "scroll sideways" },
 	{ { '>', '.' }, go_sideways, .argument = 1 },
 	{ { 'r', CONTROL('L'), SPECIAL(KEY_RESIZE) },
 	  redraw,
 	  0,
 	  "r ? q",
-	  "load again; this help; quit" },
+	  "reload; this help; quit" },
 	{ { '?', SPECIAL(KEY_F(1)) }, help, .argument = 0 },
 	{ { 'q', 'Q' }, quit, .argument = 0 },
 };
 
-void browser_describe_keys(struct page *page)
+static void describe_keys(struct page *page)
 {
 	struct table *table = page_table(page);
 
@@ -362,10 +359,10 @@ static int go_to_time(struct browser *browser, const char *text)
 	int64_t ns;
 
 	if (parse_time(text, clock_ns(CLOCK_REALTIME), &ns) < 0)
-		return error_set(&browser->remark, 0,
+		return error_set(&browser->hint, 0,
 				 "Cannot read the time '%s'; try 10m, 03:15 or yesterday 22:00.",
 				 text);
-	window_place(&browser->window, ns + browser->window.length_ns / 2);
+	window_move_to(&browser->window, ns + browser->window.length_ns / 2);
 	return changed_window(browser);
 }
 
@@ -399,12 +396,12 @@ int browser_key(struct browser *browser, wint_t code, bool function)
 {
 	int key = function ? SPECIAL((int)code) : (int)code;
 
-	browser->remark = (struct error){ 0 };
+	browser->hint = (struct error){ 0 };
 	if (browser->prompt.kind != PROMPT_NONE && key != SPECIAL(KEY_RESIZE))
 		return type(browser, key);
 	for (size_t i = 0; key && i < ARRAY_SIZE(bindings); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(bindings[i].keys); j++)
 			if (bindings[i].keys[j] == key)
 				return bindings[i].act(browser, bindings[i].argument);
-	return remark(browser, "That key does nothing; ? lists the keys.");
+	return show_hint(browser, "That key does nothing; ? lists the keys.");
 }

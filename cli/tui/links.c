@@ -1,11 +1,11 @@
-/* Where a row leads: the views that Enter and its like open. */
+#include "cli/tui/links.h"
+
 #include "cli/cmdline/query_options.h"
-#include "cli/tui/view.h"
 
 static int opened(struct view *view, struct view **ret)
 {
 	*ret = view;
-	return view ? 1 : -ENOMEM;
+	return view ? 0 : -ENOMEM;
 }
 
 /* Adds one of a row's keys to a filter. */
@@ -28,67 +28,46 @@ static int narrow(json_t *filter, const json_t *row, const char *key)
 	return query_put_label(filter, key, json_incref(value));
 }
 
-/* The view's filter, narrowed by those of the keys ("pid,comm") that the row has. */
-static json_t *narrowed(const struct view *view, const json_t *row, const char *keys)
+/*
+ * Opens a view whose filter is also limited to the row's value of each key ("pid,comm"). If `name`
+ * is empty, the first of those values names it.
+ */
+static int open_narrowed(enum view_kind kind, const struct view *view, const char *keys,
+			 const char *name, const char *dso, struct view **ret)
 {
 	json_auto_t *filter = json_deep_copy(view->filter);
+	const json_t *row = pager_row(&view->pager);
+	char copy[sizeof(view->grouping)], *rest = copy;
 
-	for (const char *at = keys; filter && *at; at += strspn(at, ",")) {
-		int length = (int)strcspn(at, ",");
-		char key[32];
-
-		snprintf(key, sizeof(key), "%.*s", length, at);
-		at += length;
+	snprintf(copy, sizeof(copy), "%s", keys);
+	for (const char *key; (key = strsep(&rest, ","));) {
 		/* A function's file says which function it is, and must not hide its callees. */
 		if (streq(key, "dso") && json_object_get(row, "symbol"))
 			continue;
 		if (narrow(filter, row, key) < 0)
-			return NULL;
+			return -ENOMEM;
+		if (!*name)
+			name = json_text(row, key);
 	}
-	return TAKE(filter);
-}
-
-/* The first of the keys that the row has a text for, to name the view by. */
-static const char *row_name(const json_t *row, const char *keys)
-{
-	for (const char *at = keys; *at; at += strspn(at, ",")) {
-		size_t length = strcspn(at, ",");
-		const char *text = json_string_value(json_object_getn(row, at, length));
-
-		if (text && *text)
-			return text;
-		at += length;
-	}
-	return "";
-}
-
-static int open_narrowed(enum view_kind kind, const struct view *view, const json_t *row,
-			 const char *keys, struct view **ret)
-{
-	json_auto_t *filter = narrowed(view, row, keys);
-
-	return opened(view_new(kind, filter, row_name(row, keys), ""), ret);
+	return opened(view_new(kind, filter, name, dso), ret);
 }
 
 static int open_function(enum view_kind kind, const struct view *view, const json_t *row,
 			 struct view **ret)
 {
-	json_auto_t *filter = narrowed(view, row, view->grouping);
-
 	if (*json_text(row, "symbol"))
-		return opened(
-			view_new(kind, filter, json_text(row, "symbol"), json_text(row, "dso")),
-			ret);
+		return open_narrowed(kind, view, view->grouping, json_text(row, "symbol"),
+				     json_text(row, "dso"), ret);
 	if (view->kind == VIEW_FUNCTION || view->kind == VIEW_ANNOTATE)
-		return opened(view_new(kind, filter, view->name, view->dso), ret);
+		return opened(view_new(kind, view->filter, view->name, view->dso), ret);
 	return 0;
 }
 
 /* A caller may be shown as a source line, which no filter takes; the stacks tell callers apart. */
-static int open_lock(const struct view *view, const json_t *row, struct view **ret)
+static int open_lock(const struct view *view, struct view **ret)
 {
 	bool futex = json_flag(view->filter, "user");
-	int r = open_narrowed(VIEW_STACKS, view, row, "lock,class,type,owner,comm,cgroup", ret);
+	int r = open_narrowed(VIEW_STACKS, view, "lock,class,type,owner,comm,cgroup", "", "", ret);
 
 	if (r < 0)
 		return r;
@@ -100,7 +79,7 @@ static int open_lock(const struct view *view, const json_t *row, struct view **r
 	return -ENOMEM;
 }
 
-int view_of_call(const struct view *view, enum view_kind kind, struct view **ret)
+static int open_call(const struct view *view, enum view_kind kind, struct view **ret)
 {
 	const char *name = json_text(pager_row(&view->pager), "name");
 
@@ -113,12 +92,16 @@ int view_of_call(const struct view *view, enum view_kind kind, struct view **ret
 	return opened(view_new(kind, view->filter, name, ""), ret);
 }
 
-int view_enter(const struct view *view, struct view **ret)
+int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 {
 	const json_t *row = pager_row(&view->pager);
 
+	if (kind == VIEW_ANNOTATE)
+		return view->kind == kind ? 0 : open_function(kind, view, row, ret);
+	if (kind != LINK_ENTER)
+		return open_call(view, kind, ret);
 	if (view->kind == VIEW_LATENCY || view_call(view))
-		return view_of_call(view, VIEW_WHY, ret);
+		return open_call(view, VIEW_WHY, ret);
 	if (*json_text(row, "symbol") || view->kind == VIEW_ANNOTATE)
 		return open_function(VIEW_FUNCTION, view, row, ret);
 	if (!row)
@@ -126,20 +109,13 @@ int view_enter(const struct view *view, struct view **ret)
 	switch (view->kind) {
 	case VIEW_TOP:
 	case VIEW_CGROUPS:
-		return open_narrowed(VIEW_TOP, view, row, view->grouping, ret);
+		return open_narrowed(VIEW_TOP, view, view->grouping, "", "", ret);
 	case VIEW_WAITS:
-		return open_narrowed(VIEW_STACKS, view, row, "comm,cause,state,pid,unit,during",
+		return open_narrowed(VIEW_STACKS, view, "comm,cause,state,pid,unit,during", "", "",
 				     ret);
 	case VIEW_LOCKS:
-		return open_lock(view, row, ret);
+		return open_lock(view, ret);
 	default:
 		return 0;
 	}
-}
-
-int view_annotate(const struct view *view, struct view **ret)
-{
-	return view->kind == VIEW_ANNOTATE
-		       ? 0
-		       : open_function(VIEW_ANNOTATE, view, pager_row(&view->pager), ret);
 }

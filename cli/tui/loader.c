@@ -4,11 +4,9 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "cli/render/lines.h"
-
 #define MOST_WORDS 16
 
-static int run_command(struct loader *loader, const json_t *command, struct page *page)
+static int run_view(struct loader *loader, const json_t *command, struct page *page)
 {
 	const char *words[MOST_WORDS + 1] = { 0 };
 	int r;
@@ -49,7 +47,7 @@ static int join_pages(struct page *page, struct page *more)
 static int run_commands(struct loader *loader)
 {
 	struct load *load = &loader->load;
-	int r = run_command(loader, json_array_get(load->commands, 0), &load->page);
+	int r = run_view(loader, json_array_get(load->commands, 0), &load->page);
 
 	for (size_t i = 1; r == 0 && i < json_array_size(load->commands); i++) {
 		__cleanup(page_free) struct page more = { .width = load->page.width,
@@ -58,7 +56,7 @@ static int run_commands(struct loader *loader)
 
 		if (json_object_get(load->page.json, "candidates"))
 			break;
-		r = run_command(loader, json_array_get(load->commands, i), &more);
+		r = run_view(loader, json_array_get(load->commands, i), &more);
 		if (r == 0)
 			r = join_pages(&load->page, &more);
 	}

@@ -1,11 +1,12 @@
-/* Draws the screen: the tabs, the strip, the view, and a line or two at the foot. */
-#include "cli/tui/browser.h"
+/* Draws the screen: the tabs, the timeline, the view, and a line or two at the foot. */
+#include "cli/tui/screen.h"
+
 #include "lib/signals.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
-#define LEAST_LINES_FOR_STRIP 16
-#define TRAIL_NAME_WIDTH 32
+#define LEAST_LINES_FOR_TIMELINE 16
+#define BREADCRUMB_WIDTH 64
 
 /* "5m", "1h30m", as --since takes it. */
 static struct figure format_length(int64_t ns)
@@ -51,7 +52,7 @@ static void draw_window(const struct browser *browser, struct pen *pen)
 }
 
 /* The view above the tab, and how many lie between. */
-static void draw_trail(const struct view *view, struct pen *pen, int room)
+static void draw_breadcrumb(const struct view *view, struct pen *pen, int room)
 {
 	const char *arrow = pen->terminal->unicode ? "›" : ">";
 	char text[512];
@@ -60,7 +61,7 @@ static void draw_trail(const struct view *view, struct pen *pen, int room)
 		return;
 	snprintf(text, sizeof(text), " %s%s %s %.200s", arrow, view->under->under ? arrow : "",
 		 view->kind == VIEW_TOP ? "in" : view_kind_title(view->kind), view->name);
-	text[text_fit(text, (size_t)MIN(room, TRAIL_NAME_WIDTH * 2))] = '\0';
+	text[text_fit(text, (size_t)MIN(room, BREADCRUMB_WIDTH))] = '\0';
 	pen_write(pen, A_BOLD, text);
 }
 
@@ -79,14 +80,14 @@ static void draw_tabs(const struct browser *browser)
 								 : view_kind_title(tab));
 		pen_write(&pen, chosen, " ");
 	}
-	draw_trail(browser_view(browser), &pen, COLS - pen.x - 28);
+	draw_breadcrumb(browser_view(browser), &pen, COLS - pen.x - 28);
 	draw_window(browser, &pen);
 }
 
 /* Hints that do not fit are left out; the way to the help always stays. */
-static void draw_hints(struct pen *pen, const char *hints, int end)
+static void draw_legend(struct pen *pen, const char *legend, int end)
 {
-	for (const char *at = hints; *at; at += strspn(at, "\t")) {
+	for (const char *at = legend; *at; at += strspn(at, "\t")) {
 		int length = (int)strcspn(at, "\t"), key = (int)strcspn(at, " ");
 		char text[64];
 
@@ -109,10 +110,10 @@ static void write_unclean(struct pen *pen, attr_t attributes, const char *text)
 
 static void draw_foot(const struct browser *browser)
 {
-	static const char last_hints[] = "? help\tq quit";
+	static const char last_legend[] = "? help\tq quit";
 	const struct view *view = browser_view(browser);
 	int64_t waited = clock_ns(CLOCK_MONOTONIC) - browser->loader.started_ns;
-	int end = COLS - (int)sizeof(last_hints) - 2;
+	int end = COLS - (int)sizeof(last_legend) - 2;
 	struct pen pen = { &browser->terminal, LINES - 1, 0 };
 	char text[SEARCH_MAX + 32];
 
@@ -123,22 +124,22 @@ static void draw_foot(const struct browser *browser)
 		pen_write(&pen, A_REVERSE, " ");
 		return;
 	}
-	if (browser->remark.message[0]) {
+	if (browser->hint.message[0]) {
 		pen.x++;
-		write_unclean(&pen, A_BOLD, browser->remark.message);
+		write_unclean(&pen, A_BOLD, browser->hint.message);
 		return;
 	}
-	if (browser->loader.busy && browser->loading && waited >= PATIENCE_NS && view->stale) {
+	if (browser->loader.busy && browser->loading && waited >= SHOW_LOADING_NS && view->stale) {
 		snprintf(text, sizeof(text), " Loading, %.1f s ", (double)waited / NS_PER_SEC);
 		pen_write(&pen, A_REVERSE, text);
 	} else if (view->pager.search[0]) {
 		snprintf(text, sizeof(text), " /%s ", view->pager.search);
 		pen_write(&pen, A_REVERSE, text);
-		draw_hints(&pen, view->pager.filters ? "Esc all rows" : "n next", end);
+		draw_legend(&pen, view->pager.filters ? "Esc all rows" : "n next", end);
 	}
-	draw_hints(&pen, view_hints(view), end);
+	draw_legend(&pen, view_legend(view), end);
 	pen.x = MAX(pen.x, end);
-	draw_hints(&pen, last_hints, COLS);
+	draw_legend(&pen, last_legend, COLS);
 }
 
 /*
@@ -176,8 +177,8 @@ void browser_draw(struct browser *browser)
 
 	erase();
 	draw_tabs(browser);
-	if (LINES >= LEAST_LINES_FOR_STRIP && view->kind != VIEW_HELP)
-		top += strip_draw(&browser->strip, &browser->window, &browser->terminal, top);
+	if (LINES >= LEAST_LINES_FOR_TIMELINE && view->kind != VIEW_HELP)
+		top += timeline_draw(&browser->timeline, &browser->window, &browser->terminal, top);
 	pager_draw(&view->pager, &browser->terminal, top, LINES - 1 - top - draw_warning(browser));
 	draw_foot(browser);
 	refresh();

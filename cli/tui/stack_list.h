@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/client/client.h"
-#include "cli/render/page.h"
+#include "cli/render/print.h"
 
 int stack_list_fill(struct client *client, const json_t *query, struct page *page,
 		    struct error *error);

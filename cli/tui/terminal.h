@@ -5,7 +5,7 @@
 #include <curses.h>
 #include <signal.h>
 
-#include "cli/render/page.h"
+#include "cli/render/print.h"
 #include "lib/error.h"
 
 struct terminal {

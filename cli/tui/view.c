@@ -4,55 +4,58 @@
 #include <inttypes.h>
 
 /* Enough to scroll through. A search asks for every row. */
-#define USUAL_LIMIT "1000"
+#define DEFAULT_LIMIT "1000"
 
-#define WINDOW_HINTS "Left/Right move\t+/- width"
+#define WINDOW_LEGEND "Left/Right move\t+/- width"
 
 static const struct {
-	const char *title, *hints;
+	const char *title, *legend;
 	const char *groupings[8];
 	bool filters; /* Is one table, which a search narrows. */
 	bool by_code; /* Takes a signal, and the filters on code. */
 } kinds[VIEW_KIND_COUNT] = {
 	[VIEW_TOP] = { "CPU",
-		       .hints =
-			       "Enter callers\ta annotate\tk kernel\tu user\t/ search\ts sort\t" WINDOW_HINTS,
+		       .legend =
+			       "Enter callers\ta annotate\tk kernel\tu user\t/ search\ts sort\t" WINDOW_LEGEND,
 		       { "dso,symbol", "comm", "dso", "unit", "pid,comm", "comm,dso,symbol" },
 		       .filters = true,
 		       .by_code = true },
 	[VIEW_WAITS] = { "Waits",
-			 .hints = "Enter stacks\ti idle threads\ts group\t/ search\t" WINDOW_HINTS,
+			 .legend =
+				 "Enter stacks\ti idle threads\ts group\t/ search\t" WINDOW_LEGEND,
 			 { "comm", "pid", "unit", "during" } },
 	[VIEW_LOCKS] = { "Locks",
-			 .hints = "Enter stacks\ts group\tu futexes\t/ search\t" WINDOW_HINTS,
+			 .legend = "Enter stacks\ts group\tu futexes\t/ search\t" WINDOW_LEGEND,
 			 { "lock,type,caller", "class,type", "caller", "lock,owner", "comm",
 			   "cgroup" },
 			 .filters = true },
 	[VIEW_LATENCY] = { "Latency",
-			   .hints =
-				   "Enter why\th histogram\tw worst calls\t/ search\t" WINDOW_HINTS,
+			   .legend =
+				   "Enter why\th histogram\tw slowest calls\t/ search\t" WINDOW_LEGEND,
 			   .filters = true },
 	[VIEW_CGROUPS] = { "Cgroups",
-			   .hints = "Enter profile\ts group\t/ search\t</> sideways\t" WINDOW_HINTS,
+			   .legend =
+				   "Enter profile\ts group\t/ search\t</> sideways\t" WINDOW_LEGEND,
 			   { "cgroup", "unit", "container" },
 			   .filters = true },
 	[VIEW_FUNCTION] = { "calls",
-			    .hints =
+			    .legend =
 				    "Esc back\tEnter follow\tc callers/callees\ta annotate\t/ search",
 			    .by_code = true },
 	[VIEW_ANNOTATE] = { "annotate",
-			    .hints = "Esc back\tn/N next hot spot\tEnter callers\t/ search",
+			    .legend = "Esc back\tn/N next hot spot\tEnter callers\t/ search",
 			    .by_code = true },
-	[VIEW_STACKS] = { "stacks", .hints = "Esc back\tEnter follow\t/ search\t" WINDOW_HINTS,
+	[VIEW_STACKS] = { "stacks", .legend = "Esc back\tEnter follow\t/ search\t" WINDOW_LEGEND,
 			  .by_code = true },
-	[VIEW_WHY] = { "why", .hints = "Esc back\th histogram\tw worst calls\t" WINDOW_HINTS },
+	[VIEW_WHY] = { "why", .legend = "Esc back\th histogram\tw slowest calls\t" WINDOW_LEGEND },
 	[VIEW_HISTOGRAM] = { "histogram",
-			     .hints = "Esc back\tEnter why\tw worst calls\t" WINDOW_HINTS },
-	[VIEW_SLOWEST] = { "worst", .hints = "Esc back\tEnter why\th histogram\t" WINDOW_HINTS },
-	[VIEW_DIFF] = { "diff", .hints = "Esc back\tEnter callers\t/ search\t" WINDOW_HINTS,
+			     .legend = "Esc back\tEnter why\tw slowest calls\t" WINDOW_LEGEND },
+	[VIEW_SLOWEST] = { "slowest",
+			   .legend = "Esc back\tEnter why\th histogram\t" WINDOW_LEGEND },
+	[VIEW_DIFF] = { "diff", .legend = "Esc back\tEnter callers\t/ search\t" WINDOW_LEGEND,
 			.by_code = true },
-	[VIEW_TIMELINE] = { "timeline", .hints = "Esc back\t" WINDOW_HINTS, .by_code = true },
-	[VIEW_HELP] = { "help", .hints = "Esc back\tUp/Down scroll" },
+	[VIEW_TIMELINE] = { "timeline", .legend = "Esc back\t" WINDOW_LEGEND, .by_code = true },
+	[VIEW_HELP] = { "help", .legend = "Esc back\tUp/Down scroll" },
 };
 
 static int adapt_filter(enum view_kind kind, json_t *filter)
@@ -105,9 +108,9 @@ const char *view_kind_title(enum view_kind kind)
 	return kinds[kind].title;
 }
 
-const char *view_hints(const struct view *view)
+const char *view_legend(const struct view *view)
 {
-	return kinds[view->kind].hints;
+	return kinds[view->kind].legend;
 }
 
 bool view_follows_clock(const struct view *view)
@@ -133,7 +136,7 @@ static json_t *function_command(const struct view *view, const char *command)
 
 static json_t *first_command(const struct view *view, int64_t window_ns)
 {
-	const char *limit = view->pager.search[0] ? "0" : USUAL_LIMIT;
+	const char *limit = view->pager.search[0] ? "0" : DEFAULT_LIMIT;
 	char shift[32];
 
 	snprintf(shift, sizeof(shift), "%" PRId64 "ms", window_ns / NS_PER_MS);

@@ -14,7 +14,7 @@ enum view_kind {
 
 	VIEW_FUNCTION = TAB_COUNT, /* Its callers, then its callees. */
 	VIEW_ANNOTATE,
-	VIEW_STACKS, /* The heaviest that the filter leaves. It has no command. */
+	VIEW_STACKS, /* The largest that the filter leaves. It has no command. */
 	VIEW_WHY,
 	VIEW_HISTOGRAM,
 	VIEW_SLOWEST,
@@ -46,7 +46,7 @@ void view_free(struct view *view);
 /* "CPU", "why"... */
 const char *view_kind_title(enum view_kind kind);
 /* Its most useful keys, as "key action" between tabs. */
-const char *view_hints(const struct view *view);
+const char *view_legend(const struct view *view);
 /* Whether it is loaded again as time passes. */
 bool view_follows_clock(const struct view *view);
 /* For `struct load`. */
@@ -57,10 +57,5 @@ bool view_next_grouping(struct view *view);
 /* `side` is "kernel" or "user". The same again zooms out. */
 bool view_zoom(struct view *view, const char *side);
 
-/* These return 1 and a new view, 0 if the selected row leads nowhere, or -ENOMEM. */
-int view_enter(const struct view *view, struct view **ret);
-int view_annotate(const struct view *view, struct view **ret);
-/* VIEW_WHY, VIEW_HISTOGRAM or VIEW_SLOWEST. */
-int view_of_call(const struct view *view, enum view_kind kind, struct view **ret);
 /* The watched call that the view is about, or NULL. */
 const char *view_call(const struct view *view);

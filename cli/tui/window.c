@@ -3,7 +3,7 @@
 
 #include "lib/units.h"
 
-#define USUAL_LENGTH_NS (5 * NS_PER_MIN)
+#define DEFAULT_LENGTH_NS (5 * NS_PER_MIN)
 
 int64_t window_limit(const struct window *window)
 {
@@ -32,13 +32,13 @@ struct window window_from(const json_t *query, const json_t *status, bool file)
 	else
 		since = file ? window.oldest_ns : -1;
 	window.length_ns =
-		since >= 0 && since < window.until_ns ? window.until_ns - since : USUAL_LENGTH_NS;
+		since >= 0 && since < window.until_ns ? window.until_ns - since : DEFAULT_LENGTH_NS;
 	/* A sliding window would lose the start of the run. */
 	window.live &= !json_object_get(query, "run");
 	return window;
 }
 
-void window_place(struct window *window, int64_t until_ns)
+void window_move_to(struct window *window, int64_t until_ns)
 {
 	int64_t limit = window_limit(window);
 
@@ -66,7 +66,7 @@ void window_resize(struct window *window, int direction)
 	}
 	/* One that stands at the end of time stays there; any other keeps its middle. */
 	if (window_until(window) < window_limit(window) && !window->live)
-		window_place(window, window->until_ns + (window->length_ns - before) / 2);
+		window_move_to(window, window->until_ns + (window->length_ns - before) / 2);
 }
 
 void window_toggle_live(struct window *window)

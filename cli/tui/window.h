@@ -19,7 +19,7 @@ int64_t window_limit(const struct window *window);
 int64_t window_until(const struct window *window);
 
 /* Makes it end there. One that would reach past the present becomes live. */
-void window_place(struct window *window, int64_t until_ns);
+void window_move_to(struct window *window, int64_t until_ns);
 /* To the next longer (1) or shorter (-1) round length. */
 void window_resize(struct window *window, int direction);
 /* From live to still, and from anywhere else to the latest. */

@@ -1,5 +1,5 @@
 /* Prints the COMMANDS and OPTIONS of profctl(1) as roff, from the tables that --help reads. */
-#include "cli/cmdline/cli.h"
+#include "cli/commands/commands.h"
 
 static void put_text(const char *text, size_t length)
 {
@@ -75,8 +75,8 @@ static void put_command(const struct command *command)
 
 int main(void)
 {
-	for (const struct command *it = command_next(NULL); it; it = command_next(it))
-		put_command(it);
+	for (command_list it = all_commands; *it; it++)
+		put_command(*it);
 	puts(".SH COMMON OPTIONS");
 	for (const struct option_group *group = option_groups; group->bit; group++)
 		put_options(group->options);

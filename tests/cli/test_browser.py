@@ -91,7 +91,7 @@ def test_the_other_tabs(browse, story):
     terminal.press("Enter").shows("Waiting time, by stack", "rpc_wait", without=["pipe_read"])
     terminal.press("Enter").shows("Callers of rpc_wait", "nfs_file_fsync")
     terminal.press("3").selects("mmap_lock")
-    terminal.press("Down", "Enter").shows("Stacks by lock", "copy_process", without=["do_mmap"])
+    terminal.press("Down", "Enter").shows("Lock waits, by stack", "copy_process", without=["do_mmap"])
     terminal.press("Escape").selects("tasklist_lock")
     terminal.press("u").shows("futexes", without=["tasklist_lock"])
     terminal.press("4").selects("nfs_fsync")

@@ -190,7 +190,7 @@ def test_the_metrics_server_stops_while_the_daemon_hangs(public_tmp):
     with mock_daemon(public_tmp, "metrics", "--listen", "0") as (process, next_call):
         port = int(re.search(r":(\d+)/metrics", process.stderr.readline())[1])
         with socket.create_connection(("127.0.0.1", port)) as scrape:
-            scrape.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+            scrape.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
             next_call()
             process.terminate()
             assert process.wait(30) == 0

@@ -2,13 +2,14 @@
 #include <assert.h>
 
 #include "cli/cmdline/query_options.h"
+#include "cli/commands/commands.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	__autofree char *text = strndup((const char *)data, size);
-	struct cli cli = { .command = command_find("diff") };
+	struct cli cli = { .command = command_find(all_commands, "diff") };
 	const struct grammar grammar = command_grammar(cli.command);
 	json_auto_t *query = json_object();
 	struct error error = { 0 };

@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <cmocka.h>
 
+#include "cli/render/print.h"
 #include "cli/render/table.h"
 
 static void expect_text(struct page *page, const char *wanted)

@@ -1,7 +1,8 @@
 /* io.profd.store. A snapshot is sent to the client: the daemon writes to no path that one names. */
+#include <resolv.h>
+
 #include "daemon/query/query.h"
 #include "daemon/server/method.h"
-#include "lib/base64.h"
 
 #define PIECE_BYTES (96 * KIB)
 
@@ -17,7 +18,7 @@ static int count_samples(void *data, const struct interval *interval)
 static int send_file(struct query *query, const struct store_snapshot *snapshot)
 {
 	__autofree uint8_t *piece = malloc(PIECE_BYTES);
-	__autofree char *text = malloc(BASE64_LENGTH(PIECE_BYTES));
+	__autofree char *text = malloc(2 * PIECE_BYTES);
 	int r = piece && text ? 0 : -ENOMEM;
 
 	for (uint64_t at = 0; r >= 0 && at < snapshot->bytes;) {
@@ -26,9 +27,8 @@ static int send_file(struct query *query, const struct store_snapshot *snapshot)
 
 		if (size <= 0)
 			return size ? -errno : -EIO;
-		base64_encode(piece, (size_t)size, text);
-		reply = json_pack("{so}", "data",
-				  json_stringn_nocheck(text, BASE64_LENGTH((size_t)size)));
+		b64_ntop(piece, (size_t)size, text, 2 * PIECE_BYTES); /* Base64. */
+		reply = json_pack("{ss}", "data", text);
 		r = reply ? query->stream(query->request, reply) : -ENOMEM;
 		at += (uint64_t)size;
 	}

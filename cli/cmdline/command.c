@@ -1,7 +1,24 @@
-/* The values of a command's options. */
+/* Finds commands, and reads the values of their options. */
+#include "cli/cmdline/command.h"
+
 #include <inttypes.h>
 
-#include "cli/cmdline/cli.h"
+const struct command *command_find(command_list commands, const char *name)
+{
+	while (*commands && !streq((*commands)->name, name))
+		commands++;
+	return *commands;
+}
+
+struct grammar command_grammar(const struct command *command)
+{
+	return (struct grammar){
+		.command = command->name,
+		.own = command->options,
+		.groups = command->groups | OPTIONS_ALWAYS,
+		.stop_at_operand = command->stop_at_operand,
+	};
+}
 
 const char *cli_value(const struct cli *cli, const char *name)
 {

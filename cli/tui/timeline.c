@@ -1,5 +1,5 @@
-/* Asks for the strip's data, and draws it as two rows of bars over an axis. */
-#include "cli/tui/strip.h"
+/* Asks for the timeline's data, and draws it as two rows of bars over an axis. */
+#include "cli/tui/timeline.h"
 
 #include <math.h>
 
@@ -18,8 +18,8 @@ static int columns(void)
 	return CLAMP(COLS - SCALE_WIDTH - 1, 1, MOST_COLUMNS);
 }
 
-/* The stretch holds still while the window moves inside it, so that the movement shows. */
-static void follow(struct strip *strip, const struct window *window)
+/* The range holds still while the window moves inside it, so that the movement shows. */
+static void follow(struct timeline *timeline, const struct window *window)
 {
 	int64_t until = window_until(window), limit = window_limit(window);
 	int64_t length = MIN(window->length_ns, until / WINDOWS_ACROSS) * WINDOWS_ACROSS;
@@ -27,11 +27,11 @@ static void follow(struct strip *strip, const struct window *window)
 	/* A young store gets the whole width. */
 	length = MIN(length, limit - window->oldest_ns);
 	length = MAX(MAX(length, window->length_ns), NS_PER_SEC);
-	if (strip->until_ns - strip->since_ns == length && until <= strip->until_ns &&
-	    until - window->length_ns >= strip->since_ns)
+	if (timeline->until_ns - timeline->since_ns == length && until <= timeline->until_ns &&
+	    until - window->length_ns >= timeline->since_ns)
 		return;
-	strip->until_ns = MIN(until + (length - window->length_ns) / 2, limit);
-	strip->since_ns = strip->until_ns - length;
+	timeline->until_ns = MIN(until + (length - window->length_ns) / 2, limit);
+	timeline->since_ns = timeline->until_ns - length;
 }
 
 static int ask(struct client *client, const json_t *parameters, struct page *page,
@@ -40,16 +40,16 @@ static int ask(struct client *client, const json_t *parameters, struct page *pag
 	return client_call(client, "io.profd.profile.Timeline", parameters, &page->json, error);
 }
 
-int strip_prepare(struct strip *strip, const struct window *window, const struct view *view,
-		  struct load *load)
+int timeline_prepare(struct timeline *timeline, const struct window *window,
+		     const struct view *view, struct load *load)
 {
 	json_auto_t *query = json_deep_copy(view->filter);
 
-	follow(strip, window);
+	follow(timeline, window);
 	if (view->kind == VIEW_LOCKS)
 		json_object_del(query, "user");
-	if (json_put(query, "since_ns", json_integer(MAX(strip->since_ns, 0))) < 0 ||
-	    json_put(query, "until_ns", json_integer(strip->until_ns)) < 0)
+	if (json_put(query, "since_ns", json_integer(MAX(timeline->since_ns, 0))) < 0 ||
+	    json_put(query, "until_ns", json_integer(timeline->until_ns)) < 0)
 		return -ENOMEM;
 	load->fill = ask;
 	load->query = json_pack("{sO ss* si sb}", "query", query, "call", view_call(view), "slices",
@@ -57,38 +57,39 @@ int strip_prepare(struct strip *strip, const struct window *window, const struct
 	return load->query ? 0 : -ENOMEM;
 }
 
-void strip_take(struct strip *strip, json_t *timeline)
+void timeline_take(struct timeline *timeline, json_t *reply)
 {
-	json_decref(strip->timeline);
-	strip->timeline = json_incref(timeline);
-	strip->stale = false;
+	json_decref(timeline->reply);
+	timeline->reply = json_incref(reply);
+	timeline->stale = false;
 }
 
-void strip_free(struct strip *strip)
+void timeline_free(struct timeline *timeline)
 {
-	json_decref(TAKE(strip->timeline));
+	json_decref(TAKE(timeline->reply));
 }
 
-static double column_of(const struct strip *strip, int64_t ns)
+static double column_of(const struct timeline *timeline, int64_t ns)
 {
-	double share = (double)(ns - strip->since_ns) / (double)(strip->until_ns - strip->since_ns);
+	double share = (double)(ns - timeline->since_ns) /
+		       (double)(timeline->until_ns - timeline->since_ns);
 
 	return CLAMP(share, 0, 1) * columns();
 }
 
 /* Each column gets the highest of the slices that touch it. Returns the highest of all. */
-static double read_heights(const struct strip *strip, double heights[MOST_COLUMNS])
+static double read_heights(const struct timeline *timeline, double heights[MOST_COLUMNS])
 {
-	const char *key = *json_text(strip->timeline, "call") ? "p99_ns" : "rate";
+	const char *key = *json_text(timeline->reply, "call") ? "p99_ns" : "rate";
 	const json_t *slice;
 	double most = 0;
 	size_t i;
 
 	for (int x = 0; x < MOST_COLUMNS; x++)
 		heights[x] = GAP;
-	json_array_foreach(json_object_get(strip->timeline, "slices"), i, slice) {
-		double from = column_of(strip, time_from_rfc3339(json_text(slice, "since")));
-		double to = column_of(strip, time_from_rfc3339(json_text(slice, "until")));
+	json_array_foreach(json_object_get(timeline->reply, "slices"), i, slice) {
+		double from = column_of(timeline, time_from_rfc3339(json_text(slice, "since")));
+		double to = column_of(timeline, time_from_rfc3339(json_text(slice, "until")));
 
 		if (json_flag(slice, "gap") || to <= from)
 			continue;
@@ -109,42 +110,43 @@ static const char *bar_cell(bool unicode, double share, int row)
 	return (unicode ? blocks : letters)[CLAMP(eighths, share > 0 && row == BAR_ROWS - 1, 8)];
 }
 
-static void draw_scale(const struct strip *strip, struct pen pen, double most)
+static void draw_scale(const struct timeline *timeline, struct pen pen, double most)
 {
-	bool call = *json_text(strip->timeline, "call");
+	bool call = *json_text(timeline->reply, "call");
 	char text[64];
 
-	if (!strip->timeline)
+	if (!timeline->reply)
 		return;
 	snprintf(text, sizeof(text), "%*s", SCALE_WIDTH - 1,
 		 call ? format_duration((uint64_t)most).text : format_rate(most).text);
 	pen_write(&pen, A_DIM, text);
 	snprintf(text, sizeof(text), "%*s", SCALE_WIDTH - 1,
-		 call ? "p99" : signal_unit(strip->timeline));
+		 call ? "p99" : signal_unit(timeline->reply));
 	pen_write(&(struct pen){ pen.terminal, pen.y + 1, 0 }, A_DIM, text);
 }
 
 /* Round times, where they leave the mark of the window alone. */
-static void draw_times(const struct strip *strip, struct pen pen, int from, int to)
+static void draw_times(const struct timeline *timeline, struct pen pen, int from, int to)
 {
 	static const int64_t seconds[] = { 10,	 30,	60,    120,   300,    600,    1800,   3600,
 					   7200, 21600, 43200, 86400, 172800, 604800, 2419200 };
-	int64_t least = (strip->until_ns - strip->since_ns) / columns() * LABEL_SPACING, step = 0;
-	time_t start = strip->since_ns / NS_PER_SEC;
+	int64_t least = (timeline->until_ns - timeline->since_ns) / columns() * LABEL_SPACING,
+		step = 0;
+	time_t start = timeline->since_ns / NS_PER_SEC;
 	struct tm local = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(seconds) && step < least; i++)
 		step = seconds[i] * NS_PER_SEC;
 	if (step < least || !step || !localtime_r(&start, &local))
 		return;
-	for (int64_t ns = strip->since_ns + step -
-			  (strip->since_ns + local.tm_gmtoff * NS_PER_SEC) % step;
-	     ns < strip->until_ns; ns += step) {
+	for (int64_t ns = timeline->since_ns + step -
+			  (timeline->since_ns + local.tm_gmtoff * NS_PER_SEC) % step;
+	     ns < timeline->until_ns; ns += step) {
 		bool midnight = (ns + local.tm_gmtoff * NS_PER_SEC) % NS_PER_DAY == 0;
 		struct figure label = format_time_as(ns, midnight	     ? "%m-%d"
 							 : step < NS_PER_MIN ? "%T"
 									     : "%R");
-		int x = (int)column_of(strip, ns), end = x + (int)strlen(label.text) + 2;
+		int x = (int)column_of(timeline, ns), end = x + (int)strlen(label.text) + 2;
 
 		if (end > columns() || (end > from && x < to))
 			continue;
@@ -154,7 +156,8 @@ static void draw_times(const struct strip *strip, struct pen pen, int from, int 
 	}
 }
 
-static void draw_axis(const struct strip *strip, struct pen pen, int from, int to, attr_t mark)
+static void draw_axis(const struct timeline *timeline, struct pen pen, int from, int to,
+		      attr_t mark)
 {
 	bool unicode = pen.terminal->unicode;
 
@@ -169,26 +172,26 @@ static void draw_axis(const struct strip *strip, struct pen pen, int from, int t
 		else
 			pen_write(&pen, mark, unicode ? "━" : "=");
 	}
-	draw_times(strip, pen, from, to);
+	draw_times(timeline, pen, from, to);
 }
 
-int strip_draw(struct strip *strip, const struct window *window, const struct terminal *terminal,
-	       int y)
+int timeline_draw(struct timeline *timeline, const struct window *window,
+		  const struct terminal *terminal, int y)
 {
 	attr_t mark = terminal_style(terminal, STYLE_WARM) | A_BOLD;
 	double heights[MOST_COLUMNS], most;
 	int from, to;
 
-	follow(strip, window);
-	from = (int)lround(column_of(strip, window_until(window) - window->length_ns));
-	to = (int)lround(column_of(strip, window_until(window)));
-	most = read_heights(strip, heights);
-	draw_scale(strip, (struct pen){ terminal, y, 0 }, most);
+	follow(timeline, window);
+	from = (int)lround(column_of(timeline, window_until(window) - window->length_ns));
+	to = (int)lround(column_of(timeline, window_until(window)));
+	most = read_heights(timeline, heights);
+	draw_scale(timeline, (struct pen){ terminal, y, 0 }, most);
 	for (int row = 0; row < BAR_ROWS; row++) {
 		struct pen pen = { terminal, y + row, SCALE_WIDTH };
 
 		for (int x = 0; x < columns(); x++) {
-			bool gap = heights[x] == GAP && row == BAR_ROWS - 1 && strip->timeline;
+			bool gap = heights[x] == GAP && row == BAR_ROWS - 1 && timeline->reply;
 			double share = most > 0 ? MAX(heights[x], 0) / most : 0;
 
 			if (gap)
@@ -201,6 +204,6 @@ int strip_draw(struct strip *strip, const struct window *window, const struct te
 					  bar_cell(terminal->unicode, share, row));
 		}
 	}
-	draw_axis(strip, (struct pen){ terminal, y + BAR_ROWS, 0 }, from, to, mark);
+	draw_axis(timeline, (struct pen){ terminal, y + BAR_ROWS, 0 }, from, to, mark);
 	return BAR_ROWS + 1;
 }
