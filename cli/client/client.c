@@ -168,7 +168,8 @@ static int receive(struct call *call, json_t **ret)
 	}
 	if (r < 0)
 		return error_set(call->error, -EPROTO,
-				 "the answer on the socket is not profd's: %s", strerror(-r));
+				 "the program on this socket does not answer as profd does: %s",
+				 strerror(-r));
 	return 0;
 }
 

@@ -26,7 +26,7 @@ __attribute__((constructor)) static void list_signals(void)
 
 static const struct option_spec signal_options[] = {
 	{ "signal", 0, "SIGNAL", .help = signal_help, .choices = signal_choices },
-	{ "all", 0, NULL, .help = "include the waits of threads that are idle by design" },
+	{ "all", 0, NULL, .help = "include the waits of idle threads" },
 	{ 0 },
 };
 
@@ -38,13 +38,14 @@ static const struct option_spec who_options[] = {
 	{ "cgroup", 0, "PATH", .help = "only this cgroup and those below it" },
 	{ "unit", 'u', "GLOB", .help = "only this systemd unit; .service is implied" },
 	{ "container", 0, "NAME", .help = "only this container" },
-	{ "context", 0, "CONTEXT", .help = "only user, kernel, softirq or hardirq",
+	{ "context", 0, "CONTEXT", .help = "only this context: user, kernel, softirq or hardirq",
 	  .choices = CONTEXTS },
 	{ "cpu", 0, "LIST", .help = "only interrupt work on these CPUs, such as 0,4-7",
 	  .list = true },
 	{ "run", 0, "ID", .help = "only this run of 'profctl run'" },
-	{ "during", 0, "CALL", .help = "only inside this watched call" },
-	{ "label", 0, "KEY=GLOB", .help = "only where any label, such as cause or class, matches" },
+	{ "during", 0, "CALL", .help = "only samples taken inside this watched call" },
+	{ "label", 0, "KEY=GLOB",
+	  .help = "only where this label, such as cause or class, matches" },
 	{ 0 },
 };
 
@@ -53,7 +54,7 @@ static const struct option_spec code_options[] = {
 	{ "user", 0, NULL, .help = "only samples taken in user code" },
 	{ "dso", 0, "GLOB", .help = "only samples taken in this program, library or module" },
 	{ "slower-than", 0, "DURATION",
-	  .help = "only inside watched calls that took longer than this" },
+	  .help = "only samples taken inside watched calls that took longer than this" },
 	{ 0 },
 };
 
@@ -88,13 +89,13 @@ static const struct option_spec limit_options[] = {
 };
 
 static const struct option_spec file_options[] = {
-	{ "file", 0, "FILE", .help = "read a snapshot, with no daemon and no privilege" },
+	{ "file", 0, "FILE", .help = "read a snapshot instead of asking the daemon" },
 	{ 0 },
 };
 
 static const struct option_spec always_options[] = {
 	{ "socket", 0, "PATH",
-	  .help = "the daemon's socket (default: $PROFD_SOCKET, or the system's)" },
+	  .help = "the daemon's socket (default: $PROFD_SOCKET, or /run/profd/profd.sock)" },
 	{ "help", 'h', NULL, .help = "show this help" },
 	{ 0 },
 };

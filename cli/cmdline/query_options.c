@@ -20,7 +20,7 @@ struct reading {
 	char name[32]; /* Of the option that value_of() was last asked for. */
 };
 
-/* The value of a common option. One of the command's own by that name is not ours to read. */
+/* The value of a common option. NULL if the command has an option of its own by that name. */
 static const char *value_of(struct reading *reading, const char *option)
 {
 	snprintf(reading->name, sizeof(reading->name), "%s%s", reading->prefix, option);

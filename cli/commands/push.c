@@ -1,4 +1,4 @@
-/* profctl push: profiles to Pyroscope, once or for ever. */
+/* profctl push: profiles to Pyroscope, once or continuously. */
 #include <sys/stat.h>
 
 #include "cli/cmdline/cli.h"
@@ -123,7 +123,7 @@ const struct command push_command = {
 	.summary = "Send profiles to a Pyroscope server",
 	.usage = "URL",
 	.help = "Sends the window as pprof, one profile for each systemd unit and step of time, labelled with host, unit and comm.\n\n"
-		"--follow goes on for ever and keeps a cursor, so that after an outage or a restart it catches up from the store and sends nothing twice. It backs off on 429 and 5xx, skips and reports what the server refuses as too old, and stops on 401 and 403.",
+		"--follow keeps running and saves its position in a cursor file, so that after an outage or a restart it catches up from the store and sends nothing twice. It backs off on 429 and 5xx, skips and reports what the server refuses as too old, and stops on 401 and 403.",
 	.examples =
 		"profctl push --since 30m http://localhost:4040\n"
 		"profctl push --follow --token-file /etc/profd/push.token https://pyroscope.example.org",
@@ -131,20 +131,22 @@ const struct command push_command = {
 		(const struct option_spec[]){
 			{ "follow", 'f', .help = "keep sending as history grows" },
 			{ "cursor", 0, "FILE",
-			  .help = "remember here what was sent (with --follow: under ~/.local/state/profd)" },
-			{ "step", 0, "DURATION", .help = "time in each profile (15s)" },
+			  .help = "save the position in this file (with --follow: under ~/.local/state/profd)" },
+			{ "step", 0, "DURATION",
+			  .help = "the time that each profile covers (default: 15s)" },
 			{ "max-age", 0, "DURATION",
-			  .help = "how old a profile the server takes (1h)" },
+			  .help = "the age of the oldest profile that the server accepts (default: 1h)" },
 			{ "service", 0, "NAME",
-			  .help = "one service name for all, in place of each unit's" },
+			  .help = "use this service name instead of each unit's" },
 			{ "label", 0, "KEY=VALUE", .help = "add a label to every profile",
 			  .list = true },
 			{ "token-file", 0, "FILE",
 			  .help = "send the token in this file, as a bearer token" },
 			{ "basic-user", 0, "NAME",
 			  .help = "send the token as this user's password instead" },
-			{ "tenant", 0, "ID", .help = "for a server with several tenants" },
-			{ "ca-file", 0, "FILE", .help = "trust this authority's certificates" },
+			{ "tenant", 0, "ID", .help = "send this as X-Scope-OrgID" },
+			{ "ca-file", 0, "FILE",
+			  .help = "verify the server with this CA certificate" },
 			{ 0 },
 		},
 	.groups = OPTIONS_WINDOW | OPTIONS_FILTER | OPTIONS_SIGNAL | OPTIONS_FILE,

@@ -3,7 +3,6 @@
 
 #include <signal.h>
 
-#include "cli/render/page.h"
 #include "lib/file.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
@@ -55,48 +54,27 @@ int export_to(const char *path, export_fn write, void *data, struct error *error
 			 to_file ? path : "the output", strerror(-r));
 }
 
-struct caption export_window(const struct profile *profile)
+struct sentence export_window(const struct profile *profile)
 {
 	int64_t since = time_from_rfc3339(json_text(profile->header, "since"));
 	int64_t until = time_from_rfc3339(json_text(profile->header, "until"));
-	bool one_day = streq(format_time_as(since, "%F").text, format_time_as(until, "%F").text);
-	struct caption caption;
+	struct sentence caption;
 
 	snprintf(caption.text, sizeof(caption.text), "%s to %s", format_time(since).text,
-		 format_time_as(until, one_day ? "%T %Z" : "%F %T %Z").text);
+		 format_end_time(since, until).text);
 	return caption;
 }
 
-struct caption export_title(const struct profile *profile)
+struct sentence export_title(const struct profile *profile)
 {
 	const char *host = json_text(profile->header, "host");
 	__autofree char *clean = text_clean(host, strnlen(host, 100));
 	bool named = clean && *clean;
-	struct caption caption;
+	struct sentence caption;
 
 	snprintf(caption.text, sizeof(caption.text), "%s%s%s", profile->signal->title,
 		 named ? " on " : "", named ? clean : "");
 	return caption;
-}
-
-char *export_filter(const json_t *header)
-{
-	__cleanup(page_free) struct page page = { 0 };
-	size_t size = 1;
-	char *text, *out;
-
-	page_line(&page, STYLE_PLAIN, "%s", "");
-	page_append_filter(&page, json_object_get(header, "filter"));
-	if (page.failed)
-		return NULL;
-	vec_foreach(span, &page.lines.items[0].spans)
-		size += strlen(span->text);
-	text = out = calloc(size, 1);
-	if (!text)
-		return NULL;
-	vec_foreach(span, &page.lines.items[0].spans)
-		out = stpcpy(out, span->text + (out == text && span->text[0] == ' '));
-	return text;
 }
 
 static json_t *notes_for(enum audience audience, const json_t *header)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/client/profile.h"
+#include "cli/render/page.h"
 
 int folded_write(struct profile *profile, FILE *stream);
 int json_profile_write(struct profile *profile, FILE *stream);
@@ -19,16 +20,10 @@ typedef int (*export_fn)(void *data, FILE *stream);
  */
 int export_to(const char *path, export_fn write, void *data, struct error *error);
 
-struct caption {
-	char text[512];
-};
-
 /* "2026-12-25 03:10:00 to 03:15:00 UTC" */
-struct caption export_window(const struct profile *profile);
+struct sentence export_window(const struct profile *profile);
 /* "CPU time on HOST" */
-struct caption export_title(const struct profile *profile);
-/* The header's filter, as options: "--comm cc1". The caller frees it. NULL: out of memory. */
-char *export_filter(const json_t *header);
+struct sentence export_title(const struct profile *profile);
 /* The sentences that belong beside the result: why it is empty, losses and notices. Or NULL. */
 json_t *export_notes(const json_t *header);
 /* The same on standard error, where they may name options too. */

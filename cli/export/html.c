@@ -3,6 +3,7 @@
 
 EMBED(html_body, "cli/web/report/body.html");
 EMBED(html_style, "cli/web/report/style.css");
+EMBED(script_search, "cli/web/search.js");
 EMBED(script_data, "cli/web/report/data.js");
 EMBED(script_format, "cli/web/report/format.js");
 EMBED(script_dom, "cli/web/report/dom.js");
@@ -16,9 +17,9 @@ EMBED(script_profile, "cli/web/report/profile.js");
 EMBED(script_app, "cli/web/report/app.js");
 
 static const char *const scripts[] = {
-	script_data,	script_format,	script_dom,	 script_model,
-	script_flame,	script_table,	script_timeline, script_histogram,
-	script_latency, script_profile, script_app,
+	script_search,	  script_data,	  script_format,  script_dom,
+	script_model,	  script_flame,	  script_table,	  script_timeline,
+	script_histogram, script_latency, script_profile, script_app,
 };
 
 /* "<" occurs only inside strings, where it could end the script element. */

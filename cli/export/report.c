@@ -207,7 +207,7 @@ static json_t *about_json(const json_t *header)
 {
 	int64_t since = time_from_rfc3339(json_text(header, "since"));
 	int64_t until = time_from_rfc3339(json_text(header, "until"));
-	__autofree char *filter = export_filter(header);
+	__autofree char *filter = filter_as_options(json_object_get(header, "filter"), NULL);
 	time_t seconds = until / NS_PER_SEC;
 	struct tm local = { 0 };
 

@@ -10,7 +10,7 @@
 struct report {
 	json_t *data;
 	json_t *header; /* Of the signal that was asked for. */
-	struct caption title, window;
+	struct sentence title, window;
 };
 
 /* Free the report whatever the result. Shows progress on a terminal. */

@@ -10,6 +10,7 @@
 #include "lib/hash.h"
 
 EMBED(svg_style, "cli/web/svg/flame.css");
+EMBED(svg_search, "cli/web/search.js");
 EMBED(svg_script, "cli/web/svg/flame.js");
 
 /* In pixels. The script has its own copy of the first two. */
@@ -162,23 +163,12 @@ static void put_text(const struct drawing *drawing, const char *text)
 	export_markup(drawing->stream, text, strlen(text));
 }
 
-/* The bytes of the first `letters` characters. */
-static size_t prefix_length(const char *text, size_t letters)
-{
-	size_t length = 0;
-
-	for (; text[length]; length++)
-		if ((text[length] & 0xc0) != 0x80 && !letters--)
-			break;
-	return length;
-}
-
 static void put_fitted(const struct drawing *drawing, const char *text, size_t letters)
 {
-	if (!text[prefix_length(text, letters)]) {
+	if (!text[text_fit(text, letters)]) {
 		put_text(drawing, text);
 	} else if (letters >= 3) {
-		export_markup(drawing->stream, text, prefix_length(text, letters - 1));
+		export_markup(drawing->stream, text, text_fit(text, letters - 1));
 		fputs("…", drawing->stream);
 	}
 }
@@ -259,12 +249,13 @@ static void put_legend(const struct drawing *drawing)
 
 static int put_scope(const struct drawing *drawing, const struct profile *profile)
 {
-	__autofree char *filter = export_filter(profile->header);
+	__autofree char *filter =
+		filter_as_options(json_object_get(profile->header, "filter"), NULL);
 
 	if (!filter)
 		return -ENOMEM;
 	put_text(drawing, export_window(profile).text);
-	fputs(*filter ? ", " : "", drawing->stream);
+	fputs(*filter ? "," : "", drawing->stream);
 	put_text(drawing, filter);
 	return 0;
 }
@@ -301,7 +292,7 @@ static int put_heading(const struct drawing *drawing)
 /* The bytes of a note that go on its next line. */
 static size_t note_line_length(const char *text)
 {
-	size_t length = prefix_length(text, NOTE_LETTERS);
+	size_t length = text_fit(text, NOTE_LETTERS);
 	const char *space = text[length] ? memrchr(text, ' ', length) : NULL;
 
 	return space ? (size_t)(space - text) + 1 : length;
@@ -364,7 +355,7 @@ static int draw(struct drawing *drawing)
 	put_notes(stream, notes, foot);
 	if (!notes || put_heading(drawing) < 0)
 		return -ENOMEM;
-	fprintf(stream, "<script><![CDATA[\n%s]]></script>\n</svg>\n", svg_script);
+	fprintf(stream, "<script><![CDATA[\n%s%s]]></script>\n</svg>\n", svg_search, svg_script);
 	return 0;
 }
 

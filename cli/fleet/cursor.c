@@ -10,7 +10,7 @@
 #include "lib/hash.h"
 #include "lib/json.h"
 
-/* As the XDG specification has it, an empty or relative one counts as not set. */
+/* As in the XDG specification, an empty or relative one counts as not set. */
 static const char *directory_in(const char *variable)
 {
 	const char *path = getenv(variable);
@@ -20,17 +20,18 @@ static const char *directory_in(const char *variable)
 
 static int default_path(const char *key, char *path, size_t size, struct error *error)
 {
-	const char *unit = directory_in("STATE_DIRECTORY"), *state = directory_in("XDG_STATE_HOME");
-	const char *home = directory_in("HOME"), *base = unit ? unit : state ? state : home;
+	static const char *const homes[][2] = { { "STATE_DIRECTORY", "" },
+						{ "XDG_STATE_HOME", "/profd" },
+						{ "HOME", "/.local/state/profd" } };
+	size_t i = 0;
 
-	if (!base)
-		return error_set(error, -EINVAL,
-				 "there is no home directory for the cursor; give --cursor FILE");
-	snprintf(path, size, "%s%s/push-%016" PRIx64 ".json", base,
-		 unit	 ? ""
-		 : state ? "/profd"
-			 : "/.local/state/profd",
-		 hash_bytes(key, strlen(key)));
+	while (!directory_in(homes[i][0]))
+		if (++i == ARRAY_SIZE(homes))
+			return error_set(
+				error, -EINVAL,
+				"there is no home directory for the cursor; give --cursor FILE");
+	snprintf(path, size, "%s%s/push-%016" PRIx64 ".json", directory_in(homes[i][0]),
+		 homes[i][1], hash_bytes(key, strlen(key)));
 	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
 		mkdir(path, 0700);

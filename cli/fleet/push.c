@@ -18,7 +18,7 @@ static int back_off(struct push *push, unsigned int failures, int64_t at_least_n
 	if (push->until_ns && failures >= TRIES)
 		return error_set(error, -EIO, "%s; gave up after %d tries, with all before %s sent",
 				 error->message, TRIES, format_time(push->cursor.since_ns).text);
-	/* A fleet that lost its server must not come back in step. */
+	/* Jitter, so that machines that lost their server do not all come back at once. */
 	delay += (int64_t)(hash_u64((uint64_t)clock_ns(CLOCK_MONOTONIC)) % (uint64_t)(delay / 4));
 	delay = MAX(delay, at_least_ns);
 	log_warning("%s; trying again in %s", error->message,
@@ -27,13 +27,13 @@ static int back_off(struct push *push, unsigned int failures, int64_t at_least_n
 }
 
 /* While systemd recreates the socket, its permissions may be wrong for a moment. */
-static bool may_pass(int code, unsigned int failures)
+static bool is_transient(int code, unsigned int failures)
 {
 	return code == -ENOTCONN || code == -E2BIG || code == -EIO ||
 	       (code == -EACCES && failures < TRIES);
 }
 
-/* -E2BIG at once if the window is a stride across a gap, since a shorter one will do. */
+/* Tries until it succeeds. A long stride across a gap gets -E2BIG back, to try a shorter one. */
 static int fetch(struct push *push, int64_t until_ns, bool striding, struct profile *ret,
 		 struct error *error)
 {
@@ -47,7 +47,7 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 	for (unsigned int failures = 1;; failures++) {
 		int r = profile_fetch(push->client, &request, ret, error);
 
-		if (push->until_ns || (striding && r == -E2BIG) || !may_pass(r, failures))
+		if (push->until_ns || (striding && r == -E2BIG) || !is_transient(r, failures))
 			return r;
 		r = back_off(push, failures, 0, error);
 		if (r < 0)
@@ -190,7 +190,7 @@ int push_run(struct push *push, struct error *error)
 		if (!slice) { /* A gap. Long ones are crossed in growing strides. */
 			stride = MIN(stride * 2, NS_PER_DAY);
 			r = move_to(push, until, error);
-		} else if (striding) { /* Its far side. */
+		} else if (striding) { /* The first data after the gap. */
 			stride = push->step_ns;
 			r = move_to(push, MAX(slice->start_ns, cursor->since_ns), error);
 		} else if (slice->start_ns < cursor->sent_ns) {

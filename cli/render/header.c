@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "cli/render/page.h"
+#include "lib/text.h"
 #include "lib/timestamp.h"
 
 void page_append_span(struct page *page, const json_t *header)
@@ -14,19 +15,18 @@ void page_append_span(struct page *page, const json_t *header)
 		    format_duration((uint64_t)MAX(until - since, 0)).text);
 }
 
-static void append_value(struct page *page, const json_t *value)
+static void put_value(const json_t *value, FILE *stream)
 {
 	const char *text = json_string_value(value);
 	json_t *item;
 	size_t i;
 
 	if (text)
-		page_append(page, STYLE_PLAIN, strpbrk(text, " *?[;") ? " '%s'" : " %s", text);
+		fprintf(stream, strpbrk(text, " *?[;") ? " '%s'" : " %s", text);
 	else if (json_is_integer(value))
-		page_append(page, STYLE_PLAIN, " %lld", (long long)json_integer_value(value));
+		fprintf(stream, " %lld", json_integer_value(value));
 	json_array_foreach(value, i, item)
-		page_append(page, STYLE_PLAIN, "%c%lld", i ? ',' : ' ',
-			    (long long)json_integer_value(item));
+		fprintf(stream, "%c%lld", i ? ',' : ' ', json_integer_value(item));
 }
 
 void page_scope(struct page *page, const json_t *header)
@@ -36,39 +36,49 @@ void page_scope(struct page *page, const json_t *header)
 			  json_text(header, "scope"));
 }
 
-static void append_label(struct page *page, const json_t *labels, const char *label)
+static void put_label(const char *label, const json_t *pattern, const char *const *own,
+		      FILE *stream)
 {
-	const char *const *own = page->own_labels;
-
 	while (own && *own && !streq(*own, label))
 		own++;
 	if (own && *own) {
-		page_append(page, STYLE_PLAIN, " --%s", label);
-		append_value(page, json_object_get(labels, label));
+		fprintf(stream, " --%s", label);
+		put_value(pattern, stream);
 	} else {
-		page_append(page, STYLE_PLAIN, " --label '%s=%s'", label, json_text(labels, label));
+		fprintf(stream, " --label '%s=%s'", label, json_string_value(pattern) ?: "");
 	}
+}
+
+char *filter_as_options(const json_t *filter, const char *const *own_labels)
+{
+	__autofree char *text = NULL;
+	const char *name, *label;
+	json_t *value, *pattern;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (!stream)
+		return NULL;
+	json_object_foreach((json_t *)filter, name, value) {
+		if (streq(name, "slower_than_ns")) {
+			fprintf(stream, " --slower-than '%s'",
+				format_duration(json_u64(filter, name)).text);
+		} else if (json_is_object(value)) {
+			json_object_foreach(value, label, pattern)
+				put_label(label, pattern, own_labels, stream);
+		} else {
+			/* The lists are "pids" and "cpus". */
+			fprintf(stream, " --%.*s", (int)strlen(name) - json_is_array(value), name);
+			put_value(value, stream);
+		}
+	}
+	return fclose(stream) == 0 && text ? text_clean(text, size) : NULL;
 }
 
 void page_append_filter(struct page *page, const json_t *filter)
 {
-	const char *name, *label;
-	json_t *value, *pattern;
-
-	json_object_foreach((json_t *)filter, name, value) {
-		if (streq(name, "slower_than_ns")) {
-			page_append(page, STYLE_PLAIN, " --slower-than '%s'",
-				    format_duration(json_u64(filter, name)).text);
-		} else if (json_is_object(value)) {
-			json_object_foreach(value, label, pattern)
-				append_label(page, value, label);
-		} else {
-			/* The lists are "pids" and "cpus". */
-			page_append(page, STYLE_PLAIN, " --%.*s",
-				    (int)strlen(name) - json_is_array(value), name);
-			append_value(page, value);
-		}
-	}
+	line_add(page, page_last_line(page), STYLE_PLAIN,
+		 filter_as_options(filter, page->own_labels));
 }
 
 static void note_losses(struct page *page, const json_t *header)
@@ -88,11 +98,12 @@ static void note_losses(struct page *page, const json_t *header)
 						   "%s%s: %s", length ? ", " : "", cause,
 						   format_count(json_u64(losses, cause)).text);
 	}
-	page_note(page, "%s %s lost and in no row (%s).", format_count(lost).text,
-		  lost == 1 ? "event was" : "events were", causes);
+	page_note(page, "%s %s%s lost, so the rows leave %s out (%s).", format_count(lost).text,
+		  json_object_get(header, "samples") ? "sample" : "event",
+		  lost == 1 ? " was" : "s were", lost == 1 ? "it" : "them", causes);
 }
 
-/* The daemon does not know who reads its words, and some end in "; --option does this". */
+/* Adds a full stop. Advice such as "; --all shows it" is dropped for readers who have no shell. */
 static struct sentence sentence_of(const struct page *page, const char *text)
 {
 	const char *remedy = page->audience == AUDIENCE_SHELL ? NULL : strstr(text, "; --");
@@ -115,7 +126,7 @@ void page_header_notes(struct page *page, const json_t *header)
 		if (json_is_string(notice))
 			page_note(page, "%s", sentence_of(page, json_string_value(notice)).text);
 	if (json_u64(header, "hidden_ns"))
-		page_note(page, "%s of waiting by threads that are idle by design is hidden%s.",
+		page_note(page, "%s of waiting by idle threads is hidden%s.",
 			  format_duration(json_u64(header, "hidden_ns")).text,
 			  page_advice(page, "; --all shows it", "; i shows it"));
 }

@@ -14,7 +14,7 @@
 
 #define STYLE_SERIES_COUNT 6
 
-/* Colour only ever repeats what the text says. */
+/* Colour is for emphasis only: the text must say the same without it. */
 enum style {
 	STYLE_PLAIN,
 	STYLE_BOLD,
@@ -117,17 +117,20 @@ void page_note(struct page *page, const char *format, ...) PRINTF(2, 3);
 bool page_header(struct page *page, const char *format, ...) PRINTF(2, 3);
 /* The notes alone, from any header. For exports, which print them on standard error. */
 void page_header_notes(struct page *page, const json_t *header);
-/* The other pieces, for a page with a header of its own making. */
+/* The other parts of the header, for a command that builds its own. */
 void page_append_machine(struct page *page, const json_t *header);
 void page_append_span(struct page *page, const json_t *header);
 void page_append_filter(struct page *page, const json_t *filter);
+/* " --comm cc1 --kernel", as clean text that the caller frees. NULL: out of memory. */
+char *filter_as_options(const json_t *filter, const char *const *own_labels);
 /* A line that names the cgroup, if the daemon observed only one. */
 void page_scope(struct page *page, const json_t *header);
-/* Why the result is empty, as a sentence; "" if it is not. */
+
 struct sentence {
 	char text[1024];
 };
 
+/* Why the result is empty; "" if it is not. */
 struct sentence page_why_empty(const struct page *page, const json_t *header);
 /* False, and nothing is added, unless the result is empty. */
 bool page_explain_empty(struct page *page, const json_t *header);

@@ -1,4 +1,4 @@
-/* What each key does. One table serves the dispatch and the help screen. */
+/* What each key does. */
 #include "cli/tui/keys.h"
 
 #include <limits.h>
@@ -53,21 +53,18 @@ static int step(struct browser *browser, int direction)
 	return 0;
 }
 
+static int scroll_by(struct browser *browser, int count)
+{
+	pager_scroll(&browser_view(browser)->pager, count);
+	return 0;
+}
+
 static int turn_page(struct browser *browser, int direction)
 {
-	struct pager *pager = &browser_view(browser)->pager;
-
-	pager_scroll(pager, direction * MAX(pager->height - 2, 1));
-	return 0;
+	return scroll_by(browser, direction * MAX(browser_view(browser)->pager.height - 2, 1));
 }
 
-static int go_to_end(struct browser *browser, int direction)
-{
-	pager_scroll(&browser_view(browser)->pager, direction * FAR);
-	return 0;
-}
-
-/* The page is laid out again, wider by as much, so that what was cut short comes into sight. */
+/* The page is laid out again, that much wider, so that names that were cut short show. */
 static int go_sideways(struct browser *browser, int direction)
 {
 	struct pager *pager = &browser_view(browser)->pager;
@@ -123,7 +120,26 @@ static int go_back(struct browser *browser, int unused)
 	return changed_view(browser);
 }
 
-static void describe_keys(struct page *page);
+static const char *const help_lines[][2] = {
+	{ "Up Down", "select a row; PgUp, PgDn, Home and End go further" },
+	{ "Enter", "open the row: a function's callers, a process's profile..." },
+	{ "Esc", "end the search, or go back" },
+	{ "Tab 1-5", "switch between CPU, waits, locks, latency and cgroups" },
+	{ "k u", "only the kernel; only user code; press again for both" },
+	{ "a", "annotate the function's instructions" },
+	{ "c", "go to the next table: from callers to callees and back" },
+	{ "/ n N", "search; the next and the previous match, or hot instruction" },
+	{ "s", "group by something else: process, file, unit..." },
+	{ "C i", "include callees, as --children does; include idle threads" },
+	{ "h w", "a call's histogram; its slowest single calls" },
+	{ "d T", "compare with the window before; show the window as a timeline" },
+	{ "Left Right", "move the window by half its width; [ and ] by all of it" },
+	{ "+ -", "widen and narrow the window" },
+	{ "t", "go to a time: 03:15, yesterday 22:00, 2 hours ago" },
+	{ "l", "pause or resume live updates" },
+	{ "< >", "scroll sideways" },
+	{ "r ? q", "reload; this help; quit" },
+};
 
 static int help(struct browser *browser, int unused)
 {
@@ -131,8 +147,11 @@ static int help(struct browser *browser, int unused)
 
 	if (browser_view(browser)->kind == VIEW_HELP)
 		return go_back(browser, 0);
-	describe_keys(&page);
-	if (page_layout(&page) < 0 || open_view(browser, VIEW_HELP) < 0)
+	for (size_t i = 0; i < ARRAY_SIZE(help_lines); i++) {
+		page_line(&page, STYLE_BOLD, "%10s  ", help_lines[i][0]);
+		page_append(&page, STYLE_PLAIN, "%s", help_lines[i][1]);
+	}
+	if (page.failed || open_view(browser, VIEW_HELP) < 0)
 		return -ENOMEM;
 	return pager_set_page(&browser_view(browser)->pager, &page);
 }
@@ -224,12 +243,10 @@ static int next_match(struct browser *browser, int direction)
 {
 	struct view *view = browser_view(browser);
 
-	if (!view->pager.search[0] && view->kind == VIEW_ANNOTATE)
-		pager_next_hot(&view->pager, direction);
-	else if (!pager_next_match(&view->pager, direction))
-		return show_hint(browser,
-				 view->pager.search[0] ? "Nothing matches." : "Press / to search.");
-	return 0;
+	if (!view->pager.search[0] && view->kind != VIEW_ANNOTATE)
+		return show_hint(browser, "Press / to search.");
+	return pager_next_match(&view->pager, direction) ? 0
+							 : show_hint(browser, "Nothing matches.");
 }
 
 static int quit(struct browser *browser, int unused)
@@ -242,98 +259,50 @@ static const struct binding {
 	int keys[3];
 	int (*act)(struct browser *browser, int argument);
 	int argument;
-	const char *label, *help; /* Of this one and those after it that have none. */
 } bindings[] = {
-	{ { SPECIAL(KEY_UP) },
-	  step,
-	  -1,
-	  "Up Down",
-	  "select a row; PgUp, PgDn, Home and End go further" },
-	{ { SPECIAL(KEY_DOWN), 'j' }, step, .argument = 1 },
-	{ { SPECIAL(KEY_PPAGE), 'b' }, turn_page, .argument = -1 },
-	{ { SPECIAL(KEY_NPAGE), ' ' }, turn_page, .argument = 1 },
-	{ { SPECIAL(KEY_HOME), 'g' }, go_to_end, .argument = -1 },
-	{ { SPECIAL(KEY_END), 'G' }, go_to_end, .argument = 1 },
-	{ { '\r', '\n', SPECIAL(KEY_ENTER) },
-	  follow,
-	  LINK_ENTER,
-	  "Enter",
-	  "open the row: a function's callers, a process's profile..." },
-	{ { ESCAPE, SPECIAL(KEY_BACKSPACE), DELETE },
-	  go_back,
-	  0,
-	  "Esc",
-	  "end the search, or go back" },
-	{ { '\t' }, next_tab, 1, "Tab 1-5", "CPU, waits, locks, latency, cgroups" },
-	{ { SPECIAL(KEY_BTAB) }, next_tab, .argument = -1 },
-	{ { '1' }, go_to_tab, .argument = VIEW_TOP },
-	{ { '2' }, go_to_tab, .argument = VIEW_WAITS },
-	{ { '3' }, go_to_tab, .argument = VIEW_LOCKS },
-	{ { '4' }, go_to_tab, .argument = VIEW_LATENCY },
-	{ { '5' }, go_to_tab, .argument = VIEW_CGROUPS },
-	{ { 'k' }, zoom, true, "k u", "only the kernel; only user code; press again for both" },
-	{ { 'u' }, zoom, .argument = false },
-	{ { 'a' }, follow, VIEW_ANNOTATE, "a", "annotate: the function's instructions" },
-	{ { 'c' }, next_table, 0, "c", "the next table: from callers to callees and back" },
-	{ { '/' },
-	  ask,
-	  PROMPT_SEARCH,
-	  "/ n N",
-	  "search; the next and the previous match, or hot instruction" },
-	{ { 'n' }, next_match, .argument = 1 },
-	{ { 'N' }, next_match, .argument = -1 },
-	{ { 's' }, regroup, 0, "s", "group by something else: process, file, unit..." },
-	{ { 'C' },
-	  toggle_children,
-	  0,
-	  "C i",
-	  "include callees, as --children does; include idle threads" },
-	{ { 'i' }, toggle_idle, .argument = 0 },
-	{ { 'h' }, follow, VIEW_HISTOGRAM, "h w", "a call's histogram; its slowest single calls" },
-	{ { 'w' }, follow, .argument = VIEW_SLOWEST },
-	{ { 'd' },
-	  open_view,
-	  VIEW_DIFF,
-	  "d T",
-	  "what changed from the window before; the window as a timeline" },
-	{ { 'T' }, open_view, .argument = VIEW_TIMELINE },
-	{ { SPECIAL(KEY_LEFT) },
-	  move_window,
-	  -1,
-	  "Left Right",
-	  "move the window by half its width; [ and ] by all of it" },
-	{ { SPECIAL(KEY_RIGHT) }, move_window, .argument = 1 },
-	{ { '[' }, move_window, .argument = -2 },
-	{ { ']' }, move_window, .argument = 2 },
-	{ { '+', '=' }, resize_window, 1, "+ -", "widen and narrow the window" },
-	{ { '-', '_' }, resize_window, .argument = -1 },
-	{ { 't' }, ask, PROMPT_TIME, "t", "go to a time: 03:15, yesterday 22:00, 2 hours ago" },
-	{ { 'l' }, toggle_live, 0, "l", "pause or resume live updates" },
-	{ { '<', ',' }, go_sideways, -1, "< >", "scroll sideways" },
-	{ { '>', '.' }, go_sideways, .argument = 1 },
-	{ { 'r', CONTROL('L'), SPECIAL(KEY_RESIZE) },
-	  redraw,
-	  0,
-	  "r ? q",
-	  "reload; this help; quit" },
-	{ { '?', SPECIAL(KEY_F(1)) }, help, .argument = 0 },
-	{ { 'q', 'Q' }, quit, .argument = 0 },
+	{ { SPECIAL(KEY_UP) }, step, -1 },
+	{ { SPECIAL(KEY_DOWN), 'j' }, step, 1 },
+	{ { SPECIAL(KEY_PPAGE), 'b' }, turn_page, -1 },
+	{ { SPECIAL(KEY_NPAGE), ' ' }, turn_page, 1 },
+	{ { SPECIAL(KEY_HOME), 'g' }, scroll_by, -FAR },
+	{ { SPECIAL(KEY_END), 'G' }, scroll_by, FAR },
+	{ { '\r', '\n', SPECIAL(KEY_ENTER) }, follow, LINK_ENTER },
+	{ { ESCAPE, SPECIAL(KEY_BACKSPACE), DELETE }, go_back, 0 },
+	{ { '\t' }, next_tab, 1 },
+	{ { SPECIAL(KEY_BTAB) }, next_tab, -1 },
+	{ { '1' }, go_to_tab, VIEW_TOP },
+	{ { '2' }, go_to_tab, VIEW_WAITS },
+	{ { '3' }, go_to_tab, VIEW_LOCKS },
+	{ { '4' }, go_to_tab, VIEW_LATENCY },
+	{ { '5' }, go_to_tab, VIEW_CGROUPS },
+	{ { 'k' }, zoom, true },
+	{ { 'u' }, zoom, false },
+	{ { 'a' }, follow, VIEW_ANNOTATE },
+	{ { 'c' }, next_table, 0 },
+	{ { '/' }, ask, PROMPT_SEARCH },
+	{ { 'n' }, next_match, 1 },
+	{ { 'N' }, next_match, -1 },
+	{ { 's' }, regroup, 0 },
+	{ { 'C' }, toggle_children, 0 },
+	{ { 'i' }, toggle_idle, 0 },
+	{ { 'h' }, follow, VIEW_HISTOGRAM },
+	{ { 'w' }, follow, VIEW_SLOWEST },
+	{ { 'd' }, open_view, VIEW_DIFF },
+	{ { 'T' }, open_view, VIEW_TIMELINE },
+	{ { SPECIAL(KEY_LEFT) }, move_window, -1 },
+	{ { SPECIAL(KEY_RIGHT) }, move_window, 1 },
+	{ { '[' }, move_window, -2 },
+	{ { ']' }, move_window, 2 },
+	{ { '+', '=' }, resize_window, 1 },
+	{ { '-', '_' }, resize_window, -1 },
+	{ { 't' }, ask, PROMPT_TIME },
+	{ { 'l' }, toggle_live, 0 },
+	{ { '<', ',' }, go_sideways, -1 },
+	{ { '>', '.' }, go_sideways, 1 },
+	{ { 'r', CONTROL('L'), SPECIAL(KEY_RESIZE) }, redraw, 0 },
+	{ { '?', SPECIAL(KEY_F(1)) }, help, 0 },
+	{ { 'q', 'Q' }, quit, 0 },
 };
-
-static void describe_keys(struct page *page)
-{
-	struct table *table = page_table(page);
-
-	table_column(table, "Keys", COLUMN_RIGHT);
-	table_column(table, "", COLUMN_LEFT);
-	for (size_t i = 0; i < ARRAY_SIZE(bindings); i++) {
-		if (!bindings[i].label)
-			continue;
-		table_row(table, NULL);
-		table_cell(table, STYLE_BOLD, "%s", bindings[i].label);
-		table_text(table, bindings[i].help);
-	}
-}
 
 static void edit(char *text, size_t size, int key)
 {

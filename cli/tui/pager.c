@@ -183,7 +183,7 @@ void pager_next_table(struct pager *pager)
 	}
 }
 
-/* A place that is out of sight comes to the middle of the screen. */
+/* A line that is out of sight comes to the middle of the screen. */
 static void jump_to(struct pager *pager, int index)
 {
 	if (!on_screen(pager, index))
@@ -207,26 +207,16 @@ void pager_go_to_hottest(struct pager *pager)
 	jump_to(pager, hottest);
 }
 
-void pager_next_hot(struct pager *pager, int direction)
-{
-	for (int distance = 1; distance <= count_of(pager); distance++) {
-		int index =
-			(pager->cursor + direction * distance + count_of(pager)) % count_of(pager);
-
-		if (percent_at(pager, index) >= HOT_PERCENT) {
-			jump_to(pager, index);
-			return;
-		}
-	}
-}
-
+/* With no search, the rows that are hot match. */
 static bool seek_match(struct pager *pager, int from, int direction)
 {
-	for (int distance = 0; pager->search[0] && distance < count_of(pager); distance++) {
+	for (int distance = 0; distance < count_of(pager); distance++) {
 		int index = (from + direction * distance + 2 * count_of(pager)) % count_of(pager);
 		const struct line *line = pager->lines.items[index];
 
-		if ((pager->filters && !line->row) || !line_matches(line, pager->search))
+		if (!pager->search[0]
+			    ? percent_at(pager, index) < HOT_PERCENT
+			    : (pager->filters && !line->row) || !line_matches(line, pager->search))
 			continue;
 		jump_to(pager, index);
 		return true;

@@ -11,8 +11,8 @@ struct pager {
 	int height;
 	int top, cursor; /* Indexes of `lines`. The cursor need not be on a row. */
 	int shift;	 /* The columns that are scrolled out to the left. */
-	bool moved;	 /* By the reader. Until then the cursor stays on the first row. */
-	bool filters; /* A search hides the rows that do not match, and not only marks the rest. */
+	bool moved;	 /* By the user. Until then the cursor stays on the first row. */
+	bool filters;	 /* A search hides the rows that do not match. */
 	char search[SEARCH_MAX];
 };
 
@@ -28,12 +28,12 @@ void pager_scroll(struct pager *pager, int lines);
 /* To the next table, round the end. */
 void pager_next_table(struct pager *pager);
 
-/* For rows with a "percent": to the largest, and to the next that is not small. */
+/* For rows with a "percent": to the largest. */
 void pager_go_to_hottest(struct pager *pager);
-void pager_next_hot(struct pager *pager, int direction);
 
 /* Sets the search and goes to its first match. False if there is none. */
 bool pager_search(struct pager *pager, const char *text);
+/* With no search, it goes to the next row whose "percent" is not small. */
 bool pager_next_match(struct pager *pager, int direction);
 
 void pager_draw(struct pager *pager, const struct terminal *terminal, int y, int height);

@@ -125,19 +125,15 @@ static void draw_scale(const struct timeline *timeline, struct pen pen, double m
 	pen_write(&(struct pen){ pen.terminal, pen.y + 1, 0 }, A_DIM, text);
 }
 
-/* Round times, where they leave the mark of the window alone. */
+/* Labels round times, except where they would cover the window's mark. */
 static void draw_times(const struct timeline *timeline, struct pen pen, int from, int to)
 {
-	static const int64_t seconds[] = { 10,	 30,	60,    120,   300,    600,    1800,   3600,
-					   7200, 21600, 43200, 86400, 172800, 604800, 2419200 };
-	int64_t least = (timeline->until_ns - timeline->since_ns) / columns() * LABEL_SPACING,
-		step = 0;
+	int64_t least = (timeline->until_ns - timeline->since_ns) / columns() * LABEL_SPACING;
+	int64_t step = round_length(least, 1);
 	time_t start = timeline->since_ns / NS_PER_SEC;
 	struct tm local = { 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(seconds) && step < least; i++)
-		step = seconds[i] * NS_PER_SEC;
-	if (step < least || !step || !localtime_r(&start, &local))
+	if (step == least || !localtime_r(&start, &local))
 		return;
 	for (int64_t ns = timeline->since_ns + step -
 			  (timeline->since_ns + local.tm_gmtoff * NS_PER_SEC) % step;

@@ -46,25 +46,28 @@ void window_move_to(struct window *window, int64_t until_ns)
 	window->live = window->collecting && until_ns >= limit;
 }
 
+int64_t round_length(int64_t ns, int direction)
+{
+	static const int64_t seconds[] = { 10,	   30,	   60,	    120,    300,   600,
+					   1800,   3600,   7200,    21600,  43200, 86400,
+					   172800, 604800, 1209600, 2419200 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(seconds); i++) {
+		int64_t length =
+			seconds[direction > 0 ? i : ARRAY_SIZE(seconds) - 1 - i] * NS_PER_SEC;
+
+		if ((length - ns) * direction > ns / 50)
+			return length;
+	}
+	return ns;
+}
+
 void window_resize(struct window *window, int direction)
 {
-	static const int64_t lengths[] = {
-		10 * NS_PER_SEC, 30 * NS_PER_SEC, NS_PER_MIN,	    2 * NS_PER_MIN,
-		5 * NS_PER_MIN,	 10 * NS_PER_MIN, 30 * NS_PER_MIN,  NS_PER_HOUR,
-		2 * NS_PER_HOUR, 6 * NS_PER_HOUR, 12 * NS_PER_HOUR, NS_PER_DAY,
-		2 * NS_PER_DAY,	 7 * NS_PER_DAY,  14 * NS_PER_DAY,  28 * NS_PER_DAY,
-	};
 	int64_t before = window->length_ns;
 
-	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
-		int64_t length = lengths[direction > 0 ? i : ARRAY_SIZE(lengths) - 1 - i];
-
-		if ((length - before) * direction > before / 50) {
-			window->length_ns = length;
-			break;
-		}
-	}
-	/* One that stands at the end of time stays there; any other keeps its middle. */
+	window->length_ns = round_length(before, direction);
+	/* A window that ends at the latest time stays there. Any other keeps its middle. */
 	if (window_until(window) < window_limit(window) && !window->live)
 		window_move_to(window, window->until_ns + (window->length_ns - before) / 2);
 }

@@ -5,9 +5,9 @@
 
 struct window {
 	int64_t length_ns;
-	int64_t until_ns;	      /* Unless it is live. */
-	bool live;		      /* It ends now, and moves with the clock. */
-	bool collecting;	      /* Otherwise nothing is live, and time ends at `newest_ns`. */
+	int64_t until_ns; /* Unless it is live. */
+	bool live;	  /* It ends now, and moves with the clock. */
+	bool collecting;  /* If not, no window is live, and none ends after `newest_ns`. */
 	int64_t oldest_ns, newest_ns; /* What the store held at the start. */
 };
 
@@ -20,9 +20,10 @@ int64_t window_until(const struct window *window);
 
 /* Makes it end there. One that would reach past the present becomes live. */
 void window_move_to(struct window *window, int64_t until_ns);
-/* To the next longer (1) or shorter (-1) round length. */
+/* The next longer (1) or shorter (-1) round length, from 10 s to 28 days; `ns` if there is none. */
+int64_t round_length(int64_t ns, int direction);
 void window_resize(struct window *window, int direction);
-/* From live to still, and from anywhere else to the latest. */
+/* Pauses a live window. Any other jumps to the latest time, and becomes live. */
 void window_toggle_live(struct window *window);
 
 /* Sets "since_ns" and "until_ns". */

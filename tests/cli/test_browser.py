@@ -127,7 +127,7 @@ def test_moving_and_resizing_the_window(browse, story):
 
 def test_scrolling_keeps_the_heading_and_the_loss_in_sight(browse, many):
     terminal = browse(many)
-    terminal.shows("f0000", "42 events were lost", without=["tail"])
+    terminal.shows("f0000", "42 samples were lost", without=["tail"])
     terminal.press(">", ">").shows("long_tail")
     terminal.press("<", "<", "j", "j", "Up").selects("f0000")
     terminal.press("PageDown", "Space").shows("Symbol", "f0040", "42 events", without=["f0000"])

@@ -190,7 +190,7 @@ def test_losses_and_notices_go_with_their_signal(d):
     assert (waits["lost"], d.json("top", "--signal", "locks")["lost"]) == (2, 102)
     assert "the governor lowered the rate (for 4.00 s of this window)" in waits["notices"]
     assert not any("governor" in notice for notice in cpu["notices"])
-    assert re.search(r"7 events were lost.*map full: 5", d.ctl("top").stdout)
+    assert re.search(r"7 samples were lost.*map full: 5", d.ctl("top").stdout)
 
 
 def test_the_text_has_a_header_and_pastes_cleanly(d):

@@ -123,7 +123,7 @@ function start() {
     ABOUT.kernel && `Linux ${ABOUT.kernel}`,
     ABOUT.event && `${ABOUT.event} at ${ABOUT.frequency} Hz`,
     ABOUT.scope && `only the cgroup ${ABOUT.scope}`,
-    ABOUT.filter,
+    ABOUT.filter.trim(),
   ]
     .filter(Boolean)
     .join(" · ");

@@ -58,19 +58,3 @@ function formatSpan(span) {
   const [start, end] = [formatTime(span.start), formatTime(span.end)];
   return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} ${ABOUT.zone}`;
 }
-
-/**
- * Plain text matches itself, even where it is a regular expression too.
- * @param {string} text
- * @returns {(name: string) => boolean}
- */
-function matcherFor(text) {
-  /** @type {RegExp | undefined} */
-  let expression;
-  try {
-    expression = new RegExp(text, "i");
-  } catch {
-    expression = undefined;
-  }
-  return (name) => name.includes(text) || Boolean(expression?.test(name));
-}

@@ -1,4 +1,4 @@
-// The latency tab: the watched calls, and for the chosen one its histogram and its why.
+// The latency tab: the watched calls, and for the chosen one its histogram and where its time went.
 "use strict";
 
 /** @type {Record<string, {title: string, kind: number}>} */
@@ -38,7 +38,7 @@ function chainDetails(figure, about, { frames, kernel_frames }) {
 
 /**
  * @param {string} title
- * @param {{name: string, percent: number, detail: string}[]} rows
+ * @param {[number, string, string][]} rows Each has its percentage, its name and a detail.
  */
 function shareTable(title, rows) {
   const holder = element("div", "");
@@ -47,9 +47,9 @@ function shareTable(title, rows) {
     rows,
     order: { title: "Share", reversed: false },
     columns: [
-      shareColumn("Share", (row) => row.percent, 100),
-      { title, value: (row) => row.name, wide: true },
-      { title: "Detail", value: (row) => row.detail },
+      shareColumn("Share", (row) => row[0], 100),
+      { title, value: (row) => row[1], wide: true },
+      { title: "Detail", value: (row) => row[2] },
     ],
   });
   return holder;
@@ -78,29 +78,17 @@ function whyParts(why) {
       : "",
     shareTable(
       "Cause",
-      why.causes.map(({ part, cause, percent, margin }) => ({
-        name: cause,
-        percent,
-        detail: `${PARTS[part].title}, ±${margin.toFixed(0)}`,
-      })),
+      why.causes.map((it) => [it.percent, it.cause, `${PARTS[it.part].title}, ±${it.margin.toFixed(0)}`]),
     ),
     shareTable(
       "Calls inside it",
-      why.nested.map(({ path, percent, sum_ns }) => ({
-        name: path.join(" → "),
-        percent,
-        detail: formatDuration(sum_ns),
-      })),
+      why.nested.map((it) => [it.percent, it.path.join(" → "), formatDuration(it.sum_ns)]),
     ),
     shareTable(
       "Lock",
       why.locks
-        .filter((lock) => lock.percent >= 0.1)
-        .map(({ lock, type, percent, wait_ns }) => ({
-          name: lock,
-          percent,
-          detail: `${type}, ${formatDuration(wait_ns)}`,
-        })),
+        .filter((it) => it.percent >= 0.1)
+        .map((it) => [it.percent, it.lock, `${it.type}, ${formatDuration(it.wait_ns)}`]),
     ),
   ];
 }

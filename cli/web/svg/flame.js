@@ -69,24 +69,9 @@
     layOut();
   }
 
-  /**
-   * Plain text matches itself, even where it is a regular expression too.
-   * @param {string} text
-   */
-  function matcher(text) {
-    /** @type {RegExp | undefined} */
-    let expression;
-    try {
-      expression = new RegExp(text, "i");
-    } catch {
-      expression = undefined;
-    }
-    return (/** @type {string} */ name) => name.includes(text) || Boolean(expression?.test(name));
-  }
-
   /** @param {string} text */
   function search(text) {
-    const matches = matcher(text);
+    const matches = matcherFor(text);
     let share = 0;
     let counted = 0;
     pattern = text;
