@@ -3,7 +3,7 @@
 DOCDIR ?= $(DATADIR)/doc/profd
 BASH_COMPLETION ?= $(DATADIR)/bash-completion/completions/profctl
 ZSH_COMPLETION ?= $(DATADIR)/zsh/site-functions/_profctl
-DOC_FILES := README.md $(wildcard docs/*.md docs/images/* docs/examples/*)
+DOC_FILES := README.md $(wildcard docs/*.md docs/internals/*.md docs/images/* docs/examples/*)
 SAMPLE_CONFIG := $(DOCDIR)/docs/examples/profd.conf
 
 $(BUILD)/manual-commands: $(call objects,docs/man/commands.c) $(CLI_OBJECTS) $(LIB_OBJECTS)

@@ -13,18 +13,18 @@ profd - always-on profiler for Linux
 # DESCRIPTION
 
 *profd* counts CPU samples, waiting threads, lock contention and the latency of kernel calls in BPF
-maps, drains them every ten seconds, names the code, and keeps 14 days of history in at most 512 MB.
+maps. It reads those every ten seconds, resolves the symbols, and keeps 14 days of history in at most 512 MB.
 *profctl*(1) asks about it. It needs Linux 6.1 or later with BTF, on x86-64.
 
 It runs in the foreground and logs to standard error. It never uses the network. It measures its
-own cost, and slows itself if that exceeds 1% of the machine.
+own cost, and collects less if that exceeds 1% of the machine.
 
 # FLAGS
 
 Flags win over the configuration file.
 
 *--config* _FILE_
-	Read this file, which need not exist, in place of _/etc/profd/profd.conf_.
+	Read this file, which need not exist, instead of _/etc/profd/profd.conf_.
 
 *--socket* _PATH_
 	Listen here. A socket that systemd passes takes its place.
@@ -42,7 +42,7 @@ Flags win over the configuration file.
 	*cpu-clock*, or *cycles* where there is a PMU.
 
 *--interval* _DURATION_
-	Time between drains.
+	How often the BPF maps are read. It is the resolution of recent history.
 
 *--no-collect*
 	Load no BPF and change nothing; serve the store in *--state-dir*, which may be a copy from
@@ -58,7 +58,7 @@ Flags win over the configuration file.
 # SIGNALS
 
 *SIGTERM*, *SIGINT*
-	Store the open interval and stop.
+	Store what has been collected, and stop.
 
 *SIGHUP*
 	Read the configuration again. If it has a mistake, the old one stays.

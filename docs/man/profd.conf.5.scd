@@ -20,8 +20,8 @@ are yes or no. A list is words between spaces or commas, and grows each time its
 commas inside a pair: SPEC belong to it. *retention* refuses the unit M, which could mean months.
 
 A mistake is reported with its line and cause. *profd --check-config* checks the file and prints
-the values in force; *systemctl reload profd* applies it. A key that a reload cannot change is named in
-the log: those marked (restart) below, *entries*, *enabled* for a signal, *resctrl_root*, and all of
+the values in force; *systemctl reload profd* applies it. The log names any changed key that needs a restart
+instead. Those are the keys marked (restart) below, *entries*, *enabled* for a signal, *resctrl_root*, and all of
 the sections symbols and query.
 
 *preset = small* stands for memory = 20M, store = 64M, interval = 30s, write_interval = 10m,

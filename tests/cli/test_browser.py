@@ -130,7 +130,7 @@ def test_scrolling_keeps_the_heading_and_the_loss_in_sight(browse, many):
     terminal.shows("f0000", "42 samples were lost", without=["tail"])
     terminal.press(">", ">").shows("long_tail")
     terminal.press("<", "<", "j", "j", "Up").selects("f0000")
-    terminal.press("PageDown", "Space").shows("Symbol", "f0040", "42 events", without=["f0000"])
+    terminal.press("PageDown", "Space").shows("Symbol", "f0040", "42 samples", without=["f0000"])
     terminal.press("PageUp", "b").selects("f0000")
     terminal.press("End").selects("f0998")
     terminal.shows("1,000 of 1,201 rows are shown.")

@@ -114,6 +114,7 @@ def test_what_is_too_old_is_skipped_and_reported(d, server, tmp_path):
     assert "too old" in result.stdout and "too old" in result.stderr and len(server.seen) == len(server.accepted) + 1
 
 
+@pytest.mark.timing
 def test_it_backs_off_on_429_and_5xx(d, server, tmp_path):
     server.answer = lambda request: {2: (429, "slow down"), 3: (503, "")}.get(len(server.seen), (200, ""))
     d.ctl("push", server.url, *RECENT)

@@ -122,7 +122,7 @@ def test_no_permission_on_the_socket_names_the_group(d):
 
 
 @pytest.mark.parametrize("answer, line", [
-    (b"", "closed the connection"), (b"HTTP/1.1 400\0", "not profd's"),
+    (b"", "closed the connection"), (b"HTTP/1.1 400\0", "does not answer as profd"),
     (b'{"error":"org.varlink.service.MethodNotFound"}\0', "restart it after an upgrade")])
 def test_a_daemon_that_does_not_answer_properly(profctl, public_tmp, answer, line):
     with socket.socket(socket.AF_UNIX) as listener:
