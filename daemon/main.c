@@ -59,7 +59,12 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *sig
 static int prepare_loop(struct process *process, sd_event *event)
 {
 	int r = sd_event_add_signal(event, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
+	sigset_t leases;
 
+	/* The latency collector reads this one, which says that a probed file is to be written. */
+	sigemptyset(&leases);
+	sigaddset(&leases, SIGIO);
+	sigprocmask(SIG_BLOCK, &leases, NULL);
 	if (r >= 0)
 		r = sd_event_add_signal(event, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
 	if (r >= 0)

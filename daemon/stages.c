@@ -37,12 +37,12 @@ static void on_code(void *data, const struct code_notice *notice)
 	symbols_code_seen(stages->services.symbols, notice);
 }
 
-static int find_function(void *data, const char *path, const char *name, uint64_t *ret_offset,
-			 struct error *error)
+static int find_function(void *data, int fd, const char *path, const char *name,
+			 struct probe_sites *ret, struct error *error)
 {
 	const struct stages *stages = data;
 
-	return symbols_find_function(stages->services.symbols, path, name, ret_offset, error);
+	return symbols_find_function(stages->services.symbols, fd, path, name, ret, error);
 }
 
 static bool throttle(void *data, const char *collector, const char *part, uint32_t divisor)

@@ -3,4 +3,5 @@
 
 #ifdef __TARGET_ARCH_x86
 #include "bpf/arch/x86/arch.bpf.h"
+#include "bpf/arch/x86/jumps.bpf.h"
 #endif

@@ -20,10 +20,36 @@ static __always_inline __u16 kernel_visit(struct task_struct *task)
 	return arch_entry_signature(regs) * 0x9e3779b97f4a7c15ULL >> 48 | 1;
 }
 
-/* Whether a function returned without its exit tracepoint. Needs no hook on the way out. */
+/* The low half is enough to tell calls apart, and is all that a 32-bit process has. */
+static __always_inline __u32 return_address_at(__u64 sp)
+{
+	__u32 address = 0;
+
+	bpf_probe_read_user(&address, sizeof(address), (void *)sp);
+	return address;
+}
+
+/* Whether the current task has reused the stack that its call of a user function was on. */
+static __always_inline bool frame_is_overwritten(const struct open_call *call)
+{
+	__u32 address = return_address_at(call->sp);
+
+	return address && address != call->key;
+}
+
+/*
+ * Whether a task is no longer inside a call whose end was not seen. A kernel function may return
+ * without its exit tracepoint. A user function is left by an exception, a longjmp or a switch to
+ * another coroutine.
+ */
 static __always_inline bool call_was_left(const struct open_call *call, struct task_struct *task)
 {
-	return call->visit && call->visit != kernel_visit(task);
+	const struct arch_regs *regs = (const void *)bpf_task_pt_regs(task);
+
+	if (call->nesting != NEST_USER)
+		return call->visit && call->visit != kernel_visit(task);
+	return *arch_stack_pointer_in(regs) > call->sp ||
+	       (task->pid == (__s32)bpf_get_current_pid_tgid() && frame_is_overwritten(call));
 }
 
 /*

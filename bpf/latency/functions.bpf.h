@@ -1,4 +1,4 @@
-/* System calls, kernel functions and user functions. */
+/* System calls and kernel functions. */
 #pragma once
 
 #include "bpf/latency/thread.bpf.h"
@@ -114,9 +114,9 @@ static __always_inline void set_function_result(const struct probe_plan *plan, _
 		plan->flags & (PLAN_RESULT_INT | PLAN_RESULT_LONG | PLAN_RESULT_POINTER) ? 1 : 0;
 }
 
-static __always_inline void function_begin(void *ctx, __u64 place)
+static __always_inline void function_begin(void *ctx, __u64 sp)
 {
-	struct hit hit = { .probe = bpf_get_attach_cookie(ctx), .place = place };
+	struct hit hit = { .probe = bpf_get_attach_cookie(ctx), .sp = sp };
 	struct probe_plan *plan = plan_hit(hit.probe);
 
 	if (plan)
@@ -125,7 +125,7 @@ static __always_inline void function_begin(void *ctx, __u64 place)
 
 static __always_inline void kernel_function_end(void *ctx, __u64 value)
 {
-	struct hit hit = { .probe = bpf_get_attach_cookie(ctx) & (COOKIE_EXIT - 1) };
+	struct hit hit = { .probe = COOKIE_PROBE(bpf_get_attach_cookie(ctx)) };
 	struct probe_plan *plan = plan_hit(hit.probe);
 	struct call_measure measure = {};
 
@@ -152,9 +152,8 @@ int fexit_end(void *ctx)
 	return 0;
 }
 
-/* For a uprobe too. */
 SEC("kprobe")
-int probe_begin(struct arch_regs *ctx)
+int kprobe_begin(struct arch_regs *ctx)
 {
 	function_begin(ctx, *arch_stack_pointer_in(ctx));
 	return 0;
@@ -164,18 +163,5 @@ SEC("kretprobe")
 int kprobe_end(struct arch_regs *ctx)
 {
 	kernel_function_end(ctx, arch_return_value(ctx));
-	return 0;
-}
-
-SEC("uretprobe")
-int uprobe_end(struct arch_regs *ctx)
-{
-	struct hit hit = { .probe = bpf_get_attach_cookie(ctx) & (COOKIE_EXIT - 1),
-			   .place = *arch_stack_pointer_in(ctx) };
-	struct probe_plan *plan = plan_hit(hit.probe);
-	struct call_measure measure = {};
-
-	if (plan)
-		thread_call_end(ctx, plan, &hit, &measure, STACK_USER | STACK_AT_RETURN);
 	return 0;
 }

@@ -40,15 +40,9 @@ static __always_inline struct pending_call *keyed_prepare(void *ctx, struct prob
 	if (!task_in_scope(bpf_get_current_task_btf()) || collection_paused() ||
 	    leave_untimed(plan, key->probe))
 		return NULL;
-	begun = map_slot(&pending, key, &no_pending_call);
-	if (!begun) {
-		count_lost(plan, LATENCY_PENDING_FULL);
+	begun = pending_open(plan, key);
+	if (!begun)
 		return NULL;
-	}
-	if (begun->call.start_ns)
-		call_abandon(&begun->call);
-	__builtin_memset(&begun->call, 0, sizeof(begun->call));
-	begun->call.probe = key->probe;
 	origin_of_current(&begun->origin);
 	if (stack_allowed(plan, bpf_ktime_get_ns(), START_STACKS_PER_SECOND))
 		begun->origin.stack =

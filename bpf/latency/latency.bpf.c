@@ -6,3 +6,4 @@
 #include "bpf/latency/kernel.bpf.h"
 #include "bpf/latency/tasks.bpf.h"
 #include "bpf/latency/tracepoints.bpf.h"
+#include "bpf/latency/user.bpf.h"

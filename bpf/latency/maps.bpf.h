@@ -48,7 +48,8 @@ struct {
 
 /* One firing of a hook. */
 struct hit {
-	__u64 key, place;
+	__u64 key, sp; /* As in `struct open_call`. */
+	__u64 goroutine;
 	__u32 probe;
 	__u32 flags; /* CALL_* */
 };

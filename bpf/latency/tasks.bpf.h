@@ -76,6 +76,7 @@ static long flight_step(__u32 step, void *data)
 	struct flight_walk *walk = data;
 	struct task_struct *task = walk->ctx->task;
 	struct call_report report = {};
+	struct probe_plan *plan;
 	struct open_call *call;
 	__u64 depth = step;
 
@@ -84,7 +85,15 @@ static long flight_step(__u32 step, void *data)
 		return 1;
 	call = &walk->calls->call[depth];
 	report_fill(&report, call);
-	if (!plan_of_call(call) || call_was_left(call, task)) {
+	plan = plan_of_call(call);
+	if (plan && call->nesting == NEST_USER) {
+		if (call->serial == plan->left_serial)
+			plan = NULL;
+		else if (call_was_left(call, task))
+			return 0; /* It may be a coroutine's, and resume. */
+		report.frame = (struct user_frame){ call->sp, 0, call->key };
+	}
+	if (!plan || (call->nesting != NEST_USER && call_was_left(call, task))) {
 		/* Unless the thread has just ended it, or put a new call in its place. */
 		if (report.probe && READ_ONCE(call->start_ns) == report.start_ns &&
 		    depth < READ_ONCE(walk->calls->depth) && !READ_ONCE(walk->calls->busy))

@@ -9,8 +9,6 @@
 #include "bpf/stacks/stack.bpf.h"
 
 #define SLOW_STACKS_PER_SECOND 250
-/* At its return, a function's stack pointer is this much above what it was at its entry. */
-#define RETURN_SLACK 8
 
 static const struct pending_call no_pending_call;
 
@@ -81,6 +79,57 @@ static __always_inline void call_abandon(struct open_call *call)
 	call->probe = 0;
 }
 
+/* Adds an empty call to the map of pending calls. One that had its key will never end. */
+static __always_inline struct pending_call *pending_open(struct probe_plan *plan,
+							 const struct pending_key *key)
+{
+	struct pending_call *begun = map_slot(&pending, key, &no_pending_call);
+
+	if (!begun) {
+		count_lost(plan, LATENCY_PENDING_FULL);
+		return NULL;
+	}
+	if (begun->call.start_ns) {
+		call_abandon(&begun->call);
+		*begun = no_pending_call;
+	}
+	begun->call.probe = key->probe;
+	return begun;
+}
+
+static __always_inline struct pending_key user_call_key(__u32 probe, __u64 goroutine, __u64 sp)
+{
+	__u64 hash = hash_step(hash_step(bpf_get_current_pid_tgid() >> 32, 0), goroutine);
+
+	return (struct pending_key){ .key = hash_step(hash, sp), .probe = probe };
+}
+
+/*
+ * Voids a call that the current thread is no longer inside. A user function whose frame is intact
+ * may be a suspended coroutine's, so it moves to the pending calls, where its end can find it.
+ */
+__noinline int call_set_aside(struct open_call *call)
+{
+	struct probe_plan *plan = call ? plan_of_call(call) : NULL;
+	struct pending_call *suspended;
+	struct pending_key key;
+
+	if (!call)
+		return 0;
+	if (!plan || call->nesting != NEST_USER || frame_is_overwritten(call)) {
+		call_abandon(call);
+		return 0;
+	}
+	key = user_call_key(call->probe, 0, call->sp);
+	suspended = pending_open(plan, &key);
+	if (suspended) {
+		suspended->origin.task.pid = bpf_get_current_pid_tgid() >> 32;
+		suspended->call = *call;
+	}
+	call->probe = 0;
+	return 0;
+}
+
 struct calls_walk {
 	struct thread_calls *calls;
 	struct hit hit;
@@ -91,19 +140,17 @@ struct calls_walk {
 /* Whether the start of a call shows that the one on top is over, though its end was not seen. */
 static __always_inline bool superseded(const struct open_call *top, const struct calls_walk *walk)
 {
-	bool again = top->probe == walk->hit.probe && top->place == walk->hit.place;
+	bool again = top->probe == walk->hit.probe && top->sp == walk->hit.sp;
 
-	if (call_was_left(top, bpf_get_current_task_btf()))
-		return true;
 	switch (walk->nesting) {
 	case NEST_KERNEL: /* Only calls on the task's own stack can be compared by depth. */
-		return again || (top->visit && top->probe == walk->hit.probe &&
-				 top->place < walk->hit.place &&
-				 !((top->flags | walk->hit.flags) & CALL_BLIND));
+		return again ||
+		       (top->visit && top->probe == walk->hit.probe && top->sp < walk->hit.sp &&
+			!((top->flags | walk->hit.flags) & CALL_BLIND));
 	case NEST_SYSCALL:
 		return top->nesting == NEST_KERNEL || top->nesting == NEST_SYSCALL;
-	case NEST_USER: /* After a longjmp or an exception. */
-		return top->nesting == NEST_USER && (again || top->place < walk->hit.place);
+	case NEST_USER:
+		return again;
 	default:
 		return false;
 	}
@@ -118,9 +165,12 @@ static long prune_step(__u32 step, void *data)
 		return 1;
 	top = call_at(walk->calls, walk->calls->depth - 1);
 	if (top) {
-		if (plan_of_call(top) && !superseded(top, walk))
+		if (!plan_of_call(top) || superseded(top, walk))
+			call_abandon(top);
+		else if (call_was_left(top, bpf_get_current_task_btf()))
+			call_set_aside(top);
+		else
 			return 1;
-		call_abandon(top);
 	}
 	calls_pop(walk->calls);
 	return 0;
@@ -144,7 +194,7 @@ static __always_inline bool call_matches(const struct open_call *call, const str
 	if (call->probe != hit->probe)
 		return false;
 	if (call->nesting == NEST_USER)
-		return hit->place - call->place <= RETURN_SLACK;
+		return call->sp == hit->sp && call->key == hit->key;
 	return call->key == hit->key || (call->flags | hit->flags) & CALL_BLIND;
 }
 
@@ -178,8 +228,8 @@ static long inner_step(__u32 step, void *data)
 	struct calls_walk *walk = data;
 	struct open_call *call = call_at(walk->calls, walk->depth + step);
 
-	if (call && call->nesting != NEST_FREE && call->place != walk->hit.place)
-		call_abandon(call);
+	if (call && call->nesting != NEST_FREE && call->sp != walk->hit.sp)
+		call_set_aside(call);
 	return 0;
 }
 
@@ -203,7 +253,7 @@ __noinline int calls_remove_outer(struct thread_calls *calls, __u32 depth)
 
 	if (!calls || !(call = call_at(calls, depth - 1)))
 		return 0;
-	walk.hit.place = call->place;
+	walk.hit.sp = call->sp;
 	if (call->nesting != NEST_FREE)
 		bpf_loop(calls->depth - depth, inner_step, &walk, 0);
 	call->probe = 0;
@@ -309,14 +359,16 @@ static __always_inline struct open_call *call_prepare(struct thread_calls *calls
 	}
 	if (leave_untimed(plan, hit->probe))
 		hit->flags |= CALL_UNTIMED;
-	/* Inside another call an untimed one is kept too, lest its end be taken for the outer. */
-	call = hit->flags & CALL_UNTIMED && !calls->depth ? NULL : call_at(calls, calls->depth);
+	/* An untimed call is kept if its end could be taken for another's, or its start repeat. */
+	call = NULL;
+	if (!(hit->flags & CALL_UNTIMED) || calls->depth || plan->nesting == NEST_USER)
+		call = call_at(calls, calls->depth);
 	if (!call) {
 		calls_release(calls);
 		return NULL;
 	}
 	call->key = hit->key;
-	call->place = hit->place;
+	call->sp = hit->sp;
 	call->probe = hit->probe;
 	call->nesting = plan->nesting;
 	call->flags = hit->flags;
@@ -402,7 +454,7 @@ static __always_inline __u32 call_match(struct thread_calls *calls, struct probe
 static __always_inline void call_record(void *ctx, struct probe_plan *plan, struct open_call *call,
 					struct call_measure *measure, __u32 stack_flags)
 {
-	struct gate *gate = gate_enter(&measure->side);
+	struct gate *gate = call->flags & CALL_UNTIMED ? NULL : gate_enter(&measure->side);
 	__u64 stack = 0;
 
 	if (!gate)
@@ -430,7 +482,7 @@ static __always_inline void call_finish(void *ctx, struct thread_calls *calls,
 {
 	struct open_call *call = call_at(calls, depth - 1);
 
-	if (call && !(call->flags & CALL_UNTIMED))
+	if (call)
 		call_record(ctx, plan, call, measure, stack_flags);
 	/* Last, since a sample may fall on the recording too. */
 	if (call && READ_ONCE(call->sampled))

@@ -96,7 +96,7 @@ static __always_inline void pair_begin(__u64 record, struct probe_plan *plan, st
 	if (plan->flags & PLAN_BACKSTOP)
 		calls->handled++;
 	if (plan->nesting == NEST_KERNEL)
-		hit->place = event_stack_pointer(record);
+		hit->sp = event_stack_pointer(record);
 	if (plan->enter.key[0].kind)
 		event_key(record, &plan->enter, hit);
 	call = call_prepare(calls, plan, hit);
@@ -134,7 +134,7 @@ SEC("tracepoint")
 int thread_pair(void *ctx)
 {
 	__u64 cookie = bpf_get_attach_cookie(ctx), record = plain_address(ctx);
-	struct hit hit = { .probe = cookie & (COOKIE_EXIT - 1) };
+	struct hit hit = { .probe = COOKIE_PROBE(cookie) };
 	struct probe_plan *plan = plan_hit(hit.probe);
 	struct call_measure measure = {};
 
@@ -156,7 +156,7 @@ int pair_backstop(void *ctx)
 	struct thread_calls *calls = calls_of(bpf_get_current_task_btf(), false);
 	struct call_measure measure = {};
 	struct probe_plan *plan;
-	struct hit hit = { .place = plain_address(ctx), .flags = CALL_BLIND };
+	struct hit hit = { .sp = plain_address(ctx), .flags = CALL_BLIND };
 	__u64 cookie;
 
 	if (calls && calls->handled) {
@@ -164,7 +164,7 @@ int pair_backstop(void *ctx)
 		return 0;
 	}
 	cookie = bpf_get_attach_cookie(ctx);
-	hit.probe = cookie & (COOKIE_EXIT - 1);
+	hit.probe = COOKIE_PROBE(cookie);
 	plan = plan_hit(hit.probe);
 	if (!plan)
 		return 0;
@@ -179,7 +179,7 @@ SEC("tracepoint")
 int keyed_pair(void *ctx)
 {
 	__u64 cookie = bpf_get_attach_cookie(ctx), record = plain_address(ctx);
-	struct hit hit = { .probe = cookie & (COOKIE_EXIT - 1) };
+	struct hit hit = { .probe = COOKIE_PROBE(cookie) };
 	struct probe_plan *plan = plan_hit(hit.probe);
 	struct pending_key key = { .probe = hit.probe };
 	struct call_measure measure = {};

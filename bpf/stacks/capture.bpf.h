@@ -16,9 +16,8 @@
 #define STACK_KERNEL 0x1
 /* Ignored for a task that has no user part. Leave it out in interrupt context. */
 #define STACK_USER 0x2
-/* With STACK_USER alone, in a uprobe or a uretprobe: the probed function is the innermost frame. */
-#define STACK_AT_ENTRY 0x4
-#define STACK_AT_RETURN 0x8
+/* With STACK_USER alone, in a uprobe at a function's entry or exit, where it has no frame. */
+#define STACK_NO_FRAME 0x4
 #define STACK_OF_OTHER 0x10 /* Set by stack_capture_task(). */
 
 /* Captures that one CPU can have under way, through interrupts and preemption. */

@@ -1,4 +1,7 @@
-/* Undoes, for the unwinder, what uprobes do to a task's registers and stack. */
+/*
+ * Undoes, for the unwinder, what uprobes do to a task's registers and stack. profd sets no return
+ * probes, but other tools do.
+ */
 #pragma once
 
 #include "bpf/stacks/capture.bpf.h"
@@ -10,10 +13,6 @@
 struct return_instance___uprobes {
 	unsigned long stack, orig_ret_vaddr;
 	struct return_instance___uprobes *next;
-};
-
-struct uprobe_dispatch_data___uprobes {
-	unsigned long bp_addr;
 };
 
 struct uprobe_task___uprobes {
@@ -65,18 +64,6 @@ __noinline __u64 uprobe_return_address(struct capture *capture, __u64 slot)
 		instance = BPF_CORE_READ(instance, next);
 	}
 	return 0;
-}
-
-/* In a uretprobe's handler, the function that has returned. */
-static __always_inline __u64 uprobe_returned_function(const struct capture *capture)
-{
-	struct uprobe_task___uprobes *utask = uprobe_task(capture);
-	struct uprobe_dispatch_data___uprobes *dispatch = NULL;
-
-	if (!utask || !bpf_core_field_exists(dispatch->bp_addr))
-		return 0;
-	dispatch = (void *)BPF_CORE_READ(utask, vaddr);
-	return BPF_CORE_READ(dispatch, bp_addr);
 }
 
 /*

@@ -92,15 +92,9 @@ __noinline int walk_start(struct capture *capture, __u32 in_exec)
 		return STACK_COMPLETE; /* No user code is running: an io_uring worker, say. */
 	if (!arch_in_user_mode(&capture->regs))
 		return STACK_NO_REGISTERS;
-	state->in_call = capture->flags & STACK_AT_RETURN || walk_follows_system_call(capture);
+	state->in_call = walk_follows_system_call(capture);
 	if (walk_leaves_exec(capture))
 		return STACK_COMPLETE;
-	if (capture->flags & STACK_AT_RETURN) {
-		__u64 function = uprobe_returned_function(capture);
-
-		if (mapping_find(capture, function))
-			walk_push(capture, function);
-	}
 	return uprobe_restore(capture) ? STACK_GOES_ON : STACK_NO_REGISTERS;
 }
 
@@ -136,7 +130,7 @@ __noinline int walk_frame(struct capture *capture)
 	if (capture->frames >= STACK_USER_DEPTH)
 		return STACK_TOO_DEEP;
 	has_rule = mapping_find_rule(capture, pc);
-	if (capture->flags & STACK_AT_ENTRY && !capture->frames) {
+	if (capture->flags & STACK_NO_FRAME && !capture->frames) {
 		capture->rule = unwind_entry_rule();
 		has_rule = true;
 	}

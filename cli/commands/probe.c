@@ -176,37 +176,40 @@ static int pair_spec(const struct cli *cli, char *spec, struct error *error)
 	return 0;
 }
 
-static bool find_in_path(const char *program, char *found)
+/* Links stay as they are, since a probe follows its path when a deploy switches one. */
+static bool try_path(const char *folder, int length, const char *file, const char *function,
+		     char *spec)
 {
-	const char *folders = getenv("PATH") ?: "";
+	__autofree char *here = get_current_dir_name();
+	char path[PATH_MAX];
 
-	while (*folders) {
-		size_t length = strcspn(folders, ":");
-		char path[SPEC_TEXT_SIZE];
-
-		snprintf(path, sizeof(path), "%.*s/%s", (int)length, folders, program);
-		if (length && access(path, X_OK) == 0 && realpath(path, found))
-			return true;
-		folders += length + (folders[length] == ':');
-	}
-	return false;
+	snprintf(path, sizeof(path), "%s%s%.*s%s%s", *folder == '/' ? "" : here ?: "",
+		 *folder == '/' ? "" : "/", length, folder, length ? "/" : "", file);
+	snprintf(spec, SPEC_TEXT_SIZE, "func:%s%s", path, function);
+	return access(path, length ? X_OK : F_OK) == 0;
 }
 
 /* The daemon has another working directory, so func:./a.out:main needs its whole path. */
 static int absolute_spec(const char *given, char *spec, struct error *error)
 {
 	const char *rest = skip_prefix(given, "func:"), *colon = rest ? strchr(rest, ':') : NULL;
-	char path[PATH_MAX], found[PATH_MAX];
+	char file[PATH_MAX];
 
 	snprintf(spec, SPEC_TEXT_SIZE, "%s", given);
 	if (!colon || *rest == '/')
 		return 0;
-	snprintf(path, sizeof(path), "%.*s", (int)(colon - rest), rest);
-	if (!realpath(path, found) && (strchr(path, '/') || !find_in_path(path, found)))
-		return error_set(error, -ENOENT,
-				 "no file '%s' here or on PATH; write func:/PATH:FUNCTION", path);
-	snprintf(spec, SPEC_TEXT_SIZE, "func:%s%s", found, colon);
-	return 0;
+	snprintf(file, sizeof(file), "%.*s", (int)(colon - rest), rest);
+	if (try_path("", 0, skip_prefix(file, "./") ?: file, colon, spec))
+		return 0;
+	for (const char *folders = getenv("PATH") ?: ""; *folders && !strchr(file, '/');) {
+		size_t length = strcspn(folders, ":");
+
+		if (try_path(folders, (int)length, file, colon, spec))
+			return 0;
+		folders += length + (folders[length] == ':');
+	}
+	return error_set(error, -ENOENT, "no file '%s' here or on PATH; write func:/PATH:FUNCTION",
+			 file);
 }
 
 /* Calls Add or Remove, and appends the probes of its answer to the page's JSON. */

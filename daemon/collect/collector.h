@@ -20,6 +20,7 @@
 #define MEMORY_FOR_BTF (32 * MIB)
 
 struct collect;
+struct probe_sites;
 
 struct collector {
 	const char *name; /* Its topic in counters, and its name in `status`. */
@@ -64,12 +65,9 @@ struct collect_hooks {
 	/* Takes over an interval, or a part of one. */
 	void (*drained)(void *data, struct interval *interval);
 	void (*code_seen)(void *data, const struct code_notice *notice);
-	/*
-	 * The file offset of a function in a binary, for a uprobe. May block for seconds. Refuses
-	 * Go binaries.
-	 */
-	int (*find_function)(void *data, const char *path, const char *name, uint64_t *ret_offset,
-			     struct error *error);
+	/* Where to probe a function of `fd`, the file opened at `path`. May block for seconds. */
+	int (*find_function)(void *data, int fd, const char *path, const char *name,
+			     struct probe_sites *ret, struct error *error);
 };
 
 struct collector_slot {

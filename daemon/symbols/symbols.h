@@ -9,6 +9,7 @@
 #include "daemon/model/interval.h"
 #include "lib/json.h"
 
+struct probe_sites;
 struct symbols;
 
 /* The requests that go back to BPF (daemon/collect/stacks/code.h). All NULL under --no-collect. */
@@ -53,8 +54,8 @@ int symbols_name_stored(struct symbols *symbols, struct dict *dict, uint32_t obj
 int symbols_recheck(struct symbols *symbols, const char *object_key, const char *path);
 
 /* See `struct collect_hooks`. */
-int symbols_find_function(struct symbols *symbols, const char *path, const char *name,
-			  uint64_t *ret_offset, struct error *error);
+int symbols_find_function(struct symbols *symbols, int fd, const char *path, const char *name,
+			  struct probe_sites *ret, struct error *error);
 
 /* The kernel symbol, data too, that holds an address. -ENOENT if there is none. */
 int symbols_kernel_name(struct symbols *symbols, uint64_t address, char *name, size_t size,

@@ -62,6 +62,7 @@ struct probe_plan {
 	__u8 bounded;	       /* A bit for each number that is a label, and BOUNDED_TEXT. */
 	__u8 time_next;	       /* Whatever the divisor, so that each interval has a timed call. */
 	__u32 unmatched, lost; /* These only rise. */
+	__u32 left_serial;     /* The daemon has found that this call of a user function is over. */
 	__u16 stack_second, stacks; /* How many stacks were taken in which second. */
 	struct event_layout enter, exit;
 };
@@ -72,8 +73,14 @@ struct probe_usage {
 	__u32 untimed; /* Calls that the divisor left out. */
 };
 
-/* An attach cookie is a probe's id, with this bit at the end of a call. */
+/* An attach cookie is a probe's id, with COOKIE_EXIT at the end of a call in the kernel. */
+#define COOKIE_PROBE(cookie) ((__u16)(cookie))
 #define COOKIE_EXIT (1U << 16)
+/* That of a uprobe has instead the parts of a `struct probe_site`, and a number of its own. */
+#define SITE_COOKIE(probe, flags, condition, number)                                               \
+	((probe) | (__u32)(flags) << 16 | (__u32)(condition) << 24 | (__u64)(number) << 32)
+#define COOKIE_SITE_FLAGS(cookie) ((__u8)((cookie) >> 16))
+#define COOKIE_CONDITION(cookie) ((__u8)((cookie) >> 24))
 
 #define SYSCALL_NUMBERS 640
 
@@ -107,13 +114,14 @@ enum block_value {
 	BLOCK_BYTES
 };
 
-#define CALL_UNTIMED (1U << 0) /* Left out by the divisor, and kept only to pair its end. */
-#define CALL_BLIND (1U << 1)   /* Its fields could not be read. */
+#define CALL_UNTIMED (1U << 0)	/* Left out by the divisor, and kept only to pair its end. */
+#define CALL_BLIND (1U << 1)	/* Its fields could not be read. */
+#define CALL_RESTARTS (1U << 2) /* A user function is jumping back to its own entry. */
 
 struct open_call {
 	__u64 start_ns;
-	__u64 key;   /* What its end must match. */
-	__u64 place; /* The stack pointer at its start. */
+	__u64 key; /* What its end must match. For a user function, its return address. */
+	__u64 sp;  /* The stack pointer at its start. In Go, from the top of the stack. */
 	/* The thread's clocks at its start. */
 	__u64 off_cpu_ns, run_queue_ns;
 	__u32 sleeps;
@@ -157,6 +165,16 @@ struct pending_key {
 struct pending_call {
 	struct open_call call;
 	struct call_origin origin;
+	__u64 goroutine;
+};
+
+#define GO_G_STACK_TOP 8 /* The offset of stack.hi in a goroutine. */
+
+/* Enough to tell, from a process's memory, whether its call of a user function is still open. */
+struct user_frame {
+	__u64 sp; /* 0 for other calls. */
+	__u64 goroutine;
+	__u64 return_address; /* Its low 32 bits. */
 };
 
 /* Histograms */
@@ -221,6 +239,7 @@ struct call_report {
 	struct call_measure measure;
 	struct call_origin origin;
 	struct call_values values;
+	struct user_frame frame;
 	__u32 sampled;
 	__u32 keyed; /* It may end on any thread. */
 };

@@ -291,8 +291,6 @@ def test_a_stripped_go_program_is_named(d, tmp_path):
         cwd=tmp_path, env={"GOCACHE": os.environ.get("GOCACHE", BUILD / "go-cache")})
     d.run([program])
     assert_mostly(user_samples(d, program), "main.(*engine).spin")
-    refusal = d.ctl("probe", "add", f"func:{program}:main.main", check=False)
-    assert refusal.returncode == 1 and "Go program" in refusal.stderr
 
 
 # A table of one function as Go 1.26 writes it: only the module's record says where the code is.

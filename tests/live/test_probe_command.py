@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import require, wait_until, workload
+from harness import wait_until, workload
 from live.probing import NO_DEFAULTS, PROBES_ONLY, calls, probes
 
 PAIR = ["--enter", "syscalls:sys_enter_read", "--exit", "syscalls:sys_exit_write"]
@@ -54,12 +54,6 @@ def test_l7_bad_input_is_refused_and_changes_nothing(shared, arguments, status, 
     assert refusal.returncode == status and words in refusal.stderr
     assert refusal.stderr.count("\n") == 1
     assert {name: p["state"] for name, p in probes(shared).items()} == {"getppid": "watched"}
-
-
-def test_a_go_binary_is_refused(shared):
-    go = os.path.realpath(require("go"))
-    refusal = shared.ctl("probe", "add", f"func:{go}:main.main", check=False)
-    assert refusal.returncode == 1 and "Go" in refusal.stderr
 
 
 def test_a_reader_may_list_but_not_change(daemon):

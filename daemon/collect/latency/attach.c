@@ -1,5 +1,6 @@
 /* Attaches one probe, and the hooks that several share. */
 #include "daemon/collect/latency/state.h"
+#include "skel/latency.skel.h"
 
 /* What a hit costs before the program does its work, in nanoseconds. These are estimates. */
 #define TYPED_HOOK_NS 40
@@ -167,23 +168,26 @@ static int attach_kernel_function(struct latency *latency, struct probe *probe,
 	return 0;
 }
 
+int probe_attach_uprobes(struct latency *latency, struct probe *probe, struct error *error)
+{
+	const struct programs *programs = &latency->programs;
+	struct uprobe_program program = { programs->set[SET_UPROBES].fd[0],
+					  bpf_map__fd(programs->base->maps.indirect_jumps),
+					  probe->id };
+
+	return uprobes_attach(probe->uprobes, &program, error);
+}
+
 static int attach_user_function(struct latency *latency, struct probe *probe,
 				const struct recipe *recipe, struct error *error)
 {
-	const struct loaded_set *set = &latency->programs.set[SET_UPROBES];
 	int r = latency_need_set(latency, SET_UPROBES, error);
 
 	probe->hook_ns = UPROBE_HOOK_NS;
-	if (r == 0)
-		r = links_add_uprobe(&probe->links, set->fd[1], recipe->path, recipe->offset, true,
-				     probe->id | COOKIE_EXIT);
-	if (r == 0)
-		r = links_add_uprobe(&probe->links, set->fd[0], recipe->path, recipe->offset, false,
-				     probe->id);
-	if (r == -ENOSYS)
-		return error_set(error, -ENOTSUP,
-				 "this kernel has no uprobes; it needs CONFIG_UPROBE_EVENTS");
-	return r;
+	if (r == 0 && !probe->uprobes)
+		r = uprobes_new(collect_hooks(latency->collect), recipe->path, recipe->function,
+				&probe->uprobes);
+	return r < 0 ? r : probe_attach_uprobes(latency, probe, error);
 }
 
 static int attach_hooks(struct latency *latency, struct probe *probe, struct recipe *recipe,

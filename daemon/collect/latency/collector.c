@@ -1,4 +1,7 @@
 /* The latency collector: its start and stop, and the way from the collect thread to its worker. */
+#include <signal.h>
+#include <sys/signalfd.h>
+
 #include "daemon/collect/latency/marks.h"
 #include "daemon/collect/latency/state.h"
 #include "daemon/collect/loop.h"
@@ -29,6 +32,27 @@ static void on_timer(void *data)
 		post_upkeep(latency);
 }
 
+static void on_lease_break(void *data)
+{
+	struct latency *latency = data;
+	struct signalfd_siginfo info;
+
+	if (read(latency->lease_breaks, &info, sizeof(info)) > 0)
+		post_upkeep(latency);
+}
+
+static int watch_leases(struct latency *latency)
+{
+	sigset_t mask;
+
+	sigemptyset(&mask);
+	sigaddset(&mask, SIGIO);
+	latency->lease_breaks = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (latency->lease_breaks < 0)
+		return -errno;
+	return collect_watch(latency->collect, latency->lease_breaks, on_lease_break, latency);
+}
+
 static void stop(void *state)
 {
 	struct latency *latency = state;
@@ -38,6 +62,8 @@ static void stop(void *state)
 	worker_free(latency->worker);
 	vec_foreach(probe, &latency->probes) {
 		links_take(&closing, &(*probe)->links);
+		if ((*probe)->uprobes)
+			uprobes_detach((*probe)->uprobes, &closing);
 		if (!(*probe)->id)
 			probe_free(*probe);
 	}
@@ -47,7 +73,8 @@ static void stop(void *state)
 	vec_free(&latency->probes);
 	latency_release_shared(latency, &closing);
 	links_close(&closing, &latency->stopping);
-	stack_reader_free(latency->stack_reader);
+	timed_job_free(latency->stuck_reader);
+	closep(&latency->lease_breaks);
 	reports_free(latency);
 	programs_free(&latency->programs);
 	rules_free(&latency->rules);
@@ -73,8 +100,6 @@ static int prepare(struct latency *latency, const struct config *config, struct 
 	r = rules_configure(&latency->rules, config);
 	if (r == 0)
 		r = rules_load(&latency->rules, latency->state_dir);
-	if (r == 0)
-		r = stack_reader_new(&latency->stack_reader);
 	if (r == 0)
 		r = worker_new("profd-probes", &latency->worker);
 	return r;
@@ -102,6 +127,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		return -ENOMEM;
 	latency->collect = collect;
 	latency->interval_ns = config->interval;
+	latency->lease_breaks = -1;
 	latency->timer = timer_new();
 	latency->tracefs = tracefs_open_root();
 	snprintf(latency->state_dir, sizeof(latency->state_dir), "%s", config->state_dir);
@@ -114,6 +140,8 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		r = reports_start(latency);
 	if (r == 0)
 		r = collect_watch(collect, latency->timer, on_timer, latency);
+	if (r == 0)
+		r = watch_leases(latency);
 	if (r < 0) {
 		stop(latency);
 		return r;

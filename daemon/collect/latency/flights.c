@@ -12,11 +12,18 @@
 #define GIVE_UP_NS NS_PER_HOUR
 #define GIVE_UP_IN_DOUBT_NS NS_PER_MIN
 
+/* A call of a user function, which an exception or a panic may have ended unseen. */
+struct user_call {
+	struct call_report report;
+	struct pending_key key; /* Zero if it is in its thread's own record. */
+};
+
 struct flights {
 	struct latency *latency;
 	struct interval *interval;
 	VEC(struct call_report) list;
 	VEC(struct pending_key) dead;
+	VEC(struct user_call) user_calls;
 };
 
 static void count_for(struct flights *flights, const struct call_report *report, const char *name)
@@ -73,6 +80,65 @@ static int gather(void *data, const void *record)
 	return vec_push(&flights->list, *report);
 }
 
+static int gather_user_call(struct flights *flights, const struct user_call *call)
+{
+	if (flights->user_calls.count < GATHERED_MAX)
+		return vec_push(&flights->user_calls, *call);
+	return call->report.keyed && !call->report.frame.goroutine ? 0
+								   : gather(flights, &call->report);
+}
+
+static int gather_thread_call(void *data, const void *record)
+{
+	const struct call_report *report = record;
+
+	return report->frame.sp ? gather_user_call(data, &(struct user_call){ .report = *report })
+				: gather(data, report);
+}
+
+/* Counts it as unmatched, unless it has ended properly since it was listed. */
+static void void_user_call(struct flights *flights, const struct user_call *call)
+{
+	const struct programs *programs = &flights->latency->programs;
+	union bpf_iter_link_info thread = { .task.tid = call->report.origin.tid };
+	int map = bpf_map__fd(programs->base->maps.pending);
+	struct pending_call now;
+
+	if (!call->key.key) {
+		programs->plans[call->report.probe].left_serial = call->report.serial;
+		iterator_run(programs->set[SET_BASE].fd[BASE_LIST_THREADS], &thread, 1, NULL, NULL);
+	} else if (bpf_map_lookup_elem(map, &call->key, &now) == 0 &&
+		   now.call.start_ns == call->report.start_ns &&
+		   bpf_map_delete_elem(map, &call->key) == 0 && !(now.call.flags & CALL_UNTIMED)) {
+		count_for(flights, &call->report, "unmatched");
+	}
+}
+
+/* A call that its thread has left may be a suspended coroutine's or be over, so it is not listed.
+ */
+static int sift_user_calls(struct flights *flights)
+{
+	size_t count = flights->user_calls.count;
+	__autofree struct frame_check *checks = calloc(count + 1, sizeof(*checks));
+	const struct user_call *calls = flights->user_calls.items;
+	int r = 0;
+
+	if (!checks || !count)
+		return checks ? 0 : -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		checks[i] = (struct frame_check){ calls[i].report.origin.tid
+							  ?: calls[i].report.origin.task.pid,
+						  .frame = calls[i].report.frame };
+	check_user_frames(&flights->latency->stuck_reader, checks, count);
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		if (checks[i].is_gone)
+			void_user_call(flights, &calls[i]);
+		else if (!calls[i].report.keyed || calls[i].report.frame.goroutine)
+			r = gather(flights, &calls[i].report);
+	}
+	return r;
+}
+
 static int gather_pending(struct flights *flights, const struct pending_key *key,
 			  const struct pending_call *begun, uint64_t now)
 {
@@ -91,6 +157,12 @@ static int gather_pending(struct flights *flights, const struct pending_key *key
 		return report.keyed && report.probe ? vec_push(&flights->dead, *key) : 0;
 	if (!report.start_ns || report.start_ns > now) /* A block request may still be queued. */
 		return 0;
+	if (begun->call.nesting == NEST_USER) {
+		report.frame =
+			(struct user_frame){ begun->call.sp, begun->goroutine, begun->call.key };
+		if (begun->goroutine || !report.keyed || report.measure.duration_ns < GIVE_UP_NS)
+			return gather_user_call(flights, &(struct user_call){ report, *key });
+	}
 	if (!report.keyed ||
 	    report.measure.duration_ns < (doubtful ? GIVE_UP_IN_DOUBT_NS : GIVE_UP_NS))
 		return gather(flights, &report);
@@ -128,10 +200,12 @@ static int gather_all(struct flights *flights)
 
 	if (flights->latency->threads_in_calls)
 		r = iterator_run(programs->set[SET_BASE].fd[BASE_LIST_THREADS], NULL,
-				 sizeof(struct call_report), gather, flights);
-	flights->latency->threads_in_calls = r < 0 || flights->list.count;
-
-	return r ?: gather_all_pending(flights, bpf_map__fd(programs->base->maps.pending));
+				 sizeof(struct call_report), gather_thread_call, flights);
+	flights->latency->threads_in_calls =
+		r < 0 || flights->list.count || flights->user_calls.count;
+	if (r == 0)
+		r = gather_all_pending(flights, bpf_map__fd(programs->base->maps.pending));
+	return r < 0 ? r : sift_user_calls(flights);
 }
 
 static size_t index_of(const uint32_t *tids, size_t count, uint32_t tid)
@@ -147,8 +221,8 @@ static size_t index_of(const uint32_t *tids, size_t count, uint32_t tid)
 static void add_stacks(struct flights *flights)
 {
 	struct latency *latency = flights->latency;
-	uint64_t stacks[READER_THREADS_MAX];
-	uint32_t tids[READER_THREADS_MAX];
+	struct thread_stacks threads = { 0 };
+	uint32_t *tids = threads.tids;
 	size_t count = 0;
 
 	vec_foreach(report, &flights->list)
@@ -157,13 +231,13 @@ static void add_stacks(struct flights *flights)
 			tids[count++] = report->origin.tid;
 	if (!count || !latency->programs.set[SET_STACKS].count)
 		return;
-	stack_reader_read(latency->stack_reader, &latency->programs.set[SET_STACKS], tids, count,
-			  stacks);
+	threads.count = count;
+	read_thread_stacks(&latency->stuck_reader, &latency->programs.set[SET_STACKS], &threads);
 	vec_foreach(report, &flights->list) {
 		size_t i = index_of(tids, count, report->origin.tid);
 
 		if (!report->keyed && i < count)
-			report->origin.stack = stacks[i];
+			report->origin.stack = threads.stacks[i];
 	}
 }
 
@@ -180,7 +254,8 @@ int flights_drain(struct latency *latency, struct interval *interval)
 	vec_foreach(report, &flights.list)
 		if (r == 0)
 			r = interval_add_call(latency, interval, report, true);
-	latency->had_flights = flights.list.count;
+	latency->had_flights = flights.list.count || flights.user_calls.count;
+	vec_free(&flights.user_calls);
 	vec_free(&flights.list);
 	vec_free(&flights.dead);
 	return r;

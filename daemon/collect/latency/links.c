@@ -10,13 +10,13 @@
 
 #define CLOSING_THREADS 64
 #define CLOSING_STACK_SIZE (64 * KIB)
-#define RETURN_PROBE 1 /* "config:0" in the format of both PMUs. */
+#define RETURN_PROBE 1 /* "config:0" in the format of the kprobe PMU. */
 
-static int keep_link(struct links *links, int fd)
+static int keep(struct descriptors *list, int fd)
 {
 	if (fd < 0)
 		return fd;
-	if (vec_push(&links->links, fd) == 0)
+	if (vec_push(list, fd) == 0)
 		return 0;
 	close(fd);
 	return -ENOMEM;
@@ -37,7 +37,7 @@ static int add_event(struct links *links, int program, struct perf_event_attr *a
 	if (fd < 0)
 		return -errno;
 	links->events.items[links->events.count++] = fd;
-	return keep_link(links, bpf_link_create(program, fd, BPF_PERF_EVENT, &options));
+	return keep(&links->links, bpf_link_create(program, fd, BPF_PERF_EVENT, &options));
 }
 
 int links_add_tracepoint(struct links *links, int program, uint32_t id, uint64_t cookie)
@@ -57,7 +57,7 @@ int links_add_raw_tracepoint(struct links *links, int program, const char *name,
 	} attr = { (uintptr_t)name, (uint32_t)program, 0, cookie };
 	int fd = (int)syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attr, sizeof(attr));
 
-	return keep_link(links, fd < 0 ? -errno : fd);
+	return keep(&links->links, fd < 0 ? -errno : fd);
 }
 
 /* A kernel that knows the field goes on to look for the program. */
@@ -70,16 +70,16 @@ bool links_raw_take_cookies(void)
 
 int links_add_typed(struct links *links, int program)
 {
-	return keep_link(links, bpf_raw_tracepoint_open(NULL, program));
+	return keep(&links->links, bpf_raw_tracepoint_open(NULL, program));
 }
 
 int links_add_trampoline(struct links *links, int program, bool at_exit, uint64_t cookie)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .tracing.cookie = cookie);
 
-	return keep_link(links,
-			 bpf_link_create(program, 0, at_exit ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
-					 &options));
+	return keep(&links->links,
+		    bpf_link_create(program, 0, at_exit ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
+				    &options));
 }
 
 static int add_dynamic(struct links *links, int program, const char *pmu_type_path,
@@ -103,26 +103,35 @@ int links_add_kprobe(struct links *links, int program, const char *function, boo
 			   cookie);
 }
 
-int links_add_uprobe(struct links *links, int program, const char *path, uint64_t offset,
-		     bool at_exit, uint64_t cookie)
+int links_add_uprobe(struct links *links, int program, int file, uint64_t offset, uint64_t cookie)
 {
-	struct perf_event_attr attr = { .config = at_exit ? RETURN_PROBE : 0,
-					.uprobe_path = (uintptr_t)path,
-					.probe_offset = offset };
+	char path[32];
+	struct perf_event_attr attr = { .uprobe_path = (uintptr_t)path, .probe_offset = offset };
 
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	return add_dynamic(links, program, "/sys/bus/event_source/devices/uprobe/type", &attr,
 			   cookie);
+}
+
+int links_add_file(struct links *links, int file)
+{
+	return keep(&links->files, file);
+}
+
+static void move_all(struct descriptors *into, struct descriptors *from)
+{
+	while (from->count)
+		into->items[into->count++] = from->items[--from->count];
 }
 
 void links_take(struct links *into, struct links *from)
 {
 	if (vec_reserve(&into->links, from->links.count) == 0 &&
-	    vec_reserve(&into->events, from->events.count) == 0) {
-		vec_foreach(fd, &from->links)
-			into->links.items[into->links.count++] = *fd;
-		vec_foreach(fd, &from->events)
-			into->events.items[into->events.count++] = *fd;
-		from->links.count = from->events.count = 0;
+	    vec_reserve(&into->events, from->events.count) == 0 &&
+	    vec_reserve(&into->files, from->files.count) == 0) {
+		move_all(&into->links, &from->links);
+		move_all(&into->events, &from->events);
+		move_all(&into->files, &from->files);
 	}
 	links_close(from, NULL);
 }
@@ -184,6 +193,9 @@ void links_close(struct links *links, const atomic_bool *hurry)
 		close(links->events.items[closed++]);
 	if (closed < links->events.count)
 		leave_to_kernel(links->events.items + closed, links->events.count - closed);
+	vec_foreach(file, &links->files)
+		close(*file);
+	vec_free(&links->files);
 	vec_free(&links->links);
 	vec_free(&links->events);
 }

@@ -5,10 +5,18 @@
 
 #include "lib/vec.h"
 
+/* A VEC(int). */
+struct descriptors {
+	int *items;
+	size_t count, capacity;
+};
+
 /* A zeroed one is empty. */
 struct links {
-	VEC(int) links;
-	VEC(int) events; /* The perf events under them. */
+	struct descriptors links;
+	struct descriptors events; /* The perf events under them. */
+	struct descriptors
+		files; /* The files that uprobes are in, whose leases must outlast them. */
 };
 
 int links_add_tracepoint(struct links *links, int program, uint32_t id, uint64_t cookie);
@@ -20,8 +28,9 @@ int links_add_typed(struct links *links, int program);
 int links_add_trampoline(struct links *links, int program, bool at_exit, uint64_t cookie);
 int links_add_kprobe(struct links *links, int program, const char *function, bool at_exit,
 		     uint64_t cookie);
-int links_add_uprobe(struct links *links, int program, const char *path, uint64_t offset,
-		     bool at_exit, uint64_t cookie);
+int links_add_uprobe(struct links *links, int program, int file, uint64_t offset, uint64_t cookie);
+/* Takes over the descriptor, even on failure. */
+int links_add_file(struct links *links, int file);
 
 /* Moves all of `from`. If there is no memory for that, closes them. */
 void links_take(struct links *into, struct links *from);

@@ -14,7 +14,7 @@ static const char *reason_of(const struct probe *probe)
 {
 	if (probe->state == PROBE_PAUSED)
 		return "it cost more than the budget; the governor will resume it";
-	if (probe->state == PROBE_WATCHED && probe->divisor == 1)
+	if (probe->state == PROBE_WATCHED && probe->divisor == 1 && !probe->reason)
 		return probe->caveat ?: "";
 	return probe->reason ?: "";
 }

@@ -15,8 +15,8 @@ enum program_set {
 	SET_SYSCALLS, /* Enter, exit. */
 	SET_ADOPTION, /* New tasks, the iterator. */
 	SET_KPROBES,  /* Enter, exit. */
-	SET_UPROBES,  /* Enter, exit. */
-	SET_STACKS,   /* Whole, kernel only. */
+	SET_UPROBES,
+	SET_STACKS, /* Whole, kernel only. */
 	SET_BLOCK,
 	SET_RUN_QUEUE,
 	SET_TRAMPOLINE, /* Enter, exit. Loaded anew for each function. */

@@ -105,21 +105,8 @@ static int recipe_of_any_pair(const struct spec *spec, const struct catalog *cat
 	return r;
 }
 
-static int recipe_of_user_function(const struct spec *spec, const struct collect_hooks *hooks,
-				   struct recipe *recipe, struct error *error)
-{
-	recipe->hook = HOOK_USER_FUNCTION;
-	recipe->plan.nesting = NEST_USER;
-	recipe->path = spec->path;
-	recipe->caveat =
-		"a C++ exception or Rust panic that leaves the function aborts its program";
-	if (!hooks->find_function)
-		return error_set(error, -ENOTSUP, "this daemon cannot read symbols");
-	return hooks->find_function(hooks->data, spec->path, spec->item, &recipe->offset, error);
-}
-
-int recipe_make(const struct spec *spec, const struct catalog *catalog,
-		const struct collect_hooks *hooks, struct recipe *recipe, struct error *error)
+int recipe_make(const struct spec *spec, const struct catalog *catalog, struct recipe *recipe,
+		struct error *error)
 {
 	*recipe = (struct recipe){ .function = spec->item };
 	switch (spec->kind) {
@@ -134,7 +121,10 @@ int recipe_make(const struct spec *spec, const struct catalog *catalog,
 	case SPEC_KERNEL_FUNCTION:
 		return recipe_of_kernel_function(spec->item, recipe, error);
 	case SPEC_USER_FUNCTION:
-		return recipe_of_user_function(spec, hooks, recipe, error);
+		recipe->hook = HOOK_USER_FUNCTION;
+		recipe->plan.nesting = NEST_USER;
+		recipe->path = spec->path;
+		return 0;
 	}
 	return -EINVAL;
 }

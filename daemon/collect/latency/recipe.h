@@ -48,14 +48,13 @@ struct recipe {
 	bool can_backstop;	       /* Both fire in a task, and exist as raw tracepoints. */
 	uint32_t route[2];	       /* enum route. A system call may have two numbers. */
 	const char *path, *function;   /* Borrowed from the SPEC. */
-	uint64_t offset;
-	const char *caveat; /* What a user of the probe should know, or NULL. */
+	const char *caveat;	       /* What a user of the probe should know, or NULL. */
 	bool uneven; /* The kernel often fires one of its events alone, so that is no fault. */
 };
 
 /* -ENODEV: it needs a module that is not loaded. May block for seconds. */
-int recipe_make(const struct spec *spec, const struct catalog *catalog,
-		const struct collect_hooks *hooks, struct recipe *recipe, struct error *error);
+int recipe_make(const struct spec *spec, const struct catalog *catalog, struct recipe *recipe,
+		struct error *error);
 
 /* pairs.c */
 

@@ -4,10 +4,12 @@
 #include "lib/log.h"
 
 #define MODULE_CHECK_LEAST_NS (100 * NS_PER_MS)
+#define PATH_CHECK_NS NS_PER_SEC
 
 void probe_free(struct probe *probe)
 {
 	loaded_set_close(&probe->own);
+	uprobes_free(probe->uprobes);
 	free(probe->spec);
 	free(probe->reason);
 	free(probe);
@@ -114,7 +116,7 @@ static int start_probe(struct latency *latency, struct probe *probe, const struc
 	if (r < 0)
 		return r;
 	*error = (struct error){ 0 };
-	r = recipe_make(&spec, catalog, collect_hooks(latency->collect), &recipe, error);
+	r = recipe_make(&spec, catalog, &recipe, error);
 	if (r == 0 && !probe->id)
 		r = take_id(latency, probe, error);
 	if (r == 0)
@@ -132,14 +134,17 @@ static int start_probe(struct latency *latency, struct probe *probe, const struc
 static void try_probe(struct latency *latency, struct probe *probe, const struct catalog *catalog)
 {
 	struct error error = { 0 };
-	int r = start_probe(latency, probe, catalog, &error);
+	int r = probe->state == PROBE_WATCHED ? probe_attach_uprobes(latency, probe, &error)
+					      : start_probe(latency, probe, catalog, &error);
 	const char *reason = error_text(&error, r);
 
 	if (r < 0 && r != probe->failure &&
 	    (probe->source == SOURCE_CONFIG || probe->source == SOURCE_SAVED) && !latency->adding)
 		log_warning("the probe %s waits: %s", probe->name, reason);
 	pthread_mutex_lock(&latency->lock);
-	if (r < 0)
+	if (probe->uprobes)
+		probe->caveat = uprobes_caveat(probe->uprobes);
+	if (r < 0 && !(probe->uprobes && uprobes_are_attached(probe->uprobes)))
 		switch_off(latency, probe, PROBE_WAITING);
 	probe->failure = r;
 	free(probe->reason);
@@ -162,6 +167,8 @@ static void retire_unwanted(struct latency *latency, const struct wishes *wishes
 		if (!wanted || !probe->divisor) {
 			switch_off(latency, probe, wanted ? PROBE_PAUSED : PROBE_RETIRED);
 			links_take(closing, &probe->links);
+			if (probe->uprobes)
+				uprobes_detach(probe->uprobes, closing);
 		}
 		probe->drains_left = RETIRED_DRAINS;
 		if (wanted)
@@ -257,6 +264,9 @@ void registry_schedule(struct latency *latency)
 	int64_t delay =
 		latency->modules ? MAX(latency->interval_ns / 2, MODULE_CHECK_LEAST_NS) : -1;
 
+	vec_foreach(probe, &latency->probes)
+		if ((*probe)->uprobes)
+			delay = delay < 0 ? PATH_CHECK_NS : MIN(delay, PATH_CHECK_NS);
 	if (expiry) {
 		expiry = MAX(expiry - clock_ns(CLOCK_MONOTONIC), 0);
 		delay = delay < 0 ? expiry : MIN(delay, expiry);
@@ -268,6 +278,10 @@ void registry_upkeep(struct latency *latency)
 {
 	bool changed = atomic_exchange(&latency->throttled, false);
 
+	vec_foreach(probe, &latency->probes)
+		if ((*probe)->uprobes && (*probe)->state != PROBE_PAUSED &&
+		    uprobes_are_stale((*probe)->uprobes))
+			try_probe(latency, *probe, NULL);
 	changed |= rules_expire(&latency->rules, clock_ns(CLOCK_MONOTONIC));
 	if (changed || (latency->modules && modules_fingerprint() != latency->modules))
 		registry_refresh(latency);

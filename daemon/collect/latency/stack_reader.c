@@ -1,38 +1,18 @@
 /*
- * Reads the stacks of blocked threads. A user stack may have to be paged in, from the very mount
- * that hangs, so another thread reads it, and a drain that loses patience takes kernel stacks.
+ * Reads, for calls in flight, what only their processes' memory tells. That memory may have to be
+ * paged in from the very mount that hangs, so the reading has a time limit.
  */
-#include <semaphore.h>
+#include <sys/uio.h>
 
 #include "daemon/collect/latency/state.h"
+#include "include/arch.h"
 
-#define PATIENCE_NS (250 * NS_PER_MS)
+#define TIMEOUT_NS (250 * NS_PER_MS)
 
-struct stack_reader {
-	struct worker *worker;
-	sem_t done;
-	bool busy; /* The fields below are the worker's until `done` is taken. */
+struct stack_job {
 	int program;
-	size_t count;
-	uint32_t tids[READER_THREADS_MAX];
-	uint64_t stacks[READER_THREADS_MAX];
+	struct thread_stacks threads;
 };
-
-int stack_reader_new(struct stack_reader **ret)
-{
-	*ret = calloc(1, sizeof(**ret));
-	return *ret ? sem_init(&(*ret)->done, 0, 0) : -ENOMEM;
-}
-
-void stack_reader_free(struct stack_reader *reader)
-{
-	/* One that is stuck is left to end with the process. */
-	if (!reader || (reader->busy && sem_trywait(&reader->done) < 0))
-		return;
-	worker_free(reader->worker);
-	sem_destroy(&reader->done);
-	free(reader);
-}
 
 static int take_stack(void *data, const void *record)
 {
@@ -40,48 +20,67 @@ static int take_stack(void *data, const void *record)
 	return 0;
 }
 
-static void read_stacks(int program, const uint32_t *tids, size_t count, uint64_t *stacks)
+static void read_stacks(void *data)
 {
-	for (size_t i = 0; i < count; i++) {
-		union bpf_iter_link_info target = { .task.tid = tids[i] };
+	struct stack_job *job = data;
 
-		stacks[i] = 0;
-		iterator_run(program, &target, sizeof(uint64_t), take_stack, &stacks[i]);
+	for (size_t i = 0; i < job->threads.count; i++) {
+		union bpf_iter_link_info target = { .task.tid = job->threads.tids[i] };
+
+		iterator_run(job->program, &target, sizeof(uint64_t), take_stack,
+			     &job->threads.stacks[i]);
 	}
 }
 
-static void read_job(void *argument)
+void read_thread_stacks(struct timed_job **stuck, const struct loaded_set *programs,
+			struct thread_stacks *threads)
 {
-	struct stack_reader *reader = argument;
+	struct stack_job job = { programs->fd[0], *threads };
 
-	read_stacks(reader->program, reader->tids, reader->count, reader->stacks);
-	sem_post(&reader->done);
+	if (timed_job_run(stuck, read_stacks, &job, sizeof(job), TIMEOUT_NS) < 0) {
+		job.program = programs->fd[1]; /* Kernel stacks alone, which never block. */
+		read_stacks(&job);
+	}
+	*threads = job.threads;
 }
 
-static bool read_whole(struct stack_reader *reader, int program, const uint32_t *tids, size_t count)
+static int read_memory(uint32_t pid, uint64_t address, void *buffer, size_t size)
 {
-	int64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-	struct timespec until = { deadline / NS_PER_SEC, deadline % NS_PER_SEC };
+	struct iovec ours = { buffer, size }, theirs = { (void *)address, size };
 
-	if (reader->busy && sem_trywait(&reader->done) < 0)
-		return false;
-	reader->busy = false;
-	reader->program = program;
-	reader->count = count;
-	memcpy(reader->tids, tids, count * sizeof(*tids));
-	if ((!reader->worker && worker_new("profd-flights", &reader->worker) < 0) ||
-	    worker_post(reader->worker, read_job, reader) < 0)
-		return false;
-	reader->busy =
-		TEMP_FAILURE_RETRY(sem_clockwait(&reader->done, CLOCK_MONOTONIC, &until)) < 0;
-	return !reader->busy;
+	return process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) < 0 ? -errno : 0;
 }
 
-void stack_reader_read(struct stack_reader *reader, const struct loaded_set *programs,
-		       const uint32_t *tids, size_t count, uint64_t *ret_stacks)
+/* 1 if the frame is gone, 0 if it may still be there, or a negative errno. */
+static int check_frame(uint32_t pid, const struct user_frame *frame)
 {
-	if (read_whole(reader, programs->fd[0], tids, count))
-		memcpy(ret_stacks, reader->stacks, count * sizeof(*ret_stacks));
-	else
-		read_stacks(programs->fd[1], tids, count, ret_stacks);
+	uint64_t g[ARCH_GO_G_SAVED_SP / 8 + 1] = { 0 }, top, parked_sp;
+	uint32_t address = 0;
+	int r = frame->goroutine ? read_memory(pid, frame->goroutine, g, sizeof(g)) : 0;
+
+	top = g[GO_G_STACK_TOP / 8];
+	parked_sp = g[ARCH_GO_G_SAVED_SP / 8];
+	if (r < 0 || (frame->goroutine && !top)) /* A goroutine that has ended may have no stack. */
+		return r < 0 ? r : 1;
+	if (parked_sp > top + frame->sp && parked_sp <= top)
+		return 1;
+	r = read_memory(pid, top + frame->sp, &address, sizeof(address));
+	return r < 0 ? r : address != frame->return_address;
+}
+
+static void check_frames(void *data)
+{
+	for (struct frame_check *check = data; check->pid; check++) {
+		/* Twice, since a goroutine's stack may move between two reads. */
+		int r = check_frame(check->pid, &check->frame);
+
+		if (r != 0)
+			r = check_frame(check->pid, &check->frame);
+		check->is_gone = r == 1 || r == -ESRCH || r == -EFAULT;
+	}
+}
+
+void check_user_frames(struct timed_job **stuck, struct frame_check *checks, size_t count)
+{
+	timed_job_run(stuck, check_frames, checks, (count + 1) * sizeof(*checks), TIMEOUT_NS);
 }

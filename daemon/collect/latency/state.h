@@ -13,6 +13,8 @@
 #include "daemon/collect/latency/links.h"
 #include "daemon/collect/latency/programs.h"
 #include "daemon/collect/latency/rules.h"
+#include "daemon/collect/latency/timed_job.h"
+#include "daemon/collect/latency/uprobes.h"
 #include "daemon/collect/latency/values.h"
 #include "lib/worker.h"
 
@@ -48,11 +50,12 @@ struct probe {
 	bool adopts; /* It needs every thread to have its storage already. */
 	uint32_t route[2];
 	struct value_names values;
-	const char *caveat;    /* As in its recipe, */
-	bool uneven;	       /* and so is this. */
-	struct links links;    /* The worker's alone. */
-	struct loaded_set own; /* A trampoline's programs, or a copy of shared ones. */
-	uint32_t divisor;      /* The harsher of these two. */
+	const char *caveat;	 /* As in its recipe, */
+	bool uneven;		 /* and so is this. */
+	struct links links;	 /* The worker's alone. */
+	struct uprobes *uprobes; /* Likewise. Of a user function. */
+	struct loaded_set own;	 /* A trampoline's programs, or a copy of shared ones. */
+	uint32_t divisor;	 /* The harsher of these two. */
 	uint32_t own_divisor, shared_divisor;
 	uint32_t hook_ns; /* About what one hit costs before the program does anything. */
 
@@ -70,7 +73,7 @@ struct latency {
 	int tracefs;
 	char state_dir[PATH_MAX];
 	struct worker *worker;
-	int timer;
+	int timer, lease_breaks;
 	atomic_bool stopping, upkeep_posted, throttled;
 	_Atomic int64_t interval_ns;
 
@@ -102,7 +105,7 @@ struct latency {
 	size_t slow_trimmed[2];
 	struct u64map outcomes[OUTCOME_GENERATIONS]; /* Newest first. */
 	uint64_t outcomes_dropped;
-	struct stack_reader *stack_reader;
+	struct timed_job *stuck_reader;
 };
 
 /* registry.c. The worker only. */
@@ -126,6 +129,8 @@ void probe_free(struct probe *probe);
 /* Leaves the probe's plan ready but off. On failure, close its links. */
 int probe_attach(struct latency *latency, struct probe *probe, struct recipe *recipe,
 		 struct error *error);
+/* Attaches a user function's probe to the file that is at its path now. */
+int probe_attach_uprobes(struct latency *latency, struct probe *probe, struct error *error);
 /* Loads a shared set, unless it is loaded. */
 int latency_need_set(struct latency *latency, enum program_set set, struct error *error);
 /* Hands over the shared links that no watched probe needs. */
@@ -179,8 +184,19 @@ int flights_drain(struct latency *latency, struct interval *interval);
 
 #define READER_THREADS_MAX 64
 
-int stack_reader_new(struct stack_reader **ret);
-void stack_reader_free(struct stack_reader *reader);
-/* Gives a stack id for each thread, or 0. Returns within a bounded time. */
-void stack_reader_read(struct stack_reader *reader, const struct loaded_set *programs,
-		       const uint32_t *tids, size_t count, uint64_t *ret_stacks);
+struct thread_stacks {
+	size_t count;
+	uint32_t tids[READER_THREADS_MAX];
+	uint64_t stacks[READER_THREADS_MAX]; /* Left as they are where there is none. */
+};
+
+struct frame_check {
+	uint32_t pid;
+	bool is_gone;
+	struct user_frame frame;
+};
+
+void read_thread_stacks(struct timed_job **stuck, const struct loaded_set *programs,
+			struct thread_stacks *threads);
+/* A zeroed check must follow the last. */
+void check_user_frames(struct timed_job **stuck, struct frame_check *checks, size_t count);

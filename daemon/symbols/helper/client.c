@@ -278,3 +278,21 @@ int helper_call(struct helper *helper, struct helper_call *call)
 	helper_stop(helper);
 	return r;
 }
+
+const char *helper_failure(int result)
+{
+	switch (result) {
+	case HELPER_NOT_ELF:
+		return "it is not an ELF file";
+	case HELPER_TIMED_OUT:
+		return "it did not answer in time; check its mount";
+	case HELPER_CRASHED:
+		return "it is damaged; check it with readelf";
+	case HELPER_UNAVAILABLE:
+		return "the helper process could not run; see profd's log";
+	case -EMEDIUMTYPE:
+		return "it is not a regular file";
+	default:
+		return strerror(-result);
+	}
+}

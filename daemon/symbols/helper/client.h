@@ -48,3 +48,5 @@ struct helper_call {
 int helper_call(struct helper *helper, struct helper_call *call);
 /* Serves as a cleanup. Never waits long. */
 void helper_stop(struct helper *helper);
+/* Words for a failure that any operation may have. */
+const char *helper_failure(int result);

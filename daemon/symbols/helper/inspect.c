@@ -1,4 +1,5 @@
 /* The operations that answer a query's or a probe's question. */
+#include "daemon/symbols/code/exits.h"
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/parse/lines.h"
 #include "daemon/symbols/parse/names.h"
@@ -42,38 +43,52 @@ static int parse_symbols(const struct opener *opener, struct subject *subject,
 		return r;
 	if (!subject->code.facts.has_symtab || subject->code.facts.debuglink[0])
 		debug_find(opener, &subject->code, opener->request.path, &subject->debug);
-	job->argument = &opener->request;
+	job->argument = job->argument ?: &opener->request;
 	job->fds[FD_CODE] = subject->code.fd;
 	job->fds[FD_DEBUG] = subject->debug.fd;
 	return sandbox_run(&opener->sandbox, job);
 }
 
-static int find_function(const struct sandbox_job *job)
-{
-	const struct helper_request *request = job->argument;
-	Elf *code = elf_from_fd(job->fds[FD_CODE]);
+struct exits_question {
+	const char *name;
+	struct decoder *decoder;
+};
 
-	if (!code)
-		return HELPER_NOT_ELF;
-	if (elf_is_go(code))
-		return -EPROTONOSUPPORT;
-	return names_find_function(code, elf_from_fd(job->fds[FD_DEBUG]), request->name,
-				   job->result);
+static int find_exits(const struct sandbox_job *job)
+{
+	const struct exits_question *question = job->argument;
+	Elf *code = elf_from_fd(job->fds[FD_CODE]), *debug = elf_from_fd(job->fds[FD_DEBUG]);
+	__cleanup(code_image_free) struct code_image image = { 0 };
+	uint64_t offset;
+	int r = code ? names_find_function(code, debug, question->name, &offset) : HELPER_NOT_ELF;
+
+	if (r == 0)
+		r = code_image_read(&image, code, debug, question->decoder);
+	return r < 0 ? r : exits_find(&image, offset, job->result);
 }
 
+/* A parser may not load a library, so the opener makes the decoder. */
 int opener_find_function(struct opener *opener)
 {
 	__cleanup(subject_close) struct subject subject = NO_SUBJECT;
-	struct sandbox_job job = {
-		.run = find_function,
-		.result = &opener->reply.value,
-		.result_size = sizeof(opener->reply.value),
-	};
+	__cleanup(decoder_freep) struct decoder *decoder = NULL;
+	struct exits_question question = { .name = opener->request.name };
+	struct function_exits exits = { 0 };
+	struct sandbox_job job = { find_exits, &question, .result = &exits,
+				   .result_size = sizeof(exits) };
+	Elf32_Ehdr header; /* It begins as a 64-bit one does. */
+	int r;
 
-	subject.code.fd = open_regular(-1, opener->request.path, true, &subject.code.status);
-	if (subject.code.fd < 0)
-		return subject.code.fd == -ENOENT ? HELPER_GONE : subject.code.fd;
-	return parse_symbols(opener, &subject, &job);
+	subject.code.fd = take_fd(&opener->fds[0]);
+	if (fstat(subject.code.fd, &subject.code.status) < 0 ||
+	    pread(subject.code.fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return HELPER_NOT_ELF;
+	r = decoder_new(header.e_machine, &decoder, &(struct error){ 0 });
+	question.decoder = decoder;
+	if (r == 0)
+		r = parse_symbols(opener, &subject, &job);
+	return fd_write_all(opener->fds[1], &exits, sizeof(exits)) < 0 ? -ENOMEM : r;
 }
 
 static int function_at(const struct sandbox_job *job)

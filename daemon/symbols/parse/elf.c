@@ -13,9 +13,12 @@
 Elf *elf_from_fd(int fd)
 {
 	off_t size = lseek(fd, 0, SEEK_END);
-	void *image = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+	void *image = size > 0 ? mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
 	Elf *elf;
 
+	/* Only for FUSE's direct I/O, since the kernel writes uprobes into a private mapping. */
+	if (size > 0 && image == MAP_FAILED)
+		image = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	elf_version(EV_CURRENT);
 	elf = image == MAP_FAILED ? NULL : elf_memory(image, size);
 	if (elf_kind(elf) == ELF_K_ELF)
