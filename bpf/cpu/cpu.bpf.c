@@ -1,54 +1,10 @@
 /* The CPU sampler: runs in each CPU's timer interrupt, or in the NMI of its cycle counter. */
-#include "bpf/common/calls.bpf.h"
-#include "bpf/common/context.bpf.h"
-#include "bpf/cpu/rows.bpf.h"
+#include "bpf/common/overflow.bpf.h"
+#include "bpf/common/samples.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
-
-#define PERF_TYPE_HARDWARE 0
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct hrtimer___cpu {
-	__s64 _softexpires;
-};
-
-struct hw_perf_event___cpu {
-	struct hrtimer___cpu hrtimer;
-	__u64 sample_period;
-};
-
-struct perf_event_attr___cpu {
-	__u32 type;
-};
-
-struct perf_event___cpu {
-	struct perf_event_attr___cpu attr;
-	struct hw_perf_event___cpu hw;
-};
-
-struct perf_sample_data___cpu {
-	__u64 period;
-};
-
-struct bpf_perf_event_data_kern___cpu {
-	void *regs;
-	struct perf_sample_data___cpu *data;
-	struct perf_event___cpu *event;
-};
-
-struct task_struct___cpu {
-	void *stack;
-};
-
-#pragma clang attribute pop
+#include "include/bpf/cpu.h"
 
 struct cpu_settings settings;
-
-/* The daemon sizes this. */
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT);
-} spills SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -96,13 +52,13 @@ static __always_inline void note_gap(struct cpu_state *state, struct tick *tick,
 static __always_inline __u64 read_tick(void *ctx, struct cpu_state *state, struct tick *tick,
 				       __u64 now)
 {
-	struct bpf_perf_event_data_kern___cpu *kernel = ctx;
-	struct perf_event___cpu *event = PEEK(kernel, event);
+	struct bpf_perf_event_data_kern___perf *kernel = ctx;
+	struct perf_event___perf *event = PEEK(kernel, event);
 	__u64 period;
 
 	tick->context = arch_glance(PEEK(kernel, regs), &tick->ip, &tick->sp) ? CONTEXT_USER
 									      : context_beneath(1);
-	tick->cycles = PEEK(event, attr.type) == PERF_TYPE_HARDWARE;
+	tick->cycles = settings.cycles;
 	if (tick->cycles)
 		return BPF_CORE_READ(kernel, data, period);
 	/* The sample's own period is the timer's first, however it was changed since. */
@@ -125,20 +81,7 @@ static __always_inline __u64 thin(struct cpu_state *state, __u64 weight)
 	return weight * event_hz / kept_hz;
 }
 
-/* An NMI can land in the kernel's entry code, before the user's registers have all been saved. */
-static __always_inline bool user_registers_are_saved(struct task_struct *task,
-						     const struct tick *tick)
-{
-	__u64 bottom = (__u64)BPF_CORE_READ((struct task_struct___cpu *)task, stack);
-	__u64 top = bpf_task_pt_regs(task);
-
-	OPAQUE(top);
-	return !tick->cycles || tick->context == CONTEXT_USER ||
-	       (tick->sp >= bottom && tick->sp <= top);
-}
-
-/* A precise counter names the instruction, but the stack is that of the interrupt, a little later.
- */
+/* A precise counter names the instruction, but the stack is of the interrupt a little later. */
 static __always_inline void use_precise_ip(struct capture *capture, __u64 ip)
 {
 	struct stack_record *record = &capture->record;
@@ -159,7 +102,8 @@ static __always_inline __u64 sample_stack(void *ctx, struct capture *capture,
 	if (tick->context != CONTEXT_USER)
 		capture_kernel(capture, ctx);
 	if (capture_wants_user(capture, task)) {
-		if (user_registers_are_saved(task, tick))
+		if (!tick->cycles || tick->context == CONTEXT_USER ||
+		    user_registers_are_saved(task, tick->sp))
 			walk_current(capture, task_in_exec(task));
 		else
 			capture->record.end = STACK_NO_REGISTERS;
@@ -167,62 +111,6 @@ static __always_inline __u64 sample_stack(void *ctx, struct capture *capture,
 	if (tick->cycles)
 		use_precise_ip(capture, tick->ip);
 	return capture_send(capture);
-}
-
-/* Counts the sample that is being taken, or leaves that to the daemon if the rows are full. */
-__noinline int record(void)
-{
-	struct cpu_state *state = cpu_state();
-	struct cpu_spill *sample;
-	struct cpu_row *row;
-	struct gate *gate;
-	__u32 side = 0;
-	__u64 wake;
-
-	if (!state)
-		return 0;
-	sample = &state->sample;
-	gate = gate_enter(&side);
-	if (!gate)
-		return 0;
-	count(CPU_TAKEN);
-	row = row_of(side, &sample->key);
-	if (row) {
-		__sync_fetch_and_add(&row->value.count, 1);
-		__sync_fetch_and_add(&row->value.weight, sample->weight);
-	} else {
-		sample->side = side;
-		wake = bpf_ringbuf_query(&spills, BPF_RB_AVAIL_DATA) >= settings.wake_bytes
-			       ? BPF_RB_FORCE_WAKEUP
-			       : BPF_RB_NO_WAKEUP;
-		if (bpf_ringbuf_output(&spills, sample, sizeof(*sample), wake))
-			count(CPU_MAP_FULL);
-	}
-	gate_leave(gate);
-	return 0;
-}
-
-/* Labels a sample and weighs it. False if it is not to be kept. */
-static __always_inline bool label(struct cpu_state *state, struct task_struct *task,
-				  enum context context)
-{
-	struct cpu_spill *sample = &state->sample;
-	struct task_labels *labels = &sample->key.labels;
-	__u32 run = context < CONTEXT_SOFTIRQ ? run_of_task(task) : 0;
-
-	if (!run)
-		sample->weight = thin(state, sample->weight);
-	if (!sample->weight)
-		return false;
-	if (context >= CONTEXT_SOFTIRQ) {
-		labels_of_interrupt(labels, context);
-		__builtin_memset(&sample->key.mark, 0, sizeof(sample->key.mark));
-		return true;
-	}
-	labels_of_task(labels, task, context);
-	labels->run = run;
-	call_mark_of(task, &sample->key.mark);
-	return true;
 }
 
 /* What every sample reads, whatever its stack. */
@@ -234,7 +122,7 @@ static __always_inline void note_fixed_places(struct capture *capture, struct ta
 	trail_add(trail, control_get());
 	trail_add(trail, cpu_state());
 	trail_add(trail, &settings);
-	trail_add(trail, &row_count);
+	trail_add(trail, &sample_table.row_count);
 	trail_add(trail, bpf_map_lookup_elem(&shared_gates, &cpu));
 	trail_add(trail, bpf_map_lookup_elem(&counters, &zero));
 	trail_add(trail, bpf_map_lookup_elem(&shared_stack_control, &zero));
@@ -258,6 +146,7 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 	struct cpu_state *state = cpu_state();
 	struct control *control = control_get();
 	struct tick tick = { 0 };
+	__u32 run;
 
 	if (!capture || !state || !control)
 		return false;
@@ -274,12 +163,16 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 		count_add(CPU_DROPPED, tick.dropped);
 	if (tick.late)
 		count_add(CPU_LATE, tick.late);
-	if (!label(state, task, tick.context))
+	run = tick.context < CONTEXT_SOFTIRQ ? run_of_task(task) : 0;
+	if (!run)
+		state->sample.weight = thin(state, state->sample.weight);
+	if (!state->sample.weight)
 		return false;
+	sample_label(&state->sample.key, task, tick.context, run);
 	note_fixed_places(capture, task);
 	state->sample.key.stack = sample_stack(ctx, capture, task, &tick);
-	state->sample.key.cycles_cpu = tick.cycles ? bpf_get_smp_processor_id() + 1 : 0;
-	record();
+	state->sample.key.extra = tick.cycles ? bpf_get_smp_processor_id() + 1 : 0;
+	sample_record(&state->sample);
 	return true;
 }
 

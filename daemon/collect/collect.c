@@ -4,6 +4,7 @@
 #include "daemon/collect/collectors.h"
 #include "daemon/collect/maps.h"
 #include "lib/host.h"
+#include "lib/worker.h"
 
 /* Gives the reasons for which nothing at all can be collected, each with its remedy. */
 static int check_host(struct error *error)
@@ -102,6 +103,7 @@ void collect_free(struct collect *collect)
 {
 	if (!collect)
 		return;
+	worker_free(TAKE(collect->detacher));
 	collectors_stop(collect);
 	drain_free(collect->drain);
 	loop_done(&collect->loop);
@@ -126,7 +128,7 @@ int collect_status(struct collect *collect, json_t *status)
 	json_t *fields;
 
 	COLLECT_LOCKED(collect);
-	fields = json_pack("{ss sI sI so sI}", "event", config_event_name(&collect->config),
+	fields = json_pack("{ss sI sI so sI}", "event", cpu_event_name(collect->config.cpu.event),
 			   "frequency", (json_int_t)collect->config.cpu.frequency, "interval_ns",
 			   (json_int_t)collect->config.interval, "only_cgroup",
 			   json_clean_string(collect->scope), "paused_for_ns",

@@ -2,6 +2,7 @@
 #include "daemon/collect/collector.h"
 
 #include "lib/hash.h"
+#include "lib/worker.h"
 
 /* However fast a map fills, an interval is not closed sooner than this. */
 #define SHORTEST_INTERVAL_NS (200 * NS_PER_MS)
@@ -18,6 +19,14 @@ void *collect_state(const struct collect *collect, const struct collector *colle
 			     slot->why_not.message);
 	}
 	return NULL;
+}
+
+void collect_defer(struct collect *collect, void (*job)(void *argument), void *argument)
+{
+	if (!collect->detacher)
+		worker_new("profd-detach", &collect->detacher);
+	if (!collect->detacher || worker_post(collect->detacher, job, argument) < 0)
+		job(argument);
 }
 
 void collect_drain_soon(struct collect *collect)

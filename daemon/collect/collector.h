@@ -90,6 +90,7 @@ struct collect {
 	volatile struct gate *gates;
 	size_t gate_count;
 
+	struct worker *detacher;
 	struct drain *drain;
 	int close_timer_fd;
 	_Atomic int64_t opened_ns; /* When the open interval began, by the monotonic clock. */
@@ -136,6 +137,9 @@ static inline int64_t collect_wall_time(const struct collect *collect, uint64_t 
  */
 void *collect_state(const struct collect *collect, const struct collector *collector,
 		    struct error *error);
+
+/* Runs a job on another thread. This is for detaching, which waits for RCU. */
+void collect_defer(struct collect *collect, void (*job)(void *argument), void *argument);
 
 /* Any thread. Closes the interval early, as when a map is filling up. */
 void collect_drain_soon(struct collect *collect);

@@ -106,7 +106,7 @@ static void drain_now(struct collect *collect, bool partial)
 		schedule_close(collect);
 	machine_read(&drain->machine, interval);
 	interval->machine.event =
-		dict_add_string(interval->dict, config_event_name(&collect->config));
+		dict_add_string(interval->dict, cpu_event_name(collect->config.cpu.event));
 	interval->machine.scope = dict_add_string(interval->dict, collect->scope);
 	interval->machine.frequency = collect->config.cpu.frequency;
 	collectors_drain(collect, side, interval);

@@ -4,43 +4,63 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "daemon/collect/cpu/rates.h"
-#include "daemon/collect/loop.h"
+#include "daemon/collect/cpu/collector.h"
 #include "daemon/collect/maps.h"
 #include "include/bpf/runs.h"
 #include "lib/runid.h"
 #include "lib/units.h"
-#include "lib/worker.h"
 #include "skel/runs.skel.h"
 
-#define DEFAULT_RUN_HZ 999
+#define DEFAULT_HZ 999
+/* What one more timer interrupt costs a virtual machine, which no BPF program can measure. */
+#define INTERRUPT_NS 7000
 
-struct run {
-	int pidfd;
-	uint32_t frequency;
+/* A run or a boost. */
+struct session {
+	int fd;	      /* It becomes readable when the session is over: a pidfd or a timerfd. */
+	uint32_t run; /* 0 for a boost. */
+	struct run_request request;
+	int64_t until_ns; /* For a boost. */
+};
+
+/* Those whose cost the governor tells apart. */
+enum asker {
+	ROOT,
+	MEMBERS,
+	ASKER_COUNT
 };
 
 struct runs {
 	struct collect *collect;
 	struct runs_bpf *bpf;
 	struct bpf_link *fork_hook; /* Only while a run lasts. */
-	struct worker *detacher;
 	struct counter_totals counters;
-	int epoll_fd, boost_fd;
-	struct run list[RUNS_MAX];
-	size_t count;
+	int epoll_fd;
+	VEC(struct session) sessions;
+	size_t run_count;
 	int64_t last_id_ns;
-	uint32_t boost_hz;
-	int64_t boost_until_ns;
+	uint32_t divisor; /* For the rates of members' runs. */
+
+	/* How much faster than usual each has had the CPUs interrupted, and how often in all. */
+	uint32_t extra_hz[ASKER_COUNT];
+	double extra_ticks[ASKER_COUNT];
+	int64_t ticks_counted_ns;
 };
 
-static int set_rates(struct runs *runs, struct error *error)
+static uint32_t rate_of(const struct runs *runs, const struct run_request *request)
 {
-	uint32_t run_hz = 0;
+	return request->privileged ? request->frequency
+				   : MAX(request->frequency / runs->divisor, 1);
+}
 
-	for (size_t i = 0; i < runs->count; i++)
-		run_hz = MAX(run_hz, runs->list[i].frequency);
-	return cpu_set_rates(runs->collect, runs->boost_hz, run_hz, error);
+static void count_ticks(struct runs *runs)
+{
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
+	double seconds = (double)(now - runs->ticks_counted_ns) / NS_PER_SEC;
+
+	for (enum asker asker = 0; asker < ASKER_COUNT; asker++)
+		runs->extra_ticks[asker] += runs->extra_hz[asker] * seconds;
+	runs->ticks_counted_ns = now;
 }
 
 static void detach(void *link)
@@ -48,167 +68,167 @@ static void detach(void *link)
 	bpf_link__destroy(link);
 }
 
-static void end_run(struct runs *runs, size_t at)
+/* Sets the samplers to what the sessions ask for. */
+static int apply(struct runs *runs, struct error *error)
 {
-	struct bpf_link *hook;
+	uint32_t usual_hz = cpu_usual_hz(runs->collect), boost_hz = 0, run_hz = 0;
 
-	epoll_ctl(runs->epoll_fd, EPOLL_CTL_DEL, runs->list[at].pidfd, NULL);
-	close(runs->list[at].pidfd);
-	runs->list[at] = runs->list[--runs->count];
-	set_rates(runs, NULL);
-	if (runs->count)
-		return;
-	collect_control(runs->collect)->runs_active = false;
-	hook = TAKE(runs->fork_hook);
-	if (!runs->detacher)
-		worker_new("profd-runs", &runs->detacher);
-	if (!runs->detacher || worker_post(runs->detacher, detach, hook) < 0)
-		detach(hook);
-}
+	count_ticks(runs);
+	runs->run_count = runs->extra_hz[ROOT] = runs->extra_hz[MEMBERS] = 0;
+	vec_foreach(session, &runs->sessions) {
+		uint32_t *extra_hz = &runs->extra_hz[session->request.privileged ? ROOT : MEMBERS];
+		uint32_t hz = rate_of(runs, &session->request);
 
-static void on_event(void *data)
-{
-	struct runs *runs = data;
-	uint64_t firings;
-
-	if (read(runs->boost_fd, &firings, sizeof(firings)) > 0) {
-		runs->boost_hz = 0;
-		set_rates(runs, NULL);
+		runs->run_count += session->run != 0;
+		*extra_hz = MAX(*extra_hz, MAX(hz, usual_hz) - usual_hz);
+		if (session->run)
+			run_hz = MAX(run_hz, hz);
+		else
+			boost_hz = hz;
 	}
-	for (size_t i = runs->count; i-- > 0;)
-		if (poll(&(struct pollfd){ .fd = runs->list[i].pidfd, .events = POLLIN }, 1, 0) > 0)
-			end_run(runs, i);
+	collect_control(runs->collect)->runs_active = runs->run_count > 0;
+	if (!runs->run_count && runs->fork_hook)
+		collect_defer(runs->collect, detach, TAKE(runs->fork_hook));
+	return cpu_set_rates(runs->collect, boost_hz, run_hz, error);
 }
 
-static int watch(struct runs *runs, int fd)
+static void end_session(struct runs *runs, struct session *session)
+{
+	epoll_ctl(runs->epoll_fd, EPOLL_CTL_DEL, session->fd, NULL);
+	closep(&session->fd);
+	*session = runs->sessions.items[--runs->sessions.count];
+	apply(runs, NULL);
+}
+
+/* Takes over the session's descriptor. */
+static int begin_session(struct runs *runs, struct session session, struct error *error)
 {
 	struct epoll_event event = { .events = EPOLLIN };
-
-	return epoll_ctl(runs->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
-}
-
-struct errand {
-	struct collect *collect;
-	struct runs *runs;
-	struct run_start *run;
-	uint32_t frequency;
-	int64_t duration_ns;
-	struct error *error;
-};
-
-static int label(struct runs *runs, struct run_start *run, int64_t id_ns, struct error *error)
-{
 	int r;
 
-	if (!runs->fork_hook)
-		runs->fork_hook = bpf_program__attach(runs->bpf->progs.inherit_run);
-	if (!runs->fork_hook)
-		return error_set(error, -EIO, "cannot attach the fork hook: %m");
-	run->id = run_id_at(id_ns);
-	r = bpf_map_update_elem(bpf_map__fd(runs->bpf->maps.shared_runs), &run->pidfd, &run->id,
-				BPF_ANY);
+	if (vec_push(&runs->sessions, session) < 0) {
+		closep(&session.fd);
+		return -ENOMEM;
+	}
+	r = epoll_ctl(runs->epoll_fd, EPOLL_CTL_ADD, session.fd, &event) < 0 ? -errno
+									     : apply(runs, error);
 	if (r < 0)
-		return error_set(error, -EIO, "cannot label the process: %s", strerror(-r));
-	collect_control(runs->collect)->runs_active = true;
-	return set_rates(runs, error);
+		end_session(runs, &runs->sessions.items[runs->sessions.count - 1]);
+	return r;
 }
 
-static int start_run(void *argument)
+static void end_finished_sessions(void *data)
 {
-	const struct errand *errand = argument;
-	uint32_t cap = collect_config(errand->collect)->cpu.run_frequency;
-	int64_t now = clock_ns(CLOCK_REALTIME), id_ns;
-	struct run_start *run = errand->run;
-	struct runs *runs = errand->runs;
-	int pidfd, r;
+	struct runs *runs = data;
 
-	if (run->frequency > cap)
-		return error_set(
-			errand->error, -E2BIG,
-			"%u Hz is over the cap of %u Hz; root can raise [cpu] run_frequency",
-			run->frequency, cap);
-	if (collect_control(errand->collect)->paused)
-		return error_set(
-			errand->error, -EBUSY,
-			"collection is paused; root can end that with 'profctl pause --for 0'");
+	for (size_t i = runs->sessions.count; i-- > 0;) {
+		struct session *session = &runs->sessions.items[i];
+
+		if (poll(&(struct pollfd){ .fd = session->fd, .events = POLLIN }, 1, 0) > 0)
+			end_session(runs, session);
+	}
+}
+
+static int next_run_id(struct runs *runs, uint32_t *ret_id, struct error *error)
+{
+	int64_t now = clock_ns(CLOCK_REALTIME), id_ns = MAX(now, runs->last_id_ns + RUN_ID_TICK_NS);
+
 	/* A last id that is far ahead was given before the clock was stepped back. */
-	id_ns = runs->last_id_ns > now + 2 * RUN_ID_MAX_LEAD_NS
-			? now
-			: MAX(now, runs->last_id_ns + RUN_ID_TICK_NS);
-	if (runs->count == RUNS_MAX || id_ns > now + RUN_ID_MAX_LEAD_NS)
+	if (runs->last_id_ns > now + 2 * RUN_ID_MAX_LEAD_NS)
+		id_ns = now;
+	if (runs->run_count == RUNS_MAX || id_ns > now + RUN_ID_MAX_LEAD_NS)
 		return error_set(
-			errand->error, -E2BIG,
+			error, -E2BIG,
 			"the limit is %d runs at once and 10 a second; put the commands in one run",
 			RUNS_MAX);
-	pidfd = fcntl(run->pidfd, F_DUPFD_CLOEXEC, 3);
-	if (pidfd < 0)
-		return -errno;
-	run->frequency = run->frequency ? run->frequency : MIN(DEFAULT_RUN_HZ, cap);
-	runs->list[runs->count++] = (struct run){ pidfd, run->frequency };
 	runs->last_id_ns = id_ns;
-	r = watch(runs, pidfd);
-	if (r == 0)
-		r = label(runs, run, id_ns, errand->error);
+	*ret_id = run_id_at(id_ns);
+	return 0;
+}
+
+static int label_process(struct runs *runs, int pidfd, uint32_t id, struct error *error)
+{
+	int r = bpf_map_update_elem(bpf_map__fd(runs->bpf->maps.shared_runs), &pidfd, &id, BPF_ANY);
+
 	if (r < 0)
-		end_run(runs, runs->count - 1);
-	return r;
+		return error_set(error, -EIO, "cannot label the process: %s", strerror(-r));
+	if (!runs->fork_hook)
+		runs->fork_hook = bpf_program__attach(runs->bpf->progs.inherit_run);
+	return runs->fork_hook ? 0 : error_set(error, -EIO, "cannot attach the fork hook: %m");
 }
 
-static int start_boost(void *argument)
-{
-	const struct errand *errand = argument;
-	struct runs *runs = errand->runs;
-	int r;
-
-	runs->boost_hz = errand->duration_ns ? errand->frequency : 0;
-	runs->boost_until_ns = clock_ns(CLOCK_MONOTONIC) + errand->duration_ns;
-	r = set_rates(runs, errand->error);
-	if (r < 0) {
-		runs->boost_hz = 0;
-		set_rates(runs, NULL);
-	}
-	timer_set(runs->boost_fd, runs->boost_hz ? errand->duration_ns : -1);
-	return r;
-}
-
-static int send_errand(struct errand *errand, int (*function)(void *argument))
-{
-	errand->runs = collect_state(errand->collect, &runs_collector, errand->error);
-	COLLECT_LOCKED(errand->collect);
-	return errand->runs ? function(errand) : -EOPNOTSUPP;
-}
-
-int runs_start(struct collect *collect, struct run_start *run, struct error *error)
-{
-	return send_errand(&(struct errand){ collect, .run = run, .error = error }, start_run);
-}
-
-int runs_boost(struct collect *collect, uint32_t frequency, int64_t duration_ns,
+int runs_start(struct collect *collect, struct run_request *request, int pidfd, uint32_t *ret_id,
 	       struct error *error)
 {
-	struct errand errand = { collect, .frequency = frequency, .duration_ns = duration_ns,
-				 .error = error };
+	struct runs *runs = collect_state(collect, &runs_collector, error);
+	struct session session = { 0 };
+	uint32_t cap;
+	int r;
 
-	return send_errand(&errand, start_boost);
+	if (!runs)
+		return -EOPNOTSUPP;
+	COLLECT_LOCKED(collect);
+	cap = collect_config(collect)->cpu.run_frequency;
+	if (request->frequency > cap)
+		return error_set(
+			error, -E2BIG,
+			"%u Hz is over the cap of %u Hz; root can raise [cpu] run_frequency",
+			request->frequency, cap);
+	if (collect_control(collect)->paused)
+		return error_set(
+			error, -EBUSY,
+			"collection is paused; root can end that with 'profctl pause --for 0'");
+	r = next_run_id(runs, &session.run, error);
+	if (r == 0)
+		r = label_process(runs, pidfd, session.run, error);
+	if (r < 0)
+		return r;
+	session.fd = fcntl(pidfd, F_DUPFD_CLOEXEC, 3);
+	session.request = *request;
+	session.request.frequency = request->frequency ?: MIN(DEFAULT_HZ, cap);
+	request->frequency = rate_of(runs, &session.request);
+	*ret_id = session.run;
+	return begin_session(runs, session, error);
+}
+
+int runs_boost(struct collect *collect, struct run_request *request, int64_t duration_ns,
+	       struct error *error)
+{
+	struct runs *runs = collect_state(collect, &runs_collector, error);
+	struct session session = { .request = *request };
+
+	if (!runs)
+		return -EOPNOTSUPP;
+	COLLECT_LOCKED(collect);
+	for (size_t i = runs->sessions.count; i-- > 0;)
+		if (!runs->sessions.items[i].run)
+			end_session(runs, &runs->sessions.items[i]);
+	if (!duration_ns)
+		return 0;
+	session.fd = timer_new();
+	session.until_ns = clock_ns(CLOCK_MONOTONIC) + duration_ns;
+	timer_set(session.fd, duration_ns);
+	return begin_session(runs, session, error);
 }
 
 static void stop(void *state)
 {
 	struct runs *runs = state;
 
-	for (size_t i = 0; i < runs->count; i++)
-		close(runs->list[i].pidfd);
-	worker_free(runs->detacher);
+	vec_foreach(session, &runs->sessions)
+		close(session->fd);
+	vec_free(&runs->sessions);
 	bpf_link__destroy(runs->fork_hook);
 	runs_bpf__destroy(runs->bpf);
 	closep(&runs->epoll_fd);
-	closep(&runs->boost_fd);
 	free(runs);
 }
 
+DEFINE_CLEANUP(struct runs *, stop)
+
 static int start(struct collect *collect, void **ret_state, struct error *error)
 {
-	struct runs *runs = malloc(sizeof(*runs));
+	__cleanup(stopp) struct runs *runs = malloc(sizeof(*runs));
 	int r;
 
 	if (!runs)
@@ -217,19 +237,14 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		.collect = collect,
 		.bpf = runs_bpf__open_opts(maps_options(collect)),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.boost_fd = timer_new(),
+		.divisor = 1,
 	};
 	r = runs->bpf ? maps_load(collect, runs->bpf->skeleton, error) : -ENOMEM;
 	if (r == 0)
-		r = watch(runs, runs->boost_fd);
+		r = collect_watch(collect, runs->epoll_fd, end_finished_sessions, runs);
 	if (r == 0)
-		r = collect_watch(collect, runs->epoll_fd, on_event, runs);
-	if (r < 0) {
-		stop(runs);
-		return r;
-	}
-	*ret_state = runs;
-	return 0;
+		*ret_state = TAKE(runs);
+	return r;
 }
 
 static int drain(void *state, uint32_t side, struct interval *interval)
@@ -237,30 +252,53 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	static const struct counter_spec specs[] = {
 		[RUNS_UNLABELLED] = { COUNTER_LOSS, "cpu", "task_left_out_of_run" },
 	};
+	static const char *const parts[] = { [ROOT] = "root", [MEMBERS] = "members" };
 	struct runs *runs = state;
 
+	apply(runs, NULL); /* This counts the ticks, and notices a change of the usual rate. */
+	for (enum asker asker = 0; asker < ASKER_COUNT; asker++) {
+		double ticks = runs->extra_ticks[asker] * interval->machine.cpus;
+
+		interval_count(interval, COUNTER_COST, "runs", parts[asker],
+			       (uint64_t)(ticks * INTERRUPT_NS));
+		runs->extra_ticks[asker] = 0;
+	}
 	return maps_read_counters(runs->bpf->maps.counters, specs, ARRAY_SIZE(specs),
 				  &runs->counters, interval);
+}
+
+static void throttle(void *state, const char *part, uint32_t divisor)
+{
+	struct runs *runs = state;
+
+	runs->divisor = divisor;
+	apply(runs, NULL);
 }
 
 static void status(void *state, json_t *entry)
 {
 	const struct runs *runs = state;
-	int64_t left = MAX(runs->boost_until_ns - clock_ns(CLOCK_MONOTONIC), 0);
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
+	uint32_t boost_hz = 0;
 	char boost[96] = "";
 
-	if (runs->boost_hz)
-		snprintf(boost, sizeof(boost), "; boosted to %u Hz for another %s", runs->boost_hz,
-			 format_duration((uint64_t)left).text);
-	json_put(entry, "summary", json_sprintf("%zu in progress%s", runs->count, boost));
-	json_put(entry, "runs", json_integer((json_int_t)runs->count));
-	json_put(entry, "boost_hz", json_integer(runs->boost_hz));
+	vec_foreach(session, &runs->sessions) {
+		if (session->run)
+			continue;
+		boost_hz = session->request.frequency;
+		snprintf(boost, sizeof(boost), "; boosted to %u Hz for another %s", boost_hz,
+			 format_duration((uint64_t)MAX(session->until_ns - now, 0)).text);
+	}
+	json_put(entry, "summary", json_sprintf("%zu in progress%s", runs->run_count, boost));
+	json_put(entry, "runs", json_integer((json_int_t)runs->run_count));
+	json_put(entry, "boost_hz", json_integer(boost_hz));
 }
 
 const struct collector runs_collector = {
 	.name = "runs",
 	.start = start,
 	.drain = drain,
+	.throttle = throttle,
 	.status = status,
 	.stop = stop,
 };

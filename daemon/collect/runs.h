@@ -1,19 +1,17 @@
-/* Higher rates for a while: `profctl run` and `profctl boost`. Any thread but the collect thread.
- */
+/* Sampling more for a while: `profctl run` and `profctl boost`. These take the collect lock. */
 #pragma once
 
 #include "daemon/collect/collector.h"
 
-#define RUNS_MAX 32
-
-struct run_start {
-	int pidfd;	    /* Of the first process, which has one thread. Borrowed. */
-	uint32_t frequency; /* 0: the default, or the cap if that is lower. Set to the rate used. */
-	uint32_t id;	    /* Set. */
+struct run_request {
+	/* 0 is the default, or the cap if that is lower. It is set to the rate that is used. */
+	uint32_t frequency;
+	bool privileged; /* Root asks. The governor holds back only the runs of others. */
 };
 
-/* Labels a process, and those that it starts, until it has ended. */
-int runs_start(struct collect *collect, struct run_start *run, struct error *error);
-/* A duration of 0 ends the boost. */
-int runs_boost(struct collect *collect, uint32_t frequency, int64_t duration_ns,
+/* Labels a process, which has one thread, and all that it starts, until it has ended. */
+int runs_start(struct collect *collect, struct run_request *request, int pidfd, uint32_t *ret_id,
+	       struct error *error);
+/* Samples all tasks for a while, in place of an earlier boost. A duration of 0 only ends that. */
+int runs_boost(struct collect *collect, struct run_request *request, int64_t duration_ns,
 	       struct error *error);

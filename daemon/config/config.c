@@ -239,8 +239,3 @@ bool config_keep_fixed(const struct config *running, struct config *fresh, char 
 	fresh->no_collect = running->no_collect;
 	return names[0];
 }
-
-const char *config_event_name(const struct config *config)
-{
-	return config->cpu.event == EVENT_CYCLES ? "cycles" : "cpu-clock";
-}

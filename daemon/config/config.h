@@ -13,6 +13,11 @@ enum cpu_event {
 	EVENT_CYCLES
 };
 
+static inline const char *cpu_event_name(enum cpu_event event)
+{
+	return event == EVENT_CYCLES ? "cycles" : "cpu-clock";
+}
+
 enum preset {
 	PRESET_DEFAULT,
 	PRESET_SMALL
@@ -89,7 +94,6 @@ int config_load(const char *path, bool must_exist, const struct config_override 
 bool config_keep_fixed(const struct config *running, struct config *fresh, char *names,
 		       size_t size);
 void config_print(const struct config *config, FILE *stream);
-const char *config_event_name(const struct config *config);
 
 /* Sizes a map or a cache: `usual` at the default 64 MB, and in proportion otherwise. */
 static inline uint64_t config_scale(const struct config *config, uint64_t usual)

@@ -1,7 +1,6 @@
 #include "daemon/governor/governor.h"
 
-#include <pthread.h>
-
+#include "lib/lock.h"
 #include "lib/log.h"
 
 #define SAVINGS_NS (200 * NS_PER_SEC) /* The budget of this much time can be saved up. */
@@ -12,6 +11,7 @@
 #define AIM 0.8 /* Of the budget, when slowing down or speeding up. */
 #define MAX_RATE_DIVISOR 16
 #define MAX_PROBE_DIVISOR 64
+#define MAX_RUN_DIVISOR 128
 #define FIRST_PAUSE_NS (30 * NS_PER_SEC)
 #define LONGEST_PAUSE_NS (16 * NS_PER_MIN)
 
@@ -32,6 +32,12 @@ struct governor {
 	double spent_ns; /* Of the savings. */
 	VEC(struct part) parts;
 
+	struct part member_runs;
+	double members_spent_ns;
+	/* Naming and storing lag behind sampling, so a run shows in the cost of two rounds. */
+	int rounds_with_members, rounds_with_root;
+	double usual_cpu_cost; /* That of CPU sampling without runs, in CPUs. */
+
 	int64_t age_ns, round_ns;
 	double round_process_ns;
 	double recent_capacity_ns, recent_kernel_ns, recent_process_ns;
@@ -43,7 +49,12 @@ int governor_new(governor_throttle_fn throttle, void *data, struct governor **re
 
 	if (!governor)
 		return -ENOMEM;
-	*governor = (struct governor){ PTHREAD_MUTEX_INITIALIZER, throttle, .data = data };
+	*governor = (struct governor){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.throttle = throttle,
+		.data = data,
+		.member_runs = { "runs", "members", .divisor = 1, .applied = 1 },
+	};
 	*ret = governor;
 	return 0;
 }
@@ -57,9 +68,8 @@ void governor_free(struct governor *governor)
 
 void governor_set_budget(struct governor *governor, double percent)
 {
-	pthread_mutex_lock(&governor->lock);
+	LOCKED(&governor->lock);
 	governor->budget = percent / 100;
-	pthread_mutex_unlock(&governor->lock);
 }
 
 /* A sampler gets cheaper in step with its rate. A probe is still entered when it times nothing. */
@@ -68,38 +78,63 @@ static bool is_sampler(const struct part *part)
 	return streq(part->collector, "cpu") || streq(part->collector, "waits");
 }
 
-static void add_cost(struct governor *governor, const char *collector, const char *name, double ns)
+/* Returns NULL if there is no memory. */
+static struct part *part_of(struct governor *governor, const char *collector, const char *name)
 {
-	struct part fresh = { .cost_ns = ns, .divisor = 1, .applied = 1 };
+	struct part fresh = { .divisor = 1, .applied = 1 };
 
 	snprintf(fresh.collector, sizeof(fresh.collector), "%s", collector);
 	snprintf(fresh.name, sizeof(fresh.name), "%s", name);
-	vec_foreach(part, &governor->parts) {
-		if (streq(part->collector, fresh.collector) && streq(part->name, fresh.name)) {
-			part->cost_ns += ns;
-			return;
-		}
-	}
-	if (vec_push(&governor->parts, fresh) < 0)
-		governor->round_process_ns += ns;
+	vec_foreach(part, &governor->parts)
+		if (streq(part->collector, fresh.collector) && streq(part->name, fresh.name))
+			return part;
+	return vec_push(&governor->parts, fresh) < 0
+		       ? NULL
+		       : &governor->parts.items[governor->parts.count - 1];
 }
 
-static void describe(const struct part *part, char *sentence, size_t size)
+static void add_cost(struct governor *governor, const char *collector, const char *name, double ns)
+{
+	struct part *part = NULL;
+
+	if (!streq(collector, "runs")) {
+		part = part_of(governor, collector, name);
+	} else if (streq(name, "members")) {
+		part = &governor->member_runs;
+		governor->rounds_with_members = 2;
+	} else {
+		governor->rounds_with_root = 2;
+	}
+	if (part)
+		part->cost_ns += ns;
+}
+
+struct sentence {
+	char text[320];
+};
+
+static struct sentence describe(const struct part *part)
 {
 	const char *name = part->name[0] ? part->name : part->collector;
 	const char *reason = "to keep profd within its CPU budget";
+	struct sentence sentence;
 
-	if (!part->divisor)
-		snprintf(sentence, size, "the governor paused %s %s", name, reason);
+	if (streq(part->collector, "runs"))
+		snprintf(sentence.text, sizeof(sentence.text),
+			 "the governor lowered the rate of members' runs %s", reason);
+	else if (!part->divisor)
+		snprintf(sentence.text, sizeof(sentence.text), "the governor paused %s %s", name,
+			 reason);
 	else if (is_sampler(part))
-		snprintf(sentence, size,
+		snprintf(sentence.text, sizeof(sentence.text),
 			 "the governor lowered the %s sampling rate %s; weights make up for it",
 			 name, reason);
 	else
 		snprintf(
-			sentence, size,
+			sentence.text, sizeof(sentence.text),
 			"the governor had only a sample of %s timed %s; its durations are estimates",
 			name, reason);
+	return sentence;
 }
 
 static bool can_slow(const struct part *part)
@@ -161,8 +196,6 @@ static void speed_up(struct governor *governor, double room_ns)
 
 static void apply(struct governor *governor, struct part *part)
 {
-	char sentence[320];
-
 	if (part->divisor == part->applied)
 		return;
 	if (!governor->throttle(governor->data, part->collector, part->name, part->divisor)) {
@@ -170,23 +203,61 @@ static void apply(struct governor *governor, struct part *part)
 		part->divisor = 1;
 		return;
 	}
-	describe(part, sentence, sizeof(sentence));
 	if (part->divisor == 1)
-		log_info("%s is back at full strength",
-			 part->name[0] ? part->name : part->collector);
+		log_info("the governor no longer slows %s%s%s", part->collector,
+			 part->name[0] ? ": " : "", part->name);
 	else if (part->applied == 1 || !part->divisor)
-		log_warning("%s", sentence);
+		log_warning("%s", describe(part).text);
 	part->applied = part->divisor;
+}
+
+/* Members' runs may go into debt, and are then held back until the budget has paid it off. */
+static void govern_runs(struct governor *governor, double allowed_ns, double savings_ns)
+{
+	struct part *runs = &governor->member_runs;
+
+	governor->members_spent_ns =
+		MAX(governor->members_spent_ns + runs->cost_ns - allowed_ns, 0);
+	if (governor->budget == 0) {
+		governor->members_spent_ns = 0;
+		runs->divisor = 1;
+	} else if (governor->members_spent_ns > savings_ns) {
+		for (; runs->cost_ns > allowed_ns * AIM && runs->divisor < MAX_RUN_DIVISOR;
+		     runs->cost_ns /= 2)
+			runs->divisor *= 2;
+	} else if (runs->divisor > 1 && 2 * runs->cost_ns <= allowed_ns * AIM) {
+		runs->divisor /= 2;
+	}
+	apply(governor, runs);
+	runs->cost_ns = 0;
+}
+
+/* During a run or a boost, CPU sampling is taken to cost what it did before. They pay the rest. */
+static void charge_runs(struct governor *governor, struct part *cpu)
+{
+	double usual_ns = MIN(governor->usual_cpu_cost * (double)governor->round_ns, cpu->cost_ns);
+
+	if (governor->rounds_with_members)
+		governor->member_runs.cost_ns += cpu->cost_ns - usual_ns;
+	if (governor->rounds_with_members || governor->rounds_with_root)
+		cpu->cost_ns = usual_ns;
+	governor->rounds_with_members = MAX(governor->rounds_with_members - 1, 0);
+	governor->rounds_with_root = MAX(governor->rounds_with_root - 1, 0);
 }
 
 static void end_round(struct governor *governor, uint32_t cpus)
 {
 	double allowed = governor->budget * cpus * (double)governor->round_ns;
 	double savings = governor->budget * cpus * SAVINGS_NS, cost = 0;
+	struct part *cpu = part_of(governor, "cpu", "");
 	size_t kept = 0;
 
+	if (!cpu)
+		return;
 	/* The daemon's own work is mostly naming and storing CPU samples. */
-	add_cost(governor, "cpu", "", governor->round_process_ns);
+	cpu->cost_ns += governor->round_process_ns;
+	charge_runs(governor, cpu);
+	govern_runs(governor, allowed, savings);
 	vec_foreach(part, &governor->parts)
 		cost += part->cost_ns;
 	governor->spent_ns = MAX(governor->spent_ns + cost - allowed, 0);
@@ -209,6 +280,7 @@ static void end_round(struct governor *governor, uint32_t cpus)
 		speed_up(governor, allowed * AIM - cost);
 	}
 
+	governor->usual_cpu_cost = cpu->cost_ns / (double)governor->round_ns;
 	vec_foreach(part, &governor->parts) {
 		apply(governor, part);
 		part->cost_ns = 0;
@@ -226,7 +298,7 @@ void governor_observe(struct governor *governor, struct interval *interval, uint
 	       fade = AVERAGE_NS / (AVERAGE_NS + duration);
 	double kernel_ns = 0;
 
-	pthread_mutex_lock(&governor->lock);
+	LOCKED(&governor->lock);
 	vec_foreach(counter, &interval->counters) {
 		if (counter->kind != COUNTER_COST)
 			continue;
@@ -238,14 +310,11 @@ void governor_observe(struct governor *governor, struct interval *interval, uint
 			process_ns -= MIN(process_ns, counter->value);
 	}
 	interval_count(interval, COUNTER_COST, "daemon", "", process_ns);
-	vec_foreach(part, &governor->parts) {
-		char sentence[320];
-
-		if (part->applied == 1)
-			continue;
-		describe(part, sentence, sizeof(sentence));
-		interval_notice(interval, part->collector, sentence);
-	}
+	vec_foreach(part, &governor->parts)
+		if (part->applied != 1)
+			interval_notice(interval, part->collector, describe(part).text);
+	if (governor->member_runs.applied != 1)
+		interval_notice(interval, "cpu", describe(&governor->member_runs).text);
 
 	governor->recent_capacity_ns =
 		governor->recent_capacity_ns * fade + duration * interval->machine.cpus;
@@ -257,31 +326,33 @@ void governor_observe(struct governor *governor, struct interval *interval, uint
 	governor->round_ns += (int64_t)interval->duration_ns;
 	if (!interval->partial && governor->round_ns >= ROUND_NS * 9 / 10)
 		end_round(governor, interval->machine.cpus);
-	pthread_mutex_unlock(&governor->lock);
+}
+
+static int list_if_slowed(json_t *list, const struct part *part)
+{
+	if (part->applied == 1)
+		return 0;
+	return json_push(list,
+			 json_pack("{ss so si}", "collector", part->collector, "part",
+				   json_clean_string(part->name), "divisor", (int)part->applied));
 }
 
 int governor_status(struct governor *governor, json_t *status)
 {
 	json_auto_t *slowed = json_array();
 	double scale;
-	int r = 0;
+	json_t *fields;
 
-	pthread_mutex_lock(&governor->lock);
-	scale = 100 / MAX(governor->recent_capacity_ns, 1);
+	LOCKED(&governor->lock);
 	vec_foreach(part, &governor->parts)
-		if (r == 0 && part->applied != 1)
-			r = json_push(slowed, json_pack("{ss so si}", "collector", part->collector,
-							"part", json_clean_string(part->name),
-							"divisor", (int)part->applied));
-	if (r == 0)
-		r = json_object_update_new(
-			status,
-			json_pack("{sf sf s{sf sO}}", "cpu_percent",
-				  (governor->recent_kernel_ns + governor->recent_process_ns) *
-					  scale,
-				  "kernel_cpu_percent", governor->recent_kernel_ns * scale,
-				  "governor", "budget_percent", governor->budget * 100, "slowed",
-				  slowed));
-	pthread_mutex_unlock(&governor->lock);
-	return r < 0 ? -ENOMEM : 0;
+		if (list_if_slowed(slowed, part) < 0)
+			return -ENOMEM;
+	if (list_if_slowed(slowed, &governor->member_runs) < 0)
+		return -ENOMEM;
+	scale = 100 / MAX(governor->recent_capacity_ns, 1);
+	fields = json_pack("{sf sf s{sf sO}}", "cpu_percent",
+			   (governor->recent_kernel_ns + governor->recent_process_ns) * scale,
+			   "kernel_cpu_percent", governor->recent_kernel_ns * scale, "governor",
+			   "budget_percent", governor->budget * 100, "slowed", slowed);
+	return json_object_update_new(status, fields) < 0 ? -ENOMEM : 0;
 }

@@ -5,6 +5,9 @@
  * nothing. Once the savings are spent, the governor halves sampling rates, times fewer calls of
  * the dearest probe, and at last pauses it, until the cost fits. It undoes each step as soon as
  * the cost would still fit, and tries a paused part again after a wait that doubles.
+ *
+ * What runs and boosts add is not charged to that budget, so they never lower the usual rates.
+ * The runs of members have a second budget of the same size; root's runs and boosts have none.
  */
 #pragma once
 

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from harness import BUILD, require, run, wait_until, workload
 from live.stacks import FAST, collector, folded, matching
+from live.test_store import fill, small_disk
 
 QUIET = "budget = 0\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
 
@@ -23,6 +24,7 @@ def sampler(d):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_split_of_75_to_25_is_found(daemon):
     d = daemon("--interval", "1s", config=FAST)
     d.run(shapes("split", 1.5))
@@ -32,6 +34,7 @@ def test_a_split_of_75_to_25_is_found(daemon):
     assert d.json("top")["total_ns"] == pytest.approx(1.5e9, rel=0.2)
 
 
+@pytest.mark.timing
 def test_work_in_step_with_the_configured_rate_is_not_mistaken(daemon):
     """A fixed period would put every sample at one place in the work's cycle."""
     d = daemon("--frequency", "1000", config=QUIET)
@@ -43,6 +46,7 @@ def test_work_in_step_with_the_configured_rate_is_not_mistaken(daemon):
     assert early / (early + late) == pytest.approx(0.25, abs=0.07)
 
 
+@pytest.mark.timing
 def test_top_kernel_agrees_with_perf_report(daemon, tmp_path):
     d = daemon(config=FAST)
     data = tmp_path / "perf.data"
@@ -56,7 +60,7 @@ def test_top_kernel_agrees_with_perf_report(daemon, tmp_path):
         assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=8), name
 
 
-def test_n4_no_frame_is_named_from_an_earlier_file(daemon, tmp_path):
+def test_no_frame_is_named_from_an_earlier_file(daemon, tmp_path):
     for name in ("first", "other"):
         source = f"void {name}(void) {{ for (volatile long i = 0; i < 100000000; i++); }} void work(void) {{ {name}(); }}"
         run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / f"{name}.so"], input=source)
@@ -77,7 +81,8 @@ def kept_lost_taken(d):
     return top["samples"], lost, sampler(d)["taken"]
 
 
-def test_c3_50000_distinct_stacks_stay_apart(daemon):
+@pytest.mark.timing
+def test_50000_distinct_stacks_stay_apart(daemon):
     d = daemon("--frequency", "10000", "--interval", "1m", config=QUIET)
     d.run(shapes("distinct", 6.5))
     stacks = matching(folded(d)["distinct"], r"distinct;.*;(odd|even)(;|$)")
@@ -90,7 +95,7 @@ def test_c3_50000_distinct_stacks_stay_apart(daemon):
 
 
 @pytest.mark.sanitize
-def test_c3_with_tiny_maps_kept_and_lost_add_up(daemon):
+def test_with_tiny_maps_kept_and_lost_add_up(daemon):
     d = daemon("--frequency", "5000", config=QUIET + "[cpu]\nentries = 16\n")
     d.run(shapes("plain", 0.2))
     d.json("top")
@@ -103,6 +108,34 @@ def test_c3_with_tiny_maps_kept_and_lost_add_up(daemon):
     assert "map full" in result.stdout + result.stderr
 
 
+def test_stacks_lost_while_the_daemon_was_stopped_are_explained(daemon):
+    d = daemon("--frequency", "10000", config=QUIET)
+    d.run(shapes("plain", 0.2))
+    assert not any("[unknown]" in notice for notice in d.json("top")["notices"])
+    d.process.send_signal(signal.SIGSTOP)
+    d.run(shapes("distinct", 1))
+    d.process.send_signal(signal.SIGCONT)
+    assert rows(d)["[unknown]"]["samples"] > 100
+    assert any("[unknown] because their stacks were lost" in notice for notice in d.json("top")["notices"])
+
+
+def test_on_a_full_disk_kept_and_lost_add_up(small_disk, daemon):
+    d = daemon("--interval", "200ms", config="memory = 20M\n" + QUIET, state_dir=small_disk / "state")
+    fill(small_disk)
+    d.ctl("boost", "-F", "10000", "--for", "1m")
+    d.spawn(shapes("distinct", 60))
+    wait_until(lambda: d.json("status")["tallies"].get("daemon", {}).get("intervals_dropped", 0) >= 5, timeout=60)
+    d.cgroup.kill()
+    (small_disk / "filler").unlink()
+    wait_until(lambda: not d.json("status")["write_error"], timeout=30)
+    top, status = d.json("top"), d.json("status")
+    causes = ["not_written", "writer_too_slow", "map full"]
+    lost = sum(status["lost"].get(f"cpu.{cause}", 0) for cause in causes)
+    assert lost == sum(top["losses"].get(cause, 0) for cause in causes) > 0
+    assert top["samples"] + lost == sampler(d)["taken"]
+
+
+@pytest.mark.timing
 def test_a_reload_changes_the_rate_and_not_the_time(daemon):
     d = daemon(config=QUIET + "[cpu]\nfrequency = 200\n")
     for hz in (200, 2000):
@@ -115,6 +148,7 @@ def test_a_reload_changes_the_rate_and_not_the_time(daemon):
         assert top["total_ns"] == pytest.approx(0.8e9, rel=0.3)
 
 
+@pytest.mark.timing
 def test_during_a_run_other_tasks_keep_the_base_rate_and_their_time(daemon):
     d = daemon("--frequency", "100", config=QUIET)
     other = d.spawn(["sh", "-c", 'sleep 0.3; exec "$@"', "-", *shapes("plain", 0.8)])
@@ -130,6 +164,7 @@ def has_cycles():
     return "cycles" in run([require("perf"), "list", "hw"], check=False).stdout
 
 
+@pytest.mark.timing
 def test_cycles_are_scaled_to_time(daemon):
     if not has_cycles():
         pytest.skip("this machine has no cycle counter")

@@ -49,11 +49,11 @@ def test_no_btf_is_one_clear_line(daemon):
     one_line(daemon.once(wrapper=hide), "no BTF", "CONFIG_DEBUG_INFO_BTF")
 
 
-def test_c8_a_pid_namespace_is_refused_by_name(daemon):
+def test_a_pid_namespace_is_refused_by_name(daemon):
     one_line(daemon.once(wrapper=["unshare", "--pid", "--fork", "--mount-proc"]), "pid namespace")
 
 
-def test_h8_a_second_daemon_touches_nothing(daemon, public_tmp):
+def test_a_second_daemon_touches_nothing(daemon, public_tmp):
     d = daemon()
     second = [f"{BUILD}/profd", "--config", "/dev/null", "--only-cgroup", d.cgroup.path]
     socket, state = f"{public_tmp}/other.sock", f"{public_tmp}/other"
@@ -71,6 +71,7 @@ def test_a_file_in_the_sockets_place_is_left_alone(cgroup, tmp_path):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_reload_changes_the_rate_and_a_bad_one_changes_nothing(daemon):
     d = daemon()
     d.reload(config="memory = 128M\n[cpu]\nfrequency = 499\n")
@@ -84,6 +85,7 @@ def test_a_reload_changes_the_rate_and_a_bad_one_changes_nothing(daemon):
     assert top["total_ns"] / top["samples"] == pytest.approx(1e9 / 499, rel=0.25)
 
 
+@pytest.mark.timing
 def test_the_open_interval_is_stored_on_a_stop(daemon):
     d = daemon("--interval", "1h")
     d.run(["timeout", "1", *SPIN], check=False)
@@ -91,7 +93,8 @@ def test_the_open_interval_is_stored_on_a_stop(daemon):
     assert d.json("top")["total_ns"] == pytest.approx(d.cgroup.cpu_ns(), rel=0.3)
 
 
-def test_c6_a_stopped_daemon_loses_no_time(daemon):
+@pytest.mark.timing
+def test_a_stopped_daemon_loses_no_time(daemon):
     d = daemon("--interval", "200ms")
     d.spawn(SPIN)
     os.kill(d.pid, signal.SIGSTOP)
@@ -118,6 +121,7 @@ def test_a_pause_is_a_gap_that_ends_by_itself(daemon):
     wait_until(lambda: d.json("top")["samples"] > 0)
 
 
+@pytest.mark.timing
 def test_a_boost_raises_the_rate_and_skews_nothing(daemon, public_tmp):
     d = daemon()
     fast = shutil.copy("/bin/sh", f"{public_tmp}/fast")
@@ -132,6 +136,7 @@ def test_a_boost_raises_the_rate_and_skews_nothing(daemon, public_tmp):
     assert d.ctl("boost", "-F", "100000", "--for", "1s", check=False).returncode == 2
 
 
+@pytest.mark.timing
 def test_the_governor_lowers_the_rate_keeps_the_weights_and_recovers(daemon):
     d = daemon("--interval", "500ms", "--frequency", "4000", config="budget = 0.01%\n")
     d.spawn(SPIN)
@@ -146,7 +151,7 @@ def test_the_governor_lowers_the_rate_keeps_the_weights_and_recovers(daemon):
     wait_until(lambda: not d.json("status")["governor"]["slowed"], timeout=30)
 
 
-def test_h6_a_call_made_millions_of_times_is_governed(daemon):
+def test_a_call_made_millions_of_times_is_governed(daemon):
     d = daemon("--interval", "500ms", config="budget = 0.1%\n")
     d.ctl("probe", "add", "syscall:read")
     d.spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=1"])

@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BUILD, VarlinkError, wait_until
+from harness import BUILD, VarlinkError, wait_until, workload
 
 SPIN = "while :; do :; done"
 
@@ -32,6 +32,7 @@ def runs_in_progress(d):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_member_profiles_short_lived_descendants_and_nothing_else(d, profctl_run, public_tmp):
     bystander = d.spawn([shutil.copy("/bin/sh", f"{public_tmp}/bystander"), "-c", SPIN])
     inner = d.cgroup.child("inner")
@@ -47,6 +48,21 @@ def test_a_member_profiles_short_lived_descendants_and_nothing_else(d, profctl_r
     other = d.json("top", "--comm", "bystander")
     assert other["total_ns"] / other["samples"] > 5e6
     wait_until(lambda: runs_in_progress(d) == 0)
+
+
+def test_a_members_run_is_held_back_and_the_others_keep_their_rate(daemon):
+    quiet = "".join(f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
+    d = daemon("--interval", "500ms", "--frequency", "19", config="group = users\nbudget = 0.1%\n" + quiet)
+    programs = [shutil.copy(path, d.dir) for path in (f"{BUILD}/profctl", workload("stack_shapes"))]
+    d.spawn([programs[0], "--socket", d.socket, "run", "-F", "4999", programs[1], "distinct", "60"],
+            user="nobody", groups=["users"])
+    slowed = wait_until(lambda: d.json("status")["governor"]["slowed"], timeout=60)
+    assert [(part["collector"], part["part"]) for part in slowed] == [("runs", "members")]
+    assert next(c["frequency"] for c in d.json("status")["collectors"] if c["name"] == "cpu") == 19
+    since = d.json("top")["until"]
+    top = wait_until(lambda: (top := d.json("top", "--since", since))["samples"] > 20 and top)
+    assert top["total_ns"] / top["samples"] > 4 * 1e9 / 4999
+    assert any("members' runs" in notice for notice in top["notices"])
 
 
 def test_input_output_and_exit_status_pass_through(d, profctl_run):

@@ -12,8 +12,9 @@
 /* Costs are percentages of the machine, at full strength. */
 struct model {
 	struct governor *governor;
-	double sampler, hook, timing, quiet_probe;
-	uint32_t sampler_divisor, probe_divisor, quiet_divisor;
+	double sampler, hook, timing, quiet_probe, run;
+	const char *runner; /* "members" or "root". */
+	uint32_t run_divisor, sampler_divisor, probe_divisor, quiet_divisor;
 	bool noticed;
 };
 
@@ -23,6 +24,8 @@ static bool throttle(void *data, const char *collector, const char *part, uint32
 
 	if (streq(collector, "cpu"))
 		model->sampler_divisor = divisor;
+	else if (streq(collector, "runs"))
+		model->run_divisor = divisor;
 	else if (streq(part, "hot"))
 		model->probe_divisor = divisor;
 	else
@@ -43,21 +46,23 @@ static double run(struct model *model, int intervals)
 	for (int i = 0; i < intervals; i++) {
 		__cleanup(interval_freep) struct interval *interval = interval_new();
 		double sampler = model->sampler / model->sampler_divisor;
+		double extra = model->run / model->run_divisor;
 		double probe = model->probe_divisor
 				       ? model->hook + model->timing / model->probe_divisor
 				       : 0;
 
 		interval->duration_ns = STEP_NS;
 		interval->machine.cpus = 2;
-		interval_count(interval, COUNTER_COST, "cpu", "", ns_of(sampler / 2));
+		interval_count(interval, COUNTER_COST, "cpu", "", ns_of(sampler / 2 + extra / 4));
+		interval_count(interval, COUNTER_COST, "runs", model->runner, ns_of(extra / 4));
 		interval_count(interval, COUNTER_COST, "latency", "hot", ns_of(probe));
 		interval_count(interval, COUNTER_COST, "latency", "quiet",
 			       ns_of(model->quiet_probe));
-		governor_observe(model->governor, interval, ns_of(sampler / 2));
+		governor_observe(model->governor, interval, ns_of(sampler / 2 + extra / 2));
 		model->noticed = false;
 		vec_foreach(counter, &interval->counters)
 			model->noticed |= counter->kind == COUNTER_NOTICE;
-		total += sampler + probe + model->quiet_probe;
+		total += sampler + extra + probe + model->quiet_probe;
 	}
 	return total / intervals;
 }
@@ -69,6 +74,8 @@ static int set_up(void **state)
 	assert_non_null(model);
 	*model = (struct model){ .sampler = 0.2,
 				 .quiet_probe = 0.001,
+				 .runner = "members",
+				 .run_divisor = 1,
 				 .sampler_divisor = 1,
 				 .probe_divisor = 1,
 				 .quiet_divisor = 1 };
@@ -116,7 +123,7 @@ static void a_dear_sampler_is_slowed_and_recovers(void **state)
 	assert_false(model->noticed);
 }
 
-static void h6_a_hot_probe_is_sampled_and_the_rest_spared(void **state)
+static void a_hot_probe_is_sampled_and_the_rest_spared(void **state)
 {
 	struct model *model = *state;
 
@@ -129,7 +136,7 @@ static void h6_a_hot_probe_is_sampled_and_the_rest_spared(void **state)
 	assert_int_equal(model->quiet_divisor, 1);
 }
 
-static void h6_a_probe_whose_hook_is_too_dear_is_paused_and_returns(void **state)
+static void a_probe_whose_hook_is_too_dear_is_paused_and_returns(void **state)
 {
 	struct model *model = *state;
 
@@ -146,7 +153,7 @@ static void h6_a_probe_whose_hook_is_too_dear_is_paused_and_returns(void **state
 	assert_false(model->noticed);
 }
 
-static void h6_a_busy_sampler_does_not_shield_a_hot_probe(void **state)
+static void a_busy_sampler_does_not_shield_a_hot_probe(void **state)
 {
 	struct model *model = *state;
 
@@ -154,6 +161,45 @@ static void h6_a_busy_sampler_does_not_shield_a_hot_probe(void **state)
 	model->timing = 50;
 	run(model, 2);
 	assert_int_not_equal(model->probe_divisor, 1);
+}
+
+static void a_members_run_is_bounded_and_lowers_no_other_rate(void **state)
+{
+	struct model *model = *state;
+
+	model->run = 40;
+	for (int i = 0; i < 10; i++) {
+		run(model, 1);
+		assert_int_equal(model->sampler_divisor, 1);
+	}
+	assert_true(run(model, 1000) <= 1 + model->sampler + 0.05);
+	model->run = 0;
+	run(model, 100);
+	assert_int_equal(model->run_divisor, 1);
+	assert_false(model->noticed);
+}
+
+static void runs_that_stop_and_start_gain_nothing(void **state)
+{
+	struct model *model = *state;
+	double total = 0;
+
+	for (int i = 0; i < 1000; i++) {
+		model->run = i % 10 ? 0 : 40;
+		total += run(model, 1);
+	}
+	assert_true(total / 1000 <= 1 + model->sampler + 0.1);
+}
+
+static void a_boost_is_not_held_back_and_not_charged(void **state)
+{
+	struct model *model = *state;
+
+	model->runner = "root";
+	model->run = 40;
+	run(model, 100);
+	assert_int_equal(model->run_divisor, 1);
+	assert_int_equal(model->sampler_divisor, 1);
 }
 
 static void turning_it_off_lets_go(void **state)
@@ -175,9 +221,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CASE(a_burst_changes_nothing),
 		CASE(a_dear_sampler_is_slowed_and_recovers),
-		CASE(h6_a_hot_probe_is_sampled_and_the_rest_spared),
-		CASE(h6_a_probe_whose_hook_is_too_dear_is_paused_and_returns),
-		CASE(h6_a_busy_sampler_does_not_shield_a_hot_probe),
+		CASE(a_hot_probe_is_sampled_and_the_rest_spared),
+		CASE(a_probe_whose_hook_is_too_dear_is_paused_and_returns),
+		CASE(a_busy_sampler_does_not_shield_a_hot_probe),
+		CASE(a_members_run_is_bounded_and_lowers_no_other_rate),
+		CASE(runs_that_stop_and_start_gain_nothing),
+		CASE(a_boost_is_not_held_back_and_not_charged),
 		CASE(turning_it_off_lets_go),
 	};
 

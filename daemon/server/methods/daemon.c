@@ -33,8 +33,8 @@ static int read_duration(const struct request *request, int64_t most, int64_t *r
 	return 0;
 }
 
-/* 0 if there is none. */
-static int read_frequency(const struct request *request, uint32_t *ret, struct error *error)
+static int read_run_request(const struct request *request, struct run_request *ret,
+			    struct error *error)
 {
 	const json_t *value = json_object_get(request->parameters, "frequency");
 	json_int_t hz = json_integer_value(value);
@@ -42,24 +42,24 @@ static int read_frequency(const struct request *request, uint32_t *ret, struct e
 	if (value && !json_is_null(value) && (hz < 1 || hz > CONFIG_MAX_FREQUENCY))
 		return error_set(error, -EINVAL, "the frequency must be from 1 to %d Hz",
 				 CONFIG_MAX_FREQUENCY);
-	*ret = (uint32_t)hz;
+	*ret = (struct run_request){ .frequency = (uint32_t)hz, .privileged = request->privileged };
 	return 0;
 }
 
 static int boost(struct request *request, json_t **ret, struct error *error)
 {
-	uint32_t frequency = 0;
+	struct run_request asked = { 0 };
 	int64_t duration_ns;
 	int r = read_duration(request, MAX_BOOST_NS, &duration_ns, error);
 
 	if (r == 0)
-		r = read_frequency(request, &frequency, error);
-	if (r == 0 && duration_ns && !frequency)
+		r = read_run_request(request, &asked, error);
+	if (r == 0 && duration_ns && !asked.frequency)
 		r = error_set(error, -EINVAL, "a boost needs a frequency");
 	if (r == 0)
-		r = runs_boost(request->services->collect, frequency, duration_ns, error);
+		r = runs_boost(request->services->collect, &asked, duration_ns, error);
 	if (r == 0 && duration_ns)
-		log_info("boosted to %u Hz for %s", frequency,
+		log_info("boosted to %u Hz for %s", asked.frequency,
 			 format_duration((uint64_t)duration_ns).text);
 	return r;
 }
@@ -110,9 +110,10 @@ static int run(struct request *request, json_t **ret, struct error *error)
 	struct collect *collect = request->services->collect;
 	pid_t pid = (pid_t)CLAMP(json_i64(request->parameters, "pid"), 0, INT32_MAX);
 	__autoclose int pidfd = pidfd_open(pid, 0);
-	struct run_start start = { .pidfd = pidfd };
+	struct run_request asked = { 0 };
+	uint32_t id = 0;
 	int64_t since_ns;
-	int r = read_frequency(request, &start.frequency, error);
+	int r = read_run_request(request, &asked, error);
 
 	if (r < 0)
 		return r;
@@ -131,11 +132,11 @@ static int run(struct request *request, json_t **ret, struct error *error)
 	services_flush(request->services, NULL);
 	recent_keep_cuts(request->services->recent);
 	since_ns = clock_ns(CLOCK_REALTIME);
-	r = runs_start(collect, &start, error);
+	r = runs_start(collect, &asked, pidfd, &id, error);
 	if (r < 0)
 		return r;
-	*ret = json_pack("{sI sI sI}", "run", (json_int_t)start.id, "frequency",
-			 (json_int_t)start.frequency, "since_ns", (json_int_t)since_ns);
+	*ret = json_pack("{sI sI sI}", "run", (json_int_t)id, "frequency",
+			 (json_int_t)asked.frequency, "since_ns", (json_int_t)since_ns);
 	return *ret ? 0 : -ENOMEM;
 }
 

@@ -1,0 +1,147 @@
+/* Intervals in memory: their parts add up to the whole, and the memory is bounded. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <cmocka.h>
+
+#include "daemon/recent/recent.h"
+
+#define PART_NS (100 * NS_PER_MS)
+
+static struct recent *new_recent(void)
+{
+	static struct config config;
+
+	config_defaults(&config);
+	config.latency.slowest = 2;
+	return recent_new(&config);
+}
+
+/* Part `n` has one sample of `work`, a call that took `n`, and a call that is still in flight. */
+static struct interval *part(int64_t n, bool partial)
+{
+	struct interval *it = interval_new();
+	struct dict *dict = it->dict;
+	struct frame frame = { .offset = 20, .start = 16 };
+	uint32_t labels, id;
+
+	dict_add_format(dict, "%*s", (int)(n % 2), ""); /* So that the parts' ids differ. */
+	labels = dict_add_labels(
+		dict, &(struct labels){ .value[LABEL_PROBE] = dict_add_string(dict, "fsync") });
+	frame.object = dict_add_object(
+		dict, &(struct object){ .key = dict_add_string(dict, "app"), .kind = OBJECT_FILE });
+	frame.symbol = n ? dict_add_string(dict, "work") : 0;
+	id = dict_add_frame(dict, &frame);
+	it->partial = partial;
+	it->start_ns = n * PART_NS;
+	it->end_ns = it->start_ns + PART_NS;
+	it->duration_ns = PART_NS;
+	it->machine.value[MACHINE_BUSY_NS] = 7;
+	vec_push(&it->samples[SIGNAL_CPU],
+		 (struct sample){ labels, dict_add_stack(dict, &id, 1), 1, 10, (uint64_t)n });
+	vec_push(&it->timings, (struct timing){ labels, 5, .count = 1, .sum_ns = 3 });
+	vec_push(&it->calls, (struct call){ labels, .duration_ns = (uint64_t)n });
+	vec_push(&it->calls, (struct call){ labels, .duration_ns = 100 + n, .in_flight = true });
+	vec_push(&it->accounts,
+		 (struct account){
+			 labels, 1, { [ACCOUNT_CPU_NS] = 2, [ACCOUNT_MEMORY_BYTES] = 9 } });
+	interval_count(it, COUNTER_PROBE, "fsync", COUNTER_UNLISTED, 4);
+	interval_count(it, COUNTER_LOSS, "cpu", "map full", 4);
+	return it;
+}
+
+static void parts_are_written_as_one_interval(void **unused)
+{
+	struct recent *recent = new_recent();
+	const struct interval *whole;
+	const struct sample *sample;
+	size_t depth;
+
+	for (int n = 0; n < 5; n++) {
+		assert_int_equal(recent_unwritten(recent)->list.count, 0);
+		assert_int_equal(recent_add(recent, part(n, n < 4)), 0);
+	}
+	assert_int_equal(recent_unwritten(recent)->list.count, 1);
+	whole = recent_unwritten(recent)->list.items[0];
+	sample = whole->samples[SIGNAL_CPU].items;
+	assert_true(whole->start_ns == 0 && whole->end_ns == 5 * PART_NS);
+	assert_int_equal(whole->duration_ns, 5 * PART_NS);
+	assert_int_equal(whole->machine.value[MACHINE_BUSY_NS], 35);
+	assert_int_equal(whole->samples[SIGNAL_CPU].count, 1);
+	assert_true(sample->count == 5 && sample->value == 50 && sample->max == 4);
+	assert_string_equal(
+		dict_string(whole->dict,
+			    dict_frame_name(whole->dict,
+					    dict_stack(whole->dict, sample->stack, &depth)[0])),
+		"work");
+	assert_true(whole->timings.count == 1 && whole->timings.items->sum_ns == 15);
+	assert_int_equal(whole->accounts.items->value[ACCOUNT_CPU_NS], 10);
+	assert_int_equal(whole->accounts.items->value[ACCOUNT_MEMORY_BYTES], 9);
+	assert_int_equal(whole->calls.count, 3);
+	for (size_t i = 0; i < 3; i++)
+		assert_int_equal(whole->calls.items[i].duration_ns, ((uint64_t[]){ 104, 4, 3 })[i]);
+	vec_foreach(counter, &whole->counters)
+		assert_int_equal(counter->value, counter->kind == COUNTER_LOSS ? 20 : 4);
+	recent_free(recent);
+}
+
+static void a_gap_closes_the_interval(void **unused)
+{
+	struct recent *recent = new_recent();
+
+	assert_int_equal(recent_add(recent, part(1, true)), 0);
+	assert_int_equal(recent_add(recent, part(5, false)), 0);
+	assert_int_equal(recent_unwritten(recent)->list.count, 2);
+	recent_free(recent);
+}
+
+static struct interval *with_megabytes_of_calls(struct interval *interval)
+{
+	while (interval->calls.count * sizeof(struct call) < MIB)
+		vec_push(&interval->calls, (struct call){ 0 });
+	while (interval->events.count * sizeof(struct sample) < MIB)
+		vec_push(&interval->events, (struct sample){ 0 });
+	return interval;
+}
+
+static void calls_and_events_count_towards_the_writers_bound(void **unused)
+{
+	struct recent *recent = new_recent();
+
+	assert_int_equal(recent_add(recent, with_megabytes_of_calls(part(1, false))), 0);
+	assert_true(recent_unwritten(recent)->bytes >= 2 * MIB);
+	recent_release(recent, 1);
+	assert_int_equal(recent_unwritten(recent)->bytes, 0);
+	recent_free(recent);
+}
+
+static void only_the_latest_cuts_that_fit_are_kept(void **unused)
+{
+	struct recent *recent = new_recent();
+	struct held_intervals held = { 0 };
+
+	for (int n = 0; n < 40; n += 2) {
+		assert_int_equal(recent_add(recent, with_megabytes_of_calls(part(n, true))), 0);
+		if (n < 38) /* Nobody learns of the last cut. */
+			recent_keep_cuts(recent);
+		assert_int_equal(recent_add(recent, part(n + 1, false)), 0);
+		recent_release(recent, 1);
+	}
+	assert_int_equal(recent_hold(recent, &held), 0);
+	assert_in_range(held.list.count, 1, 6);
+	assert_int_equal(held.list.items[held.list.count - 1].end_ns, 38 * PART_NS);
+	recent_let_go(recent, &held);
+	recent_free(recent);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(parts_are_written_as_one_interval),
+		cmocka_unit_test(a_gap_closes_the_interval),
+		cmocka_unit_test(calls_and_events_count_towards_the_writers_bound),
+		cmocka_unit_test(only_the_latest_cuts_that_fit_are_kept),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
