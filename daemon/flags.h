@@ -3,17 +3,26 @@
 
 #include "daemon/config/config.h"
 
-#define FLAGS_MAX_OVERRIDES 16
-
-struct flags {
-	const char *config_path;
-	bool config_named; /* By --config. */
-	bool no_collect, check_config;
-	struct config_override overrides[FLAGS_MAX_OVERRIDES];
-	size_t override_count;
+enum flag {
+	FLAG_SOCKET,
+	FLAG_STATE_DIR,
+	FLAG_ONLY_CGROUP,
+	FLAG_FREQUENCY,
+	FLAG_EVENT,
+	FLAG_INTERVAL,
+	FLAG_CONFIG, /* Those before this one set the key of the same name. */
+	FLAG_NO_COLLECT,
+	FLAG_CHECK_CONFIG,
+	FLAG_HELP,
+	FLAG_VERSION,
+	FLAG_COUNT
 };
 
-/* 1 if it has printed the help or the version, and there is nothing more to do. */
-int flags_parse(int argc, char **argv, struct flags *ret, struct error *error);
-/* The configuration file, under the flags. */
-int flags_load_config(const struct flags *flags, struct config *ret, struct error *error);
+struct flags {
+	const char *value[FLAG_COUNT]; /* NULL if it was not given; "" if it takes no value. */
+};
+
+/* Returns 1 if it has printed the help or the version, and there is nothing more to do. */
+int flags_parse(int argc, char **argv, struct flags *flags, struct error *error);
+/* Reads the configuration file, and lets the flags override it. */
+int flags_load_config(const struct flags *flags, struct config *config, struct error *error);

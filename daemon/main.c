@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/config/keys.h"
 #include "daemon/flags.h"
 #include "daemon/stages.h"
 #include "daemon/watchdog.h"
@@ -25,19 +26,19 @@ struct process {
 
 static void reload(void *data)
 {
-	__autofree struct config *fresh = malloc(sizeof(*fresh));
 	struct process *process = data;
 	struct error error = { 0 };
+	struct config fresh;
 	char fixed[512];
-	int r = fresh ? flags_load_config(&process->flags, fresh, &error) : -ENOMEM;
+	int r = flags_load_config(&process->flags, &fresh, &error);
 
 	if (r < 0) {
 		log_error("%s (the old configuration stays)", error_text(&error, r));
 	} else {
-		if (config_keep_fixed(&process->config, fresh, fixed, sizeof(fixed)))
+		if (config_keep_fixed(&process->config, &fresh, fixed, sizeof(fixed)))
 			log_warning("restart profd to change %s", fixed);
-		process->config = *fresh;
-		stages_reconfigure(&process->stages, fresh);
+		process->config = fresh;
+		stages_reconfigure(&process->stages, &fresh);
 		log_info("reloaded the configuration");
 	}
 	sd_notify(false, "READY=1");
@@ -130,7 +131,7 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	r = flags_load_config(&process->flags, &process->config, &error);
-	if (r == 0 && process->flags.check_config)
+	if (r == 0 && process->flags.value[FLAG_CHECK_CONFIG])
 		config_print(&process->config, stdout);
 	else if (r == 0)
 		r = serve(process, &error);

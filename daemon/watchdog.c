@@ -1,11 +1,10 @@
-/* See watchdog.h. */
 #include "daemon/watchdog.h"
 
 #include <systemd/sd-daemon.h>
 
 #include "lib/log.h"
 
-#define LOOKS 4 /* In one timeout. */
+#define CHECKS_PER_TIMEOUT 4
 
 const char *watchdog_judge(struct watchdog *watchdog, struct collect_progress now)
 {
@@ -19,7 +18,7 @@ const char *watchdog_judge(struct watchdog *watchdog, struct collect_progress no
 	return watchdog->job_cpu_ns > watchdog->timeout_ns / 2 ? "spinning" : NULL;
 }
 
-static int look(sd_event_source *source, uint64_t now_us, void *data)
+static int check(sd_event_source *source, uint64_t now_us, void *data)
 {
 	struct watchdog *watchdog = data;
 	const char *stuck = watchdog->collect
@@ -31,8 +30,8 @@ static int look(sd_event_source *source, uint64_t now_us, void *data)
 			  stuck);
 	else
 		sd_notify(false, "WATCHDOG=1");
-	sd_event_source_set_time_relative(source,
-					  (uint64_t)(watchdog->timeout_ns / NS_PER_US / LOOKS));
+	sd_event_source_set_time_relative(
+		source, (uint64_t)(watchdog->timeout_ns / NS_PER_US / CHECKS_PER_TIMEOUT));
 	return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
@@ -43,5 +42,5 @@ int watchdog_start(struct watchdog *watchdog, sd_event *event)
 	if (sd_watchdog_enabled(true, &timeout_us) <= 0)
 		return 0;
 	watchdog->timeout_ns = (int64_t)timeout_us * NS_PER_US;
-	return sd_event_add_time(event, NULL, CLOCK_MONOTONIC, 0, 0, look, watchdog);
+	return sd_event_add_time(event, NULL, CLOCK_MONOTONIC, 0, 0, check, watchdog);
 }

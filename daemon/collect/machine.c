@@ -5,30 +5,17 @@
 #include "lib/file.h"
 #include "lib/text.h"
 
-static void read_cpu_times(uint64_t *totals)
+void machine_parse_cpu_times(const char *columns, uint64_t totals[static MACHINE_FIELD_COUNT])
 {
-	enum {
-		USER,
-		NICE,
-		SYSTEM,
-		IDLE,
-		IOWAIT,
-		IRQ,
-		SOFTIRQ,
-		STEAL,
-		COLUMNS
+	/* The columns are user, nice, system, idle, iowait, irq, softirq and steal. */
+	static const enum machine_field fields[] = {
+		MACHINE_BUSY_NS,   MACHINE_BUSY_NS, MACHINE_BUSY_NS, MACHINE_IDLE_NS,
+		MACHINE_IOWAIT_NS, MACHINE_BUSY_NS, MACHINE_BUSY_NS, MACHINE_STEAL_NS,
 	};
-	uint64_t ns[COLUMNS], tick_ns = (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
-	char line[256], *at = line + strlen("cpu");
+	uint64_t tick_ns = (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
 
-	if (file_read_line("/proc/stat", line, sizeof(line)) < 0 || !skip_prefix(line, "cpu"))
-		return;
-	for (size_t i = 0; i < COLUMNS; i++)
-		ns[i] = strtoull(at, &at, 10) * tick_ns;
-	totals[MACHINE_BUSY_NS] = ns[USER] + ns[NICE] + ns[SYSTEM] + ns[IRQ] + ns[SOFTIRQ];
-	totals[MACHINE_IDLE_NS] = ns[IDLE];
-	totals[MACHINE_IOWAIT_NS] = ns[IOWAIT];
-	totals[MACHINE_STEAL_NS] = ns[STEAL];
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		totals[fields[i]] += strtoull(columns, (char **)&columns, 10) * tick_ns;
 }
 
 static uint64_t read_pressure(const char *path)
@@ -43,8 +30,10 @@ static uint64_t read_pressure(const char *path)
 static void read_totals(uint64_t *totals)
 {
 	__autofree char *vmstat = NULL;
+	char line[256];
 
-	read_cpu_times(totals);
+	if (file_read_line("/proc/stat", line, sizeof(line)) == 0 && skip_prefix(line, "cpu"))
+		machine_parse_cpu_times(line + strlen("cpu"), totals);
 	if (file_read("/proc/vmstat", MIB, &vmstat, NULL) == 0) {
 		totals[MACHINE_SWAP_IN_PAGES] = number_after(vmstat, "\npswpin ");
 		totals[MACHINE_SWAP_OUT_PAGES] = number_after(vmstat, "\npswpout ");

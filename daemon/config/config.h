@@ -77,23 +77,8 @@ struct config {
 	} query;
 };
 
-/* A value from a flag, spelled as in the file. */
-struct config_override {
-	const char *flag, *section, *key, *value;
-};
-
 void config_defaults(struct config *config);
-/* `path` may be missing unless `must_exist`. On failure *ret is untouched. */
-int config_load(const char *path, bool must_exist, const struct config_override *overrides,
-		size_t override_count, struct config *ret, struct error *error);
-
-/*
- * Puts back the running values of keys that only a restart can change, and names in `names`
- * those that differed. False if none did.
- */
-bool config_keep_fixed(const struct config *running, struct config *fresh, char *names,
-		       size_t size);
-void config_print(const struct config *config, FILE *stream);
+void config_apply_small_preset(struct config *config);
 
 /* Sizes a map or a cache: `usual` at the default 64 MB, and in proportion otherwise. */
 static inline uint64_t config_scale(const struct config *config, uint64_t usual)

@@ -13,7 +13,7 @@
 #define RANGE(low, high) .least = (low), .most = (high)
 #define MAX_ENTRIES (1 << 22)
 
-const struct key config_keys[] = {
+static const struct key keys[] = {
 	{ MAIN(preset), KEY_CHOICE, .fixed = true, .choices = { "default", "small" } },
 	{ MAIN(socket), KEY_PATH, .fixed = true },
 	{ MAIN(state_dir), KEY_PATH, .fixed = true },
@@ -50,7 +50,6 @@ const struct key config_keys[] = {
 	{ IN(query, memory), KEY_SIZE, .fixed = true, RANGE(0, 1024 * GIB) },
 	{ IN(query, timeout), KEY_DURATION, .fixed = true, RANGE(NS_PER_MS, NS_PER_DAY) },
 };
-const size_t config_key_count = ARRAY_SIZE(config_keys);
 
 static void normalise(char *out, size_t size, const char *name)
 {
@@ -76,7 +75,7 @@ int key_find(const char *section, const char *name, const struct key **ret, stru
 	    (streq(wanted, "frequency") || streq(wanted, "event")))
 		snprintf(wanted_section, sizeof(wanted_section), "cpu");
 
-	for (const struct key *key = config_keys; key < config_keys + config_key_count; key++) {
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
 		bool here = streq(key->section, wanted_section), same = streq(key->name, wanted);
 
 		if (here && same) {
@@ -257,4 +256,68 @@ int key_set(const struct key *key, struct config *config, const char *value, str
 		return error_set(error, -EINVAL, "it is longer than %zu bytes", key->size - 1);
 	strncpy(field, value, key->size);
 	return 0;
+}
+
+bool config_keep_fixed(const struct config *running, struct config *fresh, char *names, size_t size)
+{
+	names[0] = '\0';
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
+		const char *old = (const char *)running + key->offset;
+		char *field = (char *)fresh + key->offset;
+		size_t used = strlen(names);
+
+		if (!key->fixed || memcmp(old, field, key->size) == 0)
+			continue;
+		memcpy(field, old, key->size);
+		snprintf(names + used, size - used, "%s[%s] %s", used ? ", " : "", key->section,
+			 key->name);
+	}
+	fresh->no_collect = running->no_collect;
+	return names[0];
+}
+
+struct scale {
+	uint64_t factor;
+	const char *unit;
+};
+
+/* Prints a duration or a size in the largest unit that keeps it exact. */
+static void print_amount(FILE *stream, uint64_t amount, bool is_size)
+{
+	static const struct scale durations[] = {
+		{ NS_PER_DAY, "d" }, { NS_PER_HOUR, "h" }, { NS_PER_MIN, "m" },
+		{ NS_PER_SEC, "s" }, { NS_PER_MS, "ms" },  { 1, "ns" },
+	};
+	static const struct scale sizes[] = { { GIB, "G" }, { MIB, "M" }, { KIB, "K" }, { 1, "" } };
+	const struct scale *scale = is_size ? sizes : durations;
+
+	while (amount % scale->factor)
+		scale++;
+	fprintf(stream, "%" PRIu64 "%s\n", amount / scale->factor, amount ? scale->unit : "");
+}
+
+void config_print(const struct config *config, FILE *stream)
+{
+	fputs("# The configuration is valid. These are the values in force.\n", stream);
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
+		const void *field = (const char *)config + key->offset;
+
+		if (key == keys || !streq(key->section, key[-1].section))
+			fprintf(stream, "\n[%s]\n", key->section);
+		if ((key->type == KEY_PATH || key->type == KEY_LIST) && !*(const char *)field)
+			continue;
+		fprintf(stream, "%s = ", key->name);
+		if (key->type == KEY_BOOL)
+			fprintf(stream, "%s\n", *(const bool *)field ? "yes" : "no");
+		else if (key->type == KEY_NUMBER || key->type == KEY_RATE)
+			fprintf(stream, "%" PRIu32 "\n", *(const uint32_t *)field);
+		else if (key->type == KEY_PERCENT)
+			fprintf(stream, "%g%%\n", *(const double *)field);
+		else if (key->type == KEY_DURATION || key->type == KEY_SIZE)
+			print_amount(stream, *(const uint64_t *)field, key->type == KEY_SIZE);
+		else if (key->type == KEY_CHOICE)
+			fprintf(stream, "%s\n", key->choices[*(const uint32_t *)field]);
+		else
+			fprintf(stream, "%s\n", (const char *)field);
+	}
 }

@@ -1,4 +1,4 @@
-/* The table of configuration keys, and the reading of one value. */
+/* The table of configuration keys, and the reading and writing of their values. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -27,10 +27,16 @@ struct key {
 	const char *choices[3];
 };
 
-extern const struct key config_keys[];
-extern const size_t config_key_count;
-
 /* Ignores letter case, and takes '-' or ' ' for '_'. */
 int key_find(const char *section, const char *name, const struct key **ret, struct error *error);
 /* The message does not name the key. */
 int key_set(const struct key *key, struct config *config, const char *value, struct error *error);
+
+/*
+ * Puts back the running values of keys that only a restart can change, and names in `names`
+ * those that differed. False if none did.
+ */
+bool config_keep_fixed(const struct config *running, struct config *fresh, char *names,
+		       size_t size);
+/* Writes a configuration as a file that means the same. */
+void config_print(const struct config *config, FILE *stream);

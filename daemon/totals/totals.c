@@ -1,9 +1,8 @@
 #include "daemon/totals/totals.h"
 
-#include <pthread.h>
-
 #include "lib/hash.h"
 #include "lib/histogram.h"
+#include "lib/lock.h"
 #include "lib/u64map.h"
 
 #define MAX_LABELS 3
@@ -222,12 +221,11 @@ static void add_accounts(struct totals *totals, const struct interval *interval)
 
 void totals_add(struct totals *totals, const struct interval *interval)
 {
-	pthread_mutex_lock(&totals->lock);
+	LOCKED(&totals->lock);
 	totals->now_ns += (int64_t)interval->duration_ns;
 	add_calls(totals, interval);
 	add_samples(totals, interval);
 	add_accounts(totals, interval);
-	pthread_mutex_unlock(&totals->lock);
 }
 
 static json_t *describe(enum family family, const struct series *series)
@@ -254,13 +252,12 @@ int totals_describe(struct totals *totals, json_t *reply)
 	json_auto_t *list = json_array();
 	int r;
 
-	pthread_mutex_lock(&totals->lock);
+	LOCKED(&totals->lock);
 	r = json_put(reply, "series_dropped", json_integer((json_int_t)totals->dropped));
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
 		vec_foreach(series, &totals->tables[family].list)
 			if (r == 0 && series->labels)
 				r = json_push(list, describe(family, series));
-	pthread_mutex_unlock(&totals->lock);
 	return r < 0 ? r : json_put(reply, "series", TAKE(list));
 }
 

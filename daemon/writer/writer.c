@@ -5,6 +5,7 @@
 #include "lib/heap.h"
 #include "lib/lock.h"
 #include "lib/log.h"
+#include "lib/worker.h"
 
 #define FLUSH_PATIENCE_NS (30 * NS_PER_SEC)
 #define RETRY_NS (5 * NS_PER_SEC)
@@ -14,25 +15,24 @@
 struct writer {
 	struct writer_stages stages;
 	struct enrich *enrich;
-	pthread_t thread;
+	struct worker *worker;
 	size_t queue_limit;
 	_Atomic uint64_t asked_cpu_ns;
+	atomic_bool stopping;
 
 	pthread_mutex_t lock;
-	pthread_cond_t wake, flushed;
+	pthread_cond_t flushed;
 	VEC(struct interval *) unnamed;
 	size_t unnamed_bytes;
 	uint64_t flushes_asked, flushes_done;
-	struct config *new_config;
 	struct interval *sums;	  /* Its counters are those of `status`. */
 	struct interval *dropped; /* Counts what was dropped, for the next interval to carry. */
 	struct error failure;	  /* Of the last write, if it failed. */
-	bool stopping;
 
 	/* The thread's own. */
 	int64_t write_interval_ns, write_due_ns;
 	int64_t reached_ns; /* The end of the last interval. */
-	bool maintenance_due;
+	bool maintaining;   /* A step of it is queued. */
 };
 
 static size_t bytes_of(const struct interval *interval)
@@ -133,6 +133,28 @@ static void bound_unwritten(struct writer *writer)
 	}
 }
 
+/* Does one small step, and queues the next behind whatever else has come. */
+static void maintain(void *argument)
+{
+	struct writer *writer = argument;
+	struct error error = { 0 };
+	int r = writer->stopping
+			? 0
+			: store_maintain(writer->stages.store, clock_ns(CLOCK_REALTIME), &error);
+
+	if (r < 0 && !writer->failure.message[0])
+		log_warning("%s", error_text(&error, r));
+	writer->maintaining = r > 0 && worker_post(writer->worker, maintain, writer) == 0;
+	if (!writer->maintaining)
+		heap_tidy();
+}
+
+static void maintain_soon(struct writer *writer)
+{
+	if (!writer->maintaining)
+		writer->maintaining = worker_post(writer->worker, maintain, writer) == 0;
+}
+
 static void write_unwritten(struct writer *writer)
 {
 	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
@@ -149,7 +171,7 @@ static void write_unwritten(struct writer *writer)
 		recent_release(writer->stages.recent, unwritten->list.count);
 	writer->write_due_ns =
 		clock_ns(CLOCK_MONOTONIC) + (r < 0 ? RETRY_NS : writer->write_interval_ns);
-	writer->maintenance_due = true;
+	maintain_soon(writer);
 
 	LOCKED(&writer->lock);
 	writer->failure = error;
@@ -188,33 +210,6 @@ static void add_late_names(struct writer *writer)
 	}
 }
 
-static void process(struct writer *writer, struct interval *interval)
-{
-	/* The store moves history back when it gets the first interval after a step of the clock.
-	 */
-	bool stepped_back = interval->start_ns < writer->reached_ns;
-
-	writer->reached_ns = interval->end_ns;
-	name_and_keep(writer, interval);
-	if (stepped_back) {
-		recent_forget_cuts(writer->stages.recent);
-		writer->write_due_ns = 0;
-	}
-	if (write_is_due(writer))
-		write_unwritten(writer);
-	bound_unwritten(writer);
-}
-
-static void maintain(struct writer *writer)
-{
-	struct error error = { 0 };
-	int r = store_maintain(writer->stages.store, clock_ns(CLOCK_REALTIME), &error);
-
-	if (r < 0 && !writer->failure.message[0])
-		log_warning("%s", error_text(&error, r));
-	writer->maintenance_due = r > 0;
-}
-
 static uint64_t cpu_ns(const struct writer *writer)
 {
 	uint64_t helper_bytes = 0, helper_ns = 0;
@@ -223,125 +218,109 @@ static uint64_t cpu_ns(const struct writer *writer)
 	return (uint64_t)clock_ns(CLOCK_THREAD_CPUTIME_ID) + helper_ns;
 }
 
-/* Does the most urgent job, with the lock held before and after. False once it is time to end. */
-static bool step(struct writer *writer)
+static void process_next(void *argument)
 {
-	struct interval *interval = writer->unnamed.count ? take_unnamed(writer) : NULL;
-	__autofree struct config *config = TAKE(writer->new_config);
-	uint64_t flush = writer->unnamed.count ? writer->flushes_done : writer->flushes_asked;
-	bool flushing = flush != writer->flushes_done, news = interval || flushing;
-	bool asked = interval ? interval->partial : flushing;
+	struct writer *writer = argument;
+	struct interval *interval;
+	bool stepped_back, asked;
 	uint64_t began_ns;
 
-	if (!news && writer->stopping)
-		return false;
-	if (!news && !config && !writer->maintenance_due) {
-		pthread_cond_wait(&writer->wake, &writer->lock);
-		return true;
-	}
+	pthread_mutex_lock(&writer->lock);
+	interval = writer->unnamed.count ? take_unnamed(writer) : NULL;
 	pthread_mutex_unlock(&writer->lock);
+	if (!interval) /* It was dropped. */
+		return;
+	asked = interval->partial;
 	began_ns = asked ? cpu_ns(writer) : 0;
-	if (config) {
-		store_reconfigure(writer->stages.store, config);
-		writer->write_interval_ns = config->write_interval;
+	stepped_back = interval->start_ns < writer->reached_ns;
+	writer->reached_ns = interval->end_ns;
+	name_and_keep(writer, interval);
+	/* The store moves history back when it gets the first interval after a step of the clock.
+	 */
+	if (stepped_back) {
+		recent_forget_cuts(writer->stages.recent);
 		writer->write_due_ns = 0;
-		writer->maintenance_due = true;
 	}
-	if (interval)
-		process(writer, interval);
-	if (news)
+	if (write_is_due(writer))
+		write_unwritten(writer);
+	bound_unwritten(writer);
+	if (!asked) /* A flush follows a partial drain, and adds them. */
 		add_late_names(writer);
-	else
-		maintain(writer);
-	if (!writer->maintenance_due)
+	if (!writer->maintaining)
 		heap_tidy();
 	if (asked)
 		writer->asked_cpu_ns += MAX(cpu_ns(writer), began_ns) - began_ns;
-	pthread_mutex_lock(&writer->lock);
-	writer->flushes_done = flush;
-	pthread_cond_broadcast(&writer->flushed);
-	return true;
 }
 
-static void *run(void *argument)
+static void end_flush(void *argument)
 {
 	struct writer *writer = argument;
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 
-	pthread_mutex_lock(&writer->lock);
-	while (step(writer))
-		continue;
-	pthread_mutex_unlock(&writer->lock);
-	if (unwritten->list.count)
-		write_unwritten(writer);
-	if (unwritten->list.count)
-		log_error("%zu intervals could not be written and are lost", unwritten->list.count);
-	return NULL;
+	add_late_names(writer);
+	LOCKED(&writer->lock);
+	writer->flushes_done++;
+	pthread_cond_broadcast(&writer->flushed);
 }
 
-static void release(struct writer *writer)
-{
-	enrich_free(writer->enrich);
-	vec_free(&writer->unnamed);
-	interval_free(writer->sums);
-	interval_free(writer->dropped);
-	free(writer->new_config);
-	free(writer);
-}
+DEFINE_CLEANUP(struct writer *, writer_free)
 
 int writer_new(const struct config *config, const struct writer_stages *stages, struct writer **ret)
 {
-	struct writer *writer = malloc(sizeof(*writer));
-	int r = -ENOMEM;
+	__cleanup(writer_freep) struct writer *writer = malloc(sizeof(*writer));
+	int r;
 
 	if (!writer)
-		return r;
+		return -ENOMEM;
 	*writer = (struct writer){
 		.stages = *stages,
 		.queue_limit = config_scale(config, USUAL_QUEUE_BYTES),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.wake = PTHREAD_COND_INITIALIZER,
 		.flushed = PTHREAD_COND_INITIALIZER,
 		.sums = interval_new(),
 		.dropped = interval_new(),
 		.write_interval_ns = config->write_interval,
 	};
-	if (writer->sums && writer->dropped)
-		r = enrich_new(config, stages->symbols, &writer->enrich);
+	r = writer->sums && writer->dropped ? enrich_new(config, stages->symbols, &writer->enrich)
+					    : -ENOMEM;
 	if (r == 0)
-		r = -pthread_create(&writer->thread, NULL, run, writer);
-	if (r < 0) {
-		release(writer);
-		return r;
-	}
-	pthread_setname_np(writer->thread, "profd-write");
-	*ret = writer;
-	return 0;
+		r = worker_new("profd-write", &writer->worker);
+	if (r == 0)
+		*ret = TAKE(writer);
+	return r;
 }
 
 void writer_free(struct writer *writer)
 {
+	const struct unwritten *unwritten;
+
 	if (!writer)
 		return;
-	pthread_mutex_lock(&writer->lock);
 	writer->stopping = true;
-	pthread_cond_signal(&writer->wake);
-	pthread_mutex_unlock(&writer->lock);
-	pthread_join(writer->thread, NULL);
-	release(writer);
+	worker_free(writer->worker);
+	writer->maintaining = true; /* No step can be queued any more. */
+	unwritten = recent_unwritten(writer->stages.recent);
+	if (unwritten->list.count)
+		write_unwritten(writer);
+	if (unwritten->list.count)
+		log_error("%zu intervals could not be written and are lost", unwritten->list.count);
+	vec_free(&writer->unnamed);
+	interval_free(writer->sums);
+	interval_free(writer->dropped);
+	enrich_free(writer->enrich);
+	free(writer);
 }
 
 void writer_submit(struct writer *writer, struct interval *interval)
 {
 	LOCKED(&writer->lock);
-	if (vec_push(&writer->unnamed, interval) < 0) {
+	if (worker_post(writer->worker, process_next, writer) < 0 ||
+	    vec_push(&writer->unnamed, interval) < 0) {
 		drop_unnamed(writer, interval, "out_of_memory");
 		return;
 	}
 	writer->unnamed_bytes += bytes_of(interval);
 	while (writer->unnamed_bytes > writer->queue_limit && writer->unnamed.count > 2)
 		drop_unnamed(writer, take_unnamed(writer), "writer_too_slow");
-	pthread_cond_signal(&writer->wake);
 }
 
 int writer_flush(struct writer *writer, struct error *error)
@@ -351,8 +330,10 @@ int writer_flush(struct writer *writer, struct error *error)
 	uint64_t ticket;
 
 	LOCKED(&writer->lock);
+	if (worker_post(writer->worker, end_flush, writer) < 0)
+		return error_set(error, -ENOMEM,
+				 "the latest samples may be missing: out of memory");
 	ticket = ++writer->flushes_asked;
-	pthread_cond_signal(&writer->wake);
 	while (writer->flushes_done < ticket)
 		if (pthread_cond_clockwait(&writer->flushed, &writer->lock, CLOCK_MONOTONIC,
 					   &deadline) != 0)
@@ -365,19 +346,27 @@ int writer_flush(struct writer *writer, struct error *error)
 	return 0;
 }
 
+struct reconfiguration {
+	struct writer *writer;
+	const struct config *config;
+};
+
+static int reconfigure(void *argument)
+{
+	const struct reconfiguration *job = argument;
+
+	store_reconfigure(job->writer->stages.store, job->config);
+	job->writer->write_interval_ns = job->config->write_interval;
+	job->writer->write_due_ns = 0;
+	maintain_soon(job->writer);
+	return 0;
+}
+
 void writer_reconfigure(struct writer *writer, const struct config *config)
 {
-	struct config *copy = malloc(sizeof(*copy));
-
-	if (!copy) {
+	if (worker_call(writer->worker, reconfigure, &(struct reconfiguration){ writer, config }) <
+	    0)
 		log_error("out of memory: the store keeps its old limits");
-		return;
-	}
-	*copy = *config;
-	LOCKED(&writer->lock);
-	free(writer->new_config);
-	writer->new_config = copy;
-	pthread_cond_signal(&writer->wake);
 }
 
 int writer_status(struct writer *writer, json_t *status)

@@ -125,6 +125,6 @@ def test_the_sample_file_shows_every_key_with_its_default(check):
     (["--interval", "soon"], "not a duration"),
     (["top"], "profctl"),
 ])
-def test_h6_a_bad_flag_is_wrong_usage(check, flags, words):
+def test_a_bad_flag_is_wrong_usage(check, flags, words):
     result = check("", *flags)
     assert result.returncode == 2 and words in result.stderr and result.stderr.count("\n") == 1

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <sys/mman.h>
 
-#include "daemon/config/config.h"
+#include "daemon/config/file.h"
 #include "lib/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (fd_write_all(fd, data, size) < 0)
 		abort();
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (config_load(path, true, NULL, 0, &config, &error) < 0)
+	if (config_load(path, true, &config, &error) < 0)
 		assert(error.message[0]);
 	else
 		assert(config.interval > 0 && config.cpu.frequency <= CONFIG_MAX_FREQUENCY &&

@@ -71,7 +71,7 @@ def test_a_malformed_request_gets_an_error(d, data):
     assert "Invalid" in exchange(d, data)[0]["error"]
 
 
-def test_h7_a_request_without_end_is_cut_off(d):
+def test_a_request_without_end_is_cut_off(d):
     with d.connect() as client:
         with pytest.raises((BrokenPipeError, ConnectionResetError)):
             for _ in range(1024):
@@ -80,7 +80,7 @@ def test_h7_a_request_without_end_is_cut_off(d):
     assert d.json("status")["pid"] == d.pid
 
 
-def test_h7_a_client_that_never_reads_is_dropped_while_others_are_served(d):
+def test_a_client_that_never_reads_is_dropped_while_others_are_served(d):
     with d.connect() as client:
         client.sendall(INFO * 1400)
         assert d.json("top")["host"]
@@ -97,7 +97,7 @@ def test_h7_a_client_that_never_reads_is_dropped_while_others_are_served(d):
         wait_until(dropped, timeout=40)
 
 
-def test_h7_a_thousand_idle_connections_keep_nobody_out(d):
+def test_a_thousand_idle_connections_keep_nobody_out(d):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
 

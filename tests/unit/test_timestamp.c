@@ -48,6 +48,20 @@ static void expect(const char *now, const char *text, const char *wanted)
 		fail_msg("'%s' gave %s, not %s", text, format_rfc3339(ns).text, wanted);
 }
 
+static void a_printed_time_reads_back_exactly(void **state)
+{
+	/* These lie on both sides of the hour that Berlin repeats. */
+	int64_t first = utc("2026-10-25 00:30:00") + 7 * NS_PER_MS, now = clock_ns(CLOCK_REALTIME);
+	const int64_t times[] = { first, first + NS_PER_HOUR, now / NS_PER_MS * NS_PER_MS };
+
+	for (size_t zone = 0; zone < ARRAY_SIZE(zones); zone++) {
+		use_zone(zones[zone]);
+		for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+			assert_int_equal(parsed(format_end_time(times[i], times[i]).text, now),
+					 times[i]);
+	}
+}
+
 static void every_form_is_read(void **state)
 {
 	/* A Friday, 12:00 in Berlin. */
@@ -221,6 +235,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_form_is_read),
+		cmocka_unit_test(a_printed_time_reads_back_exactly),
 		cmocka_unit_test(nonsense_is_refused),
 		cmocka_unit_test(a_repeated_hour_gives_the_latest_one_past),
 		cmocka_unit_test(a_skipped_hour_never_was),

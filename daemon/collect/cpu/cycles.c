@@ -1,22 +1,13 @@
-/* See cycles.h. */
 #include "daemon/collect/cpu/cycles.h"
 
-/* The columns of /proc/stat that are work: user, nice, system, irq and softirq. */
-#define BUSY_COLUMNS 0x67
-#define COLUMNS 7
+#include "daemon/collect/machine.h"
 
 static void update_cpu(struct cpu_totals *totals, const char *columns, uint64_t cycles)
 {
-	uint64_t busy_ns = 0;
+	uint64_t times[MACHINE_FIELD_COUNT] = { 0 }, busy_ns;
 
-	for (int i = 0; i < COLUMNS; i++) {
-		char *end;
-		uint64_t ticks = strtoull(columns, &end, 10);
-
-		if (BUSY_COLUMNS >> i & 1)
-			busy_ns += ticks * (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
-		columns = end;
-	}
+	machine_parse_cpu_times(columns, times);
+	busy_ns = times[MACHINE_BUSY_NS];
 	/* Busy time moves in whole ticks. Until it does, the last ratio serves. */
 	if (totals->busy_ns && busy_ns > totals->busy_ns && cycles > totals->cycles)
 		totals->ns_per_cycle =
