@@ -166,8 +166,11 @@ int push_run(struct push *push, struct error *error)
 	client_on_wait(push->client, stop_asked, &push->stop_fd);
 	while (r == 0 && (!push->until_ns || cursor->since_ns < push->until_ns)) {
 		__cleanup(profile_free) struct profile profile = { 0 };
-		int64_t due = cursor->since_ns + push->step_ns, until;
 		bool striding = stride > push->step_ns;
+		/* Steps that follow the present end on round times, as stored intervals do. */
+		int64_t from =
+			cursor->since_ns - (push->until_ns ? 0 : cursor->since_ns % push->step_ns);
+		int64_t due = from + push->step_ns, until;
 		const struct profile_slice *slice;
 
 		r = stop_sleep(push->stop_fd,
@@ -175,7 +178,7 @@ int push_run(struct push *push, struct error *error)
 					      : MIN(due - clock_ns(CLOCK_REALTIME), push->step_ns));
 		if (r < 0 || (!push->until_ns && clock_ns(CLOCK_REALTIME) < due))
 			continue;
-		until = MIN(cursor->since_ns + stride,
+		until = MIN(from + stride,
 			    push->until_ns ? push->until_ns : clock_ns(CLOCK_REALTIME));
 		r = fetch(push, cursor->until_ns ? cursor->until_ns : until, striding, &profile,
 			  error);

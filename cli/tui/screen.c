@@ -35,8 +35,7 @@ static struct figure format_length(int64_t ns)
 static void draw_window(const struct browser *browser, struct pen *pen)
 {
 	const struct window *window = &browser->window;
-	int64_t until = window_until(window), now = clock_ns(CLOCK_REALTIME);
-	bool today = streq(format_time_as(until, "%F").text, format_time_as(now, "%F").text);
+	int64_t until = window_until(window);
 	char text[80];
 
 	if (window->live)
@@ -44,7 +43,7 @@ static void draw_window(const struct browser *browser, struct pen *pen)
 			 format_length(window->length_ns).text);
 	else
 		snprintf(text, sizeof(text), " %s to %s ", format_length(window->length_ns).text,
-			 format_time_as(until, today ? "%T" : "%m-%d %T").text);
+			 format_end_time(until, until).text);
 	pen->x = MAX(pen->x, COLS - (int)strlen(text));
 	pen_write(pen,
 		  A_BOLD | terminal_style(pen->terminal, window->live ? STYLE_GOOD : STYLE_PLAIN),

@@ -20,6 +20,7 @@ struct window window_from(const json_t *query, const json_t *status, bool file)
 	const json_t *store = json_object_get(status, "store");
 	struct window window = {
 		.collecting = json_flag(status, "collecting"),
+		.interval_ns = json_i64(status, "interval_ns") ?: 10 * NS_PER_SEC,
 		.oldest_ns = json_i64(store, "since_ns"),
 		.newest_ns = json_i64(store, "until_ns") ?: clock_ns(CLOCK_REALTIME),
 	};
@@ -42,6 +43,11 @@ void window_move_to(struct window *window, int64_t until_ns)
 {
 	int64_t limit = window_limit(window);
 
+	/* It stops short at an edge of an interval, lest it share that with the next window. */
+	if (until_ns < limit && window->length_ns >= 2 * window->interval_ns)
+		until_ns = until_ns < window_until(window)
+				   ? roundup(until_ns, window->interval_ns)
+				   : until_ns - until_ns % window->interval_ns;
 	window->until_ns = MIN(MAX(until_ns, window->length_ns), limit);
 	window->live = window->collecting && until_ns >= limit;
 }

@@ -5,9 +5,10 @@
 
 struct window {
 	int64_t length_ns;
-	int64_t until_ns; /* Unless it is live. */
-	bool live;	  /* It ends now, and moves with the clock. */
-	bool collecting;  /* If not, no window is live, and none ends after `newest_ns`. */
+	int64_t until_ns;    /* Unless it is live. */
+	bool live;	     /* It ends now, and moves with the clock. */
+	int64_t interval_ns; /* Stored intervals end on multiples of this. */
+	bool collecting;     /* If not, no window is live, and none ends after `newest_ns`. */
 	int64_t oldest_ns, newest_ns; /* What the store held at the start. */
 };
 

@@ -112,17 +112,17 @@ def test_moving_and_resizing_the_window(browse, story):
         return screen.splitlines()[3].index("┗")
 
     terminal = browse(story, "-S", f"@{data.END - 60}")
-    last = terminal.shows("1m to 11-14 22:19:40", "22:18:40 to 2023-11-14 22:19:40", "compress", "█")
+    last = terminal.shows("1m to 2023-11-14 22:19:40", "22:18:40 to 2023-11-14 22:19:40", "compress", "█")
     assert "·" in last.splitlines()[2], "the gap is drawn as one"
     assert mark(terminal.press("Left").shows("22:18:10 to 2023-11-14 22:19:10")) < mark(last)
     terminal.press("[", "[").shows("22:16:10 to 2023-11-14 22:17:10", "hot", without=["compress"])
     terminal.press("+").shows("2m to", "22:15:40 to 2023-11-14 22:17:20")
-    terminal.press("-", "-", "Right").shows("30s to 11-14 22:17:10")
-    terminal.press("]").shows("30s to 11-14 22:17:40")
+    terminal.press("-", "-", "Right").shows("30s to 2023-11-14 22:17:10")
+    terminal.press("]").shows("30s to 2023-11-14 22:17:40")
     terminal.type("t2023-11-14 22:17:40").press("Enter").shows("recorded", without=["Symbol"])
     terminal.type("tteatime").press("Enter").shows("Cannot read the time 'teatime'")
     terminal.press("l").shows("22:19:10 to 2023-11-14 22:19:40", "compress")
-    terminal.press("Right", "r").shows("30s to 11-14 22:19:40")
+    terminal.press("Right", "r").shows("30s to 2023-11-14 22:19:40")
 
 
 def test_scrolling_keeps_the_heading_and_the_loss_in_sight(browse, many):
