@@ -53,7 +53,7 @@ static void show_cost(struct page *page, const json_t *status)
 	if (budget > 0)
 		page_append(page, STYLE_PLAIN, "the budget is %g%%", budget);
 	else
-		page_append(page, STYLE_PLAIN, "the governor is off");
+		page_append(page, STYLE_PLAIN, "there is no budget");
 	heading(page, "Memory");
 	page_append(page, STYLE_PLAIN, "%s of %s: daemon %s, helpers %s, maps %s",
 		    format_size(rss + maps).text,
@@ -105,7 +105,8 @@ static void show_names(struct page *page, const json_t *status)
 	}
 	if (json_i64(symbols, "helpers_stuck")) {
 		heading(page, "Names");
-		page_append(page, STYLE_WARM, "%d helpers are stuck on files that do not answer",
+		page_append(page, STYLE_WARM,
+			    "%d helper processes are stuck reading files, as on a hung mount",
 			    (int)json_i64(symbols, "helpers_stuck"));
 	}
 }
@@ -117,7 +118,7 @@ static void show_losses(struct page *page, const json_t *status)
 
 	if (!sum_of(lost)) {
 		heading(page, title);
-		page_append(page, STYLE_PLAIN, "nothing since the start");
+		page_append(page, STYLE_PLAIN, "nothing since the daemon started");
 	}
 	json_object_foreach(lost, cause, count) {
 		heading(page, title);
@@ -176,7 +177,7 @@ static int view_status(struct cli *cli, struct page *page, struct error *error)
 		show_collectors(page, status);
 		page_blank(page);
 		show_cost(page, status);
-		show_outcomes(page, status, "Stacks", "stacks", "complete", "cut short");
+		show_outcomes(page, status, "Stacks", "stacks", "complete", "truncated");
 		show_outcomes(page, status, "Names", "names", "named", "unnamed");
 		show_names(page, status);
 		show_losses(page, status);
@@ -191,7 +192,7 @@ static int view_status(struct cli *cli, struct page *page, struct error *error)
 const struct command status_command = {
 	.name = "status",
 	.summary = "Show what is collected, what it costs and what was lost",
-	.help = "Succeeds once the daemon has finished starting. The CPU figure covers about the last minute and leaves out queries; losses and stacks count from the daemon's start.",
+	.help = "Succeeds once the daemon has finished starting. CPU is profd's own use over about the last minute, without queries. Stacks and Names say how many CPU samples have a whole stack and a named function. Those and Lost count from the daemon's start.",
 	.examples = "profctl status\nprofctl status --json",
 	.groups = OPTIONS_JSON | OPTIONS_FILE,
 	.view = view_status,

@@ -42,7 +42,7 @@ Flags win over the configuration file.
 	*cpu-clock*, or *cycles* where there is a PMU.
 
 *--interval* _DURATION_
-	How often the BPF maps are read. It is the resolution of recent history.
+	The length of one stored interval, which is how finely recent history is divided.
 
 *--no-collect*
 	Load no BPF and change nothing; serve the store in *--state-dir*, which may be a copy from
