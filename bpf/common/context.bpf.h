@@ -9,17 +9,9 @@
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/common.bpf.h"
 #include "bpf/common/peek.bpf.h"
-#include "include/bpf/stack.h"
 
 #define SERVING_SOFTIRQ 0x100
 #define HARDIRQ_LEVELS 0xf
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct context_layout);
-} shared_context SEC(".maps");
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -42,18 +34,17 @@ struct task_struct___context {
 static __always_inline enum context context_beneath(__u32 own_levels)
 {
 	struct task_struct___context *task = (void *)bpf_get_current_task();
-	__u32 zero = 0, preempt_count = 0;
-	struct context_layout *layout = bpf_map_lookup_elem(&shared_context, &zero);
+	__u32 preempt_count = 0, hardirq_shift = HOST_FACT(HOST_HARDIRQ_SHIFT);
 	struct cfs_rq___context *queue;
 	char *variable;
 
-	if (!layout || !layout->known || !bpf_core_field_exists(task->se.cfs_rq))
+	if (!hardirq_shift || !bpf_core_field_exists(task->se.cfs_rq))
 		return CONTEXT_KERNEL;
 	queue = PEEK(task, se.cfs_rq);
-	variable = (char *)PEEK(queue, rq) + layout->from_run_queue;
+	variable = (char *)PEEK(queue, rq) + (__s32)HOST_FACT(HOST_PREEMPT_COUNT_DISTANCE);
 	bpf_probe_read_kernel(&preempt_count, sizeof(preempt_count),
 			      variable + arch_preempt_count_offset());
-	if ((preempt_count >> layout->hardirq_shift & HARDIRQ_LEVELS) > own_levels)
+	if ((preempt_count >> hardirq_shift & HARDIRQ_LEVELS) > own_levels)
 		return CONTEXT_HARDIRQ;
 	if (bpf_core_field_exists(task->softirq_disable_cnt))
 		preempt_count = PEEK(task, softirq_disable_cnt);

@@ -10,7 +10,7 @@
 /* The verifier turns it into a move, and guards the loads that follow. */
 extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
 
-#define WORD_TYPE bpf_core_enum_value(enum host_facts, HOST_WORD_TYPE)
+#define WORD_TYPE HOST_FACT(HOST_WORD_TYPE)
 #define KERNEL_IS_RECENT (WORD_TYPE != 0)
 
 /* A number or a pointer. */

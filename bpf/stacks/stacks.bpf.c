@@ -1,5 +1,4 @@
 /* Owns the maps of stack capture, and has the programs that the daemon runs on request. */
-#include "bpf/common/context.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
 
 /* The code id of the file that the caller has mapped at an address. */

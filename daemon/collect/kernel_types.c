@@ -1,11 +1,9 @@
-/* See kernel_types.h. */
 #include "daemon/collect/kernel_types.h"
 
 #include "lib/hash.h"
 #include "lib/u64map.h"
 
 #define FLAVOUR_MARK "___"
-#define NEW_IN_6_12 "bpf_copy_from_user_str"
 
 struct picker {
 	const struct btf *kernel;
@@ -75,28 +73,6 @@ static int follow_references(struct picker *picker, uint32_t id)
 		*reference(picker, id, i) = (uint32_t)added;
 	}
 	return 0;
-}
-
-static bool has_function(const struct btf *kernel, const char *name)
-{
-	return btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC) > 0;
-}
-
-uint32_t kernel_types_word(const struct btf *kernel)
-{
-	int word = btf__find_by_name_kind(kernel, "timespec64", BTF_KIND_STRUCT);
-
-	if (word < 0 || !has_function(kernel, "bpf_rdonly_cast") ||
-	    !has_function(kernel, NEW_IN_6_12))
-		return 0;
-	return (uint32_t)word;
-}
-
-int kernel_types_add_facts(struct btf *picked, uint32_t word_type)
-{
-	int r = btf__add_enum(picked, "host_facts", sizeof(uint32_t));
-
-	return r < 0 ? r : btf__add_enum_value(picked, "HOST_WORD_TYPE", word_type);
 }
 
 int kernel_types_pick(const struct btf *kernel, const struct btf *object, struct btf **ret)

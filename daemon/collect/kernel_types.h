@@ -16,7 +16,3 @@ DEFINE_CLEANUP(struct btf *, btf__free)
  * value. Pointers become pointers to void, since a relocation never follows one.
  */
 int kernel_types_pick(const struct btf *kernel, const struct btf *object, struct btf **ret);
-
-/* The value of HOST_WORD_TYPE, in include/bpf/host.h. */
-uint32_t kernel_types_word(const struct btf *kernel);
-int kernel_types_add_facts(struct btf *picked, uint32_t word_type);

@@ -1,13 +1,13 @@
-/* See loader.h. */
 #include "daemon/collect/loader.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
+#include "daemon/collect/host_facts.h"
 #include "daemon/collect/kernel_types.h"
 #include "lib/file.h"
 #include "lib/host.h"
+#include "lib/lock.h"
 #include "lib/log.h"
 #include "lib/vec.h"
 
@@ -24,7 +24,7 @@ struct loader {
 	int types_fd;
 	VEC(struct shared_map) shared;
 	struct btf *kernel;
-	uint32_t word_type;
+	uint32_t facts[HOST_FACT_COUNT];
 	bool keep_types;
 };
 
@@ -91,10 +91,11 @@ static int write_types(struct loader *loader, const struct bpf_object *object)
 		loader->kernel = btf__parse_raw(HOST_BTF);
 		if (!loader->kernel)
 			return -errno;
-		loader->word_type = kernel_types_word(loader->kernel);
+		host_facts_find(loader->kernel, loader->facts);
 	}
-	r = kernel_types_pick(loader->kernel, bpf_object__btf(object), &picked)
-		    ?: kernel_types_add_facts(picked, loader->word_type);
+	r = kernel_types_pick(loader->kernel, bpf_object__btf(object), &picked);
+	if (r == 0)
+		r = host_facts_add(picked, loader->facts);
 	if (!loader->keep_types)
 		btf__free(TAKE(loader->kernel));
 	if (r < 0)
@@ -118,18 +119,14 @@ static void release_image(const struct bpf_object_skeleton *skeleton)
 
 int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, struct error *error)
 {
-	int r;
+	LOCKED(&loader->lock);
+	int r = write_types(loader, *skeleton->obj);
 
-	pthread_mutex_lock(&loader->lock);
-	r = write_types(loader, *skeleton->obj);
-	if (r < 0) {
-		pthread_mutex_unlock(&loader->lock);
+	if (r < 0)
 		return error_set(error, -EIO,
 				 "cannot take the kernel's types from " HOST_BTF ": %s",
 				 strerror(-r));
-	}
 	r = load_sharing(loader, skeleton);
-	pthread_mutex_unlock(&loader->lock);
 	release_image(skeleton);
 	if (r == 0)
 		return 0;
@@ -148,13 +145,20 @@ const struct bpf_object_open_opts *loader_options(const struct loader *loader)
 	return &loader->options;
 }
 
+uint32_t loader_fact(struct loader *loader, enum host_facts fact)
+{
+	LOCKED(&loader->lock);
+
+	return loader->facts[fact];
+}
+
 void loader_keep_types(struct loader *loader, bool keep)
 {
-	pthread_mutex_lock(&loader->lock);
+	LOCKED(&loader->lock);
+
 	loader->keep_types = keep;
 	if (!keep)
 		btf__free(TAKE(loader->kernel));
-	pthread_mutex_unlock(&loader->lock);
 }
 
 int loader_new(struct loader **ret)

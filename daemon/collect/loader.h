@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "include/bpf/host.h"
 #include "lib/error.h"
 
 struct loader;
@@ -19,5 +20,7 @@ const struct bpf_object_open_opts *loader_options(const struct loader *loader);
 int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, struct error *error);
 /* Offers a map that was made elsewhere to all objects. Before the first load. */
 int loader_share(struct loader *loader, const char *name, int fd);
+/* What the first load found out about the kernel. */
+uint32_t loader_fact(struct loader *loader, enum host_facts fact);
 /* Whether to keep the kernel's BTF, which takes megabytes, from one load to the next. */
 void loader_keep_types(struct loader *loader, bool keep);

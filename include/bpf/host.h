@@ -1,11 +1,18 @@
 /* What the daemon finds out about the running kernel, and CO-RE turns into constants. */
 #pragma once
 
-/* The loader adds an enum of this name to the kernel's types, with the real value. */
+/* The loader adds an enum of this name to the kernel's types, with the real values. */
 enum host_facts {
 	/*
 	 * The id of a struct that starts with a 64-bit number, for bpf_rdonly_cast(). It is 0
 	 * before Linux 6.12, so that only two variants of the programs exist, and both are tested.
 	 */
 	HOST_WORD_TYPE,
+	/* The signed distance from a CPU's run queue to the variable with its preemption count. */
+	HOST_PREEMPT_COUNT_DISTANCE,
+	/* Where that count has the depth of interrupts. 0 if the count cannot be found. */
+	HOST_HARDIRQ_SHIFT,
+	HOST_FACT_COUNT
 };
+
+#define HOST_FACT(fact) bpf_core_enum_value(enum host_facts, fact)

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "daemon/collect/host_facts.h"
 #include "daemon/collect/kernel_types.h"
 #include "lib/host.h"
 
@@ -57,6 +58,14 @@ static void a_flavour_brings_its_structure_whole_and_little_else(void **state)
 	assert_true(btf__type_cnt(picked) < btf__type_cnt(kernel) / 20);
 }
 
+static uint32_t word_type_of(const struct btf *kernel)
+{
+	uint32_t facts[HOST_FACT_COUNT] = { 0 };
+
+	host_facts_find(kernel, facts);
+	return facts[HOST_WORD_TYPE];
+}
+
 static void only_a_recent_kernel_gets_plain_loads(void **state)
 {
 	__cleanup(btf__freep) struct btf *kernel = btf__new_empty();
@@ -64,9 +73,9 @@ static void only_a_recent_kernel_gets_plain_loads(void **state)
 	int prototype = btf__add_func_proto(kernel, 0);
 
 	btf__add_func(kernel, "bpf_rdonly_cast", BTF_FUNC_STATIC, prototype);
-	assert_int_equal(kernel_types_word(kernel), 0);
+	assert_int_equal(word_type_of(kernel), 0);
 	btf__add_func(kernel, "bpf_copy_from_user_str", BTF_FUNC_STATIC, prototype);
-	assert_int_equal(kernel_types_word(kernel), word);
+	assert_int_equal(word_type_of(kernel), word);
 }
 
 int main(void)

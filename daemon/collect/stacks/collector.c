@@ -283,13 +283,11 @@ static int start_parts(struct stacks *stacks)
 					  bpf_map__fd(bpf->maps.shared_pages),
 					  bpf_map__max_entries(bpf->maps.shared_tables),
 					  bpf_map__max_entries(bpf->maps.shared_pages) };
-	struct context_layout layout;
 	int r = write_control(stacks);
 
 	if (r < 0)
 		return r;
-	stacks->knows_context = context_layout_find(&layout) == 0 &&
-				write_entry(bpf->maps.shared_context, &layout) == 0;
+	stacks->knows_context = loader_fact(stacks->collect->loader, HOST_HARDIRQ_SHIFT);
 	stacks->programs.identify = bpf_program__fd(bpf->progs.identify);
 	stacks->programs.read_kernel = bpf_program__fd(bpf->progs.read_kernel);
 	r = unwind_tables_new(&maps, &stacks->programs.tables);

@@ -29,11 +29,6 @@ void stack_cache_unpack(const struct cached_stack *stack, uint64_t ret[static ST
 void stack_cache_expire(struct stack_cache *cache, uint32_t epoch);
 void stack_cache_free(struct stack_cache *cache);
 
-/* context.c */
-
-/* Finds out from the kernel's BTF how programs can tell interrupts from tasks. */
-int context_layout_find(struct context_layout *ret);
-
 /* code.c */
 
 enum object_kind code_object_kind(uint64_t id);

@@ -1,7 +1,6 @@
-/* Works out what bpf/common/context.bpf.h needs to know of the running kernel. */
-#include "daemon/collect/kernel_types.h"
-#include "daemon/collect/stacks/internal.h"
+#include "daemon/collect/host_facts.h"
 
+#define NEW_IN_6_12 "bpf_copy_from_user_str"
 #define OLD_HARDIRQ_SHIFT 16
 #define NEW_HARDIRQ_SHIFT 24 /* Since the count also tells how often interrupts were disabled. */
 
@@ -32,32 +31,53 @@ static bool tasks_have_run_queues(const struct btf *btf)
 	return false;
 }
 
-int context_layout_find(struct context_layout *ret)
+static void find_preempt_count(const struct btf *btf, uint32_t *facts)
 {
-	__cleanup(btf__freep) struct btf *btf = btf__load_vmlinux_btf();
+	int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
 	const struct btf_type *section;
 	int64_t count, run_queue;
 	bool is_new;
-	int id;
 
-	if (!btf)
-		return -errno;
-	id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
 	if (id < 0 || !tasks_have_run_queues(btf))
-		return -ENOENT;
+		return;
 	section = btf__type_by_id(btf, (uint32_t)id);
 	run_queue = per_cpu_offset(btf, section, "runqueues");
 	count = per_cpu_offset(btf, section, "pcpu_hot");
 	if (count < 0)
 		count = per_cpu_offset(btf, section, "__preempt_count");
 	if (count < 0 || run_queue < 0)
-		return -ENOENT;
+		return;
 	is_new = per_cpu_offset(btf, section, "local_interrupt_disable_state") >= 0 ||
 		 per_cpu_offset(btf, section, "nmi_nesting") >= 0;
-	*ret = (struct context_layout){
-		.from_run_queue = count - run_queue,
-		.hardirq_shift = is_new ? NEW_HARDIRQ_SHIFT : OLD_HARDIRQ_SHIFT,
-		.known = true,
+	facts[HOST_PREEMPT_COUNT_DISTANCE] = (uint32_t)(count - run_queue);
+	facts[HOST_HARDIRQ_SHIFT] = is_new ? NEW_HARDIRQ_SHIFT : OLD_HARDIRQ_SHIFT;
+}
+
+static bool has_function(const struct btf *kernel, const char *name)
+{
+	return btf__find_by_name_kind(kernel, name, BTF_KIND_FUNC) > 0;
+}
+
+void host_facts_find(const struct btf *kernel, uint32_t facts[static HOST_FACT_COUNT])
+{
+	int word = btf__find_by_name_kind(kernel, "timespec64", BTF_KIND_STRUCT);
+
+	if (word > 0 && has_function(kernel, "bpf_rdonly_cast") &&
+	    has_function(kernel, NEW_IN_6_12))
+		facts[HOST_WORD_TYPE] = (uint32_t)word;
+	find_preempt_count(kernel, facts);
+}
+
+int host_facts_add(struct btf *types, const uint32_t facts[static HOST_FACT_COUNT])
+{
+	static const char *const names[HOST_FACT_COUNT] = {
+		[HOST_WORD_TYPE] = "HOST_WORD_TYPE",
+		[HOST_PREEMPT_COUNT_DISTANCE] = "HOST_PREEMPT_COUNT_DISTANCE",
+		[HOST_HARDIRQ_SHIFT] = "HOST_HARDIRQ_SHIFT",
 	};
-	return 0;
+	int r = btf__add_enum(types, "host_facts", sizeof(*facts));
+
+	for (size_t i = 0; r >= 0 && i < HOST_FACT_COUNT; i++)
+		r = btf__add_enum_value(types, names[i], facts[i]);
+	return r;
 }
