@@ -37,6 +37,13 @@ static void on_code(void *data, const struct code_notice *notice)
 	symbols_code_seen(stages->services.symbols, notice);
 }
 
+static bool name_container(void *data, struct container_lookup *lookup)
+{
+	const struct stages *stages = data;
+
+	return symbols_name_container(stages->services.symbols, lookup);
+}
+
 static int find_function(void *data, int fd, const char *path, const char *name,
 			 struct probe_sites *ret, struct error *error)
 {
@@ -114,6 +121,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 		.started = on_started,
 		.drained = on_drained,
 		.code_seen = on_code,
+		.name_container = name_container,
 		.find_function = find_function,
 	};
 	struct services *services = &stages->services;

@@ -7,14 +7,12 @@
 #include "lib/units.h"
 #include "lib/vec.h"
 
-int file_read_at(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size)
+int fd_read_all(int fd, size_t limit, char **ret, size_t *ret_size)
 {
-	__autoclose int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	__cleanup(vec_free) VEC(char) bytes = { 0 };
 	ssize_t got;
 
-	if (fd < 0)
-		return -errno;
+	lseek(fd, 0, SEEK_SET); /* A pipe cannot, and need not. */
 	do {
 		if (vec_reserve(&bytes, 4096) < 0)
 			return -ENOMEM;
@@ -31,6 +29,13 @@ int file_read_at(int dir_fd, const char *path, size_t limit, char **ret, size_t 
 		*ret_size = bytes.count;
 	*ret = TAKE(bytes.items);
 	return 0;
+}
+
+int file_read_at(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size)
+{
+	__autoclose int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? -errno : fd_read_all(fd, limit, ret, ret_size);
 }
 
 int file_read(const char *path, size_t limit, char **ret, size_t *ret_size)

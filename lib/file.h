@@ -5,6 +5,8 @@
 
 /* Reads to the end, and adds a NUL. -EFBIG past `limit` bytes. `ret_size` may be NULL. */
 int file_read_at(int dir_fd, const char *path, size_t limit, char **ret, size_t *ret_size);
+/* The same for an open file, from its start. */
+int fd_read_all(int fd, size_t limit, char **ret, size_t *ret_size);
 int file_read(const char *path, size_t limit, char **ret, size_t *ret_size);
 /* The first line of a small file, such as one under /proc, without its newline. */
 int file_read_line(const char *path, char *buffer, size_t size);

@@ -13,8 +13,9 @@ struct job {
 struct worker {
 	pthread_t thread;
 	pthread_mutex_t lock;
-	pthread_cond_t wake;
+	pthread_cond_t wake, idle;
 	STAILQ_HEAD(, job) jobs;
+	size_t pending; /* Jobs that are queued or running. */
 	bool stopping;
 };
 
@@ -36,6 +37,10 @@ static void *work(void *argument)
 			return NULL;
 		job->run(job->argument);
 		free(job);
+		pthread_mutex_lock(&worker->lock);
+		if (--worker->pending == 0)
+			pthread_cond_broadcast(&worker->idle);
+		pthread_mutex_unlock(&worker->lock);
 	}
 }
 
@@ -48,6 +53,7 @@ int worker_new(const char *name, struct worker **ret)
 		return -ENOMEM;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->wake, NULL);
+	pthread_cond_init(&worker->idle, NULL);
 	STAILQ_INIT(&worker->jobs);
 	r = pthread_create(&worker->thread, NULL, work, worker);
 	if (r)
@@ -78,6 +84,7 @@ int worker_post(struct worker *worker, void (*job)(void *argument), void *argume
 	*queued = (struct job){ .run = job, .argument = argument };
 	pthread_mutex_lock(&worker->lock);
 	STAILQ_INSERT_TAIL(&worker->jobs, queued, link);
+	worker->pending++;
 	pthread_cond_signal(&worker->wake);
 	pthread_mutex_unlock(&worker->lock);
 	return 0;
@@ -107,4 +114,30 @@ int worker_call(struct worker *worker, int (*job)(void *argument), void *argumen
 		TEMP_FAILURE_RETRY(sem_wait(&call.done));
 	sem_destroy(&call.done);
 	return call.result;
+}
+
+bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns)
+{
+	struct timespec deadline = { deadline_ns / NS_PER_SEC, deadline_ns % NS_PER_SEC };
+
+	return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+bool worker_wait(struct worker *worker, int64_t timeout_ns)
+{
+	int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns;
+	LOCKED(&worker->lock);
+
+	while (worker->pending && timeout_ns &&
+	       condition_wait(&worker->idle, &worker->lock, deadline_ns))
+		;
+	return !worker->pending;
+}
+
+bool worker_free_unless_stuck(struct worker *worker)
+{
+	if (worker && !worker_wait(worker, NS_PER_SEC))
+		return false;
+	worker_free(worker);
+	return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/stacks/capture.bpf.h"
+#include "bpf/stacks/process.bpf.h"
 #include "bpf/unwind/table.h"
 
 /* The daemon sizes these and is their only writer. They take memory as they fill. */
@@ -54,11 +55,10 @@ __noinline int mapping_announce(struct capture *capture, __u64 file)
 	record = &capture->path.record;
 	record->type = RECORD_CODE;
 	record->is_32_bit = capture->state.is_32_bit;
-	record->pid = BPF_CORE_READ(task, tgid);
 	record->id = capture->mapping.code;
 	record->start = capture->mapping.start;
 	record->end = capture->mapping.end;
-	record->process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+	describe_process(task, record);
 	capture->path.length = 0;
 	if (file)
 		path_read(&capture->path, file);

@@ -21,13 +21,22 @@
 #define RAW_KERNEL_KEY "raw:kernel"
 #define RAW_CODE_KEY "raw:%016" PRIx64
 
+/* A piece of user code, and a process in which a sample met it. */
+struct code_mapping {
+	uint64_t id; /* Of a file's identity; of the vDSO; of (process, start time, exec). */
+	uint64_t start, end;	   /* Its addresses. */
+	uint64_t process_start_ns; /* Since boot, as in /proc/PID/stat. */
+	uint32_t pid;		   /* 0 if no process is known. */
+	/* These serve when the process has ended before it could be looked at. */
+	uint32_t own_pid;	  /* In its own pid namespace. */
+	uint32_t uid, gid;	  /* With which it opens files. */
+	uint32_t mount_namespace; /* The inode of /proc/PID/ns/mnt. */
+};
+
 /* Sent when a sample first meets a piece of user code, and again when its table is missed. */
 struct code_notice {
-	uint64_t id; /* Of a file's identity; of the vDSO; of (process, start time, exec). */
+	struct code_mapping mapping;
 	enum object_kind kind;
-	bool wants_table;	   /* Answer with unwind_tables_offer(). */
-	uint32_t pid;		   /* A process that had it mapped, */
-	uint64_t start, end;	   /* and where. */
-	uint64_t process_start_ns; /* Since boot, as in /proc/PID/stat. */
-	char path[PATH_MAX];	   /* In that process's mount namespace. */
+	bool wants_table;    /* Answer with unwind_tables_offer(). */
+	char path[PATH_MAX]; /* In that process's mount namespace. */
 };

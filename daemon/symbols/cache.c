@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "daemon/collect/stacks/unwind_file.h"
 #include "daemon/symbols/table.h"
 #include "daemon/symbols/unwind/table.h"
 #include "lib/directory.h"
@@ -39,29 +40,53 @@ static uint64_t size_on_disk(const struct stat *status)
 	return roundup(MAX((uint64_t)status->st_size, 1), BLOCK_BYTES);
 }
 
+static int check_table(int fd, enum cache_kind kind)
+{
+	__cleanup(name_table_unmap) struct name_table names = { 0 };
+	char start[sizeof(NO_UNWIND_TABLE)] = "";
+	struct unwind_file unwind;
+	uint64_t digest;
+
+	if (kind != CACHE_UNWIND)
+		return name_table_map(fd, &names);
+	if (pread(fd, start, sizeof(start) - 1, 0) > 0 && streq(start, NO_UNWIND_TABLE))
+		return -ENODATA;
+	return unwind_file_open(fd, &unwind) < 0 ? -EBADMSG : unwind_file_digest(&unwind, &digest);
+}
+
 int cache_open(const char *state_dir, const struct file_key *key, enum cache_kind kind)
 {
+	__autoclose int fd = -1;
 	char path[PATH_MAX];
 	struct stat status;
-	int fd = cache_path(state_dir, file_key_format(key).text, suffixes[kind], path);
+	int r = cache_path(state_dir, file_key_format(key).text, suffixes[kind], path);
 
-	if (fd < 0)
-		return fd;
+	if (r < 0)
+		return r;
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	if (fd < 0)
 		return -errno;
 	if (fstat(fd, &status) == 0 && labs(time(NULL) - status.st_mtime) > USE_SECONDS)
 		futimens(fd, NULL);
-	return fd;
+	r = check_table(fd, kind);
+	if (r == -EBADMSG)
+		unlink(path);
+	return r < 0 ? r : take_fd(&fd);
 }
 
 bool cache_has(const char *state_dir, const struct file_key *key, enum cache_kind kind)
 {
 	__autoclose int fd = cache_open(state_dir, key, kind);
-	__cleanup(name_table_unmap) struct name_table table = { 0 };
 
-	/* Tables are not synced, so a power cut can leave a broken one. */
-	return fd >= 0 && (kind == CACHE_UNWIND || name_table_map(fd, &table) == 0);
+	return fd >= 0;
+}
+
+void cache_remove(const char *state_dir, const struct file_key *key, enum cache_kind kind)
+{
+	char path[PATH_MAX];
+
+	if (cache_path(state_dir, file_key_format(key).text, suffixes[kind], path) == 0)
+		unlink(path);
 }
 
 int cache_draft_open(const char *state_dir, struct cache_draft *draft)

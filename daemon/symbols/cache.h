@@ -17,12 +17,19 @@ enum cache_kind {
 	CACHE_NAMES,   /* From the file alone. */
 	CACHE_DEBUG,   /* From the file and its debug file. */
 	CACHE_HISTORY, /* From a debug file alone. */
-	CACHE_UNWIND,  /* Empty if the file has no table. */
+	CACHE_UNWIND,  /* Holds NO_UNWIND_TABLE if the file has none. */
 };
 
-/* A descriptor, or a negative errno. Counts as a use. */
+#define NO_UNWIND_TABLE "no unwind table\n"
+
+/*
+ * A descriptor, or a negative errno. Counts as a use. Tables are not synced, so a power cut can
+ * leave a broken one, which is removed and gives -EBADMSG.
+ * -ENODATA stands for NO_UNWIND_TABLE.
+ */
 int cache_open(const char *state_dir, const struct file_key *key, enum cache_kind kind);
 bool cache_has(const char *state_dir, const struct file_key *key, enum cache_kind kind);
+void cache_remove(const char *state_dir, const struct file_key *key, enum cache_kind kind);
 
 /* A table that is being written. Zero it and give it __cleanup(cache_draft_discard). */
 struct cache_draft {

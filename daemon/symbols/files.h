@@ -1,19 +1,19 @@
 /*
- * The files that samples have met, by the id that BPF gives them, and the threads that have
- * openers read them into the cache. Any thread.
+ * The files that samples have met, by the id that BPF gives them. Each is read into the cache in
+ * the background, the newest first, while it is still there. Any thread.
  */
 #pragma once
 
-#include "daemon/symbols/helper/client.h"
+#include "daemon/symbols/helper/pool.h"
+#include "daemon/symbols/hooks.h"
 #include "daemon/symbols/problem.h"
-#include "daemon/symbols/symbols.h"
 
 struct files;
 
-int files_new(const struct config *config, const struct symbols_hooks *hooks,
-	      struct helpers *helpers, struct files **ret);
-/* Ends the threads. The helpers have been cancelled. */
-void files_stop(struct files *files);
+/* NULL: out of memory. */
+struct files *files_new(const struct config *config, const struct symbols_hooks *hooks,
+			const struct helper_settings *settings, struct helper_pool *pool);
+/* The pool has stopped. Accepts NULL. */
 void files_free(struct files *files);
 
 void files_seen(struct files *files, const struct code_notice *notice);
@@ -29,12 +29,12 @@ struct file_state {
  * being read, though only once for each. One that is not ready then is reported late when it is.
  */
 void files_get(struct files *files, uint64_t id, int64_t deadline_ns, struct file_state *ret);
-/* Its table has left the cache: reads it again. */
+/* Reads a file again, because its table has left the cache. */
 void files_reload(struct files *files, uint64_t id);
-/* After each interval has been named. */
+/* Has the cache trimmed if need be. Call it after each interval has been named. */
 void files_tidy(struct files *files);
-/* Where a file with this content was last met. False if none is remembered. */
-bool files_sighting(struct files *files, const struct file_key *key, struct sighting *ret);
+/* Where a file with this content was last met. Leaves *ret alone if none is remembered. */
+void files_find_mapping(struct files *files, const struct file_key *key, struct code_mapping *ret);
 
 /* Looks again for the debug file of a stored object, in the background. */
 int files_recheck(struct files *files, const struct file_key *key, const char *path);

@@ -1,8 +1,9 @@
 /* Frames taken object by object. */
 #pragma once
 
+#include "daemon/symbols/helper/client.h"
+#include "daemon/symbols/parse/records.h"
 #include "daemon/symbols/problem.h"
-#include "lib/dict.h"
 
 /* Some frames of one object, in order of offset. */
 struct object_frames {
@@ -25,5 +26,6 @@ int frame_groups_make(struct frame_groups *groups, struct dict *dict, const uint
 bool frame_groups_next(struct frame_groups *groups, struct object_frames *ret);
 void frame_groups_free(struct frame_groups *groups);
 
-/* Why a frame has no name; PROBLEM_NONE if it has one. */
-enum problem frame_problem(const struct dict *dict, uint32_t frame);
+/* Makes a call with a question for each frame. Each answer's `index` is that of one of them. */
+int frames_ask(const struct object_frames *frames, struct helper *helper, struct helper_call *call,
+	       struct records *ret_answers);

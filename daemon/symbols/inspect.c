@@ -2,8 +2,9 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include "daemon/symbols/exchange.h"
 #include "daemon/symbols/state.h"
+#include "daemon/symbols/symbols.h"
+#include "lib/file.h"
 #include "lib/u64map.h"
 
 /*
@@ -15,9 +16,9 @@ static bool describe_file(struct symbols *symbols, const struct dict *dict,
 {
 	const char *key = dict_string(dict, object->key);
 	struct file_state file;
-	uint64_t id;
+	uint64_t id = id_of_object(symbols, key, CODE_PREFIX);
 
-	if (symbols_id_of_object(symbols, key, CODE_PREFIX, &id)) {
+	if (id) {
 		files_get(symbols->files, id, 0, &file);
 		if (file.problem)
 			return false;
@@ -27,7 +28,7 @@ static bool describe_file(struct symbols *symbols, const struct dict *dict,
 	}
 	snprintf(request->path, sizeof(request->path), "%s", dict_string(dict, object->path));
 	if (symbols->files)
-		files_sighting(symbols->files, &request->key, &request->sighting);
+		files_find_mapping(symbols->files, &request->key, &request->mapping);
 	return true;
 }
 
@@ -37,9 +38,8 @@ static int read_file_function(struct symbols *symbols, const struct dict *dict,
 {
 	const struct object *object = dict_object(dict, frame->object);
 	const char *path = dict_string(dict, object->path ?: object->name);
-	__cleanup(helper_stop) struct helper helper = { .helpers = symbols->helpers };
+	__cleanup(helper_stop) struct helper helper = { symbols->helpers, .for_query = true };
 	struct helper_call call = HELPER_CALL(HELPER_READ_FUNCTION);
-	__cleanup(records_free) struct records code = { 0 };
 	__autoclose int fd = memfd_create("code", MFD_CLOEXEC);
 	int r = fd < 0 ? -errno : HELPER_GONE;
 
@@ -57,13 +57,12 @@ static int read_file_function(struct symbols *symbols, const struct dict *dict,
 				 "no symbol of %s gives this function's extent; install its debug "
 				 "package",
 				 path);
+	*ret = (struct function_code){ .address = call.reply.value,
+				       .machine = call.reply.machine,
+				       .names_hidden = call.reply.names_hidden };
 	if (r == 0)
-		r = records_read(&code, fd, FUNCTION_MAX_BYTES);
-	if (r < 0)
-		return error_set(error, r, "cannot read %s: %s", path, helper_failure(r));
-	*ret = (struct function_code){ (uint8_t *)TAKE(code.bytes.items), code.bytes.count,
-				       call.reply.value, call.reply.machine, 0 };
-	return 0;
+		r = fd_read_all(fd, FUNCTION_MAX_BYTES, (char **)&ret->bytes, &ret->size);
+	return r < 0 ? error_set(error, r, "cannot read %s: %s", path, helper_failure(r)) : 0;
 }
 
 static int read_kernel_function(struct symbols *symbols, const struct dict *dict,
@@ -101,7 +100,7 @@ static int read_kernel_function(struct symbols *symbols, const struct dict *dict
 				 "cannot read the code of %s: %s; is the kernel locked down?", name,
 				 strerror(-r));
 	*ret = (struct function_code){ TAKE(bytes), size, frame->start, __ehdr_start.e_machine,
-				       address };
+				       .live_address = address };
 	return 0;
 }
 
@@ -142,23 +141,16 @@ static int object_lines(struct symbols *symbols, struct helper *helper,
 {
 	struct dict *dict = frames->dict;
 	const struct object *object = dict_object(dict, frames->object);
-	__cleanup(exchange_free) struct exchange exchange = EXCHANGE_INIT;
+	__cleanup(records_free) struct records answers = { 0 };
 	struct helper_call call = HELPER_CALL(HELPER_SOURCE_LINES);
-	struct answer answer;
-	int r;
 
-	if (object->kind == OBJECT_KERNEL ? !describe_kernel(dict, object, &call.request)
-					  : !describe_file(symbols, dict, object, &call.request))
-		return 0;
-	r = exchange_ask(&exchange, frames, call.fds);
-	if (r < 0)
-		return r;
-	if (helper_call(helper, &call) < 0 || exchange_collect(&exchange) < 0)
-		return 0;
-	while (exchange_next(&exchange, &answer)) {
-		struct source_line line = { frames->ids[answer.question],
-					    dict_add_string(dict, answer.name),
-					    dict_add_string(dict, answer.file), answer.number };
+	if (object->kind == OBJECT_KERNEL ? describe_kernel(dict, object, &call.request)
+					  : describe_file(symbols, dict, object, &call.request))
+		frames_ask(frames, helper, &call, &answers);
+	vec_foreach(answer, &answers.list) {
+		struct source_line line = { frames->ids[answer->index],
+					    dict_add_string(dict, answer->name),
+					    dict_add_string(dict, answer->file), answer->number };
 
 		if (vec_push(&lines->list, line) < 0)
 			return -ENOMEM;
@@ -200,7 +192,7 @@ int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint3
 {
 	int64_t deadline_ns =
 		clock_ns(CLOCK_MONOTONIC) + helpers_settings(symbols->helpers)->timeout_ns;
-	__cleanup(helper_stop) struct helper helper = { .helpers = symbols->helpers };
+	__cleanup(helper_stop) struct helper helper = { symbols->helpers, .for_query = true };
 	__cleanup(frame_groups_free) struct frame_groups groups = { 0 };
 	__cleanup(vec_free) struct source_lines found = { 0 };
 	int r = frame_groups_make(&groups, dict, frames, count);
@@ -210,7 +202,8 @@ int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint3
 						 clock_ns(CLOCK_MONOTONIC) < deadline_ns &&
 						 frame_groups_next(&groups, &group);)
 		r = object_lines(symbols, &helper, &group, &found);
-	r = r ?: dict->failed ? -ENOMEM : arrange_lines(dict, &found, frames, count, ret);
+	if (r == 0)
+		r = dict->failed ? -ENOMEM : arrange_lines(dict, &found, frames, count, ret);
 	if (r < 0)
 		vec_free(&ret->list);
 	return r;

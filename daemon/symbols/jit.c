@@ -6,48 +6,46 @@
 
 #include <stdatomic.h>
 
-#include "daemon/symbols/exchange.h"
+#include "daemon/model/address_id.h"
 #include "lib/worker.h"
 
 #define PROCESSES_MAX 1024
 #define NOTICES_MAX 256
-/* A process is forgotten after this many intervals without a sample. */
-#define IDLE_INTERVALS_MAX 6
+/* A shift has this many bits: far more than an address, and few enough that no sum overflows. */
+#define SHIFT_BITS 56
 #define HOLD_PATIENCE_NS (2 * NS_PER_SEC)
-/* A process whose map hung or broke its parser is left alone, twice as long each time, */
-#define FIRST_SHUN_NS (2 * NS_PER_SEC)
-#define LONGEST_SHUN_NS (5 * NS_PER_MIN)
-/* and for this long no map is opened ahead of need, lest many that hang add up. */
-#define WARY_NS (30 * NS_PER_SEC)
+/* A process whose map hung or broke its parser is left alone for a time, which doubles. */
+#define FIRST_BACKOFF_NS (2 * NS_PER_SEC)
+#define LONGEST_BACKOFF_NS (5 * NS_PER_MIN)
+/* For this long after that, no map is opened before it is needed, since many might hang. */
+#define NO_HOLDING_NS (30 * NS_PER_SEC)
 
 struct process {
-	struct sighting sighting;
-	int64_t shun_ns, shunned_until_ns;
-	unsigned int idle_intervals;
+	struct code_mapping mapping;
+	int64_t sampled_ns, backoff_ns, retry_ns;
 	bool stored_unnamed, late;
 };
 
 struct jit {
 	struct worker *worker;
+	struct address_key key;
 	atomic_uint notices; /* In the worker's queue. */
-	atomic_bool active, any_late;
+	atomic_bool active;
 	/* The rest is the worker's. */
 	struct helper helper;
 	VEC(struct process) processes;
-	int64_t wary_until_ns;
-	bool release_put_off;
+	int64_t hold_again_ns;
 };
 
 int jit_new(struct helpers *helpers, struct jit **ret)
 {
-	__autofree struct jit *jit = calloc(1, sizeof(*jit));
-	int r = jit ? worker_new("profd-jit", &jit->worker) : -ENOMEM;
+	struct jit *jit = *ret = calloc(1, sizeof(*jit));
+	int r = jit ? address_key_load(helpers_settings(helpers)->state_dir, &jit->key) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	jit->helper.helpers = helpers;
-	*ret = TAKE(jit);
-	return 0;
+	return worker_new("profd-jit", &jit->worker);
 }
 
 void jit_free(struct jit *jit)
@@ -63,24 +61,28 @@ void jit_free(struct jit *jit)
 static struct process *find_process(const struct jit *jit, uint64_t id)
 {
 	vec_foreach(process, &jit->processes)
-		if (process->sighting.id == id)
+		if (process->mapping.id == id)
 			return process;
 	return NULL;
 }
 
-static int ask(struct jit *jit, struct process *process, struct helper_call *call)
+/* With no `frames`, the call has no questions and no answers. */
+static int ask(struct jit *jit, struct process *process, struct helper_call *call,
+	       const struct object_frames *frames, struct records *answers)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int r;
 
-	if (now_ns < process->shunned_until_ns || now_ns >= call->deadline_ns)
+	if (now_ns < process->retry_ns || now_ns >= call->deadline_ns)
 		return HELPER_TIMED_OUT;
-	call->request.sighting = process->sighting;
-	r = helper_call(&jit->helper, call);
+	call->request.mapping = process->mapping;
+	r = frames ? frames_ask(frames, &jit->helper, call, answers)
+		   : helper_call(&jit->helper, call);
 	if (r == HELPER_TIMED_OUT || r == HELPER_CRASHED) {
-		process->shun_ns = CLAMP(process->shun_ns * 2, FIRST_SHUN_NS, LONGEST_SHUN_NS);
-		process->shunned_until_ns = clock_ns(CLOCK_MONOTONIC) + process->shun_ns;
-		jit->wary_until_ns = now_ns + WARY_NS;
+		process->backoff_ns =
+			CLAMP(process->backoff_ns * 2, FIRST_BACKOFF_NS, LONGEST_BACKOFF_NS);
+		process->retry_ns = clock_ns(CLOCK_MONOTONIC) + process->backoff_ns;
+		jit->hold_again_ns = now_ns + NO_HOLDING_NS;
 	}
 	return r;
 }
@@ -88,41 +90,43 @@ static int ask(struct jit *jit, struct process *process, struct helper_call *cal
 static int hold_map(struct jit *jit, struct process *process)
 {
 	struct helper_call call = HELPER_CALL(HELPER_HOLD_MAP);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	call.deadline_ns = clock_ns(CLOCK_MONOTONIC) + HOLD_PATIENCE_NS;
-	return clock_ns(CLOCK_MONOTONIC) < jit->wary_until_ns ? -EBUSY : ask(jit, process, &call);
+	call.deadline_ns = now_ns + HOLD_PATIENCE_NS;
+	return now_ns < jit->hold_again_ns ? -EBUSY : ask(jit, process, &call, NULL, NULL);
 }
 
 struct notice {
 	struct jit *jit;
-	struct sighting sighting;
+	struct code_mapping mapping;
 };
 
 static void take_notice(void *argument)
 {
 	__autofree struct notice *notice = argument;
 	struct jit *jit = notice->jit;
-	struct process *process = find_process(jit, notice->sighting.id);
+	struct process *process = find_process(jit, notice->mapping.id);
 
 	jit->notices--;
 	if (!process && jit->processes.count < PROCESSES_MAX &&
-	    vec_push(&jit->processes, (struct process){ .sighting = notice->sighting }) == 0)
+	    vec_push(&jit->processes, (struct process){ 0 }) == 0)
 		process = &jit->processes.items[jit->processes.count - 1];
 	if (!process)
 		return;
-	process->idle_intervals = 0;
+	process->mapping = notice->mapping;
+	process->sampled_ns = clock_ns(CLOCK_MONOTONIC);
 	hold_map(jit, process);
 	jit->active = true;
 }
 
-void jit_seen(struct jit *jit, const struct code_notice *seen)
+void jit_seen(struct jit *jit, const struct code_mapping *mapping)
 {
 	__autofree struct notice *notice =
 		jit->notices < NOTICES_MAX ? malloc(sizeof(*notice)) : NULL;
 
 	if (!notice)
 		return;
-	*notice = (struct notice){ jit, sighting_of(seen) };
+	*notice = (struct notice){ jit, *mapping };
 	jit->notices++;
 	if (worker_post(jit->worker, take_notice, notice) == 0)
 		notice = NULL;
@@ -132,7 +136,7 @@ void jit_seen(struct jit *jit, const struct code_notice *seen)
 
 struct naming {
 	struct jit *jit;
-	uint64_t id;
+	uint64_t id, shift;
 	const struct object_frames *frames;
 	bool fresh;
 	int64_t deadline_ns;
@@ -147,22 +151,19 @@ static uint32_t later_generation(struct dict *dict, uint32_t first, uint32_t gen
 	return dict_add_object(dict, &object);
 }
 
-static void apply_answers(const struct naming *naming, struct exchange *exchange)
+static void apply_answer(const struct naming *naming, const struct record *answer)
 {
 	const struct object_frames *frames = naming->frames;
-	struct dict *dict = frames->dict;
-	struct answer answer;
+	struct frame *frame = dict_frame(frames->dict, frames->ids[answer->index]);
 
-	while (exchange_next(exchange, &answer)) {
-		struct frame *frame = dict_frame(dict, frames->ids[answer.question]);
-
-		if (frame->symbol || !answer.name[0] || answer.start > frame->offset)
-			continue;
-		frame->symbol = dict_add_string(dict, answer.name);
-		frame->start = answer.start;
-		if (answer.number && naming->fresh)
-			frame->object = later_generation(dict, frames->object, answer.number);
-	}
+	if (frame->symbol || !answer->name[0] || answer->start > frame->offset ||
+	    answer->start < naming->shift)
+		return;
+	frame->symbol = dict_add_string(frames->dict, answer->name);
+	/* Nobody makes a function this long, and one that starts at 0 would give the shift away. */
+	frame->start = frame->offset - answer->start < GIB ? answer->start : frame->offset;
+	if (answer->number && naming->fresh)
+		frame->object = later_generation(frames->dict, frames->object, answer->number);
 }
 
 static int name_frames(void *argument)
@@ -171,67 +172,63 @@ static int name_frames(void *argument)
 	struct dict *dict = naming->frames->dict;
 	struct object *object = dict_object(dict, naming->frames->object);
 	struct process *process = find_process(naming->jit, naming->id);
-	__cleanup(exchange_free) struct exchange exchange = EXCHANGE_INIT;
+	__cleanup(records_free) struct records answers = { 0 };
 	struct helper_call call = HELPER_CALL(HELPER_PERF_MAP);
-	int r = process ? exchange_ask(&exchange, naming->frames, call.fds) : -ENOENT;
-	enum problem problem;
+	enum problem problem = PROBLEM_NO_PERF_MAP;
+	int r;
 
 	call.deadline_ns = naming->deadline_ns;
-	if (r == 0)
-		r = ask(naming->jit, process, &call) ?: exchange_collect(&exchange);
-	problem = r == 0		  ? PROBLEM_NOT_IN_PERF_MAP
-		  : r == HELPER_TIMED_OUT ? PROBLEM_UNRESPONSIVE
-					  : PROBLEM_NO_PERF_MAP;
+	call.request.offset = naming->shift;
+	r = process ? ask(naming->jit, process, &call, naming->frames, &answers) : -ENOENT;
+	if (r == 0 || r == HELPER_TIMED_OUT)
+		problem = r == 0 ? PROBLEM_NOT_IN_PERF_MAP : PROBLEM_UNRESPONSIVE;
 	object->problem = dict_add_string(dict, problem_word(problem));
-	if (call.reply.value)
-		object->path = dict_add_format(dict, "/tmp/perf-%" PRIu64 ".map", call.reply.value);
-	if (process) {
-		process->late |= r == 0 && process->stored_unnamed;
-		process->stored_unnamed = r < 0 && naming->fresh;
-		naming->jit->any_late |= process->late;
-	}
-	if (r == 0)
-		apply_answers(naming, &exchange);
+	if (!process)
+		return 0;
+	object->path = dict_add_format(dict, "/tmp/perf-%" PRIu32 ".map", process->mapping.own_pid);
+	process->late |= r == 0 && process->stored_unnamed;
+	process->stored_unnamed = r < 0 && naming->fresh;
+	if (naming->fresh)
+		process->sampled_ns = clock_ns(CLOCK_MONOTONIC);
+	vec_foreach(answer, &answers.list)
+		apply_answer(naming, answer);
 	return 0;
 }
 
 void jit_name(struct jit *jit, uint64_t id, const struct object_frames *frames, bool fresh,
 	      int64_t deadline_ns)
 {
+	uint64_t shift = address_id(&jit->key, id, 0) >> (64 - SHIFT_BITS);
+
+	for (size_t i = 0; fresh && i < frames->count; i++)
+		dict_frame(frames->dict, frames->ids[i])->offset += shift;
 	worker_call(jit->worker, name_frames,
-		    &(struct naming){ jit, id, frames, fresh, deadline_ns });
-}
-
-/* Some runtimes write their map only when asked to, or as they exit. */
-static void look_for_late_maps(struct jit *jit)
-{
-	for (size_t i = jit->processes.count; i--;) {
-		struct process *process = &jit->processes.items[i];
-		int r = process->stored_unnamed && process->idle_intervals ? hold_map(jit, process)
-									   : -ENOENT;
-
-		if (r == 0) {
-			process->stored_unnamed = false;
-			process->late = true;
-			jit->any_late = true;
-		}
-		if ((++process->idle_intervals > IDLE_INTERVALS_MAX || r == HELPER_GONE) &&
-		    !process->late)
-			*process = jit->processes.items[--jit->processes.count];
-	}
+		    &(struct naming){ jit, id, shift, frames, fresh, deadline_ns });
 }
 
 static void tidy(void *argument)
 {
 	struct helper_call call = HELPER_CALL(HELPER_RELEASE_MAPS);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct jit *jit = argument;
 
-	look_for_late_maps(jit);
-	/* History is about to be named from one of the maps. */
-	jit->release_put_off = jit->any_late && !jit->release_put_off;
-	call.deadline_ns = clock_ns(CLOCK_MONOTONIC) + HOLD_PATIENCE_NS;
-	if (jit->helper.pid && !jit->release_put_off && helper_call(&jit->helper, &call) == 0 &&
-	    !call.reply.value)
+	call.deadline_ns = now_ns + HOLD_PATIENCE_NS;
+	if (jit->helper.pid)
+		helper_call(&jit->helper, &call);
+	for (size_t i = jit->processes.count; i--;) {
+		struct process *process = &jit->processes.items[i];
+		/* Some runtimes write their map only when asked to, or as they exit. */
+		int r = process->stored_unnamed ? hold_map(jit, process) : -ENOENT;
+
+		if (r == 0) {
+			process->stored_unnamed = false;
+			process->late = true;
+		} else if (!process->late &&
+			   (r == HELPER_GONE || now_ns - process->sampled_ns > PERF_MAP_IDLE_NS)) {
+			*process = jit->processes.items[--jit->processes.count];
+		}
+	}
+	if (!jit->processes.count && !call.reply.value)
 		helper_stop(&jit->helper);
 	jit->active = jit->helper.pid || jit->processes.count;
 }
@@ -242,32 +239,25 @@ void jit_tidy(struct jit *jit)
 		worker_post(jit->worker, tidy, jit);
 }
 
-struct late {
-	struct jit *jit;
-	uint64_t id;
-};
-
 static int take_late(void *argument)
 {
-	struct late *late = argument;
+	struct naming *next = argument;
 
-	vec_foreach(process, &late->jit->processes) {
+	vec_foreach(process, &next->jit->processes) {
 		if (process->late) {
 			process->late = false;
-			late->id = process->sighting.id;
-			return 1;
+			next->id = process->mapping.id;
+			break;
 		}
 	}
-	late->jit->any_late = false;
 	return 0;
 }
 
-bool jit_next_late(struct jit *jit, uint64_t *ret_id)
+uint64_t jit_next_late(struct jit *jit)
 {
-	struct late late = { .jit = jit };
+	struct naming next = { .jit = jit };
 
-	if (!jit->active || worker_call(jit->worker, take_late, &late) <= 0)
-		return false;
-	*ret_id = late.id;
-	return true;
+	if (jit->active)
+		worker_call(jit->worker, take_late, &next);
+	return next.id;
 }

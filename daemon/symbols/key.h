@@ -3,7 +3,7 @@
  *
  *   file:FILE_KEY:PATH          a file, or with the path "[vdso]" the vDSO
  *   code:BOOT_ID:ID:            a file that had not been read when it was stored
- *   jit:BOOT_ID:ID:GENERATION   anonymous memory; the generation counts reuses of an address
+ *   anon:BOOT_ID:ID:GENERATION  anonymous memory; the generation counts reuses of an address
  *   kernel:BUILD_ID             module:NAME:BUILD_ID             stub:SYMBOL
  */
 #pragma once
@@ -14,7 +14,7 @@
 
 #define FILE_PREFIX "file:"
 #define CODE_PREFIX "code:"
-#define JIT_PREFIX "jit:"
+#define JIT_PREFIX "anon:"
 #define KERNEL_PREFIX "kernel:"
 #define MODULE_PREFIX "module:"
 #define STUB_PREFIX "stub:"

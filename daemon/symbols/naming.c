@@ -1,7 +1,7 @@
 /* Gives objects their lasting keys and frames their names, in fresh intervals and in history. */
 #include "daemon/symbols/cache.h"
-#include "daemon/symbols/frames.h"
 #include "daemon/symbols/state.h"
+#include "daemon/symbols/symbols.h"
 
 /* How long an interval, or a query's flush, waits for files that are being read. */
 #define NAMING_PATIENCE_NS (3 * NS_PER_SEC)
@@ -12,13 +12,14 @@
 static int name_from_table(const struct symbols *symbols, const struct file_key *key,
 			   enum cache_kind kind, const struct object_frames *frames)
 {
-	__autoclose int fd = cache_open(helpers_settings(symbols->helpers)->state_dir, key, kind);
+	const char *state_dir = helpers_settings(symbols->helpers)->state_dir;
+	__autoclose int fd = cache_open(state_dir, key, kind);
 	__cleanup(name_table_unmap) struct name_table table = { 0 };
 	struct dict *dict = frames->dict;
 	struct object *object = dict_object(dict, frames->object);
 
 	if (fd < 0 || name_table_map(fd, &table) < 0)
-		return -ENOENT;
+		return fd == -EBADMSG ? fd : -ENOENT;
 	object->build_id = dict_add_string(dict, key->build_id);
 	object->problem =
 		table.stripped ? dict_add_string(dict, problem_word(PROBLEM_STRIPPED)) : 0;
@@ -31,19 +32,23 @@ static int name_from_table(const struct symbols *symbols, const struct file_key 
 		if (name)
 			frame->symbol = dict_add_string(dict, name);
 	}
-	return 0;
+	if (!table.damaged)
+		return 0;
+	cache_remove(state_dir, key, kind);
+	return -EBADMSG;
 }
 
 /* A debug file that came after the file was read adds to the file's own names. */
 static int name_from_cache(const struct symbols *symbols, const struct file_key *key,
 			   const struct object_frames *frames)
 {
-	int r;
+	int r = name_from_table(symbols, key, CACHE_DEBUG, frames), late;
 
-	if (name_from_table(symbols, key, CACHE_DEBUG, frames) == 0)
-		return 0;
+	if (r != -ENOENT)
+		return r;
 	r = name_from_table(symbols, key, CACHE_NAMES, frames);
-	return name_from_table(symbols, key, CACHE_HISTORY, frames) == 0 ? 0 : r;
+	late = r == -EBADMSG ? r : name_from_table(symbols, key, CACHE_HISTORY, frames);
+	return late == -ENOENT ? r : late;
 }
 
 static void set_path(struct dict *dict, struct object *object, const char *path)
@@ -163,7 +168,8 @@ char *symbols_next_late(struct symbols *symbols)
 	if (!symbols->files)
 		return NULL;
 	files_catch_up(symbols->files, clock_ns(CLOCK_MONOTONIC) + NAMING_PATIENCE_NS);
-	if (jit_next_late(symbols->jit, &late.id))
+	late.id = jit_next_late(symbols->jit);
+	if (late.id)
 		length = asprintf(&key, JIT_PREFIX ID_FORMAT, symbols->boot_id, late.id);
 	else if (!files_next_late(symbols->files, &late))
 		return NULL;
@@ -174,34 +180,23 @@ char *symbols_next_late(struct symbols *symbols)
 	return length < 0 ? NULL : key;
 }
 
-bool symbols_id_of_object(const struct symbols *symbols, const char *key, const char *prefix,
-			  uint64_t *ret_id)
-{
-	const char *rest = skip_prefix(key, prefix);
-
-	rest = rest && symbols->files ? skip_prefix(rest, symbols->boot_id) : NULL;
-	if (!rest || *rest != ':')
-		return false;
-	*ret_id = strtoull(rest + 1, NULL, 16);
-	return true;
-}
-
 static void name_stored(struct symbols *symbols, const struct object_frames *frames)
 {
 	struct object *object = dict_object(frames->dict, frames->object);
 	const char *key = dict_string(frames->dict, object->key);
 	struct file_state file;
-	uint64_t id;
+	uint64_t file_id = id_of_object(symbols, key, CODE_PREFIX);
+	uint64_t process_id = id_of_object(symbols, key, JIT_PREFIX);
 
-	if (symbols_id_of_object(symbols, key, CODE_PREFIX, &id)) {
-		files_get(symbols->files, id, 0, &file);
+	if (file_id) {
+		files_get(symbols->files, file_id, 0, &file);
 		if (file.problem)
 			object->problem = dict_add_string(frames->dict, problem_word(file.problem));
 		else if (name_from_cache(symbols, &file.key, frames) < 0)
 			return;
 		set_path(frames->dict, object, file.path);
-	} else if (symbols_id_of_object(symbols, key, JIT_PREFIX, &id)) {
-		jit_name(symbols->jit, id, frames, false,
+	} else if (process_id) {
+		jit_name(symbols->jit, process_id, frames, false,
 			 clock_ns(CLOCK_MONOTONIC) + NAMING_PATIENCE_NS);
 	} else if (symbols->files && file_key_of_object(key, &file.key)) {
 		name_from_cache(symbols, &file.key, frames);

@@ -4,6 +4,7 @@
 
 #include "daemon/symbols/code/exits.h"
 #include "daemon/symbols/state.h"
+#include "daemon/symbols/symbols.h"
 
 static int explain_refusal(const struct function_exits *exits, const char *name,
 			   struct error *error)

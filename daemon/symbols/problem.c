@@ -1,8 +1,6 @@
 /* The words and the remedies for missing names. */
 #include "daemon/symbols/problem.h"
 
-#include "lib/util.h"
-
 static const struct {
 	const char *word, *remedy;
 } problems[PROBLEM_COUNT] = {
@@ -27,8 +25,9 @@ static const struct {
 					   "profd's state directory" },
 	[PROBLEM_NO_HELPER] = { "no-helper", "the helper process could not run; see profd's log" },
 	[PROBLEM_NO_PERF_MAP] = { "no-perf-map",
-				  "have the runtime write /tmp/perf-PID.map: node --perf-basic-prof, "
-				  "java -XX:+DumpPerfMapAtExit, DOTNET_PerfMapEnabled=1" },
+				  "have the runtime write /tmp/perf-PID.map: start it as `node "
+				  "--perf-basic-prof` or `java -XX:+UnlockDiagnosticVMOptions "
+				  "-XX:+DumpPerfMapAtExit`, or run `jcmd PID Compiler.perfmap` now" },
 	[PROBLEM_NOT_IN_PERF_MAP] = { "not-in-perf-map",
 				      "the runtime's perf map did not list this code" },
 	[PROBLEM_HIDDEN] = { "hidden", "kernel addresses are hidden; set kernel.kptr_restrict to 1 "
@@ -42,7 +41,7 @@ const char *problem_word(enum problem problem)
 	return problems[problem].word;
 }
 
-enum problem problem_from_word(const char *word)
+static enum problem problem_from_word(const char *word)
 {
 	for (enum problem problem = PROBLEM_NONE + 1; problem < PROBLEM_COUNT; problem++)
 		if (streq(problems[problem].word, word))
@@ -53,4 +52,15 @@ enum problem problem_from_word(const char *word)
 const char *problem_remedy(enum problem problem)
 {
 	return problems[problem].remedy;
+}
+
+enum problem frame_problem(const struct dict *dict, uint32_t frame)
+{
+	const struct frame *it = dict_frame(dict, frame);
+
+	if (frame == FRAME_UNKNOWN)
+		return PROBLEM_UNKNOWN_CODE;
+	if (it->symbol)
+		return PROBLEM_NONE;
+	return problem_from_word(dict_string(dict, dict_object(dict, it->object)->problem));
 }

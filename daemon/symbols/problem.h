@@ -1,6 +1,8 @@
 /* Why frames lack names. The words are stored with objects, and shown. */
 #pragma once
 
+#include "lib/dict.h"
+
 enum problem {
 	PROBLEM_NONE,
 	PROBLEM_STRIPPED,
@@ -23,7 +25,7 @@ enum problem {
 
 /* "" for PROBLEM_NONE. */
 const char *problem_word(enum problem problem);
-/* PROBLEM_NO_SYMBOL for a word that is not known. */
-enum problem problem_from_word(const char *word);
 /* What would give the frames their names, or why nothing can. */
 const char *problem_remedy(enum problem problem);
+/* Why a frame has no name; PROBLEM_NONE if it has one. */
+enum problem frame_problem(const struct dict *dict, uint32_t frame);

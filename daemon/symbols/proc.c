@@ -1,6 +1,8 @@
-/* Reads /proc/PID/stat. */
 #include "daemon/symbols/proc.h"
 
+#include <sys/stat.h>
+
+#include "lib/directory.h"
 #include "lib/file.h"
 
 /* As proc(5) numbers them. */
@@ -39,4 +41,50 @@ int process_stat_read(pid_t pid, struct process_stat *ret)
 			ret->rss_bytes = value * sysconf(_SC_PAGESIZE);
 	}
 	return 0;
+}
+
+bool process_is_alive(const struct code_mapping *process)
+{
+	struct process_stat stat;
+
+	return process_stat_read((pid_t)process->pid, &stat) == 0 && !stat.zombie &&
+	       process->process_start_ns - stat.start_ns <
+		       (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
+}
+
+pid_t process_or_neighbour(const struct code_mapping *process)
+{
+	__cleanup(closedirp) DIR *processes = NULL;
+
+	if (!process->pid || process_is_alive(process))
+		return (pid_t)process->pid;
+	processes = opendir("/proc");
+	for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		struct stat space;
+		char path[32];
+
+		snprintf(path, sizeof(path), "%d/ns/mnt", pid);
+		if (pid && fstatat(dirfd(processes), path, &space, 0) == 0 &&
+		    space.st_ino == process->mount_namespace)
+			return pid;
+	}
+	return 0;
+}
+
+void process_credentials(const struct code_mapping *process, struct credentials *ret)
+{
+	__autofree char *status = NULL;
+	char path[32], *list;
+
+	*ret = (struct credentials){ .uid = process->uid, .gid = process->gid };
+	snprintf(path, sizeof(path), "/proc/%" PRIu32 "/status", process->pid);
+	if (!process->uid || file_read(path, MIB, &status, NULL) < 0 || !process_is_alive(process))
+		return;
+	list = strstr(status, "\nGroups:\t");
+	if (!list)
+		return;
+	for (list = strchr(list, '\t');
+	     list[1] >= '0' && list[1] <= '9' && ret->group_count < CREDENTIALS_MAX_GROUPS;)
+		ret->groups[ret->group_count++] = strtoul(list + 1, &list, 10);
 }

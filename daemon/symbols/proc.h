@@ -1,9 +1,8 @@
-/* What /proc/PID/stat says of a process. Reading it never waits for the process. */
+/* What /proc says of a process. Reading it never waits for the process. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "lib/util.h"
+#include "daemon/model/code.h"
+#include "lib/credentials.h"
 
 struct process_stat {
 	uint64_t cpu_ns;   /* With that of the children that it has waited for. */
@@ -13,3 +12,10 @@ struct process_stat {
 };
 
 int process_stat_read(pid_t pid, struct process_stat *ret);
+
+/* False once it has ended, even if another process has its pid now. */
+bool process_is_alive(const struct code_mapping *process);
+/* Its pid while it lives, and then that of another process in its mount namespace, or 0. */
+pid_t process_or_neighbour(const struct code_mapping *process);
+/* Its supplementary groups are known only while it lives. */
+void process_credentials(const struct code_mapping *process, struct credentials *ret);

@@ -12,11 +12,18 @@ struct symbols {
 	struct helpers *helpers;
 	char boot_id[BOOT_ID_SIZE];
 	/* NULL under --no-collect. */
+	struct helper_pool *pool;
 	struct files *files;
 	struct jit *jit;
 	struct kernel *kernel;
 };
 
-/* The id in a key that is `prefix`, this boot's id, and the id that BPF gave to some code. */
-bool symbols_id_of_object(const struct symbols *symbols, const char *key, const char *prefix,
-			  uint64_t *ret_id);
+/* The id in a key that is `prefix`, this boot's id, and the id that BPF gave to some code; or 0. */
+static inline uint64_t id_of_object(const struct symbols *symbols, const char *key,
+				    const char *prefix)
+{
+	const char *rest = skip_prefix(key, prefix);
+
+	rest = rest && symbols->files ? skip_prefix(rest, symbols->boot_id) : NULL;
+	return rest && *rest == ':' ? strtoull(rest + 1, NULL, 16) : 0;
+}

@@ -1,4 +1,6 @@
 /* Sets the symbols stage up, and reports on it. */
+#include "daemon/symbols/symbols.h"
+
 #include <pthread.h>
 #include <signal.h>
 
@@ -9,6 +11,7 @@ DEFINE_CLEANUP(struct symbols *, symbols_free)
 
 static int start_threads(struct symbols *symbols, const struct config *config)
 {
+	size_t threads = CLAMP(config_scale(config, POOL_THREADS_MAX), 2, POOL_THREADS_MAX);
 	sigset_t all, before;
 	int r;
 
@@ -18,9 +21,13 @@ static int start_threads(struct symbols *symbols, const struct config *config)
 	if (r == 0)
 		r = jit_new(symbols->helpers, &symbols->jit);
 	if (r == 0)
-		r = files_new(config, &symbols->hooks, symbols->helpers, &symbols->files);
+		r = helper_pool_new(symbols->helpers, threads, &symbols->pool);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return r;
+	if (r < 0)
+		return r;
+	symbols->files = files_new(config, &symbols->hooks, helpers_settings(symbols->helpers),
+				   symbols->pool);
+	return symbols->files ? 0 : -ENOMEM;
 }
 
 int symbols_new(const struct config *config, const struct symbols_hooks *hooks,
@@ -49,7 +56,7 @@ void symbols_stop(struct symbols *symbols)
 	if (!symbols || !symbols->helpers)
 		return;
 	helpers_cancel(symbols->helpers);
-	files_stop(symbols->files);
+	helper_pool_stop(symbols->pool);
 	kernel_stop(symbols->kernel);
 }
 
@@ -59,6 +66,7 @@ void symbols_free(struct symbols *symbols)
 		return;
 	symbols_stop(symbols);
 	files_free(symbols->files);
+	free(symbols->pool);
 	jit_free(symbols->jit);
 	kernel_free(symbols->kernel);
 	helpers_free(symbols->helpers);
@@ -70,7 +78,21 @@ void symbols_code_seen(struct symbols *symbols, const struct code_notice *notice
 	if (notice->kind == OBJECT_FILE || notice->kind == OBJECT_VDSO)
 		files_seen(symbols->files, notice);
 	else if (notice->kind == OBJECT_ANON)
-		jit_seen(symbols->jit, notice);
+		jit_seen(symbols->jit, &notice->mapping);
+}
+
+static void name_container(void *argument, struct helper *helper)
+{
+	struct helper_call call = HELPER_CALL(HELPER_CONTAINER_NAME);
+	struct container_lookup *lookup = argument;
+
+	call.request.container = lookup->ref;
+	lookup->done(lookup, helper_call(helper, &call) == 0 ? call.reply.name : NULL);
+}
+
+bool symbols_name_container(struct symbols *symbols, struct container_lookup *lookup)
+{
+	return helper_pool_post(symbols->pool, true, name_container, lookup);
 }
 
 int symbols_kernel_name(struct symbols *symbols, uint64_t address, char *name, size_t size,

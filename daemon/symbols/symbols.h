@@ -6,21 +6,14 @@
 
 #include "daemon/config/config.h"
 #include "daemon/model/code.h"
+#include "daemon/model/container.h"
 #include "daemon/model/interval.h"
+#include "daemon/symbols/hooks.h"
+#include "lib/credentials.h"
 #include "lib/json.h"
 
 struct probe_sites;
 struct symbols;
-
-/* The requests that go back to BPF (daemon/collect/stacks/code.h). All NULL under --no-collect. */
-struct symbols_hooks {
-	void *data;
-	void (*offer_table)(void *data, uint64_t code_id, int table_fd);
-	int (*identify_program)(void *data);
-	int (*read_kernel)(void *data, uint64_t address, void *buffer, size_t size);
-	/* Ends the interval, since other code may soon lie where a module was. May block. */
-	void (*close_interval)(void *data);
-};
 
 /* main() calls this first. It never returns if this process was started as one of the helpers. */
 void symbols_helper_main(int argc, char **argv);
@@ -34,6 +27,9 @@ void symbols_free(struct symbols *symbols);
 
 /* Queues the file to be opened while it is still there. Does not block. */
 void symbols_code_seen(struct symbols *symbols, const struct code_notice *notice);
+
+/* See `struct collect_hooks`. */
+bool symbols_name_container(struct symbols *symbols, struct container_lookup *lookup);
 
 /*
  * Turns raw objects and frames (daemon/model/code.h) into named ones. Waits a short, bounded time
@@ -86,8 +82,9 @@ int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint3
 struct function_code {
 	uint8_t *bytes; /* To be freed. */
 	size_t size;
-	uint64_t address;      /* In a file, the link-time address; in the kernel, `frame.start`. */
-	uint16_t machine;      /* EM_X86_64... */
+	uint64_t address;  /* In a file, the link-time address; in the kernel, `frame.start`. */
+	uint16_t machine;  /* EM_X86_64... */
+	bool names_hidden; /* The asker may not learn the names of the functions that it calls. */
 	uint64_t live_address; /* Where kernel code was read from. Not for members to see. */
 };
 
@@ -96,5 +93,5 @@ int symbols_read_function(struct symbols *symbols, const struct dict *dict, uint
 
 /* Adds the field "symbols" to the reply of Status. */
 int symbols_status(struct symbols *symbols, json_t *status);
-/* Resident bytes and CPU time so far of the helper processes, dead ones' time included. */
+/* The helper processes' resident bytes, and the CPU time so far of those that serve no query. */
 void symbols_usage(struct symbols *symbols, uint64_t *ret_rss_bytes, uint64_t *ret_cpu_ns);

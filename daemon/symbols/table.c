@@ -2,50 +2,43 @@
 #include "daemon/symbols/table.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
+
+#include "lib/hash.h"
+#include "lib/search.h"
 
 /* A table larger than this gives its pages back as it goes, so that it never is all resident. */
 #define RESIDENT_BYTES (4 * MIB)
 #define LOOKUPS_BETWEEN_RELEASES 32
 
-int name_table_view(const void *bytes, size_t size, struct name_table *ret)
+uint32_t name_entry_checksum(const struct name_entry *entry, const char *name)
 {
-	const struct name_header *header = bytes;
-	uint64_t strings;
-
-	if (size < sizeof(*header) || header->magic != NAME_TABLE_MAGIC)
-		return -EBADMSG;
-	strings = sizeof(*header) + (uint64_t)header->count * sizeof(struct name_entry);
-	if (strings + header->string_bytes != size)
-		return -EBADMSG;
-	*ret = (struct name_table){
-		.entries = (const struct name_entry *)(header + 1),
-		.strings = (const char *)bytes + strings,
-		.count = header->count,
-		.string_bytes = header->string_bytes,
-		.stripped = header->stripped,
-	};
-	return 0;
+	return (uint32_t)hash_u64(hash_u64(entry->offset ^ hash_bytes(name, strlen(name))) ^
+				  entry->size);
 }
 
 int name_table_map(int fd, struct name_table *ret)
 {
-	struct stat status;
-	void *mapping;
+	off_t size = lseek(fd, 0, SEEK_END);
+	struct name_header header;
+	char *mapping;
 
-	if (fstat(fd, &status) < 0)
-		return -errno;
-	if (!status.st_size)
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    (header.magic != NAME_TABLE_COMPLETE && header.magic != NAME_TABLE_STRIPPED) ||
+	    sizeof(header) + header.count * sizeof(struct name_entry) + header.string_bytes !=
+		    (uint64_t)size)
 		return -EBADMSG;
-	mapping = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
+	mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 	if (mapping == MAP_FAILED)
 		return -errno;
-	if (name_table_view(mapping, status.st_size, ret) < 0) {
-		munmap(mapping, status.st_size);
-		return -EBADMSG;
-	}
-	ret->mapping = mapping;
-	ret->size = status.st_size;
+	*ret = (struct name_table){
+		.entries = (const struct name_entry *)(mapping + sizeof(header)),
+		.strings = mapping + size - header.string_bytes,
+		.count = header.count,
+		.string_bytes = header.string_bytes,
+		.stripped = header.magic == NAME_TABLE_STRIPPED,
+		.mapping = mapping,
+		.size = size,
+	};
 	return 0;
 }
 
@@ -56,30 +49,28 @@ void name_table_unmap(struct name_table *table)
 	*table = (struct name_table){ 0 };
 }
 
+static bool is_sound(const struct name_table *table, const struct name_entry *entry)
+{
+	const char *name = table->strings + MIN(entry->name, table->string_bytes);
+
+	return memchr(name, 0, MIN(table->strings + table->string_bytes - name, SYMBOL_NAME_MAX)) &&
+	       entry->checksum == name_entry_checksum(entry, name);
+}
+
 const char *name_table_find(struct name_table *table, uint64_t offset, uint64_t *ret_start)
 {
-	const struct name_entry *entry;
-	size_t low = 0, high = table->count;
-	const char *name;
+	const struct name_entry *entries = table->entries, *entry;
+	size_t next;
 
 	if (table->size > RESIDENT_BYTES && ++table->lookups % LOOKUPS_BETWEEN_RELEASES == 0)
 		madvise(table->mapping, table->size, MADV_DONTNEED);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->entries[middle].offset <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low)
-		return NULL;
-	entry = &table->entries[low - 1];
-	if (offset - entry->offset >= entry->size || entry->name >= table->string_bytes)
-		return NULL;
-	name = table->strings + entry->name;
-	if (!memchr(name, 0, MIN(table->string_bytes - entry->name, SYMBOL_NAME_MAX)))
+	next = partition_point(i, table->count, entries[i].offset <= offset);
+	entry = next ? &entries[next - 1] : NULL;
+	/* If the entries on both sides are sound, no damage elsewhere has misled the search. */
+	table->damaged |= (entry && !is_sound(table, entry)) ||
+			  (next < table->count && !is_sound(table, &entries[next]));
+	if (table->damaged || !entry || offset - entry->offset >= entry->size)
 		return NULL;
 	*ret_start = entry->offset;
-	return *name ? name : NULL;
+	return table->strings[entry->name] ? table->strings + entry->name : NULL;
 }

@@ -64,6 +64,7 @@ struct code_record {
 	__u16 is_32_bit;
 	__u32 pid;
 	__u64 id, start, end, process_start_ns;
+	__u32 own_pid, uid, gid, mount_namespace; /* See daemon/model/code.h. */
 	char names[CODE_PATH_SIZE +
 		   CODE_NAME_SIZE]; /* The path backwards, a NUL after each part. */
 };

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,11 @@ SECONDS = "0.1"
 
 
 @pytest.fixture(scope="module")
-def debug_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("debug")
+def debug_dir():
+    """Everyone may read it, like /usr/lib/debug."""
+    with tempfile.TemporaryDirectory() as path:
+        os.chmod(path, 0o755)
+        yield Path(path)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +33,7 @@ def user_samples(d, program):
     return samples(d, "--user", "--comm", program.name)
 
 
-def test_n1_processes_that_live_3_ms_are_named(d, tmp_path):
+def test_processes_that_live_3_ms_are_named(d, tmp_path):
     program = spinner(tmp_path / "brief", "brief_spin", "-static")
     d.run(f"for i in $(seq 2000); do {program} 0.003; done")
     counts = user_samples(d, program)
@@ -45,7 +49,7 @@ def test_one_brief_process_is_named_by_the_next_query(d, tmp_path):
     assert user_samples(d, program)["once_spin"] > 0
 
 
-def test_n2_one_path_in_two_mount_namespaces(d, tmp_path):
+def test_one_path_in_two_mount_namespaces(d, tmp_path):
     spinner(tmp_path / "host/twin", "on_the_host")
     spinner(tmp_path / "a/twin", "on_a_tmpfs")
     spinner(tmp_path / "b/twin", "on_an_overlay")
@@ -73,14 +77,14 @@ def test_a_file_is_found_through_the_other_processes_of_its_container(d, tmp_pat
     shell.communicate("\n")
 
 
-def test_n3_a_deleted_binary_is_named_while_it_runs(d, tmp_path):
+def test_a_deleted_binary_is_named_while_it_runs(d, tmp_path):
     program = spinner(tmp_path / "deleted", "deleted_spin")
     d.run(f"exec 3<{program}; rm {program}; /proc/self/fd/3 0.3")
     assert_mostly(samples(d, "--dso", "deleted"), "deleted_spin")
 
 
 @pytest.mark.parametrize("how", ["replaced", "overwritten"])
-def test_n3_old_samples_keep_old_names(d, tmp_path, how):
+def test_old_samples_keep_old_names(d, tmp_path, how):
     # One build id, one size and one layout: only the contents tell them apart.
     same = "-Wl,--build-id=0x0123456789abcdef"
     program = spinner(tmp_path / how, "version_one", same)
@@ -113,7 +117,7 @@ def test_copies_of_one_file_keep_their_own_dso(d, tmp_path):
         assert_mostly(samples(d, "--dso", dso), "copied_spin")
 
 
-def test_n5_every_linker_gives_the_same_names(d, tmp_path):
+def test_every_linker_gives_the_same_names(d, tmp_path):
     variants = [(linker, pie) for linker in ("bfd", "gold", "lld") for pie in ("pie", "no-pie")]
     for linker, pie in variants:
         require(f"ld.{linker}")
@@ -123,7 +127,7 @@ def test_n5_every_linker_gives_the_same_names(d, tmp_path):
         assert_mostly(samples(d, "--user", "--comm", f"{linker}-{pie}"), "linked_spin")
 
 
-def test_n6_a_stripped_function_never_takes_its_neighbours_name(d, tmp_path):
+def test_a_stripped_function_never_takes_its_neighbours_name(d, tmp_path):
     source = "int neighbour(void) { return 1; }\n" + SPINNER.replace("int main", "int enter")
     library = compile_program(tmp_path / "libhidden.so", source, "-shared", "-fPIC",
                               "-fno-toplevel-reorder")
@@ -165,7 +169,7 @@ def keep_as_mini(program, debug_dir):
 @pytest.mark.parametrize(("keep", "identity"), [
     (keep_by_build_id, "sha1"), (keep_by_link, "sha1"), (keep_by_link, "none"),
     (keep_by_link_below, "sha1"), (keep_as_mini, "sha1")])
-def test_n7_symbols_kept_elsewhere(d, tmp_path, debug_dir, keep, identity):
+def test_symbols_kept_elsewhere(d, tmp_path, debug_dir, keep, identity):
     function = f"{keep.__name__}_{identity}"
     program = spinner(tmp_path / function, function, "-g", f"-Wl,--build-id={identity}")
     keep(program, debug_dir)
@@ -183,7 +187,7 @@ def test_another_builds_debug_file_is_not_used(d, tmp_path, debug_dir, identity)
     assert counts and all(symbol.startswith("[mismatch") for symbol in counts), counts
 
 
-def test_n7_a_debug_file_inside_a_container(d, tmp_path):
+def test_a_debug_file_inside_a_container(d, tmp_path):
     root = tmp_path / "root"
     program = spinner(root / "contained", "contained_spin", "-static")
     split_debug(program, by_build_id(root / "usr/lib/debug", program))
@@ -218,7 +222,7 @@ def test_a_debug_file_that_comes_later_names_history(d, tmp_path, debug_dir, fil
         assert samples(d, "--dso", program.name)["second_spin"] >= 10
 
 
-def test_n8_the_vdso_is_named_and_its_callers_found(d, tmp_path):
+def test_the_vdso_is_named_and_its_callers_found(d, tmp_path):
     program = compile_program(tmp_path / "clocks", r"""
         #include <time.h>
         __attribute__((noinline)) static void ask_the_time(void) {
@@ -234,7 +238,7 @@ def test_n8_the_vdso_is_named_and_its_callers_found(d, tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=mold", "-Wl,-z,ibtplt,-z,now"])
-def test_n8_a_stub_of_the_plt_is_named_and_its_caller_found(d, tmp_path, flags):
+def test_a_stub_of_the_plt_is_named_and_its_caller_found(d, tmp_path, flags):
     if "mold" in flags:
         require("mold")
     library = compile_program(tmp_path / "libnothing.so", "void other(void) {}\n"
@@ -365,7 +369,7 @@ def start_jit(d, when, *names):
 
 
 @pytest.mark.sanitize
-def test_n9_a_perf_map_in_a_container_with_an_address_reused(d):
+def test_a_perf_map_in_a_container_with_an_address_reused(d):
     jit = start_jit(d, "before", "first tenant", "second tenant")
     jit.stdout.readline()
     before = samples(d, "--dso", "[[]jit]")["first tenant"]
@@ -424,7 +428,7 @@ def test_an_interpreters_loop_is_pointed_out(d):
     assert "python -X perf" in " ".join(d.json("top", "--pid", python.pid)["notices"])
 
 
-def test_n10_bpf_programs_are_named_after_they_have_gone(d):
+def test_bpf_programs_are_named_after_they_have_gone(d):
     reads = d.json("status")["symbols"]["kallsyms_reads"]
     for name in ("planted_one", "planted_two"):
         d.run([workload("names_bpf"), name, "0.2"])

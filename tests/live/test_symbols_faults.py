@@ -50,7 +50,7 @@ def running_from_faulty_mount(d, tmp_path, order):
 
 
 @pytest.mark.parametrize("order", ["hang 0", f"hang {MIB}"], ids=["opening", "parsing"])
-def test_h1_a_mount_that_stops_answering(daemon, tmp_path, order):
+def test_a_mount_that_stops_answering(daemon, tmp_path, order):
     d = daemon(*FLAGS, config=f"{CONFIG}[symbols]\ntimeout = 1s\n")
     local = spinner(tmp_path / "local", "local_spin")
     with running_from_faulty_mount(d, tmp_path, order) as (control, _):
@@ -88,7 +88,7 @@ def test_a_parser_is_confined_and_a_stuck_one_does_not_delay_a_stop(daemon, tmp_
         d.stop(timeout=15)
 
 
-def test_h2_a_file_that_fails_under_its_parser_is_not_tried_for_ever(daemon, tmp_path):
+def test_a_file_that_fails_under_its_parser_is_not_tried_for_ever(daemon, tmp_path):
     d = daemon(*FLAGS, "--interval", "1s", config=CONFIG, env={"PROFD_DEBUG": "1"})
     with running_from_faulty_mount(d, tmp_path, f"fail {MIB}") as (_, process):
         wait_until(lambda: problems(d).get("program") == "damaged")
@@ -100,7 +100,7 @@ def test_h2_a_file_that_fails_under_its_parser_is_not_tried_for_ever(daemon, tmp
 
 
 @pytest.mark.sanitize
-def test_h2_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_path):
+def test_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_path):
     d = daemon(*FLAGS, config=CONFIG)
     sound = spinner(tmp_path / "sound", "sound_spin", "-g")
     image = sound.read_bytes()
@@ -124,7 +124,7 @@ def test_h2_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_pa
     wait_until(lambda: symbols_status(d)["files_pending"] == 0)
 
 
-def test_h3_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
+def test_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
     d = daemon(*FLAGS, "--interval", "1s", config=CONFIG)
     mount = tmp_path / "mount"
     mount.mkdir()
@@ -142,7 +142,7 @@ def test_h3_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path
     assert counts[0] == counts[-1]
 
 
-def test_h4_a_flood_of_binaries_keeps_the_cache_and_the_list_of_files_bounded(daemon, tmp_path):
+def test_a_flood_of_binaries_keeps_the_cache_and_the_list_of_files_bounded(daemon, tmp_path):
     d = daemon(*FLAGS, config=f"{CONFIG}preset = small\nstore = 32M\n")
     functions = churn(d, tmp_path, range(700), batch=350)
     counts = samples(d, "--user", "--comm", "program*")

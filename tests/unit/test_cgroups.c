@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 
 #include "daemon/collect/cgroups/accounts.h"
-#include "daemon/collect/cgroups/runtimes.h"
+#include "daemon/collect/cgroups/paths.h"
+#include "daemon/symbols/helper/opener.h"
 #include "tests/unit/support/files.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -25,11 +26,19 @@ struct name {
 /* "" for no container, and "?" for one that no file names. */
 static struct name container_at(const char *path)
 {
+	__cleanup(sandbox_free) struct sandbox sandbox = { .timeout_ns = 20 * NS_PER_SEC,
+							   .memory_bytes = 512 * MIB };
 	struct container_ref ref;
 	struct name name = { "" };
 
-	if (cgroup_path_container(path, &ref) &&
-	    !runtime_container_name(test_path("/").text, &ref, name.text))
+	assert_int_equal(sandbox_prepare(&sandbox), 0);
+	/* Another user could not pass through the directories above this one. */
+	assert_int_equal(chdir(test_path("/").text) | chmod(".", 0755), 0);
+	if (!cgroup_path_container(path, &ref))
+		return name;
+	if (ref.runtime == RUNTIME_NAMED)
+		memcpy(name.text, ref.id, sizeof(ref.id));
+	else if (!container_find_name(&sandbox, ".", &ref, name.text))
 		return (struct name){ "?" };
 	return name;
 }
@@ -98,7 +107,7 @@ static void a_users_container_is_named_only_from_that_users_file(void **state)
 		   "root:x:0:0::/root:\nu:x:4242:4242::/home/u:/bin/sh\n");
 	plant_file(list, "[{\"id\":\"" ID "\",\"names\":[\"mine\"]}]");
 	assert_string_equal(container_at(path).text, "?");
-	if (chown(list.text, 4242, 4242) < 0) {
+	if (chown(list.text, 4242, 4242) < 0 || chmod(list.text, 0600) < 0) {
 		print_message("giving a file away takes root\n");
 		skip();
 	}

@@ -12,49 +12,62 @@
 #include "daemon/symbols/parse/perfmap.h"
 #include "lib/interpreters.h"
 
-static void ask_map(int fd, const uint64_t *addresses, size_t count, struct interview *interview)
+static void ask_map(int fd, const uint64_t *addresses, size_t count, struct records *ret)
 {
+	__cleanup(records_free) struct records questions = { 0 };
+	__cleanup(bytes_free) struct bytes answers = { 0 };
+	__autoclose int answers_fd = memfd_create("answers", 0);
+	const uint64_t shift = 0x123456789;
+
 	for (size_t i = 0; i < count; i++)
-		assert_int_equal(vec_push(&interview->questions,
-					  (struct question){ .offset = addresses[i] }),
+		assert_int_equal(vec_push(&questions.list,
+					  (struct record){ .offset = addresses[i] + shift }),
 				 0);
-	assert_int_equal(perf_map_answer(fd, interview), 0);
+	assert_int_equal(perf_map_answer(fd, shift, &questions, &answers), 0);
+	assert_int_equal(records_write(&answers, answers_fd), 0);
+	assert_int_equal(records_read(answers_fd, RECORDS_MAX_BYTES, ret), 0);
 }
 
-static void expect(struct interview *interview, uint32_t question, const char *name,
+static void expect(const struct record *answer, uint32_t question, const char *name,
 		   uint32_t generation)
 {
-	struct answer answer;
-
-	assert_true(answer_get(&interview->answers, &answer));
-	assert_int_equal(answer.question, question);
-	assert_string_equal(answer.name, name);
-	assert_int_equal(answer.number, generation);
+	assert_int_equal(answer->index, question);
+	assert_string_equal(answer->name, name);
+	assert_int_equal(answer->number, generation);
 }
 
-static void test_n9_the_later_entry_of_a_perf_map_wins(void **state)
+static void test_the_later_entry_of_a_perf_map_wins(void **state)
 {
 	static const uint64_t addresses[] = {
 		0xfff, 0x1000, 0x1080, 0x1100, 0x20af, 0x3000, 0x4000
 	};
-	__cleanup(interview_free) struct interview interview = { 0 };
-	__autoclose int fd = memfd_create("map", 0);
-	struct answer answer;
+	__cleanup(records_free) struct records answers = { 0 };
+	int fd = memfd_create("map", 0);
 
 	dprintf(fd, "1000 100 old\n1000 100 old\n1080 10 JS:*new one\n\nrubbish\n3000 10\n");
 	dprintf(fd, "0x20A0\t0x10  dotted\r\n11111111111111111 ffff wide\n4000 1 unfinished");
-	ask_map(fd, addresses, ARRAY_SIZE(addresses), &interview);
-	expect(&interview, 1, "old", 0);
-	expect(&interview, 2, "JS:*new one", 1);
-	expect(&interview, 4, "dotted", 0);
-	expect(&interview, 6, "unfinished", 0);
-	assert_false(answer_get(&interview.answers, &answer));
+	ask_map(fd, addresses, ARRAY_SIZE(addresses), &answers);
+	assert_int_equal(answers.list.count, 4);
+	expect(&answers.list.items[0], 1, "old", 0);
+	expect(&answers.list.items[1], 2, "JS:*new one", 1);
+	expect(&answers.list.items[2], 4, "dotted", 0);
+	expect(&answers.list.items[3], 6, "unfinished", 0);
+}
+
+static void test_addresses_in_the_names_of_a_perf_map_are_removed(void **state)
+{
+	__cleanup(records_free) struct records answers = { 0 };
+	int fd = memfd_create("map", 0);
+
+	dprintf(fd, "10 1 void Main$$Lambda$1/0x00007f3c58000a08.run(0x10)\n");
+	ask_map(fd, &(uint64_t){ 0x10 }, 1, &answers);
+	expect(answers.list.items, 0, "void Main$$Lambda$1/0x...a08.run(0x10)", 0);
 }
 
 static void test_a_long_perf_map_loses_no_line(void **state)
 {
-	__cleanup(interview_free) struct interview interview = { 0 };
-	__autoclose int fd = memfd_create("map", 0);
+	__cleanup(records_free) struct records answers = { 0 };
+	int fd = memfd_create("map", 0);
 	static uint64_t addresses[20000];
 	char name[32];
 
@@ -64,10 +77,11 @@ static void test_a_long_perf_map_loses_no_line(void **state)
 		if (i == 9000) /* The tail of this line must not be taken for another. */
 			dprintf(fd, "ffffff 1 %*s0 10 wrong\n", 2 * 65536 - 9, "");
 	}
-	ask_map(fd, addresses, ARRAY_SIZE(addresses), &interview);
+	ask_map(fd, addresses, ARRAY_SIZE(addresses), &answers);
+	assert_int_equal(answers.list.count, ARRAY_SIZE(addresses));
 	for (uint32_t i = 0; i < ARRAY_SIZE(addresses); i++) {
 		snprintf(name, sizeof(name), "function%u", i);
-		expect(&interview, i, name, 0);
+		expect(&answers.list.items[i], i, name, 0);
 	}
 }
 
@@ -162,7 +176,8 @@ static void test_interpreters_are_recognised(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_n9_the_later_entry_of_a_perf_map_wins),
+		cmocka_unit_test(test_the_later_entry_of_a_perf_map_wins),
+		cmocka_unit_test(test_addresses_in_the_names_of_a_perf_map_are_removed),
 		cmocka_unit_test(test_a_long_perf_map_loses_no_line),
 		cmocka_unit_test(test_go_tables_are_read_or_refused),
 		cmocka_unit_test(test_names_are_shown_plainly),

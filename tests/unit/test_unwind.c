@@ -307,6 +307,8 @@ static void the_loader_refuses_pages_that_point_outside(void **unused)
 	assert_int_equal(fd_write_all(fd, UNWIND_FILE_MAGIC, UNWIND_FILE_MAGIC_SIZE), 0);
 	assert_int_equal(unwind_file_open(fd, &file), -EBADMSG);
 	assert_int_equal(fd_write_all(fd, &page, sizeof(page)), 0);
+	digest = unwind_digest_add(0, &page);
+	assert_int_equal(fd_write_all(fd, &digest, sizeof(digest)), 0);
 	assert_int_equal(unwind_file_open(fd, &file), 0);
 	assert_int_equal(unwind_file_digest(&file, &digest), -EBADMSG);
 }

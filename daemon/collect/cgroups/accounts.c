@@ -276,7 +276,7 @@ static int read_due(struct accounts *accounts, const struct sampled *sampled,
 		cgroup_tree_find(accounts->tree, batch->jobs.items[i].id)->busy = true;
 	if (accounts->background || now - accounts->background_ns < BACKGROUND_GAP_NS)
 		return 0;
-	r = errands_post(accounts->reader, read_batch, batch);
+	r = worker_post(accounts->reader, read_batch, batch);
 	if (r == 0) {
 		accounts->background = TAKE(batch);
 		accounts->background_ns = now;
@@ -286,13 +286,14 @@ static int read_due(struct accounts *accounts, const struct sampled *sampled,
 
 int accounts_begin(struct accounts *accounts)
 {
-	accounts->reader = errands_new("profd-cgroups");
+	int r = worker_new("profd-cgroups", &accounts->reader);
+
 	accounts->background_ns = -BACKGROUND_GAP_NS;
 	u64map_foreach(entry, &accounts->tree->by_id) {
 		cgroup_of_entry(entry)->counted = false;
 		cgroup_of_entry(entry)->busy = true;
 	}
-	return accounts->reader ? read_due(accounts, &(struct sampled){ 0 }, NULL) : -ENOMEM;
+	return r < 0 ? r : read_due(accounts, &(struct sampled){ 0 }, NULL);
 }
 
 int accounts_close(struct accounts *accounts, struct interval *interval)
@@ -300,7 +301,7 @@ int accounts_close(struct accounts *accounts, struct interval *interval)
 	__cleanup(sampled_free) struct sampled sampled = { 0 };
 	int r = sum_samples(interval, &sampled);
 
-	if (r == 0 && accounts->background && errands_wait(accounts->reader, 0)) {
+	if (r == 0 && accounts->background && worker_wait(accounts->reader, 0)) {
 		__cleanup(batch_freep) struct batch *batch = TAKE(accounts->background);
 
 		/* These readings are of earlier intervals, so they explain none of the samples. */
@@ -314,7 +315,7 @@ int accounts_close(struct accounts *accounts, struct interval *interval)
 
 void accounts_end(struct accounts *accounts)
 {
-	if (errands_free(TAKE(accounts->reader)))
+	if (worker_free_unless_stuck(TAKE(accounts->reader)))
 		batch_freep(&accounts->background);
 	accounts->background = NULL;
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "daemon/collect/cgroups/tree.h"
+#include "lib/worker.h"
 
 /* Set `tree`, and zero the rest. */
 struct accounts {
 	struct cgroup_tree *tree;
-	struct errands *reader;
+	struct worker *reader;
 	struct batch *background; /* Being read, for the next interval. */
 	int64_t background_ns;	  /* When the last one began. */
 };

@@ -11,8 +11,6 @@
 #define TOPIC "cgroups"
 #define USUAL_CGROUP_LIMIT 32768
 #define USUAL_RING_BYTES (256 * KIB)
-/* How long a drain waits for the names of new containers. */
-#define NAME_PATIENCE_NS (5 * NS_PER_MS)
 #define NO_V2                                                                                      \
 	"this host has cgroup v1 only, so cgroups have no names or accounts; boot with systemd.unified_cgroup_hierarchy=1"
 #define ACCOUNTS_OFF "the accounts of cgroups were off; set enabled = yes under [cgroups]"
@@ -59,8 +57,8 @@ static int on_event(void *data, void *record, size_t size)
 	if (!cgroup || !event->removed)
 		return 0;
 	cgroup->removed = true;
-	if (cgroup->container) /* The runtime is about to delete its files too. */
-		container_look_up(cgroup->container, cgroups->tree.lookups);
+	/* The runtime is about to delete its files too. */
+	container_look_up(cgroup->container, cgroups->tree.hooks);
 	return 0;
 }
 
@@ -139,7 +137,8 @@ static int cgroups_start(struct collect *collect, void **ret_state, struct error
 	cgroups->collect = collect;
 	cgroups->accounts.tree = &cgroups->tree;
 	r = cgroup_tree_open(&cgroups->tree, config->only_cgroup,
-			     config_scale(config, USUAL_CGROUP_LIMIT), error);
+			     config_scale(config, USUAL_CGROUP_LIMIT), collect_hooks(collect),
+			     error);
 	if (r < 0 && (r != -ENOENT || config->only_cgroup[0])) {
 		cgroups_stop(cgroups);
 		return r;
@@ -174,19 +173,6 @@ static void catch_up(struct cgroups *cgroups, struct interval *interval)
 	cgroups->events_dropped = dropped;
 }
 
-static void name_containers(struct cgroup_tree *tree)
-{
-	bool asked = false;
-
-	u64map_foreach(entry, &tree->by_id) {
-		struct container *container = cgroup_of_entry(entry)->container;
-
-		asked |= container && container_look_up(container, tree->lookups);
-	}
-	if (asked)
-		errands_wait(tree->lookups, NAME_PATIENCE_NS);
-}
-
 static int cgroups_drain(void *state, uint32_t side, struct interval *interval)
 {
 	struct cgroups *cgroups = state;
@@ -197,7 +183,8 @@ static int cgroups_drain(void *state, uint32_t side, struct interval *interval)
 	}
 	read_events(cgroups);
 	catch_up(cgroups, interval);
-	name_containers(&cgroups->tree);
+	u64map_foreach(entry, &cgroups->tree.by_id)
+		container_look_up(cgroup_of_entry(entry)->container, cgroups->tree.hooks);
 	return 0;
 }
 
@@ -214,7 +201,8 @@ static void cgroups_finish(void *state, struct interval *interval)
 		interval_notice(interval, TOPIC, "some accounts are missing, for lack of memory");
 	interval_count(interval, COUNTER_TALLY, TOPIC, "unnamed", cgroups->unnamed);
 	cgroups->unnamed = 0;
-	cgroup_tree_age(&cgroups->tree);
+	if (!interval->partial)
+		cgroup_tree_age(&cgroups->tree);
 }
 
 static void cgroups_status(void *state, json_t *entry)

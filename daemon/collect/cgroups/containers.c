@@ -3,18 +3,28 @@
 
 #include <stdatomic.h>
 
-#include "daemon/collect/cgroups/runtimes.h"
+#include "daemon/collect/cgroups/paths.h"
 
 #define SHORT_ID_LENGTH 12
 
 struct container {
+	struct container_lookup lookup; /* First, so that it leads back to the container. */
 	atomic_uint references;
-	struct container_ref ref;
 	char short_id[SHORT_ID_LENGTH + 1];
 	int64_t first_seen_ns, next_try_ns;
 	atomic_bool busy;
 	char *_Atomic name; /* Set once, by the thread that looks. */
 };
+
+static void on_name(struct container_lookup *lookup, const char *name)
+{
+	struct container *container = (struct container *)lookup;
+
+	if (name)
+		container->name = strdup(name);
+	container->busy = false;
+	container_release(container);
+}
 
 struct container *container_of_cgroup(const char *path, struct container *parents)
 {
@@ -23,7 +33,7 @@ struct container *container_of_cgroup(const char *path, struct container *parent
 
 	if (!cgroup_path_container(path, &ref))
 		return NULL;
-	if (parents && memcmp(&parents->ref, &ref, sizeof(ref)) == 0) {
+	if (parents && memcmp(&parents->lookup.ref, &ref, sizeof(ref)) == 0) {
 		parents->references++;
 		return parents;
 	}
@@ -31,9 +41,11 @@ struct container *container_of_cgroup(const char *path, struct container *parent
 	if (!container)
 		return NULL;
 	*container = (struct container){ .references = 1,
-					 .ref = ref,
+					 .lookup = { ref, on_name },
 					 .first_seen_ns = clock_ns(CLOCK_MONOTONIC) };
 	memcpy(container->short_id, ref.id[0] ? ref.id : ref.pod, SHORT_ID_LENGTH);
+	if (ref.runtime == RUNTIME_NAMED)
+		container->name = strdup(ref.id);
 	return container;
 }
 
@@ -45,35 +57,18 @@ void container_release(struct container *container)
 	free(container);
 }
 
-static void look_up(void *argument)
+void container_look_up(struct container *container, const struct collect_hooks *hooks)
 {
-	struct container *container = argument;
-	char name[CONTAINER_NAME_SIZE];
+	int64_t now = clock_ns(CLOCK_MONOTONIC);
 
-	if (runtime_container_name("", &container->ref, name))
-		container->name = strdup(name);
-	container->busy = false;
-	container_release(container);
-}
-
-bool container_look_up(struct container *container, struct errands *errands)
-{
-	int64_t now;
-
-	if (container->name || container->busy)
-		return false;
-	now = clock_ns(CLOCK_MONOTONIC);
-	if (now < container->next_try_ns)
-		return false;
+	if (!container || container->name || container->busy || now < container->next_try_ns)
+		return;
 	/* Each wait is half the container's age, so one that has no name costs next to nothing. */
 	container->next_try_ns = now + (now - container->first_seen_ns) / 2;
 	container->busy = true;
 	container->references++;
-	if (errands_post(errands, look_up, container) == 0)
-		return true;
-	container->busy = false;
-	container->references--;
-	return false;
+	if (!hooks->name_container(hooks->data, &container->lookup))
+		on_name(&container->lookup, NULL);
 }
 
 const char *container_name(const struct container *container)

@@ -1,7 +1,7 @@
 /* A container, shared by its cgroups, whose name is looked up in the background. */
 #pragma once
 
-#include "daemon/collect/cgroups/errands.h"
+#include "daemon/collect/collector.h"
 
 struct container;
 
@@ -11,9 +11,9 @@ struct container *container_of_cgroup(const char *path, struct container *parent
 void container_release(struct container *container);
 
 /*
- * Starts to look for the name, unless it is known or was looked for lately: a runtime may write it
- * after it makes the cgroup. Returns whether it did.
+ * Accepts NULL. Starts to look for the name, unless it is known or was looked for lately: a runtime
+ * may write it after it makes the cgroup.
  */
-bool container_look_up(struct container *container, struct errands *errands);
+void container_look_up(struct container *container, const struct collect_hooks *hooks);
 /* The name, or else the short id that the runtime's own tools accept. */
 const char *container_name(const struct container *container);

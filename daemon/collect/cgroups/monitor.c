@@ -15,7 +15,7 @@ static void update(void *resctrl)
 
 static int start_update(struct monitor *monitor)
 {
-	int r = errands_post(monitor->updater, update, monitor->resctrl);
+	int r = worker_post(monitor->updater, update, monitor->resctrl);
 
 	monitor->updating = r == 0;
 	monitor->updated_ns = clock_ns(CLOCK_MONOTONIC);
@@ -24,7 +24,7 @@ static int start_update(struct monitor *monitor)
 
 void monitor_end(struct monitor *monitor)
 {
-	if (errands_free(monitor->updater))
+	if (worker_free_unless_stuck(monitor->updater))
 		resctrl_free(monitor->resctrl);
 	*monitor = (struct monitor){ 0 };
 }
@@ -44,8 +44,7 @@ int monitor_configure(struct monitor *monitor, const struct config *config)
 		return r;
 	monitor->resctrl =
 		resctrl_new(config->cgroups.resctrl_root, mount, list, config->state_dir);
-	monitor->updater = errands_new("profd-resctrl");
-	if (!monitor->resctrl || !monitor->updater) {
+	if (!monitor->resctrl || worker_new("profd-resctrl", &monitor->updater) < 0) {
 		monitor_end(monitor);
 		return -ENOMEM;
 	}
@@ -78,12 +77,12 @@ int monitor_close(struct monitor *monitor, const struct cgroup_tree *tree,
 
 	if (!monitor->resctrl)
 		return 0;
-	if (monitor->updating && errands_wait(monitor->updater, 0))
+	if (monitor->updating && worker_wait(monitor->updater, 0))
 		r = take_results(monitor, tree, interval);
 	if (r == 0 && !monitor->updating &&
 	    clock_ns(CLOCK_MONOTONIC) - monitor->updated_ns >= UPDATE_GAP_NS) {
 		r = start_update(monitor);
-		if (r == 0 && errands_wait(monitor->updater, PATIENCE_NS))
+		if (r == 0 && worker_wait(monitor->updater, PATIENCE_NS))
 			r = take_results(monitor, tree, interval);
 	}
 	for (enum resctrl_problem problem = 0; problem < RESCTRL_PROBLEM_COUNT; problem++)

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "daemon/collect/cgroups/tree.h"
+#include "lib/worker.h"
 #include "daemon/config/config.h"
 #include "lib/json.h"
 
 /* A zeroed one is off. */
 struct monitor {
 	struct resctrl *resctrl;
-	struct errands *updater;
+	struct worker *updater;
 	bool updating; /* The updater has `resctrl`, or results that no interval has taken. */
 	int64_t updated_ns;
 	uint32_t problems;

@@ -36,8 +36,7 @@ static struct cgroup *insert(struct cgroup_tree *tree, uint64_t id, const struct
 	cgroup->busy = true;
 	memcpy(cgroup->path, path, size);
 	cgroup->container = container_of_cgroup(path, parent ? parent->container : NULL);
-	if (cgroup->container)
-		container_look_up(cgroup->container, tree->lookups);
+	container_look_up(cgroup->container, tree->hooks);
 	return cgroup;
 }
 
@@ -153,12 +152,13 @@ void cgroup_tree_age(struct cgroup_tree *tree)
 	shrink(&tree->by_id);
 }
 
-int cgroup_tree_open(struct cgroup_tree *tree, const char *only, size_t limit, struct error *error)
+int cgroup_tree_open(struct cgroup_tree *tree, const char *only, size_t limit,
+		     const struct collect_hooks *hooks, struct error *error)
 {
 	char mount[PATH_MAX], path[PATH_MAX];
 	int r = cgroup2_mount(mount, sizeof(mount));
 
-	*tree = (struct cgroup_tree){ .root_fd = -1, .limit = limit };
+	*tree = (struct cgroup_tree){ .root_fd = -1, .limit = limit, .hooks = hooks };
 	if (r < 0)
 		return error_set(error, r, "cannot find the cgroup v2 hierarchy: %s", strerror(-r));
 	r = cgroup2_identify(only[0] ? only : mount, &tree->top, path, sizeof(path), error);
@@ -167,13 +167,11 @@ int cgroup_tree_open(struct cgroup_tree *tree, const char *only, size_t limit, s
 	tree->root_fd = open(mount, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (tree->root_fd < 0)
 		return error_set(error, -errno, "cannot open %s: %m", mount);
-	tree->lookups = errands_new("profd-names");
-	return tree->lookups && insert(tree, tree->top, NULL, path) ? 0 : -ENOMEM;
+	return insert(tree, tree->top, NULL, path) ? 0 : -ENOMEM;
 }
 
 void cgroup_tree_close(struct cgroup_tree *tree)
 {
-	errands_free(tree->lookups);
 	u64map_foreach(entry, &tree->by_id)
 		cgroup_free(cgroup_of_entry(entry));
 	u64map_free(&tree->by_id);

@@ -36,12 +36,13 @@ struct cgroup_tree {
 	struct u64map by_id;
 	size_t limit;
 	uint32_t walks;
-	bool overflowed; /* A cgroup was left out, for the limit. */
-	struct errands *lookups;
+	bool overflowed;		   /* A cgroup was left out, for the limit. */
+	const struct collect_hooks *hooks; /* For the names of containers. */
 };
 
 /* `only` is a directory, or "" for all. -ENOENT on a host with no cgroup v2. */
-int cgroup_tree_open(struct cgroup_tree *tree, const char *only, size_t limit, struct error *error);
+int cgroup_tree_open(struct cgroup_tree *tree, const char *only, size_t limit,
+		     const struct collect_hooks *hooks, struct error *error);
 void cgroup_tree_close(struct cgroup_tree *tree);
 
 struct cgroup *cgroup_tree_find(const struct cgroup_tree *tree, uint64_t id);

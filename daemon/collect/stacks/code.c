@@ -35,12 +35,12 @@ static void join_path(const char *names, size_t size, char *path)
 
 void code_notice_from_record(const struct code_record *record, size_t size, struct code_notice *ret)
 {
-	*ret = (struct code_notice){ .id = record->id,
-				     .kind = code_object_kind(record->id),
-				     .pid = record->pid,
-				     .start = record->start,
-				     .end = record->end,
-				     .process_start_ns = record->process_start_ns };
+	*ret = (struct code_notice){
+		.mapping = { record->id, record->start, record->end, record->process_start_ns,
+			     record->pid, record->own_pid, record->uid, record->gid,
+			     record->mount_namespace },
+		.kind = code_object_kind(record->id),
+	};
 	if (ret->kind == OBJECT_VDSO)
 		snprintf(ret->path, sizeof(ret->path), record->is_32_bit ? "[vdso32]" : "[vdso]");
 	else

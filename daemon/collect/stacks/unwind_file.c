@@ -1,8 +1,4 @@
-/* See unwind_file.h. */
-#include <sys/stat.h>
-
 #include "daemon/collect/stacks/unwind_file.h"
-#include "lib/hash.h"
 
 #define MAX_PAGES (UNWIND_PAGE_WORDS * (UNWIND_PAGE_WORDS + 1) + 1)
 
@@ -18,19 +14,12 @@ static int read_at(int fd, void *buffer, size_t size, uint64_t offset)
 int unwind_file_open(int fd, struct unwind_file *ret)
 {
 	char magic[UNWIND_FILE_MAGIC_SIZE];
-	struct stat status;
-	uint64_t size;
-	int r;
+	uint64_t size = lseek(fd, 0, SEEK_END) - sizeof(magic) - sizeof(uint64_t);
+	int r = read_at(fd, magic, sizeof(magic), 0);
 
-	if (fstat(fd, &status) < 0)
-		return -errno;
-	if (!S_ISREG(status.st_mode) || status.st_size <= UNWIND_FILE_MAGIC_SIZE)
-		return -EBADMSG;
-	r = read_at(fd, magic, sizeof(magic), 0);
 	if (r < 0)
 		return r;
-	size = (uint64_t)status.st_size - sizeof(magic);
-	if (memcmp(magic, UNWIND_FILE_MAGIC, sizeof(magic)) != 0 ||
+	if (memcmp(magic, UNWIND_FILE_MAGIC, sizeof(magic)) != 0 || !size ||
 	    size % sizeof(struct unwind_page) || size / sizeof(struct unwind_page) > MAX_PAGES)
 		return -EBADMSG;
 	*ret = (struct unwind_file){ fd, (uint32_t)(size / sizeof(struct unwind_page)) };
@@ -61,16 +50,14 @@ int unwind_file_page(const struct unwind_file *file, uint32_t number, struct unw
 
 int unwind_file_digest(const struct unwind_file *file, uint64_t *ret)
 {
+	struct unwind_page page;
 	uint64_t digest = 0;
+	int r = read_at(file->fd, ret, sizeof(*ret),
+			UNWIND_FILE_MAGIC_SIZE + file->pages * sizeof(page));
 
-	for (uint32_t i = 0; i < file->pages; i++) {
-		struct unwind_page page;
-		int r = unwind_file_page(file, i, &page);
-
-		if (r < 0)
-			return r;
-		digest = hash_u64(digest ^ hash_bytes(&page, sizeof(page)));
+	for (uint32_t i = 0; r == 0 && i < file->pages; i++) {
+		r = unwind_file_page(file, i, &page);
+		digest = unwind_digest_add(digest, &page);
 	}
-	*ret = digest;
-	return 0;
+	return r == 0 && digest != *ret ? -EBADMSG : r;
 }

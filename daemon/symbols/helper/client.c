@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -22,7 +23,7 @@
 
 struct process {
 	pid_t pid, parser;
-	bool killed;
+	bool killed, for_query;
 };
 
 struct helpers {
@@ -32,6 +33,7 @@ struct helpers {
 	VEC(struct process) processes;
 	uint64_t dead_cpu_ns, reported_cpu_ns, abandoned;
 	int last_failure;
+	atomic_bool cancelled;
 };
 
 int helpers_new(const struct config *config, struct helpers **ret)
@@ -56,6 +58,7 @@ int helpers_new(const struct config *config, struct helpers **ret)
 
 void helpers_cancel(struct helpers *helpers)
 {
+	helpers->cancelled = true;
 	eventfd_write(helpers->cancel_fd, 1);
 }
 
@@ -92,7 +95,9 @@ static void reap(struct helpers *helpers)
 
 		if (!process->killed || wait4(process->pid, NULL, WNOHANG, &usage) == 0)
 			continue;
-		helpers->dead_cpu_ns += timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
+		if (!process->for_query)
+			helpers->dead_cpu_ns +=
+				timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
 		*process = helpers->processes.items[--helpers->processes.count];
 	}
 }
@@ -119,7 +124,7 @@ struct helpers_usage helpers_usage(struct helpers *helpers)
 			if (!both[i] || process_stat_read(both[i], &stat) < 0)
 				continue;
 			usage.rss_bytes += stat.rss_bytes;
-			usage.cpu_ns += stat.cpu_ns;
+			usage.cpu_ns += process->for_query ? 0 : stat.cpu_ns;
 		}
 		*(process->killed ? &usage.stuck : &usage.running) += 1;
 	}
@@ -176,7 +181,7 @@ static int start(struct helper *helper)
 		r = spawn(pair[1], &pid);
 	if (r == 0) {
 		helpers->processes.items[helpers->processes.count++] =
-			(struct process){ .pid = pid };
+			(struct process){ .pid = pid, .for_query = helper->for_query };
 		helper->pid = pid;
 		helper->socket = take_fd(&pair[0]);
 	} else if (r != helpers->last_failure) {
@@ -201,7 +206,7 @@ void helper_stop(struct helper *helper)
 	close(helper->socket);
 	pthread_mutex_lock(&helpers->lock);
 	*find_process(helpers, helper->pid) =
-		(struct process){ .pid = helper->pid, .killed = true };
+		(struct process){ helper->pid, .killed = true, .for_query = helper->for_query };
 	pthread_mutex_unlock(&helpers->lock);
 	/* One that the kernel will not let go of is reaped whenever it does end. */
 	for (int waited = 0; alive && waited < EXIT_WAIT_MS; waited++) {
@@ -221,24 +226,27 @@ static int await_reply(const struct helper *helper, struct helper_call *call, in
 	int64_t wait_ms = MIN(patience_ns, left_ns) / NS_PER_MS;
 	struct pollfd fds[] = { { .fd = helper->socket, .events = POLLIN },
 				{ .fd = helper->helpers->cancel_fd, .events = POLLIN } };
-	int ready = TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), (int)CLAMP(wait_ms, 0, INT_MAX)));
+	int received[HELPER_MAX_FDS];
 
-	if (ready <= 0)
+	if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), (int)CLAMP(wait_ms, 0, INT_MAX))) <= 0)
 		return HELPER_TIMED_OUT;
 	if (fds[1].revents)
 		return -ECANCELED;
-	return helper_receive(helper->socket, &call->reply, sizeof(call->reply), NULL) < 0
-		       ? HELPER_UNAVAILABLE
-		       : 0;
+	if (helper_receive(helper->socket, &call->reply, sizeof(call->reply), received) < 0)
+		return HELPER_UNAVAILABLE;
+	if (call->on_reply && call->reply.kind != REPLY_DONE)
+		call->on_reply(call->data, &call->reply, received[0]);
+	closep(&received[0]);
+	return 0;
 }
 
-static int converse(struct helper *helper, struct helper_call *call)
+static int await_last_reply(struct helper *helper, struct helper_call *call)
 {
 	struct helpers *helpers = helper->helpers;
 	int64_t timeout_ns = helpers->settings.timeout_ns + GRACE_NS;
-	int r = await_reply(helper, call, call->patience_ns ?: timeout_ns);
 
-	for (;; r = await_reply(helper, call, timeout_ns)) {
+	for (int64_t patience_ns = call->patience_ns ?: timeout_ns;; patience_ns = timeout_ns) {
+		int r = await_reply(helper, call, patience_ns);
 		bool parsing = r == 0 && call->reply.kind == REPLY_PARSING;
 
 		pthread_mutex_lock(&helpers->lock);
@@ -247,8 +255,6 @@ static int converse(struct helper *helper, struct helper_call *call)
 		pthread_mutex_unlock(&helpers->lock);
 		if (r < 0 || call->reply.kind == REPLY_DONE)
 			return r;
-		if (call->on_reply)
-			call->on_reply(call->data, &call->reply);
 	}
 }
 
@@ -266,12 +272,15 @@ static int send_request(struct helper *helper, const struct helper_call *call)
 int helper_call(struct helper *helper, struct helper_call *call)
 {
 	bool was_running = helper->pid;
-	int r = send_request(helper, call);
+	int r;
 
+	if (helper->helpers->cancelled)
+		return -ECANCELED;
+	r = send_request(helper, call);
 	/* It may have been killed while it was idle. */
 	if (r < 0 && was_running)
 		r = send_request(helper, call);
-	r = r < 0 ? HELPER_UNAVAILABLE : converse(helper, call);
+	r = r < 0 ? HELPER_UNAVAILABLE : await_last_reply(helper, call);
 	if (r == 0)
 		return call->reply.result;
 	call->reply = (struct helper_reply){ .result = r };

@@ -25,7 +25,8 @@ struct helpers_usage helpers_usage(struct helpers *helpers);
 /* One opener, started when it is first called. It dies with the thread that started it. */
 struct helper {
 	struct helpers *helpers;
-	pid_t pid; /* 0 if it is not running. */
+	bool for_query; /* Its CPU time is no cost of collecting, and is not counted. */
+	pid_t pid;	/* 0 if it is not running. */
 	int socket;
 };
 
@@ -34,7 +35,8 @@ struct helper_call {
 	int fds[HELPER_MAX_FDS];
 	int64_t patience_ns; /* For the first reply. 0: the configured timeout. */
 	int64_t deadline_ns; /* For the last, on the monotonic clock. 0: none. */
-	void (*on_reply)(void *data, const struct helper_reply *reply); /* For all but the last. */
+	/* For all but the last. `fd` is borrowed, and negative if none came. */
+	void (*on_reply)(void *data, const struct helper_reply *reply, int fd);
 	void *data;
 	struct helper_reply reply; /* The last. */
 };

@@ -18,34 +18,34 @@ enum {
 };
 
 /* A file and its debug file. Either may be missing. */
-struct subject {
+struct file_pair {
 	struct binary code, debug;
 };
 
-#define NO_SUBJECT                                                                                 \
+#define NO_FILES                                                                                   \
 	{                                                                                          \
 		NO_BINARY, NO_BINARY                                                               \
 	}
 
-static void subject_close(struct subject *subject)
+static void file_pair_close(struct file_pair *pair)
 {
-	binary_close(&subject->code);
-	binary_close(&subject->debug);
+	binary_close(&pair->code);
+	binary_close(&pair->debug);
 }
 
 /* Runs a parser on the open file and, where it has no symbols of its own, its debug file. */
-static int parse_symbols(const struct opener *opener, struct subject *subject,
+static int parse_symbols(const struct opener *opener, struct file_pair *pair,
 			 struct sandbox_job *job)
 {
-	int r = binary_examine(opener, &subject->code);
+	int r = binary_examine(opener, &pair->code);
 
 	if (r < 0)
 		return r;
-	if (!subject->code.facts.has_symtab || subject->code.facts.debuglink[0])
-		debug_find(opener, &subject->code, opener->request.path, &subject->debug);
+	if (!pair->code.facts.has_symtab || pair->code.facts.debuglink[0])
+		debug_find(opener, &pair->code, opener->request.path, &pair->debug);
 	job->argument = job->argument ?: &opener->request;
-	job->fds[FD_CODE] = subject->code.fd;
-	job->fds[FD_DEBUG] = subject->debug.fd;
+	job->fds[FD_CODE] = pair->code.fd;
+	job->fds[FD_DEBUG] = pair->debug.fd;
 	return sandbox_run(&opener->sandbox, job);
 }
 
@@ -70,7 +70,7 @@ static int find_exits(const struct sandbox_job *job)
 /* A parser may not load a library, so the opener makes the decoder. */
 int opener_find_function(struct opener *opener)
 {
-	__cleanup(subject_close) struct subject subject = NO_SUBJECT;
+	__cleanup(file_pair_close) struct file_pair pair = NO_FILES;
 	__cleanup(decoder_freep) struct decoder *decoder = NULL;
 	struct exits_question question = { .name = opener->request.name };
 	struct function_exits exits = { 0 };
@@ -79,15 +79,15 @@ int opener_find_function(struct opener *opener)
 	Elf32_Ehdr header; /* It begins as a 64-bit one does. */
 	int r;
 
-	subject.code.fd = take_fd(&opener->fds[0]);
-	if (fstat(subject.code.fd, &subject.code.status) < 0 ||
-	    pread(subject.code.fd, &header, sizeof(header), 0) != sizeof(header) ||
+	pair.code.fd = take_fd(&opener->fds[0]);
+	if (fstat(pair.code.fd, &pair.code.status) < 0 ||
+	    pread(pair.code.fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return HELPER_NOT_ELF;
 	r = decoder_new(header.e_machine, &decoder, &(struct error){ 0 });
 	question.decoder = decoder;
 	if (r == 0)
-		r = parse_symbols(opener, &subject, &job);
+		r = parse_symbols(opener, &pair, &job);
 	return fd_write_all(opener->fds[1], &exits, sizeof(exits)) < 0 ? -ENOMEM : r;
 }
 
@@ -102,16 +102,16 @@ static int function_at(const struct sandbox_job *job)
 /* The opener copies the bytes itself, so that no parser can make them up. */
 int opener_read_function(struct opener *opener)
 {
-	__cleanup(subject_close) struct subject subject = NO_SUBJECT;
+	__cleanup(file_pair_close) struct file_pair pair = NO_FILES;
 	struct function_extent extent = { 0 };
 	struct sandbox_job job = { .run = function_at,
 				   .result = &extent,
 				   .result_size = sizeof(extent) };
 	__autofree char *bytes = NULL;
-	int r = binary_open_keyed(&opener->request, &subject.code);
+	int r = binary_open_keyed(&opener->request, &pair.code);
 
 	if (r == 0)
-		r = parse_symbols(opener, &subject, &job);
+		r = parse_symbols(opener, &pair, &job);
 	if (r < 0)
 		return r;
 	if (!extent.size || extent.size > FUNCTION_MAX_BYTES)
@@ -119,31 +119,34 @@ int opener_read_function(struct opener *opener)
 	bytes = malloc(extent.size);
 	if (!bytes)
 		return -ENOMEM;
-	if (pread(subject.code.fd, bytes, extent.size, (off_t)extent.offset) !=
-		    (ssize_t)extent.size ||
-	    binary_changed(&subject.code))
+	if (pread(pair.code.fd, bytes, extent.size, (off_t)extent.offset) != (ssize_t)extent.size ||
+	    binary_changed(&pair.code))
 		return HELPER_GONE;
 	opener->reply.value = extent.address;
 	opener->reply.machine = extent.machine;
+	opener->reply.names_hidden = opener->request.key.debug_digest[0] && pair.debug.fd < 0;
 	return fd_write_all(opener->fds[0], bytes, extent.size);
 }
 
 static int answer_lines(const struct sandbox_job *job)
 {
 	const struct helper_request *request = job->argument;
-	__cleanup(interview_free) struct interview interview = { 0 };
+	__cleanup(records_free) struct records questions = { 0 };
+	__cleanup(bytes_free) struct bytes answers = { 0 };
 	struct lines_source source = {
-		.anchor = request->operation == HELPER_SOURCE_LINES ? ANCHOR_SEGMENTS
-			  : request->name[0]			    ? ANCHOR_FUNCTIONS
-								    : ANCHOR_KERNEL_TEXT,
+		.base = FROM_FILE_START,
 		.code = elf_from_fd(job->fds[FD_CODE]),
 		.bias = strtoull(request->key.bias, NULL, 16),
 		.dwarf_fd = job->fds[FD_DEBUG],
 		.shared_fd = job->fds[FD_SHARED],
 	};
-	int r = interview_read(&interview, job->fds[FD_QUESTIONS]);
+	int r = records_read(job->fds[FD_QUESTIONS], RECORDS_MAX_BYTES, &questions);
 
-	return r ?: lines_answer(&source, &interview) ?: records_write(&interview.answers, job->fds[FD_ANSWERS]);
+	if (request->operation == HELPER_KERNEL_LINES)
+		source.base = request->name[0] ? FROM_FUNCTION : FROM_KERNEL_TEXT;
+	if (r == 0)
+		r = lines_answer(&source, &questions, &answers);
+	return r < 0 ? r : records_write(&answers, job->fds[FD_ANSWERS]);
 }
 
 static int parse_lines(const struct opener *opener, const struct binary *code,
@@ -168,9 +171,9 @@ static int parse_lines(const struct opener *opener, const struct binary *code,
 
 int opener_source_lines(struct opener *opener)
 {
-	__cleanup(subject_close) struct subject subject = NO_SUBJECT;
+	__cleanup(file_pair_close) struct file_pair pair = NO_FILES;
 	const struct helper_request *request = &opener->request;
-	struct binary *code = &subject.code;
+	struct binary *code = &pair.code;
 	int r = 0;
 
 	if (binary_open_keyed(request, code) == 0)
@@ -181,15 +184,14 @@ int opener_source_lines(struct opener *opener)
 		return r;
 	if (code->facts.has_dwarf)
 		return parse_lines(opener, code, code);
-	r = debug_find(opener, code, request->path, &subject.debug);
-	return r < 0 ? r : parse_lines(opener, code, &subject.debug);
+	r = debug_find(opener, code, request->path, &pair.debug);
+	return r < 0 ? r : parse_lines(opener, code, &pair.debug);
 }
 
 int opener_kernel_lines(struct opener *opener)
 {
-	__cleanup(subject_close) struct subject subject = NO_SUBJECT;
-	const struct helper_request *request = &opener->request;
-	int r = debug_find_kernel(opener, request->key.build_id, request->name, &subject.debug);
+	__cleanup(file_pair_close) struct file_pair pair = NO_FILES;
+	int r = debug_find_kernel(opener, &pair.debug);
 
-	return r < 0 ? r : parse_lines(opener, &subject.code, &subject.debug);
+	return r < 0 ? r : parse_lines(opener, &pair.code, &pair.debug);
 }

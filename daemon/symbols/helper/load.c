@@ -1,10 +1,12 @@
 /* The operations that fill the cache. */
 #include <sys/inotify.h>
+#include <sys/mman.h>
 
 #include "daemon/symbols/cache.h"
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/parse/names.h"
 #include "daemon/symbols/unwind/table.h"
+#include "lib/file.h"
 
 enum {
 	FD_OUT,
@@ -17,7 +19,9 @@ static int make_unwind_table(const struct sandbox_job *job)
 	Elf *code = elf_from_fd(job->fds[FD_CODE]);
 	int r = code ? unwind_table_write(code, job->fds[FD_OUT]) : HELPER_NOT_ELF;
 
-	return r == -ENODATA ? 0 : r;
+	return r == -ENODATA
+		       ? fd_write_all(job->fds[FD_OUT], NO_UNWIND_TABLE, strlen(NO_UNWIND_TABLE))
+		       : r;
 }
 
 static int make_names(const struct sandbox_job *job)
@@ -28,34 +32,78 @@ static int make_names(const struct sandbox_job *job)
 			   strtoull(key->bias, NULL, 16), job->fds[FD_OUT]);
 }
 
-static int make_table(struct opener *opener, const struct file_key *key, enum cache_kind kind,
-		      const struct binary *code, int debug_fd)
+static int write_table(const struct opener *opener, const struct file_key *key,
+		       enum cache_kind kind, const struct binary *code, int debug_fd, int out_fd)
 {
-	const char *state_dir = opener->settings.state_dir;
-	__cleanup(cache_draft_discard) struct cache_draft draft = { 0 };
 	struct sandbox_job job = {
 		.run = kind == CACHE_UNWIND ? make_unwind_table : make_names,
 		.argument = key,
-		.fds = { [FD_CODE] = code->fd, [FD_DEBUG] = debug_fd },
+		.fds = { [FD_OUT] = out_fd, [FD_CODE] = code->fd, [FD_DEBUG] = debug_fd },
 		.output_bytes = CACHE_TABLE_MAX(opener->settings.cache_bytes),
 	};
+	int r = sandbox_run(&opener->sandbox, &job);
+
+	return code->fd >= 0 && binary_changed(code) ? HELPER_GONE : r;
+}
+
+/* Makes a table unless the cache has it. -ENOSPC if the cache cannot be written. */
+static int cache_table(struct opener *opener, const struct file_key *key, enum cache_kind kind,
+		       const struct binary *code, int debug_fd)
+{
+	const char *state_dir = opener->settings.state_dir;
+	__cleanup(cache_draft_discard) struct cache_draft draft = { 0 };
 	int64_t r;
 
 	if (cache_has(state_dir, key, kind))
 		return 0;
 	if (cache_draft_open(state_dir, &draft) < 0)
 		return -ENOSPC;
-	job.fds[FD_OUT] = draft.fd;
-	r = sandbox_run(&opener->sandbox, &job);
-	if (code->fd >= 0 && binary_changed(code))
-		return HELPER_GONE;
+	r = write_table(opener, key, kind, code, debug_fd, draft.fd);
 	if (r < 0)
-		return (int)r;
+		return r == -EDQUOT ? -ENOSPC : (int)r;
 	r = cache_draft_commit(&draft, state_dir, key, kind);
 	if (r < 0)
 		return -ENOSPC;
 	opener->reply.cached_bytes += r;
 	return 0;
+}
+
+static void send_table(int fd)
+{
+	opener_report(&(struct helper_reply){ .kind = REPLY_TABLE }, fd);
+}
+
+/* False if the cache has no sound table for the key. */
+static bool send_cached_table(const struct opener *opener, struct file_key key)
+{
+	__autoclose int fd = -1;
+
+	key.debug_digest[0] = '\0';
+	fd = cache_open(opener->settings.state_dir, &key, CACHE_UNWIND);
+	if (fd < 0 && fd != -ENODATA)
+		return false;
+	send_table(fd);
+	return true;
+}
+
+/* On a full disk the table is made in memory, so that stacks are whole all the same. */
+static int load_unwind_table(struct opener *opener, const struct file_key *key,
+			     const struct binary *code)
+{
+	__autoclose int fd = -1;
+	int r;
+
+	if (send_cached_table(opener, *key))
+		return 0;
+	r = cache_table(opener, key, CACHE_UNWIND, code, -1);
+	if (r == 0 && send_cached_table(opener, *key))
+		return 0;
+	if (r == -ENOSPC) {
+		fd = memfd_create("table", MFD_CLOEXEC);
+		r = write_table(opener, key, CACHE_UNWIND, code, -1, fd);
+	}
+	send_table(r < 0 ? -1 : fd);
+	return r;
 }
 
 static struct file_key key_of(const struct binary *code)
@@ -69,29 +117,45 @@ static struct file_key key_of(const struct binary *code)
 	return key;
 }
 
+static bool is_public(const struct binary *code, const char *path)
+{
+	struct stat status;
+	__autoclose int fd = open_regular(&credentials_anybody, code->root_fd, path, true, &status);
+
+	return fd >= 0;
+}
+
+static void report_improved(const struct file_key *key)
+{
+	opener_report(&(struct helper_reply){ REPLY_IMPROVED, .key = *key }, -1);
+}
+
 /* Caches the names that a debug file gives, which may change the key. */
 static int load_debug_names(struct opener *opener, const struct binary *code, struct file_key *key)
 {
-	const char *state_dir = opener->settings.state_dir;
 	__cleanup(binary_close) struct binary debug = NO_BINARY;
+	const char *path = opener->request.path;
 	struct file_key debugged = *key;
 	int r;
 
 	if (code->facts.has_symtab && !code->facts.debuglink[0])
 		return -ENOENT;
-	if (cache_has(state_dir, key, CACHE_DEBUG))
+	if (cache_has(opener->settings.state_dir, key, CACHE_DEBUG))
 		return 0;
-	r = debug_find(opener, code, opener->request.path, &debug);
-	if (r == 0 && !debug.trusted) {
+	/* All who run one file get the same names, and anybody could run this one. */
+	if (is_public(code, path))
+		opener->process = credentials_anybody;
+	r = debug_find(opener, code, path, &debug);
+	if (r == 0 && !debug.shared) {
 		r = binary_digest(&debug);
 		memcpy(debugged.debug_digest, debug.digest, sizeof(debug.digest));
 	}
 	if (r == 0)
-		r = make_table(opener, &debugged, CACHE_DEBUG, code, debug.fd);
+		r = cache_table(opener, &debugged, CACHE_DEBUG, code, debug.fd);
 	if (r < 0)
 		return r;
-	if (debug.trusted)
-		opener_report(REPLY_IMPROVED, key, 0);
+	if (debug.shared)
+		report_improved(key);
 	*key = debugged;
 	return 0;
 }
@@ -99,26 +163,31 @@ static int load_debug_names(struct opener *opener, const struct binary *code, st
 int opener_load(struct opener *opener)
 {
 	__cleanup(binary_close) struct binary code = NO_BINARY;
+	const struct helper_request *request = &opener->request;
 	struct file_key *key = &opener->reply.key;
-	int r = binary_open_sighted(&opener->request, opener->fds[0], &code);
+	bool has_names = request->key.digest[0];
+	int r;
 
+	if (has_names && send_cached_table(opener, request->key))
+		return 0;
+	r = binary_open_mapped(request, opener->fds[0], &code);
 	if (r == 0)
 		r = binary_examine(opener, &code);
 	if (r < 0)
 		return r;
 	*key = key_of(&code);
-	if (opener->request.wants_table) {
-		/* A file whose .eh_frame is broken may still have names. */
-		if (make_table(opener, key, CACHE_UNWIND, &code, -1) == HELPER_GONE)
-			return HELPER_GONE;
-		opener_report(REPLY_TABLE, key, 0);
-	}
-	if (load_debug_names(opener, &code, key) == 0)
+	/* A file whose .eh_frame is broken may still have names. */
+	if (request->wants_table && load_unwind_table(opener, key, &code) == HELPER_GONE)
+		return HELPER_GONE;
+	if (has_names || load_debug_names(opener, &code, key) == 0)
 		return 0;
-	return make_table(opener, key, CACHE_NAMES, &code, -1);
+	return cache_table(opener, key, CACHE_NAMES, &code, -1);
 }
 
-/* `code` need not be open. */
+/*
+ * `code` need not be open. The key is that of every copy of the binary, so the debug file must be
+ * root's, and one that everyone may read.
+ */
 static int recheck(struct opener *opener, const struct file_key *key, struct binary *code,
 		   const char *path)
 {
@@ -128,25 +197,24 @@ static int recheck(struct opener *opener, const struct file_key *key, struct bin
 	if (code->fd < 0 && !key->bias[0])
 		return HELPER_GONE;
 	memcpy(code->facts.build_id, key->build_id, sizeof(key->build_id));
+	opener->process = credentials_anybody;
 	r = debug_find(opener, code, path, &debug);
 	if (r < 0)
 		return r;
-	/* The key is that of every copy, so one user's debug file must not name it. */
-	if (!debug.trusted && debug.status.st_uid != 0)
+	if (!debug.shared && debug.status.st_uid != 0)
 		return -EPERM;
-	r = make_table(opener, key, code->fd < 0 ? CACHE_HISTORY : CACHE_DEBUG, code, debug.fd);
+	r = cache_table(opener, key, code->fd < 0 ? CACHE_HISTORY : CACHE_DEBUG, code, debug.fd);
 	if (r == 0)
-		opener_report(REPLY_IMPROVED, key, 0);
+		report_improved(key);
 	return r;
 }
 
+/* The request names no process, so no container's root is searched. */
 int opener_recheck(struct opener *opener)
 {
 	__cleanup(binary_close) struct binary code = NO_BINARY;
-	struct helper_request *request = &opener->request;
+	const struct helper_request *request = &opener->request;
 
-	/* What a container's root owns, the host's root has not provided. */
-	request->sighting = (struct sighting){ 0 };
 	if (binary_open_keyed(request, &code) == 0 && binary_examine(opener, &code) < 0)
 		code.facts = (struct elf_facts){ 0 };
 	return recheck(opener, &request->key, &code, request->path);

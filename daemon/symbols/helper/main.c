@@ -1,26 +1,18 @@
-/* An opener's life: it serves the daemon's requests until the daemon hangs up. */
+/* The main loop of an opener: it serves the daemon's requests until the daemon hangs up. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
 #include "daemon/symbols/cache.h"
 #include "daemon/symbols/helper/opener.h"
+#include "daemon/symbols/proc.h"
 #include "daemon/symbols/symbols.h"
 #include "lib/file.h"
 #include "lib/log.h"
 
-void opener_report(enum reply_kind kind, const struct file_key *key, uint64_t value)
+static void parser_started(pid_t parser)
 {
-	struct helper_reply reply = { .kind = kind, .value = value };
-
-	if (key)
-		reply.key = *key;
-	helper_send(HELPER_SOCKET_FD, &reply, sizeof(reply), NULL);
-}
-
-static void parser_started(void *data, pid_t parser)
-{
-	opener_report(REPLY_PARSING, NULL, parser);
+	opener_report(&(struct helper_reply){ REPLY_PARSING, .value = parser }, -1);
 }
 
 static int opener_trim(struct opener *opener)
@@ -35,11 +27,13 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_TRIM] = opener_trim,
 	[HELPER_FIND_FUNCTION] = opener_find_function,
 	[HELPER_READ_FUNCTION] = opener_read_function,
+	[HELPER_KERNEL_ACCESS] = opener_kernel_access,
 	[HELPER_SOURCE_LINES] = opener_source_lines,
 	[HELPER_KERNEL_LINES] = opener_kernel_lines,
 	[HELPER_PERF_MAP] = opener_perf_map,
 	[HELPER_HOLD_MAP] = opener_hold_map,
 	[HELPER_RELEASE_MAPS] = opener_release_maps,
+	[HELPER_CONTAINER_NAME] = opener_container_name,
 };
 
 /* When memory runs out, a helper is the best thing on the machine to lose. */
@@ -69,6 +63,7 @@ static int serve(struct opener *opener)
 			      opener->fds) == 0) {
 		if (opener->request.operation >= HELPER_OPERATION_COUNT)
 			return -EPROTO;
+		process_credentials(&opener->request.mapping, &opener->process);
 		opener->reply = (struct helper_reply){ .kind = REPLY_DONE };
 		opener->reply.result = operations[opener->request.operation](opener);
 		for (size_t i = 0; i < HELPER_MAX_FDS; i++)

@@ -13,14 +13,18 @@ struct opener {
 	struct helper_settings settings;
 	struct sandbox sandbox;
 	VEC(struct held_map) maps;
-	/* The request in hand. */
+	/* The current request. */
 	struct helper_request request;
 	int fds[HELPER_MAX_FDS];
+	struct credentials process; /* Of its `mapping`; root if it has none. */
 	struct helper_reply reply;
 };
 
-/* Sends a reply before the last. `key` may be NULL. */
-void opener_report(enum reply_kind kind, const struct file_key *key, uint64_t value);
+/* Sends a reply before the last, with a descriptor unless `fd` is negative. */
+static inline void opener_report(const struct helper_reply *reply, int fd)
+{
+	helper_send(HELPER_SOCKET_FD, reply, sizeof(*reply), (int[HELPER_MAX_FDS]){ fd, -1 });
+}
 
 /* The operations. Each returns the result for the last reply. */
 int opener_load(struct opener *opener);
@@ -28,13 +32,19 @@ int opener_recheck(struct opener *opener);
 int opener_sweep(struct opener *opener);
 int opener_find_function(struct opener *opener);
 int opener_read_function(struct opener *opener);
+int opener_kernel_access(struct opener *opener);
 int opener_source_lines(struct opener *opener);
 int opener_kernel_lines(struct opener *opener);
 int opener_perf_map(struct opener *opener);
 int opener_hold_map(struct opener *opener);
 int opener_release_maps(struct opener *opener);
+int opener_container_name(struct opener *opener);
 
-/* Finding files: open.c */
+/* containers.c. `root` goes before every path: "" for this machine. False if no file tells. */
+bool container_find_name(const struct sandbox *sandbox, const char *root,
+			 const struct container_ref *ref, char name[static CONTAINER_NAME_SIZE]);
+
+/* Finding files: binary.c. A NULL `user` is the daemon itself. */
 
 /* Somebody's file. Start with NO_BINARY, and give it __cleanup(binary_close). */
 struct binary {
@@ -43,7 +53,7 @@ struct binary {
 	struct stat status;
 	char digest[DIGEST_SIZE];
 	struct elf_facts facts;
-	bool trusted; /* A debug file that root provided. */
+	bool shared; /* A debug file that root provided and that everyone may read. */
 };
 
 #define NO_BINARY                                                                                  \
@@ -52,15 +62,18 @@ struct binary {
 	}
 
 void binary_close(struct binary *binary);
-/* A process's root directory. */
-int open_root(uint32_t pid);
+/* The root directory of a process or, if it has ended, of another in its mount namespace. */
+int open_root(const struct credentials *user, const struct code_mapping *process);
 /* With O_PATH. Unless `root_fd` is negative, the path and its links stay below that directory. */
-int open_handle(int root_fd, const char *path, int flags);
-/* The same for reading. Refuses all that opening or reading could affect, such as a device. */
-int open_regular(int root_fd, const char *path, bool follow, struct stat *ret_status);
-/* The file of the request's sighting, confirmed by the program for code_identify(). */
-int binary_open_sighted(const struct helper_request *request, int program_fd, struct binary *ret);
-/* The file of the request's key, confirmed by its digest. */
+int open_handle(const struct credentials *user, int root_fd, const char *path, int flags);
+/* Opens such a handle for reading. Refuses all that this could affect, such as a device. */
+int reopen_regular(const struct credentials *user, int handle, struct stat *ret_status);
+/* Both steps. */
+int open_regular(const struct credentials *user, int root_fd, const char *path, bool follow,
+		 struct stat *ret_status);
+/* The file of the request's mapping, confirmed by the program for code_identify(). */
+int binary_open_mapped(const struct helper_request *request, int program_fd, struct binary *ret);
+/* The file of the request's key, confirmed by its digest. -EACCES: not for this asker. */
 int binary_open_keyed(const struct helper_request *request, struct binary *ret);
 int binary_digest(struct binary *binary);
 /* Whether the file has been written to since it was opened. */
@@ -68,7 +81,10 @@ bool binary_changed(const struct binary *binary);
 /* Has a parser fill in the facts. */
 int binary_examine(const struct opener *opener, struct binary *binary);
 
-/* Finding debug files: debug.c */
+/*
+ * Finding debug files: debug.c. Anyone can forge a build id or plant a link, so a file is used only
+ * if both the opener's `process` and the request's asker may read it.
+ */
 
 /* Steps through the directories that root has named for debug files. Start with *position 0. */
 bool debug_next_directory(const struct helper_settings *settings, size_t *position,
@@ -79,6 +95,5 @@ int debug_find(const struct opener *opener, const struct binary *binary, const c
 /* The file in which dwz put the DWARF that `debug` shares with others. */
 int debug_find_shared(const struct opener *opener, const struct binary *debug, int root_fd,
 		      struct binary *ret);
-/* The file with the DWARF of the kernel, or of a module. */
-int debug_find_kernel(const struct opener *opener, const char *build_id, const char *module,
-		      struct binary *ret);
+/* The file with the DWARF of the kernel, or of the module, that the request names. */
+int debug_find_kernel(const struct opener *opener, struct binary *ret);

@@ -1,6 +1,6 @@
 /*
  * The operations on perf maps. A container's /tmp goes with its last process, often before the
- * interval is named, so the opener keeps a process's /tmp and map open until it has ended.
+ * samples are named, so the opener keeps a process's /tmp and map open until after it has ended.
  */
 #include "daemon/symbols/parse/perfmap.h"
 
@@ -8,65 +8,49 @@
 
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/proc.h"
-#include "lib/file.h"
 
 #define HELD_MAX 256
-/* A process that nobody has asked about for this many intervals is let go while it lives. */
-#define IDLE_RELEASES_MAX 6
+/* How long a map is held after its process was found dead, for samples that are on their way. */
+#define AFTER_EXIT_NS (2 * NS_PER_SEC)
 /* Time stamps of files are coarse, and may come from a server's clock. */
 #define STALE_SLACK_NS (2 * NS_PER_SEC)
 
 struct held_map {
-	struct sighting process;
-	uint32_t own_pid; /* In its own namespace. */
-	uid_t uid;
+	uint64_t id;
 	int tmp_fd, map_fd;
-	unsigned int idle_releases;
+	struct code_mapping process;
+	int64_t asked_ns, dead_ns; /* The second is 0 while the process lives. */
 };
 
-static bool is_alive(const struct sighting *process)
-{
-	struct process_stat stat;
-
-	return process_stat_read((pid_t)process->pid, &stat) == 0 && !stat.zombie &&
-	       process->process_start_ns - stat.start_ns <
-		       (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
-}
-
-/* The last number on a line of /proc/PID/status: the innermost pid, or the uid that owns files. */
-static uint32_t last_number(const char *status, const char *label, uint32_t fallback)
-{
-	const char *line = strstr(status, label), *tab;
-
-	tab = line ? memrchr(line, '\t', strchrnul(line + 1, '\n') - line) : NULL;
-	return tab ? strtoul(tab, NULL, 10) : fallback;
-}
-
-static void let_go(struct held_map *held)
+static void release(struct opener *opener, struct held_map *held)
 {
 	closep(&held->tmp_fd);
 	closep(&held->map_fd);
+	*held = opener->maps.items[--opener->maps.count];
 }
 
-/* A runtime may change its user and its root after it has started, so they are read each time. */
-static void look_at_process(struct held_map *held)
+static void replace_fd(int *kept, int fd)
 {
-	__autoclose int root_fd = open_root(held->process.pid);
-	__autoclose int tmp_fd = root_fd < 0 ? -1 : open_handle(root_fd, "/tmp", O_DIRECTORY);
-	__autofree char *status = NULL;
-	char path[32];
+	closep(kept);
+	*kept = fd;
+}
 
-	snprintf(path, sizeof(path), "/proc/%" PRIu32 "/status", held->process.pid);
-	if (tmp_fd < 0 || file_read(path, MIB, &status, NULL) < 0 || !is_alive(&held->process))
+/* A runtime may change its root after it has started, so its /tmp is looked up each time. */
+static void open_tmp(struct held_map *held)
+{
+	__autoclose int root_fd = -1;
+	int fd;
+
+	if (held->tmp_fd >= 0 && !process_is_alive(&held->process))
 		return;
-	held->own_pid = last_number(status, "\nNSpid:", held->process.pid);
-	held->uid = last_number(status, "\nUid:", 0);
-	closep(&held->tmp_fd);
-	held->tmp_fd = take_fd(&tmp_fd);
+	root_fd = open_root(NULL, &held->process);
+	fd = root_fd < 0 ? root_fd : open_handle(NULL, root_fd, "/tmp", O_DIRECTORY);
+	if (fd >= 0)
+		replace_fd(&held->tmp_fd, fd);
 }
 
 /* Another user's file, or one that an earlier process with this pid left, is not its map. */
-static void look_for_map(struct held_map *held)
+static void open_map(struct held_map *held, const struct credentials *user)
 {
 	int64_t started_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
 			     (int64_t)held->process.process_start_ns;
@@ -74,47 +58,48 @@ static void look_for_map(struct held_map *held)
 	struct stat status;
 	char name[32];
 
-	snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", held->own_pid);
-	fd = open_regular(held->tmp_fd, name, false, &status);
-	if (fd < 0 || (status.st_uid != held->uid && status.st_uid != 0) ||
-	    status.st_mtim.tv_sec < (started_ns - STALE_SLACK_NS) / NS_PER_SEC)
-		return;
-	closep(&held->map_fd);
-	held->map_fd = take_fd(&fd);
+	snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", held->process.own_pid);
+	fd = open_regular(user, held->tmp_fd, name, false, &status);
+	if (fd >= 0 && status.st_uid == user->uid &&
+	    status.st_mtim.tv_sec >= (started_ns - STALE_SLACK_NS) / NS_PER_SEC)
+		replace_fd(&held->map_fd, take_fd(&fd));
 }
 
-/* Sets the reply's value to the pid in the map's name. */
-static struct held_map *hold(struct opener *opener)
+static struct held_map *find_or_add(struct opener *opener, uint64_t id)
 {
-	struct held_map fresh = { opener->request.sighting, .tmp_fd = -1, .map_fd = -1 };
-	struct held_map *held = &fresh;
-
-	vec_foreach(known, &opener->maps)
-		if (known->process.id == fresh.process.id)
-			held = known;
-	look_at_process(held);
-	if (held->tmp_fd < 0)
+	vec_foreach(held, &opener->maps)
+		if (held->id == id)
+			return held;
+	if (opener->maps.count == HELD_MAX)
+		release(opener, &opener->maps.items[HELD_MAX - 1]);
+	if (vec_push(&opener->maps, (struct held_map){ id, .tmp_fd = -1, .map_fd = -1 }) < 0)
 		return NULL;
-	if (held == &fresh) {
-		if (opener->maps.count == HELD_MAX) {
-			let_go(&opener->maps.items[--opener->maps.count]);
-		} else if (vec_reserve(&opener->maps, 1) < 0) {
-			let_go(&fresh);
-			return NULL;
-		}
-		held = &opener->maps.items[opener->maps.count++];
-		*held = fresh;
+	return &opener->maps.items[opener->maps.count - 1];
+}
+
+/* The borrowed descriptor of the request's map. HELPER_GONE if none can ever be reached. */
+static int hold(struct opener *opener)
+{
+	struct held_map *held = find_or_add(opener, opener->request.mapping.id);
+
+	if (!held)
+		return -ENOMEM;
+	held->process = opener->request.mapping;
+	held->asked_ns = clock_ns(CLOCK_MONOTONIC);
+	open_tmp(held);
+	if (held->tmp_fd < 0) {
+		release(opener, held);
+		return HELPER_GONE;
 	}
-	look_for_map(held);
-	opener->reply.value = held->own_pid;
-	return held;
+	open_map(held, &opener->process);
+	return held->map_fd < 0 ? -ENOENT : held->map_fd;
 }
 
 int opener_hold_map(struct opener *opener)
 {
-	const struct held_map *held = hold(opener);
+	int fd = hold(opener);
 
-	return !held ? HELPER_GONE : held->map_fd < 0 ? -ENOENT : 0;
+	return MIN(fd, 0);
 }
 
 enum {
@@ -125,35 +110,37 @@ enum {
 
 static int answer_from_map(const struct sandbox_job *job)
 {
-	__cleanup(interview_free) struct interview interview = { 0 };
-	int r = interview_read(&interview, job->fds[FD_QUESTIONS]);
+	const struct helper_request *request = job->argument;
+	__cleanup(records_free) struct records questions = { 0 };
+	__cleanup(bytes_free) struct bytes answers = { 0 };
+	int r = records_read(job->fds[FD_QUESTIONS], RECORDS_MAX_BYTES, &questions);
 
 	if (r == 0)
-		r = perf_map_answer(job->fds[FD_MAP], &interview);
-	return r < 0 ? r : records_write(&interview.answers, job->fds[FD_ANSWERS]);
+		r = perf_map_answer(job->fds[FD_MAP], request->offset, &questions, &answers);
+	return r < 0 ? r : records_write(&answers, job->fds[FD_ANSWERS]);
 }
 
 int opener_perf_map(struct opener *opener)
 {
-	struct held_map *held = hold(opener);
 	struct sandbox_job job = { .run = answer_from_map,
-				   .fds = { held ? held->map_fd : -1, opener->fds[0],
-					    opener->fds[1] } };
+				   .argument = &opener->request,
+				   .fds = { hold(opener), opener->fds[0], opener->fds[1] } };
 
-	if (held)
-		held->idle_releases = 0;
 	return job.fds[FD_MAP] < 0 ? -ENOENT : sandbox_run(&opener->sandbox, &job);
 }
 
 int opener_release_maps(struct opener *opener)
 {
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
 	for (size_t i = opener->maps.count; i--;) {
 		struct held_map *held = &opener->maps.items[i];
 
-		if (held->idle_releases++ < IDLE_RELEASES_MAX && is_alive(&held->process))
-			continue;
-		let_go(held);
-		*held = opener->maps.items[--opener->maps.count];
+		if (!held->dead_ns && !process_is_alive(&held->process))
+			held->dead_ns = now_ns;
+		if (now_ns - held->asked_ns > PERF_MAP_IDLE_NS ||
+		    (held->dead_ns && now_ns - held->dead_ns > AFTER_EXIT_NS))
+			release(opener, held);
 	}
 	opener->reply.value = opener->maps.count;
 	return 0;

@@ -8,12 +8,16 @@
 
 #include "daemon/config/config.h"
 #include "daemon/model/code.h"
+#include "daemon/model/container.h"
 #include "daemon/symbols/key.h"
 #include "daemon/symbols/table.h"
+#include "lib/credentials.h"
 
 #define HELPER_FLAG "--symbols-helper"
 #define HELPER_SOCKET_FD 3
 #define FUNCTION_MAX_BYTES (4 * MIB)
+/* A process with generated code is forgotten this long after its last sample. */
+#define PERF_MAP_IDLE_NS NS_PER_MIN
 
 struct helper_settings {
 	char state_dir[PATH_MAX]; /* Empty under --no-collect. */
@@ -22,20 +26,11 @@ struct helper_settings {
 	uint64_t parser_bytes, cache_bytes;
 };
 
-/* Where a sample met some code. All zeros if that is not known. */
-struct sighting {
-	uint64_t id, start, end, process_start_ns;
-	uint32_t pid;
-};
-
-static inline struct sighting sighting_of(const struct code_notice *notice)
-{
-	return (struct sighting){ notice->id, notice->start, notice->end, notice->process_start_ns,
-				  notice->pid };
-}
-
 enum helper_operation {
-	/* Caches the tables of the file at `sighting` and `path`. Descriptor: code_identify()'s. */
+	/*
+	 * Caches the tables of the file at `mapping` and `path`; with a `key`, only its unwind
+	 * table. The descriptor is that of the program for code_identify().
+	 */
 	HELPER_LOAD,
 	/* Looks again for the debug file of `key`, and if there is one caches its names. */
 	HELPER_RECHECK,
@@ -46,14 +41,17 @@ enum helper_operation {
 	HELPER_FIND_FUNCTION,
 	/* Writes to the descriptor the function at `offset` in `key`. `value` is its address. */
 	HELPER_READ_FUNCTION,
-	/* Reads questions from one descriptor and writes answers to another (parse/answers.h). */
+	/* Whether the asker may read a file of the kernel, or of the module `name`. */
+	HELPER_KERNEL_ACCESS,
+	/* Reads questions from one descriptor and writes answers to another (parse/records.h). */
 	HELPER_SOURCE_LINES,
 	HELPER_KERNEL_LINES, /* The same, for `key.build_id`. `name` is a module's, or empty. */
-	HELPER_PERF_MAP,     /* The same, from the map of the process at `sighting`. */
+	HELPER_PERF_MAP, /* The same, from the map of `mapping`, whose addresses gain `offset`. */
 	/* Keeps that process's map within reach, in case the process ends. */
 	HELPER_HOLD_MAP,
 	/* Lets go of the maps that will not be needed. `value` is how many are left. */
 	HELPER_RELEASE_MAPS,
+	HELPER_CONTAINER_NAME, /* `name` is that of `container`. */
 	HELPER_OPERATION_COUNT
 };
 
@@ -62,7 +60,9 @@ enum helper_operation {
 struct helper_request {
 	enum helper_operation operation;
 	bool wants_table;
-	struct sighting sighting;
+	struct credentials asker; /* Who sent the query, if this is for one. */
+	struct code_mapping mapping;
+	struct container_ref container;
 	struct file_key key;
 	uint64_t offset;
 	char name[SYMBOL_NAME_MAX], path[PATH_MAX];
@@ -70,7 +70,7 @@ struct helper_request {
 
 enum reply_kind {
 	REPLY_PARSING,	/* `value` is the pid of a parser. */
-	REPLY_TABLE,	/* The unwind table of `key` is in the cache, if it can be made. */
+	REPLY_TABLE,	/* Comes with the descriptor of the unwind table, if there is one. */
 	REPLY_IMPROVED, /* The cache has names from a debug file for `key`. */
 	REPLY_DONE,
 };
@@ -82,11 +82,13 @@ struct helper_reply {
 	uint64_t value;
 	uint64_t cached_bytes; /* Added to the cache for this request. */
 	uint16_t machine;
+	bool names_hidden; /* The cached names are from a debug file that the asker may not read. */
+	char name[CONTAINER_NAME_SIZE];
 };
 
 /* Results of any operation, beside its own. */
-#define HELPER_GONE (-ESTALE)	  /* The file is nowhere to be found, or has changed. */
-#define HELPER_NOT_ELF (-ENOEXEC) /* Also that of find_function for a file it cannot read. */
+#define HELPER_GONE (-ESTALE) /* The file is nowhere to be found, or has changed. */
+#define HELPER_NOT_ELF (-ENOEXEC)
 #define HELPER_CRASHED (-EBADMSG) /* The parser died. */
 #define HELPER_TIMED_OUT (-ETIME)
 #define HELPER_UNAVAILABLE (-ECHILD) /* It could not be started or confined. */

@@ -4,8 +4,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <linux/seccomp.h>
-#include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -20,9 +18,8 @@
 
 /* The address space of the program and its libraries. */
 #define PROGRAM_BYTES (128 * MIB)
-#define FILTER_MAX_BYTES (BPF_MAXINSNS * sizeof(struct sock_filter))
 
-static int add_rules(scmp_filter_ctx filter)
+int sandbox_prepare(struct sandbox *sandbox)
 {
 	/* With no call that handles or masks signals, a parser cannot escape its timer. */
 	static const int allowed[] = {
@@ -30,52 +27,34 @@ static int add_rules(scmp_filter_ctx filter)
 		SCMP_SYS(writev), SCMP_SYS(lseek),   SCMP_SYS(close),  SCMP_SYS(fstat),
 		SCMP_SYS(brk),	  SCMP_SYS(mremap),  SCMP_SYS(munmap), SCMP_SYS(exit_group),
 	};
-	int r = 0;
+	const struct {
+		int call;
+		struct scmp_arg_cmp argument;
+	} allowed_if[] = {
+		{ SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
+		{ SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED, 0) },
+		/* libelf and fdopen() check their descriptors. */
+		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0) },
+		{ SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFL, 0) },
+		/* This is how glibc spells fstat(). */
+		{ SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0) },
+	};
+	scmp_filter_ctx filter = sandbox->filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	int r = filter ? 0 : -ENOMEM;
 
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(allowed); i++)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
-				     SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1,
-				     SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED, 0));
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(allowed_if); i++)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_if[i].call, 1,
+				     allowed_if[i].argument);
 	if (r == 0 && SANITIZED)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sigaltstack), 0);
-	/* libelf checks its descriptor, and this is how glibc spells fstat(). */
-	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
-				     SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0));
-	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(newfstatat), 1,
-				     SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0));
 	return r;
-}
-
-int sandbox_prepare(struct sandbox *sandbox)
-{
-	__autofree struct sock_filter *program = malloc(FILTER_MAX_BYTES);
-	__autoclose int fd = memfd_create("filter", MFD_CLOEXEC);
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-	int r = program && filter && fd >= 0 ? add_rules(filter) : -ENOMEM;
-	ssize_t size;
-
-	if (r == 0)
-		r = seccomp_export_bpf(filter, fd);
-	seccomp_release(filter);
-	if (r < 0)
-		return r;
-	size = pread(fd, program, FILTER_MAX_BYTES, 0);
-	if (size <= 0)
-		return -EIO;
-	sandbox->filter.len = size / sizeof(*program);
-	sandbox->filter.filter = TAKE(program);
-	return 0;
 }
 
 void sandbox_free(struct sandbox *sandbox)
 {
-	free(TAKE(sandbox->filter.filter));
+	seccomp_release(TAKE(sandbox->filter));
 }
 
 static int close_others(const struct sandbox_job *job)
@@ -95,17 +74,17 @@ static int close_others(const struct sandbox_job *job)
 }
 
 /* A limit that is lower already stays. */
-static int lower_limit(int resource, uint64_t value)
+static bool lower_limit(int resource, uint64_t value)
 {
 	struct rlimit limit;
 
 	if (getrlimit(resource, &limit) < 0)
-		return -errno;
+		return false;
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, value);
-	return setrlimit(resource, &limit) < 0 ? -errno : 0;
+	return setrlimit(resource, &limit) == 0;
 }
 
-static int set_limits(const struct sandbox *sandbox, const struct sandbox_job *job)
+static bool set_limits(const struct sandbox *sandbox, const struct sandbox_job *job)
 {
 	uint64_t memory = sandbox->memory_bytes + job->extra_bytes, mapped = PROGRAM_BYTES;
 	uint64_t output = MIN(job->output_bytes ?: UINT64_MAX, SANDBOX_OUTPUT_MAX);
@@ -118,16 +97,14 @@ static int set_limits(const struct sandbox *sandbox, const struct sandbox_job *j
 	for (size_t i = 0; i < SANDBOX_MAX_FDS; i++)
 		if (job->fds[i] > 0 && fstat(job->fds[i], &status) == 0)
 			mapped += status.st_size;
-	if (setitimer(ITIMER_REAL, &timer, NULL) < 0)
-		return -errno;
-	if (lower_limit(RLIMIT_CORE, 0) < 0 || lower_limit(RLIMIT_FSIZE, output) < 0)
-		return -errno;
-	if (SANITIZED)
-		return 0;
-	return lower_limit(RLIMIT_DATA, memory) ?: lower_limit(RLIMIT_AS, memory + mapped);
+	if (setitimer(ITIMER_REAL, &timer, NULL) < 0 || !lower_limit(RLIMIT_CORE, 0) ||
+	    !lower_limit(RLIMIT_FSIZE, output))
+		return false;
+	return SANITIZED ||
+	       (lower_limit(RLIMIT_DATA, memory) && lower_limit(RLIMIT_AS, memory + mapped));
 }
 
-static int drop_privilege(void)
+static bool drop_privilege(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -140,26 +117,17 @@ static int drop_privilege(void)
 	    setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) == 0 &&
 	    setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 && errno != EPERM &&
 	    errno != EINVAL)
-		return -errno;
-	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
-		return -errno;
-	return 0;
+		return false;
+	return syscall(SYS_capset, &header, none) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
-static int confine(const struct sandbox *sandbox, const struct sandbox_job *job)
+static bool confine(const struct sandbox *sandbox, const struct sandbox_job *job)
 {
-	int r;
-
 	prctl(PR_SET_NAME, "profd-parser");
 	signal(SIGXFSZ, SIG_IGN);
-	r = close_others(job) ?: set_limits(sandbox, job) ?: drop_privilege();
-	if (r < 0)
-		return r;
-	/* A change of user clears the signal, so it comes last. */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &sandbox->filter) < 0)
-		return -errno;
-	return 0;
+	/* A change of user clears the signal for the parent's death, so that comes after it. */
+	return close_others(job) == 0 && set_limits(sandbox, job) && drop_privilege() &&
+	       prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && seccomp_load(sandbox->filter) == 0;
 }
 
 static int wait_for(pid_t parser)
@@ -186,9 +154,9 @@ int sandbox_run(const struct sandbox *sandbox, const struct sandbox_job *job)
 		return HELPER_UNAVAILABLE;
 	parser = fork();
 	if (parser == 0)
-		_exit(confine(sandbox, job) < 0 ? -HELPER_UNAVAILABLE : -own.run(&own));
+		_exit(confine(sandbox, job) ? -own.run(&own) : -HELPER_UNAVAILABLE);
 	if (parser > 0 && sandbox->started)
-		sandbox->started(sandbox->data, parser);
+		sandbox->started(parser);
 	r = parser < 0 ? HELPER_UNAVAILABLE : wait_for(parser);
 	if (job->result)
 		memcpy(job->result, own.result, job->result_size);

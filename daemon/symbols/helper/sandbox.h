@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <linux/filter.h>
+#include <seccomp.h>
 #include <sys/types.h>
 
 #include "lib/util.h"
@@ -26,9 +26,8 @@
 struct sandbox {
 	int64_t timeout_ns;
 	uint64_t memory_bytes;
-	void (*started)(void *data, pid_t parser); /* May be NULL. */
-	void *data;
-	struct sock_fprog filter;
+	void (*started)(pid_t parser); /* May be NULL. */
+	scmp_filter_ctx filter;
 };
 
 struct sandbox_job {

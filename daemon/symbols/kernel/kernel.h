@@ -1,7 +1,8 @@
 /* Names for the running kernel's addresses. Any thread. */
 #pragma once
 
-#include "daemon/symbols/symbols.h"
+#include "daemon/model/interval.h"
+#include "daemon/symbols/hooks.h"
 
 struct kernel;
 

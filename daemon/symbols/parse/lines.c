@@ -9,6 +9,7 @@
 
 #include "daemon/symbols/parse/list.h"
 #include "lib/intern.h"
+#include "lib/search.h"
 
 #define INLINE_DEPTH_MAX 32
 #define NESTING_MAX 64
@@ -17,15 +18,15 @@
 DEFINE_CLEANUP(Dwfl *, dwfl_end)
 DEFINE_CLEANUP(Dwarf *, dwarf_end)
 
-struct place {
+/* The address that a question stands for, and the entries that cover it. */
+struct location {
 	uint64_t address;
 	uint32_t question;
-	bool found;
-	Dwarf_Die unit, function; /* The function's `addr` is NULL if no entry covers the place. */
+	Dwarf_Die unit, function; /* Each has a NULL `addr` until it is found. */
 };
 
-struct places {
-	VEC(struct place) list;
+struct locations {
+	VEC(struct location) list;
 };
 
 static int no_other_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
@@ -49,95 +50,76 @@ static void find_symbols(Dwfl_Module *module, const struct intern *wanted, uint6
 	}
 }
 
-static int place_by_symbols(const struct interview *interview, Dwfl_Module *module, uint64_t bias,
-			    bool by_function, struct places *places)
+static int locate_by_symbols(const struct records *questions, Dwfl_Module *module, uint64_t bias,
+			     bool by_function, struct locations *locations)
 {
 	__cleanup(intern_free) struct intern wanted = { 0 };
 	/* Each is one more than the address, so that 0 can mean none. */
-	__autofree uint64_t *addresses = calloc(interview->questions.count + 1, sizeof(*addresses));
+	__autofree uint64_t *addresses = calloc(questions->list.count + 1, sizeof(*addresses));
 
-	vec_foreach(question, &interview->questions) {
+	vec_foreach(question, &questions->list) {
 		const char *name = by_function ? question->name : "_stext";
 
 		if (!addresses || intern_add(&wanted, name, strlen(name)) < 0)
 			return -ENOMEM;
 	}
 	find_symbols(module, &wanted, addresses);
-	vec_foreach(question, &interview->questions) {
+	vec_foreach(question, &questions->list) {
 		const char *name = by_function ? question->name : "_stext";
 		uint64_t base = addresses[intern_find(&wanted, name, strlen(name))];
-		struct place place = {
-			base - 1 - bias + question->offset - (by_function ? question->start : 0),
-			.question = question - interview->questions.items,
-		};
+		uint64_t offset = question->offset - (by_function ? question->start : 0);
+		struct location location = { base - 1 - bias + offset,
+					     .question = question->index };
 
-		if (name[0] && base && base != AMBIGUOUS && vec_push(&places->list, place) < 0)
+		if (name[0] && base && base != AMBIGUOUS &&
+		    vec_push(&locations->list, location) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int place_by_segments(const struct interview *interview, const struct lines_source *source,
-			     struct places *places)
+static int locate_by_segments(const struct records *questions, const struct lines_source *source,
+			      struct locations *locations)
 {
 	__cleanup(layout_free) struct layout layout = { 0 };
 	int r = layout_read(source->code, source->bias, &layout);
 
-	for (uint32_t i = 0; r == 0 && i < interview->questions.count; i++) {
-		struct place place = { .question = i };
+	vec_foreach(question, &questions->list) {
+		struct location location = { .question = question->index };
 
-		if (layout_address(&layout, interview->questions.items[i].offset, &place.address))
-			r = vec_push(&places->list, place);
+		if (r == 0 && layout_address(&layout, question->offset, &location.address))
+			r = vec_push(&locations->list, location);
 	}
 	return r;
 }
 
 static int by_address(const void *a, const void *b)
 {
-	return COMPARE(((const struct place *)a)->address, ((const struct place *)b)->address);
+	return COMPARE(((const struct location *)a)->address,
+		       ((const struct location *)b)->address);
 }
 
-static int by_question(const void *a, const void *b)
+/* Notes a unit or a function in the locations that it covers, and says whether there were any. */
+static bool match_ranges(struct locations *locations, Dwarf_Die *die, bool is_unit)
 {
-	return COMPARE(((const struct place *)a)->question, ((const struct place *)b)->question);
-}
-
-static size_t first_place_from(const struct places *places, uint64_t address)
-{
-	size_t low = 0, high = places->list.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (places->list.items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* Gives a unit or a function the places that it covers, and says whether there were any. */
-static bool claim(struct places *places, Dwarf_Die *die, bool is_unit)
-{
+	struct location *items = locations->list.items;
+	size_t count = locations->list.count;
 	Dwarf_Addr base, start, end;
 	bool any = false;
 
-	/* Code that the linker dropped is left at address 0. */
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		for (size_t i = start ? first_place_from(places, start) : SIZE_MAX;
-		     i < places->list.count && places->list.items[i].address < end; i++) {
-			struct place *place = &places->list.items[i];
-
-			*(is_unit ? &place->unit : &place->function) = *die;
-			place->found |= is_unit;
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+		if (!start) /* Code that the linker dropped is left at address 0. */
+			continue;
+		for (size_t i = partition_point(at, count, items[at].address < start);
+		     i < count && items[i].address < end; i++) {
+			*(is_unit ? &items[i].unit : &items[i].function) = *die;
 			any = true;
 		}
 	}
 	return any;
 }
 
-static void claim_for_functions(struct places *places, Dwarf_Die *parent, unsigned int depth)
+static void match_functions(struct locations *locations, Dwarf_Die *parent, unsigned int depth)
 {
 	Dwarf_Die die;
 
@@ -145,8 +127,8 @@ static void claim_for_functions(struct places *places, Dwarf_Die *parent, unsign
 		return;
 	do {
 		if (dwarf_tag(&die) == DW_TAG_subprogram)
-			claim(places, &die, false);
-		claim_for_functions(places, &die, depth + 1);
+			match_ranges(locations, &die, false);
+		match_functions(locations, &die, depth + 1);
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -183,8 +165,8 @@ static void function_name(Dwarf_Die *die, char name[SYMBOL_NAME_MAX])
 		snprintf(name, SYMBOL_NAME_MAX, "%s", dwarf_diename(die) ?: "");
 }
 
-/* Moves an answer to the place from which a function was inlined. */
-static void step_out(Dwarf_Die *unit, Dwarf_Die *inlined, struct answer *answer)
+/* Moves an answer to the line from which a function was inlined. */
+static void step_out(Dwarf_Die *unit, Dwarf_Die *inlined, struct record *answer)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line = 0;
@@ -198,52 +180,49 @@ static void step_out(Dwarf_Die *unit, Dwarf_Die *inlined, struct answer *answer)
 	answer->number = line;
 }
 
-static int answer_place(struct place *place, struct records *answers)
+static void answer_location(struct location *location, struct bytes *answers)
 {
-	Dwarf_Line *line = dwarf_getsrc_die(&place->unit, place->address);
-	Dwarf_Die calls[INLINE_DEPTH_MAX] = { place->function };
+	Dwarf_Line *line = dwarf_getsrc_die(&location->unit, location->address);
+	Dwarf_Die calls[INLINE_DEPTH_MAX] = { location->function };
 	char name[SYMBOL_NAME_MAX] = "";
-	struct answer answer = { place->question, .name = name };
+	struct record answer = { location->question, .name = name };
 	size_t depth = 0;
 	int number = 0;
 
 	if (!line)
-		return 0;
+		return;
 	dwarf_lineno(line, &number);
 	answer.number = number;
 	answer.file = dwarf_linesrc(line, NULL, NULL);
-	if (!place->function.addr)
-		return answer_put(answers, &answer);
-	while (depth + 1 < INLINE_DEPTH_MAX &&
-	       find_inlined(&calls[depth], place->address, 0, &calls[depth + 1]))
+	while (location->function.addr && depth + 1 < INLINE_DEPTH_MAX &&
+	       find_inlined(&calls[depth], location->address, 0, &calls[depth + 1]))
 		depth++;
-	for (;; depth--) {
+	for (; depth; depth--) {
 		function_name(&calls[depth], name);
-		if (answer_put(answers, &answer) < 0)
-			return -ENOMEM;
-		if (!depth)
-			return 0;
-		step_out(&place->unit, &calls[depth], &answer);
+		record_put(answers, &answer);
+		step_out(&location->unit, &calls[depth], &answer);
 	}
+	if (location->function.addr)
+		function_name(&location->function, name);
+	record_put(answers, &answer);
 }
 
-static int answer_places(Dwarf *dwarf, struct places *places, struct records *answers)
+static void answer_locations(Dwarf *dwarf, struct locations *locations, struct bytes *answers)
 {
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die die;
 
-	vec_sort(&places->list, by_address);
+	vec_sort(&locations->list, by_address);
 	while (dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
-		if (die.addr && claim(places, &die, true))
-			claim_for_functions(places, &die, 0);
-	vec_sort(&places->list, by_question);
-	vec_foreach(place, &places->list)
-		if (place->found && answer_place(place, answers) < 0)
-			return -ENOMEM;
-	return 0;
+		if (die.addr && match_ranges(locations, &die, true))
+			match_functions(locations, &die, 0);
+	vec_foreach(location, &locations->list)
+		if (location->unit.addr)
+			answer_location(location, answers);
 }
 
-int lines_answer(const struct lines_source *source, struct interview *interview)
+int lines_answer(const struct lines_source *source, const struct records *questions,
+		 struct bytes *answers)
 {
 	static const Dwfl_Callbacks callbacks = {
 		.find_debuginfo = no_other_file,
@@ -252,7 +231,7 @@ int lines_answer(const struct lines_source *source, struct interview *interview)
 	__cleanup(dwarf_endp) Dwarf *shared =
 		source->shared_fd < 0 ? NULL : dwarf_begin(source->shared_fd, DWARF_C_READ);
 	__cleanup(dwfl_endp) Dwfl *session = dwfl_begin(&callbacks);
-	__cleanup(vec_free) struct places places = { 0 };
+	__cleanup(vec_free) struct locations locations = { 0 };
 	/* libdwfl applies a module's relocations to its DWARF. */
 	Dwfl_Module *module = dwfl_report_offline(session, "", "", source->dwarf_fd);
 	Dwarf_Addr bias = 0;
@@ -265,9 +244,12 @@ int lines_answer(const struct lines_source *source, struct interview *interview)
 		return -ENODATA;
 	if (shared)
 		dwarf_setalt(dwarf, shared);
-	r = source->anchor == ANCHOR_SEGMENTS
-		    ? place_by_segments(interview, source, &places)
-		    : place_by_symbols(interview, module, bias, source->anchor == ANCHOR_FUNCTIONS,
-				       &places);
-	return r ?: answer_places(dwarf, &places, &interview->answers);
+	if (source->base == FROM_FILE_START)
+		r = locate_by_segments(questions, source, &locations);
+	else
+		r = locate_by_symbols(questions, module, bias, source->base == FROM_FUNCTION,
+				      &locations);
+	if (r == 0)
+		answer_locations(dwarf, &locations, answers);
+	return r;
 }

@@ -1,18 +1,18 @@
 /* Source lines and inlined calls, from DWARF. */
 #pragma once
 
-#include "daemon/symbols/parse/answers.h"
 #include "daemon/symbols/parse/elf.h"
+#include "daemon/symbols/parse/records.h"
 
-/* How a frame's offset becomes an address. */
-enum anchor {
-	ANCHOR_SEGMENTS,    /* It is a file offset in `code`, or with no `code` `bias` short. */
-	ANCHOR_KERNEL_TEXT, /* It counts from _stext. */
-	ANCHOR_FUNCTIONS,   /* A module is laid out as it is loaded, so it goes by its function. */
+/* What a frame's offset counts from. */
+enum offset_base {
+	FROM_FILE_START,  /* Of `code`. With no `code`, the address is the offset plus `bias`. */
+	FROM_KERNEL_TEXT, /* The symbol _stext. */
+	FROM_FUNCTION, /* A module is laid out as it is loaded, so only its functions are fixed. */
 };
 
 struct lines_source {
-	enum anchor anchor;
+	enum offset_base base;
 	Elf *code;
 	uint64_t bias;
 	int dwarf_fd;  /* Is closed. */
@@ -20,4 +20,5 @@ struct lines_source {
 };
 
 /* Gives each question an answer for each level of inlining, innermost first. */
-int lines_answer(const struct lines_source *source, struct interview *interview);
+int lines_answer(const struct lines_source *source, const struct records *questions,
+		 struct bytes *answers);

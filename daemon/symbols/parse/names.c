@@ -2,6 +2,7 @@
 #include "daemon/symbols/parse/names.h"
 
 #include "daemon/symbols/parse/list.h"
+#include "lib/bytes.h"
 #include "lib/file.h"
 
 #define PLT_SUFFIX "@plt"
@@ -19,8 +20,9 @@ static void names_free(struct names *names)
 
 static int names_read(struct names *names, Elf *code, Elf *debug, uint64_t bias)
 {
-	return layout_read(code, bias, &names->layout)
-		       ?: symbol_list_read(&names->list, code, debug);
+	int r = layout_read(code, bias, &names->layout);
+
+	return r < 0 ? r : symbol_list_read(&names->list, code, debug);
 }
 
 static int by_offset(const void *a, const void *b)
@@ -33,35 +35,42 @@ int names_write(Elf *code, Elf *debug, uint64_t bias, int out_fd)
 {
 	__cleanup(names_free) struct names names = { 0 };
 	__cleanup(vec_free) VEC(struct name_entry) entries = { 0 };
-	__cleanup(vec_free) VEC(char) strings = { 0 };
-	struct name_header header = { .magic = NAME_TABLE_MAGIC };
-	int r = names_read(&names, code, debug, bias) ?: symbol_list_settle(&names.list, code);
+	__cleanup(bytes_free) struct bytes strings = { 0 };
+	struct name_header header;
+	int r = names_read(&names, code, debug, bias);
 
+	if (r == 0)
+		r = symbol_list_settle(&names.list, code);
 	if (r < 0)
 		return r;
 	vec_foreach(symbol, &names.list.symbols) {
-		struct name_entry entry = { 0, MIN(symbol->size, UINT32_MAX), strings.count };
 		char name[SYMBOL_NAME_MAX];
+		struct name_entry entry;
+		uint64_t offset;
 
-		if (!layout_offset(&names.layout, symbol->address, !symbol->data, &entry.offset))
+		if (!layout_offset(&names.layout, symbol->address, !symbol->data, &offset))
 			continue;
-		if (strings.count > INT32_MAX)
+		if (strings.data.count > INT32_MAX)
 			return -EFBIG;
-		if (vec_reserve(&strings, SYMBOL_NAME_MAX) < 0 || vec_push(&entries, entry) < 0)
-			return -ENOMEM;
 		symbol_display_name(symbol->name, name);
-		strings.count += 1 + snprintf(strings.items + strings.count, SYMBOL_NAME_MAX,
-					      "%.*s%s", (int)(SYMBOL_NAME_MAX - sizeof(PLT_SUFFIX)),
-					      name, symbol->plt ? PLT_SUFFIX : "");
+		if (symbol->plt)
+			memcpy(name + strnlen(name, sizeof(name) - sizeof(PLT_SUFFIX)), PLT_SUFFIX,
+			       sizeof(PLT_SUFFIX));
+		entry = (struct name_entry){ offset, MIN(symbol->size, UINT32_MAX),
+					     .name = strings.data.count };
+		entry.checksum = name_entry_checksum(&entry, name);
+		bytes_put_raw(&strings, name, strlen(name) + 1);
+		if (strings.failed || vec_push(&entries, entry) < 0)
+			return -ENOMEM;
 	}
 	vec_sort(&entries, by_offset);
-	header.stripped = !names.list.complete;
-	header.count = entries.count;
-	header.string_bytes = strings.count;
+	header = (struct name_header){ names.list.complete ? NAME_TABLE_COMPLETE
+							   : NAME_TABLE_STRIPPED,
+				       entries.count, strings.data.count };
 	r = fd_write_all(out_fd, &header, sizeof(header));
 	if (r == 0)
 		r = fd_write_all(out_fd, entries.items, entries.count * sizeof(*entries.items));
-	return r < 0 ? r : fd_write_all(out_fd, strings.items, strings.count);
+	return r < 0 ? r : fd_write_all(out_fd, strings.data.items, strings.data.count);
 }
 
 static bool is_called(const struct symbol *symbol, const char *wanted)
@@ -109,10 +118,12 @@ int names_find_function(Elf *code, Elf *debug, const char *name, uint64_t *ret_o
 int names_function_at(Elf *code, Elf *debug, uint64_t offset, struct function_extent *ret)
 {
 	__cleanup(names_free) struct names names = { 0 };
-	int r = names_read(&names, code, debug, 0) ?: symbol_list_settle(&names.list, code);
+	int r = names_read(&names, code, debug, 0);
 	uint64_t address;
 	GElf_Ehdr header;
 
+	if (r == 0)
+		r = symbol_list_settle(&names.list, code);
 	if (r < 0)
 		return r;
 	if (!gelf_getehdr(code, &header) || !layout_address(&names.layout, offset, &address))

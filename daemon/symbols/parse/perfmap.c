@@ -1,25 +1,18 @@
-/* Reads a perf map once, matching each entry with the sorted addresses. Keeps none of it. */
+/* Reads a perf map once, and matches each entry with the sorted questions. */
 #include "daemon/symbols/parse/perfmap.h"
 
 #include "daemon/symbols/table.h"
-#include "lib/hash.h"
+#include "lib/search.h"
 
-#define CHUNK_BYTES (64 * KIB)
+/* Of a longer map, only the end is read. */
+#define PERF_MAP_MAX_BYTES (256 * MIB)
+/* A number in a name is taken for an address if it has this many digits. */
+#define ADDRESS_DIGITS 9
+/* The last digits of an address are not random, and still tell most names apart. */
+#define PAGE_DIGITS 3
 
-struct match {
-	uint64_t start, name_hash;
-	off_t name_at;
-	uint32_t name_length; /* 0 if no entry has covered the address. */
-	uint32_t generation;
-};
-
-struct scan {
-	const struct interview *interview;
-	struct match *matches;
-};
-
-/* Returns what follows the number and its blanks, or NULL. The line ends with a newline. */
-static const char *read_hex(const char *text, uint64_t *ret)
+/* Returns what follows the number and its blanks, or NULL. strtoull() takes thrice as long. */
+static char *read_hex(char *text, uint64_t *ret)
 {
 	const char *first;
 
@@ -34,83 +27,77 @@ static const char *read_hex(const char *text, uint64_t *ret)
 	}
 	if (text == first || text - first > 16 || (*text != ' ' && *text != '\t'))
 		return NULL;
-	while (*text == ' ' || *text == '\t')
-		text++;
-	return text;
+	return text + strspn(text, " \t");
 }
 
-static void read_line(const struct scan *scan, const char *line, const char *end, off_t at)
+/* The JVM names the class of a lambda after its address: "Main$$Lambda$1/0x00007f3c58000a08". */
+static void remove_addresses(char *name)
 {
-	const struct question *questions = scan->interview->questions.items;
-	size_t count = scan->interview->questions.count, length;
+	while ((name = strstr(name, "0x"))) {
+		size_t digits = strspn(name += 2, "0123456789abcdefABCDEF");
+		const char *kept = name + digits - PAGE_DIGITS;
+
+		if (digits >= ADDRESS_DIGITS)
+			memmove(mempcpy(name, "...", strlen("...")), kept, strlen(kept) + 1);
+	}
+}
+
+struct match {
+	uint64_t start;
+	uint32_t generation;
+	char *name; /* NULL if no entry has covered the question. */
+};
+
+static int read_line(char *line, uint64_t shift, const struct records *questions,
+		     struct match *matches)
+{
+	const struct record *asked = questions->list.items;
+	size_t count = questions->list.count;
 	uint64_t start, size;
-	const char *name = read_hex(line, &start);
+	char *name = read_hex(line, &start);
 
 	name = name ? read_hex(name, &size) : NULL;
-	if (!name || name >= end - (end[-1] == '\r'))
-		return;
-	length = MIN(end - (end[-1] == '\r') - name, SYMBOL_NAME_MAX - 1);
-	for (size_t i = interview_find(scan->interview, start);
-	     i < count && questions[i].offset - start < size; i++) {
-		struct match *match = &scan->matches[i];
-		uint64_t hash = hash_bytes(name, length);
-		bool reused =
-			match->name_length && (match->start != start || match->name_hash != hash);
+	if (!name)
+		return 0;
+	start += shift;
+	for (size_t i = partition_point(at, count, asked[at].offset < start);
+	     i < count && asked[i].offset - start < size; i++) {
+		struct match *match = &matches[i];
 
-		*match = (struct match){ start, hash, at + (name - line), length,
-					 match->generation + reused };
-	}
-}
-
-static int read_map(const struct scan *scan, int fd, off_t size)
-{
-	__autofree char *chunk = malloc(CHUNK_BYTES + 1);
-	off_t at = MAX(size - (off_t)PERF_MAP_MAX_BYTES, 0);
-	bool mid_line = at > 0;
-
-	while (chunk && at < size) {
-		ssize_t got = pread(fd, chunk, CHUNK_BYTES, at);
-		const char *line = chunk, *end;
-
-		if (got <= 0)
-			return got < 0 ? -EIO : 0;
-		/* The last line may lack its newline, and one that fills a chunk is cut short. */
-		chunk[got] = '\n';
-		while (line < chunk + got) {
-			end = memchr(line, '\n', chunk + got + 1 - line);
-			if (end == chunk + CHUNK_BYTES && line != chunk)
-				break;
-			if (!mid_line)
-				read_line(scan, line, end, at + (line - chunk));
-			mid_line = end == chunk + got;
-			line = end + !mid_line;
-		}
-		at += line - chunk;
-	}
-	return chunk ? 0 : -ENOMEM;
-}
-
-int perf_map_answer(int fd, struct interview *interview)
-{
-	__autofree struct match *matches = calloc(interview->questions.count + 1, sizeof(*matches));
-	off_t size = lseek(fd, 0, SEEK_END);
-	int r;
-
-	if (!matches || size < 0)
-		return -errno;
-	r = read_map(&(struct scan){ interview, matches }, fd, size);
-	for (uint32_t i = 0; r == 0 && i < interview->questions.count; i++) {
-		const struct match *match = &matches[i];
-		char name[SYMBOL_NAME_MAX];
-		struct answer answer = { i, match->generation, match->start, .name = name };
-
-		/* The JIT may have rewritten its map since. */
-		if (!match->name_length ||
-		    pread(fd, name, match->name_length, match->name_at) != match->name_length ||
-		    hash_bytes(name, match->name_length) != match->name_hash)
+		name[MIN(strcspn(name, "\r\n"), SYMBOL_NAME_MAX - 1)] = '\0';
+		if (!name[0] || (match->name && match->start == start && streq(match->name, name)))
 			continue;
-		name[match->name_length] = '\0';
-		r = answer_put(&interview->answers, &answer);
+		match->generation += match->name != NULL;
+		match->start = start;
+		free(match->name);
+		match->name = strdup(name);
+		if (!match->name)
+			return -ENOMEM;
 	}
-	return r;
+	return 0;
+}
+
+int perf_map_answer(int fd, uint64_t shift, const struct records *questions, struct bytes *answers)
+{
+	__autofree struct match *matches = calloc(questions->list.count + 1, sizeof(*matches));
+	off_t skipped = MAX(lseek(fd, 0, SEEK_END) - (off_t)PERF_MAP_MAX_BYTES, 0);
+	__cleanup(fclosep) FILE *file = fdopen(fd, "r");
+	__autofree char *line = NULL;
+	size_t room = 0;
+	int r = 0;
+
+	if (!matches || !file || fseeko(file, skipped, SEEK_SET) < 0)
+		return -errno;
+	for (bool whole = !skipped; r == 0 && getline(&line, &room, file) > 0; whole = true)
+		r = whole ? read_line(line, shift, questions, matches) : 0;
+	for (uint32_t i = 0; i < questions->list.count; i++) {
+		__autofree char *name = matches[i].name;
+
+		if (!name)
+			continue;
+		remove_addresses(name);
+		record_put(answers, &(struct record){ i, matches[i].generation,
+						      .start = matches[i].start, .name = name });
+	}
+	return ferror(file) ? -EIO : r;
 }

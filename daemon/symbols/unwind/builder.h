@@ -34,6 +34,7 @@ struct page_writer {
 	size_t rule_count;
 	VEC(uint32_t) starts; /* Of the leaves written. */
 	uint32_t pages;
+	uint64_t digest;
 	/* The last row is held back, since the next may replace it. */
 	uint32_t held_offset;
 	struct unwind_rule held, written;

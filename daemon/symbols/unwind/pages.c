@@ -1,4 +1,5 @@
 /* Packs rows into pages (include/bpf/unwind.h), and writes each as soon as it is full. */
+#include "daemon/collect/stacks/unwind_file.h"
 #include "daemon/symbols/unwind/builder.h"
 #include "lib/file.h"
 
@@ -17,6 +18,7 @@ static void write_page(struct page_writer *writer)
 {
 	if (!writer->error)
 		writer->error = fd_write_all(writer->fd, &writer->page, sizeof(writer->page));
+	writer->digest = unwind_digest_add(writer->digest, &writer->page);
 	writer->pages++;
 	memset(&writer->page, 0, sizeof(writer->page));
 	writer->rule_count = 0;
@@ -104,5 +106,7 @@ int pages_finish(struct page_writer *writer)
 	for (uint16_t level = 1; writer->starts.count > 1; level++)
 		write_level(writer, level);
 	vec_free(&writer->starts);
-	return writer->error;
+	if (writer->error)
+		return writer->error;
+	return fd_write_all(writer->fd, &writer->digest, sizeof(writer->digest));
 }

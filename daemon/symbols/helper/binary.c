@@ -9,15 +9,13 @@
 
 #include "daemon/collect/stacks/code.h"
 #include "daemon/symbols/helper/opener.h"
-#include "lib/directory.h"
+#include "daemon/symbols/proc.h"
 #include "lib/file.h"
-#include "lib/u64map.h"
 
 /* A larger file is known by its inode and times: reading all of it would burden the host. */
 #define DIGEST_WHOLE_BYTES (16 * MIB)
 #define DIGEST_CHUNK (64 * KIB)
 #define SHA1_BYTES 20
-#define ROOTS_MAX 512
 
 /* In libiberty, which does not install its header. */
 void *sha1_buffer(const char *buffer, size_t size, void *digest);
@@ -39,31 +37,36 @@ static bool is_kernel_interface(int fd)
 		system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC);
 }
 
-int open_handle(int root_fd, const char *path, int flags)
+int open_handle(const struct credentials *user, int root_fd, const char *path, int flags)
 {
-	struct open_how how = {
-		.flags = O_PATH | O_CLOEXEC | flags,
-		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
-	};
-	int fd = root_fd < 0 ? open(path, (int)how.flags)
-			     : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags };
+	int fd = credentials_assume(user, &saved);
 
+	if (fd < 0)
+		return fd;
+	if (root_fd >= 0)
+		how.resolve |= RESOLVE_IN_ROOT;
+	/* A link to /proc/self/fd/N would lead to what the opener itself has open. */
+	if (root_fd >= 0 || saved.changed)
+		how.resolve |= RESOLVE_NO_MAGICLINKS;
+	fd = (int)syscall(SYS_openat2, root_fd < 0 ? AT_FDCWD : root_fd, path, &how, sizeof(how));
 	return fd < 0 ? -errno : fd;
 }
 
-int open_regular(int root_fd, const char *path, bool follow, struct stat *ret_status)
+int reopen_regular(const struct credentials *user, int handle, struct stat *ret_status)
 {
+	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
 	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-	__autoclose int handle = open_handle(root_fd, path, follow ? 0 : O_NOFOLLOW);
 	char link[32];
 	int fd;
 
-	if (handle < 0)
-		return handle;
 	if (fstat(handle, ret_status) < 0)
 		return -errno;
 	if (!S_ISREG(ret_status->st_mode) || is_kernel_interface(handle))
 		return -EMEDIUMTYPE;
+	if (credentials_assume(user, &saved) < 0)
+		return -EACCES;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
 	fd = open(link, flags | O_NOATIME);
 	if (fd < 0 && errno == EPERM)
@@ -71,12 +74,28 @@ int open_regular(int root_fd, const char *path, bool follow, struct stat *ret_st
 	return fd < 0 ? -errno : fd;
 }
 
-int open_root(uint32_t pid)
+int open_regular(const struct credentials *user, int root_fd, const char *path, bool follow,
+		 struct stat *ret_status)
 {
-	char path[32];
+	__autoclose int handle = open_handle(user, root_fd, path, follow ? 0 : O_NOFOLLOW);
 
-	snprintf(path, sizeof(path), "/proc/%" PRIu32 "/root", pid);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return handle < 0 ? handle : reopen_regular(user, handle, ret_status);
+}
+
+int open_root(const struct credentials *user, const struct code_mapping *process)
+{
+	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
+	pid_t pid = process_or_neighbour(process);
+	char path[32];
+	int fd;
+
+	if (!pid)
+		return -ESRCH;
+	if (credentials_assume(user, &saved) < 0)
+		return -EACCES;
+	snprintf(path, sizeof(path), "/proc/%d/root", pid);
+	fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
 }
 
 /* Every 64-bit process has the same vDSO, so the opener's own will do. */
@@ -132,6 +151,7 @@ struct search {
 	const struct helper_request *request;
 	int program_fd; /* Negative if the request's key decides. */
 	struct binary *binary;
+	bool denied;
 };
 
 static bool is_wanted(const struct search *search)
@@ -143,89 +163,59 @@ static bool is_wanted(const struct search *search)
 		return binary_digest(binary) == 0 &&
 		       streq(binary->digest, search->request->key.digest);
 	return code_identify(search->program_fd, binary->fd, &id) == 0 &&
-	       id == search->request->sighting.id && binary_digest(binary) == 0;
+	       id == search->request->mapping.id && binary_digest(binary) == 0;
 }
 
-static bool try_path(const struct search *search, int root_fd, const char *path)
+static bool try_path(struct search *search, int root_fd, const char *path)
 {
 	struct binary *binary = search->binary;
 
-	binary->fd = open_regular(root_fd, path, true, &binary->status);
+	binary->fd = open_regular(&search->request->asker, root_fd, path, true, &binary->status);
 	if (binary->fd >= 0 && is_wanted(search))
 		return true;
+	search->denied |= binary->fd == -EACCES;
 	closep(&binary->fd);
 	binary->fd = -1;
 	return false;
 }
 
-/* A short-lived process leaves its file to the others in its container. */
-static bool try_other_roots(const struct search *search)
+static int find(struct search *search)
 {
-	__cleanup(closedirp) DIR *processes = opendir("/proc");
-	__cleanup(u64map_free) struct u64map tried = { 0 };
-	const struct dirent *entry;
-
-	while (processes && tried.count < ROOTS_MAX && (entry = readdir(processes))) {
-		uint32_t pid = strtoul(entry->d_name, NULL, 10);
-		__autoclose int root_fd = -1;
-		struct stat space;
-		char path[32];
-
-		snprintf(path, sizeof(path), "%" PRIu32 "/ns/mnt", pid);
-		if (!pid || fstatat(dirfd(processes), path, &space, 0) < 0 ||
-		    u64map_find(&tried, space.st_ino) || u64map_set(&tried, space.st_ino, 1) < 0)
-			continue;
-		root_fd = open_root(pid);
-		if (root_fd >= 0 && try_path(search, root_fd, search->request->path)) {
-			closep(&search->binary->root_fd);
-			search->binary->root_fd = take_fd(&root_fd);
-			return true;
-		}
-	}
-	return false;
-}
-
-static int find(const struct search *search)
-{
-	const struct sighting *sighting = &search->request->sighting;
-	const char *path = search->request->path;
+	const struct helper_request *request = search->request;
+	const struct code_mapping *mapping = &request->mapping;
 	struct binary *binary = search->binary;
-	char mapping[80];
+	char link[80];
 
-	if (sighting->pid) {
-		binary->root_fd = open_root(sighting->pid);
-		snprintf(mapping, sizeof(mapping),
-			 "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, sighting->pid,
-			 sighting->start, sighting->end);
-		if (try_path(search, -1, mapping) ||
-		    (binary->root_fd >= 0 && try_path(search, binary->root_fd, path)))
+	if (streq(request->path, VDSO_NAME)) {
+		if (open_vdso(binary) == 0 && binary_digest(binary) == 0 &&
+		    (search->program_fd >= 0 || streq(binary->digest, request->key.digest)))
 			return 0;
-	}
-	if (path[0] != '/')
+		binary_close(binary);
 		return HELPER_GONE;
-	return try_path(search, -1, path) || (sighting->pid && try_other_roots(search))
-		       ? 0
-		       : HELPER_GONE;
+	}
+	snprintf(link, sizeof(link), "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
+		 mapping->pid, mapping->start, mapping->end);
+	binary->root_fd = open_root(&request->asker, mapping);
+	if ((mapping->pid && !request->asker.uid && try_path(search, -1, link)) ||
+	    (binary->root_fd >= 0 && try_path(search, binary->root_fd, request->path)) ||
+	    (request->path[0] == '/' && try_path(search, -1, request->path)))
+		return 0;
+	/* A file that is not on the host may be in a container that the asker cannot enter. */
+	if (binary->root_fd == -EACCES && access(request->path, F_OK) < 0)
+		search->denied = true;
+	return search->denied ? -EACCES : HELPER_GONE;
 }
 
-int binary_open_sighted(const struct helper_request *request, int program_fd, struct binary *ret)
+int binary_open_mapped(const struct helper_request *request, int program_fd, struct binary *ret)
 {
-	if (streq(request->path, VDSO_NAME))
-		return open_vdso(ret) ?: binary_digest(ret);
-	return program_fd < 0 ? HELPER_UNAVAILABLE
-			      : find(&(struct search){ request, program_fd, ret });
+	if (program_fd < 0)
+		return HELPER_UNAVAILABLE;
+	return find(&(struct search){ request, program_fd, .binary = ret }) < 0 ? HELPER_GONE : 0;
 }
 
 int binary_open_keyed(const struct helper_request *request, struct binary *ret)
 {
-	struct search search = { request, -1, ret };
-
-	if (!streq(request->path, VDSO_NAME))
-		return find(&search);
-	if (open_vdso(ret) == 0 && is_wanted(&search))
-		return 0;
-	binary_close(ret);
-	return HELPER_GONE;
+	return find(&(struct search){ request, -1, .binary = ret });
 }
 
 static int examine(const struct sandbox_job *job)
