@@ -75,6 +75,7 @@ json_t *json_clean_string(const char *text)
 {
 	__autofree char *clean = text_clean(text, strlen(text));
 
+	failures += !clean;
 	return json_string(clean);
 }
 

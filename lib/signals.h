@@ -38,6 +38,7 @@ struct figure format_value(enum unit unit, uint64_t value);
 struct signal {
 	const char *name;	 /* In --signal, in the store, and as the topic of its counters. */
 	const char *title;	 /* The heading of a profile: "CPU time". */
+	const char *quantity;	 /* What `value` is, in a sentence: "waiting time". */
 	const char *noun;	 /* What `count` counts: "no lock waits in this window". */
 	const char *count_title; /* Heads a column of `count`: "Samples". */
 	enum unit unit;

@@ -151,18 +151,20 @@ static int annotate_view(struct cli *cli, struct page *page, struct error *error
 	page_totals(page, reply);
 	if (page_candidates(page))
 		return 0;
-	page_line(page, STYLE_PLAIN,
-		  "Shares are of the %s in this function of %s: %.2f%% of that time.",
-		  format_duration(json_u64(reply, "self_ns")).text, json_text(reply, "dso"),
-		  100 * json_double(reply, "self_ns") / MAX(json_double(reply, "total_ns"), 1));
+	page_line(
+		page, STYLE_PLAIN,
+		"This function of %s has %s, or %.2f%% of the total. The shares below are of that.",
+		json_text(reply, "dso"), format_reply_value(reply, reply, "self").text,
+		100 * reply_value(reply, reply, "self") /
+			MAX(reply_value(reply, reply, "total"), 1));
 	page_blank(page);
 	if (describe_rows(page, context) < FEW_SAMPLES)
 		page_note(
 			page,
 			"These are too few samples to rank instructions; take more with 'profctl run' or 'profctl boost'.");
-	if (json_u64(reply, "unplaced_ns"))
+	if (reply_value(reply, reply, "unplaced") > 0)
 		page_note(page, "Another %s in this function has no known instruction.",
-			  format_duration(json_u64(reply, "unplaced_ns")).text);
+			  format_reply_value(reply, reply, "unplaced").text);
 	if (streq(json_text(reply, "event"), "cpu-clock"))
 		page_note(page,
 			  "A timer's sample often lands just after the instruction that was slow.");

@@ -10,7 +10,7 @@ static const struct option_spec options[] = {
 	{ "in", 0, "DSO", .help = "the function of this program, library or module" },
 	{ "merge", 0, NULL, .help = "take all functions that match the pattern as one" },
 	{ "threshold", 't', "PERCENT",
-	  .help = "leave out branches below this share of the function's time (default: 1)" },
+	  .help = "leave out branches below this share of the function (default: 1)" },
 	{ "depth", 'd', "N", .help = "go at most N calls from the function" },
 	{ 0 },
 };
@@ -85,7 +85,7 @@ static void describe_tree(struct page *page, bool callees)
 	__cleanup(vec_free) struct branches branches = { .unicode = page->unicode };
 	const json_t *all = json_object_get(page->json, "rows");
 	json_auto_t *rows = rows_to_show(page, all);
-	double total = MAX(json_double(json_array_get(rows, 0), "ns"), 1);
+	double total = MAX(reply_value(page->json, json_array_get(rows, 0), ""), 1);
 	struct table *table = page_table(page);
 	char prefix[(INDENT_MAX + 1) * sizeof("├─ ")];
 	json_t *row;
@@ -94,21 +94,22 @@ static void describe_tree(struct page *page, bool callees)
 	table_column(table, "Share", COLUMN_RIGHT);
 	if (callees)
 		table_column(table, "Self", COLUMN_RIGHT);
-	table_column(table, "Time", COLUMN_RIGHT);
+	table_column(table, value_title(page->json), COLUMN_RIGHT);
 	table_column(table, "DSO", COLUMN_SHRINK | COLUMN_MINOR);
 	table_column(table, callees ? "Function, then what it calls" : "Function, then its callers",
 		     COLUMN_SHRINK);
 	json_array_foreach(rows, i, row) {
 		bool pruned = json_u64(row, "pruned");
+		double self = reply_value(page->json, row, "self");
 
 		page->failed |= draw_branches(&branches, rows, i, prefix) < 0;
 		table_row(table, pruned ? NULL : row);
 		table_percent(table, json_double(row, "percent"));
-		if (callees && json_u64(row, "self_ns"))
-			table_percent(table, 100 * json_double(row, "self_ns") / total);
+		if (callees && self > 0)
+			table_percent(table, 100 * self / total);
 		else if (callees)
 			table_text(table, "");
-		table_duration(table, json_u64(row, "ns"));
+		table_text(table, format_reply_value(page->json, row, "").text);
 		table_text(table, json_text(row, "dso"));
 		name_cell(table, row, prefix, json_double(page->json, "threshold"));
 	}
@@ -148,9 +149,10 @@ static int tree_view(struct cli *cli, struct page *page, struct error *error)
 	page_totals(page, page->json);
 	if (page_candidates(page))
 		return 0;
-	page_line(page, STYLE_PLAIN,
-		  "Shares are of the %s in and below this function: %.2f%% of that time.",
-		  format_duration(json_u64(root, "ns")).text, json_double(root, "total_percent"));
+	page_line(
+		page, STYLE_PLAIN,
+		"This function and its callees have %s, or %.2f%% of the total. Shares are of that.",
+		format_reply_value(page->json, root, "").text, json_double(root, "total_percent"));
 	page_blank(page);
 	describe_tree(page, callees);
 	return 0;

@@ -159,7 +159,7 @@ static int cgroups_view(struct cli *cli, struct page *page, struct error *error)
 	if (r < 0 || !page_header(page, "Usage by %s", by))
 		return r;
 	page_line(page, STYLE_PLAIN,
-		  "A row includes the cgroups below it. P: is pressure, the time stalled.");
+		  "A row includes the cgroups below it. P: is pressure (PSI), the time stalled.");
 	page_blank(page);
 	describe_rows(page, by, tree);
 	return 0;

@@ -4,6 +4,7 @@
 #include "cli/cmdline/cli.h"
 #include "cli/cmdline/query_options.h"
 #include "cli/export/export.h"
+#include "cli/latency/causes.h"
 #include "cli/render/keys.h"
 #include "cli/export/svg.h"
 #include "lib/timestamp.h"
@@ -32,7 +33,7 @@ static int read_baseline(const struct cli *cli, json_t *base, int64_t *shift_ns,
 	if (cli_flag(cli, "base-since") || cli_flag(cli, "base-until"))
 		return error_set(
 			error, -EINVAL,
-			"--shift and --base-since or --base-until both place the baseline; give one");
+			"--shift and --base-since or --base-until both set the baseline; give one");
 	return *shift_ns ? 0 : error_set(error, -EINVAL, "--shift must be longer than 0");
 }
 
@@ -83,7 +84,8 @@ static void describe_totals(struct page *page)
 	json_array_foreach(json_object_get(page->json, "totals"), i, total)
 		if (json_u64(total, "count") || json_u64(total, "base_count"))
 			page_line(page, STYLE_PLAIN, "All %s went from %s to %s %s.",
-				  signal_time(total), format_rate(json_double(total, "base")).text,
+				  signal_quantity(total),
+				  format_rate(json_double(total, "base")).text,
 				  format_rate(json_double(total, "value")).text,
 				  signal_unit(total));
 }
@@ -95,7 +97,7 @@ static bool describe_header(struct page *page)
 	const char *before = json_text(base, "kernel"), *after = json_text(reply, "kernel");
 
 	page_line(page, STYLE_BOLD, "Changes%s%s", *json_text(reply, "signal") ? " in " : "",
-		  *json_text(reply, "signal") ? signal_time(reply) : "");
+		  *json_text(reply, "signal") ? signal_quantity(reply) : "");
 	page_append_machine(page, reply);
 	describe_side(page, "Baseline:", base);
 	describe_side(page, "Window:", reply);
@@ -160,7 +162,38 @@ static void ratio_cell(struct table *table, const json_t *row)
 		table_cell(table, STYLE_PLAIN, "%+.0f%%", 100 * (value / base - 1));
 }
 
-static void describe_overview(struct page *page, const json_t *rows)
+/* Says what changed. A row that --sort has grouped by other keys goes by its name. */
+static void subject_cell(struct table *table, const json_t *row, bool default_keys)
+{
+	const char *kind = json_text(row, "kind"), *name = json_text(row, "name");
+	const char *cause = json_text(row, "cause"), *comm = json_text(row, "comm");
+	const char *class = json_text(row, "class"), *caller = json_text(row, "caller");
+	const char *cgroup = json_text(row, "cgroup");
+	enum style style = json_flag(row, "minor") ? STYLE_DIM : STYLE_PLAIN;
+
+	if (streq(kind, "pressure"))
+		table_cell(table, style, "%s, stalled for %s",
+			   *cgroup ? cgroup : "the whole machine",
+			   streq(name, "io")	? "I/O"
+			   : streq(name, "cpu") ? "a CPU"
+						: name);
+	else if (streq(kind, "steal"))
+		table_cell(table, style, "the whole machine, CPU time %s", name);
+	else if (streq(kind, "swap"))
+		table_cell(table, style, "the whole machine, swapping %s", name);
+	else if (default_keys && *cause && *comm)
+		table_cell(table, style, "%s, %s%s", comm, cause_phrase(cause) ?: cause,
+			   *json_text(row, "idle") ? " (idle)" : "");
+	else if (default_keys && *class && *caller)
+		table_cell(table, style, "%s, taken in %s", class, caller);
+	else if (default_keys && *json_text(row, "symbol"))
+		table_cell(table, style, "%s in %s", json_text(row, "symbol"),
+			   json_text(row, "dso"));
+	else
+		table_cell(table, style, "%s", name);
+}
+
+static void describe_overview(struct page *page, const json_t *rows, bool default_keys)
 {
 	static const char *const titles[] = { "Before", "After", "Change", "" };
 	struct table *table = page_table(page);
@@ -170,7 +203,7 @@ static void describe_overview(struct page *page, const json_t *rows)
 	table_column(table, "Kind", COLUMN_LEFT);
 	for (i = 0; i < ARRAY_SIZE(titles); i++)
 		table_column(table, titles[i], COLUMN_RIGHT);
-	table_column(table, "In", COLUMN_LEFT);
+	table_column(table, "Unit", COLUMN_LEFT);
 	table_column(table, "What", COLUMN_SHRINK);
 	json_array_foreach(rows, i, row) {
 		const char *measure = json_text(row, "measure");
@@ -180,18 +213,16 @@ static void describe_overview(struct page *page, const json_t *rows)
 		change_cells(table, row);
 		ratio_cell(table, row);
 		table_text(table, streq(measure, "p99_ns")     ? "p99"
-				  : streq(measure, "fraction") ? "time"
+				  : streq(measure, "fraction") ? "of time"
 							       : measure);
-		table_cell(table, json_flag(row, "noise") ? STYLE_DIM : STYLE_PLAIN, "%s%s",
-			   json_text(row, "name"), *json_text(row, "idle") ? " (idle)" : "");
+		subject_cell(table, row, default_keys);
 	}
 }
 
 static void describe_signal(struct page *page, const json_t *rows, const json_t *keys)
 {
-	static const char *const titles[] = {
-		"Before", "After", "Change", "Time", "Share", "Points"
-	};
+	const char *const titles[] = { "Before", "After",	"Change", value_title(page->json),
+				       "Share",	 "Share change" };
 	struct table *table = page_table(page);
 	json_t *row;
 	size_t i;
@@ -200,14 +231,13 @@ static void describe_signal(struct page *page, const json_t *rows, const json_t 
 		table_column(table, titles[i], COLUMN_RIGHT);
 	table_key_columns(table, keys);
 	json_array_foreach(rows, i, row) {
-		double points = json_double(row, "change_percent"),
-		       ns = json_double(row, "change_ns");
+		double points = json_double(row, "change_percent");
 		bool noise = json_flag(row, "share_noise");
 
 		table_row(table, row);
 		change_cells(table, row);
-		table_cell(table, STYLE_PLAIN, "%c%s", ns < 0 ? '-' : '+',
-			   format_duration((uint64_t)fabs(ns)).text);
+		table_cell(table, STYLE_PLAIN, "%c%s", json_double(row, "change") < 0 ? '-' : '+',
+			   format_reply_value(page->json, row, "change").text);
 		table_cell(table, STYLE_PLAIN, "%.1f%%", json_double(row, "percent"));
 		table_cell(table, change_style(points, noise), "%s%+.1f", noise ? "~ " : "",
 			   points);
@@ -215,9 +245,8 @@ static void describe_signal(struct page *page, const json_t *rows, const json_t 
 	}
 	page_blank(page);
 	page_line(page, STYLE_DIM,
-		  "Before, After and Change are in %s. Time is the change over this window's",
-		  signal_unit(page->json));
-	page_line(page, STYLE_DIM, "length, and Points the change in its Share.");
+		  "Before, After and Change are in %s. %s is that change over the whole window.",
+		  signal_unit(page->json), value_title(page->json));
 }
 
 static int diff_view(struct cli *cli, struct page *page, struct error *error)
@@ -226,22 +255,30 @@ static int diff_view(struct cli *cli, struct page *page, struct error *error)
 	int r = keys ? fetch(cli, &page->json, error) : -ENOMEM;
 	const json_t *rows = json_object_get(page->json, "rows");
 
+	bool overview = !*json_text(page->json, "signal");
+	size_t shown = json_array_size(rows), all = json_u64(page->json, "row_count");
+
 	if (r < 0 || !describe_header(page))
 		return r;
 	page_blank(page);
 	if (!json_u64(page->json, "beyond_noise"))
 		page_line(page, STYLE_GOOD, "Nothing changed by more than the sampling noise.");
-	if (!json_array_size(rows))
-		return 0;
+	else if (!shown)
+		page_line(page, STYLE_GOOD, "Nothing changed by enough to matter.");
 	page_blank(page);
-	if (*json_text(page->json, "signal")) {
+	if (shown && overview)
+		describe_overview(page, rows, !cli_flag(cli, "sort"));
+	else if (shown)
 		describe_signal(page, rows, keys);
-	} else {
-		describe_overview(page, rows);
-		page_blank(page);
-	}
-	page_line(page, STYLE_DIM, "~ marks a change that is within the sampling noise.");
-	page_note_limit(page, json_array_size(rows), json_u64(page->json, "row_count"));
+	if (any_row_has(rows, "noise") || (!overview && any_row_has(rows, "share_noise")))
+		page_note(page, "~ marks a change that is within the sampling noise.");
+	if (overview && shown < MIN(all, cli->limit))
+		page_note(page,
+			  "%zu more change%s too small to matter, or within the sampling noise%s.",
+			  all - shown, all - shown == 1 ? " is" : "s are",
+			  page_advice(page, "; --limit 0 shows all", ""));
+	else
+		page_note_limit(page, shown, all);
 	return 0;
 }
 
@@ -249,11 +286,10 @@ static int diff_view(struct cli *cli, struct page *page, struct error *error)
 static int fetch_side(struct cli *cli, const json_t *header, struct profile *ret,
 		      struct error *error)
 {
-	json_auto_t *query =
-		json_pack("{sI sI sO sb}", "since_ns",
-			  (json_int_t)time_from_rfc3339(json_text(header, "since")), "until_ns",
-			  (json_int_t)time_from_rfc3339(json_text(header, "until")), "signal",
-			  json_object_get(cli->query, "signal"), "all", true);
+	json_auto_t *query = json_pack(
+		"{sI sI sO}", "since_ns", (json_int_t)time_from_rfc3339(json_text(header, "since")),
+		"until_ns", (json_int_t)time_from_rfc3339(json_text(header, "until")), "signal",
+		json_object_get(cli->query, "signal"));
 	const struct profile_request request = { .query = query, .labels = STACKS_LABELS };
 
 	if (json_object_update(query, json_object_get(header, "filter")) < 0)
@@ -322,12 +358,13 @@ static int diff_run(struct cli *cli, struct error *error)
 const struct command diff_command = {
 	.name = "diff",
 	.summary = "Show what changed from a baseline",
-	.help = "Compares the window with a baseline, both scaled to one second. The baseline is the "
-		"hour before the window unless --shift or --base-since places it. With only --base-* "
+	.help = "Compares the window with a baseline, both as rates per second. The baseline is the "
+		"hour before the window unless --shift or --base-since sets it. With only --base-* "
 		"filters it is the same window, and those filters replace their counterparts.\n\n"
-		"With no --signal it ranks changes in CPU, waits, locks, pressure, steal, swapping and "
-		"every watched call's p99, and flags a new kernel or a reboot. With --signal it shows "
-		"that one in time and in shares. Waits of idle threads are never hidden here.",
+		"With no --signal it lists the changes that matter in CPU, waits, locks, pressure, "
+		"steal, swapping and every watched call's p99, and flags a new kernel or a reboot. "
+		"With --unit, --cgroup or --container the pressure is that cgroup's. With --signal it "
+		"compares that profile row by row, in rates and in shares.",
 	.examples = "# What was different at 03:10?\n"
 		    "profctl diff --since 03:10 --until 03:15\n"
 		    "profctl diff --since 1h --shift 1d --signal cpu\n"

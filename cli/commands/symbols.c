@@ -75,10 +75,9 @@ static int symbols_view(struct cli *cli, struct page *page, struct error *error)
 		page_line(page, STYLE_GOOD, "Every frame has a name.");
 		return 0;
 	}
-	page_line(page, STYLE_PLAIN, "%.1f%% of this %s is in code with no name.",
-		  100 * json_double(page->json, "unnamed_ns") /
-			  MAX(json_double(page->json, "total_ns"), 1),
-		  signal_time(page->json));
+	page_line(page, STYLE_PLAIN, "%.1f%% of that is in code with no name.",
+		  100 * reply_value(page->json, page->json, "unnamed") /
+			  MAX(reply_value(page->json, page->json, "total"), 1));
 	page_blank(page);
 	describe_rows(page, rows);
 	describe_remedies(page, rows);

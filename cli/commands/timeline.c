@@ -12,7 +12,8 @@ static const struct option_spec options[] = {
 	{ "step", 0, "DURATION",
 	  .help = "the length of one step (default: what suits the window)" },
 	{ "heat", 0, NULL, .help = "draw a heat map: of the keys, or of a call's durations" },
-	{ "limit", 'n', "N", .help = "tell at most N keys apart (default: 5; 15 in a heat map)" },
+	{ "limit", 'n', "N",
+	  .help = "show the N largest groups, and sum the rest (default: 5; 15 in a heat map)" },
 	{ 0 },
 };
 
@@ -46,7 +47,8 @@ static int timeline_view(struct cli *cli, struct page *page, struct error *error
 	int r = fetch(cli, page, error);
 	const char *call = json_text(page->json, "call");
 
-	if (r < 0 || !page_header(page, "Timeline of %s", *call ? call : signal_time(page->json)))
+	if (r < 0 ||
+	    !page_header(page, "Timeline of %s", *call ? call : signal_quantity(page->json)))
 		return r;
 	if (*call)
 		page_line(page, STYLE_PLAIN, "%s calls, %s in all",
@@ -66,9 +68,9 @@ static int timeline_view(struct cli *cli, struct page *page, struct error *error
 
 const struct command timeline_command = {
 	.name = "timeline",
-	.summary = "Show CPU, waits, locks or a call's latency over time",
+	.summary = "Show a profile's total, or a call's latency, over time",
 	.usage = "[CALL]",
-	.help = "With no CALL it shows the signal, in cores or in waiting threads. With one it shows "
+	.help = "With no CALL it shows the signal as a rate, such as cores or threads. With one it shows "
 		"that watched call's count and quantiles. Where nothing was recorded there is a gap, "
 		"not a zero.",
 	.examples = "profctl timeline --since 1d --by unit\n"

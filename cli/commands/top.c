@@ -16,58 +16,50 @@ static const struct option_spec options[] = {
 
 static double share(const json_t *reply, const char *part, const char *whole)
 {
-	return 100 * json_double(reply, part) / MAX(json_double(reply, whole), 1);
+	return 100 * reply_value(reply, reply, part) / MAX(reply_value(reply, reply, whole), 1);
 }
 
 /* Says what the percentages are of, and how much of the whole that is. */
 static void describe_shares(struct page *page)
 {
 	const json_t *reply = page->json, *filter = json_object_get(reply, "filter");
-	size_t filters = json_object_size(filter) - json_flag(filter, "all");
-	const char *time = signal_time(reply);
+	/* For waits, "all" would take in the idle ones, which are hidden. */
+	bool filtered = json_object_size(filter) > json_flag(filter, "all") &&
+			reply_signal(reply) != SIGNAL_WAITS;
 
-	if (!streq(json_text(reply, "signal"), "cpu"))
-		page_line(page, STYLE_PLAIN, "Percentages are of this %s.", time);
-	else if (!filters)
-		page_line(
-			page, STYLE_PLAIN,
-			"Percentages are of all CPU time, idle left out; %.1f%% is in the kernel.",
-			share(reply, "kernel_ns", "total_ns"));
-	else
+	if (filtered)
 		page_line(page, STYLE_PLAIN,
-			  "Percentages are of %s, which is %.1f%% of all CPU time.",
-			  !json_flag(filter, "kernel") ? "the time that matches"
-			  : filters == 1	       ? "kernel time"
-						       : "matching kernel time",
-			  share(reply, "total_ns", "all_ns"));
+			  "Percentages are of what matches the filter, which is %.1f%% of all %s.",
+			  share(reply, "total", "all"), signal_quantity(reply));
+	else if (reply_signal(reply) == SIGNAL_CPU)
+		page_line(page, STYLE_PLAIN,
+			  "Percentages are of all CPU time but idle time; %.1f%% is in the kernel.",
+			  share(reply, "kernel", "total"));
+	else
+		page_line(page, STYLE_PLAIN, "Percentages are of that total.");
 }
 
 static void describe_rows(struct page *page, const json_t *keys, bool children)
 {
-	const json_t *rows = json_object_get(page->json, "rows");
+	const json_t *reply = page->json, *rows = json_object_get(reply, "rows");
 	struct table *table = page_table(page);
 	json_t *row;
 	size_t i;
 
-	if (children) {
-		table_column(table, "Children", COLUMN_RIGHT);
-		table_column(table, "Time", COLUMN_RIGHT);
-	}
-	table_column(table, "Self", COLUMN_RIGHT);
-	if (!children)
-		table_column(table, "Time", COLUMN_RIGHT);
-	table_column(table, streq(json_text(page->json, "signal"), "locks") ? "Waits" : "Samples",
-		     COLUMN_RIGHT);
+	table_column(table, children ? "Children" : "Self", COLUMN_RIGHT);
+	table_column(table, value_title(reply), COLUMN_RIGHT);
+	if (children)
+		table_column(table, "Self", COLUMN_RIGHT);
+	table_column(table, signals[reply_signal(reply)].count_title, COLUMN_RIGHT);
 	table_key_columns(table, keys);
 	json_array_foreach(rows, i, row) {
 		table_row(table, row);
-		if (children) {
-			table_percent(table, json_double(row, "children_percent"));
-			table_duration(table, json_u64(row, "children_ns"));
-		}
-		table_percent(table, json_double(row, "self_percent"));
-		if (!children)
-			table_duration(table, json_u64(row, "self_ns"));
+		table_percent(table,
+			      json_double(row, children ? "children_percent" : "self_percent"));
+		table_text(table,
+			   format_reply_value(reply, row, children ? "children" : "self").text);
+		if (children)
+			table_percent(table, json_double(row, "self_percent"));
 		table_count(table, json_u64(row, "samples"));
 		table_key_cells(table, keys, row);
 	}
@@ -82,7 +74,7 @@ static int top_view(struct cli *cli, struct page *page, struct error *error)
 			  json_pack("{sO sb}", "sort", keys, "children", children), &page->json,
 			  error);
 
-	if (r < 0 || !page_header(page, "Top by %s", signal_time(page->json)))
+	if (r < 0 || !page_header(page, "Top by %s", signal_quantity(page->json)))
 		return r;
 	page_totals(page, page->json);
 	describe_shares(page);

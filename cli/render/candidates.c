@@ -18,13 +18,13 @@ bool page_candidates(struct page *page)
 	page_blank(page);
 	table = page_table(page);
 	table_column(table, "Share", COLUMN_RIGHT);
-	table_column(table, "Time", COLUMN_RIGHT);
+	table_column(table, value_title(page->json), COLUMN_RIGHT);
 	table_column(table, "DSO", COLUMN_SHRINK | COLUMN_MINOR);
 	table_column(table, "Symbol", COLUMN_SHRINK);
 	json_array_foreach(rows, i, row) {
 		table_row(table, row);
 		table_percent(table, json_double(row, "percent"));
-		table_duration(table, json_u64(row, "ns"));
+		table_text(table, format_reply_value(page->json, row, "").text);
 		table_field(table, "dso");
 		table_symbol(table, "", row);
 	}

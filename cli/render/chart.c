@@ -1,6 +1,7 @@
 /* Timelines in the terminal. Characters tell things apart, so that colour is never needed. */
 #include "cli/render/chart.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "cli/render/keys.h"
@@ -86,10 +87,12 @@ static double recorded(const struct chart *chart, const json_t *slice)
 		       : 1;
 }
 
-static double series_rate(const json_t *slice, size_t series)
+static double series_rate(const json_t *reply, const json_t *slice, size_t series)
 {
-	return json_number_value(json_array_get(json_object_get(slice, "series_ns"), series)) /
-	       MAX(json_double(slice, "observed_ns"), 1);
+	const json_t *values = json_object_get(slice, value_field(reply, "series").text);
+
+	return signal_rate(reply_signal(reply), json_number_value(json_array_get(values, series)),
+			   json_u64(slice, "observed_ns"));
 }
 
 static double bar_value(const struct chart *chart, const json_t *slice)
@@ -124,7 +127,7 @@ static void append_bar(const struct chart *chart, const json_t *slice, double mo
 		char marks[BAR_MAX_WIDTH];
 		size_t end;
 
-		sum += series_rate(slice, series);
+		sum += series_rate(chart->page->json, slice, series);
 		end = (size_t)lround(CLAMP(sum / most, 0, 1) * (double)width);
 		end = MAX(end, drawn);
 		memset(marks, series_mark(chart, series), end - drawn);
@@ -136,7 +139,8 @@ static void append_bar(const struct chart *chart, const json_t *slice, double mo
 
 static void add_legend(const struct chart *chart)
 {
-	double total = MAX(json_double(chart->page->json, "total_ns"), 1);
+	const json_t *reply = chart->page->json;
+	double total = MAX(reply_value(reply, reply, "total"), 1);
 	struct table *table;
 	json_t *series;
 	size_t i;
@@ -150,7 +154,8 @@ static void add_legend(const struct chart *chart)
 	json_array_foreach(chart->series, i, series) {
 		table_row(table, NULL);
 		table_cell(table, series_style(chart, i), "  %c", series_mark(chart, i));
-		table_cell(table, STYLE_PLAIN, "%.1f%%", 100 * json_double(series, "ns") / total);
+		table_cell(table, STYLE_PLAIN, "%.1f%%",
+			   100 * reply_value(reply, series, "") / total);
 		table_text(table, json_text(series, "name"));
 	}
 	page_blank(chart->page);
@@ -196,6 +201,7 @@ void chart_bars(struct page *page)
 	size_t width =
 		CLAMP(page->width ? page->width : PIPE_WIDTH, used + 10, used + BAR_MAX_WIDTH) -
 		used;
+	const char *unit = signal_unit(page->json);
 	double most = 1e-9;
 	bool partial = false;
 
@@ -207,8 +213,8 @@ void chart_bars(struct page *page)
 		page_append(page, STYLE_BOLD, " %10s %8s %8s %8s  %s", "Calls", "p50", "p99", "Max",
 			    json_array_size(chart.series) ? "Time in calls" : "p99");
 	else
-		page_append(page, STYLE_BOLD, " %8s",
-			    streq(signal_unit(page->json), "cores") ? "Cores" : "Threads");
+		page_append(page, STYLE_BOLD, " %*c%s", 9 - (int)MIN(strlen(unit), 8),
+			    toupper((uint8_t)*unit), unit + 1);
 	for (size_t i = 0; i < chart.count;) {
 		const json_t *slice = slice_at(&chart, i);
 
@@ -239,7 +245,7 @@ size_t chart_heat_slices(const struct page *page)
 }
 
 /* The calls of a slice that took from 2^band up to twice that many nanoseconds. */
-static double band_rate(const json_t *slice, size_t band)
+static double band_rate(const json_t *reply, const json_t *slice, size_t band)
 {
 	json_t *bucket;
 	size_t i;
@@ -250,13 +256,13 @@ static double band_rate(const json_t *slice, size_t band)
 	return 0;
 }
 
-static double whole_rate(const json_t *slice, size_t row)
+static double whole_rate(const json_t *reply, const json_t *slice, size_t row)
 {
 	return json_double(slice, "rate");
 }
 
 struct heat {
-	double (*value)(const json_t *slice, size_t row);
+	double (*value)(const json_t *reply, const json_t *slice, size_t row);
 	bool bands; /* Counts, on a logarithmic scale, so that a few slow calls show. */
 	size_t first, last;
 	double most;
@@ -270,7 +276,7 @@ static struct heat measure_heat(const struct chart *chart)
 	heat.value = series ? series_rate : heat.bands ? band_rate : whole_rate;
 	for (size_t row = 0; row < (heat.bands ? BANDS : MAX(series, 1)); row++) {
 		for (size_t i = 0; i < chart->count; i++) {
-			double value = heat.value(slice_at(chart, i), row);
+			double value = heat.value(chart->page->json, slice_at(chart, i), row);
 
 			if (value <= 0)
 				continue;
@@ -286,7 +292,7 @@ static void append_cell(const struct chart *chart, const struct heat *heat, size
 			size_t row)
 {
 	static const char *const shades[] = { "░", "▒", "▓", "█" };
-	double value = heat->value(slice_at(chart, index), row);
+	double value = heat->value(chart->page->json, slice_at(chart, index), row);
 	double fraction = heat->bands ? log1p(value) / log1p(heat->most) : value / heat->most;
 	size_t level = (size_t)CLAMP(ceil(fraction * HEAT_LEVELS) - 1, 0, HEAT_LEVELS - 1);
 	enum style style = level >= 6 ? STYLE_HOT : level >= 3 ? STYLE_WARM : STYLE_PLAIN;

@@ -82,18 +82,49 @@ void table_key_cells(struct table *table, const json_t *keys, const json_t *row)
 				   : function);
 }
 
-const char *signal_time(const json_t *reply)
+enum signal_kind reply_signal(const json_t *reply)
 {
-	const char *signal = json_text(reply, "signal");
+	int signal = signal_from_name(json_text(reply, "signal"));
 
-	if (streq(signal, "cpu"))
-		return "CPU time";
-	return streq(signal, "locks") ? "lock wait time" : "waiting time";
+	return signal < 0 ? SIGNAL_WAITS : signal;
+}
+
+const char *signal_quantity(const json_t *reply)
+{
+	const struct signal *signal = &signals[reply_signal(reply)];
+
+	return signal->measure && json_u64(reply, "samples") ? json_text(reply, "event")
+							     : signal->quantity;
 }
 
 const char *signal_unit(const json_t *reply)
 {
-	return streq(json_text(reply, "signal"), "cpu") ? "cores" : "threads";
+	return signals[reply_signal(reply)].rate_name;
+}
+
+const char *value_title(const json_t *reply)
+{
+	return unit_names[signals[reply_signal(reply)].unit].title;
+}
+
+struct figure value_field(const json_t *reply, const char *name)
+{
+	struct figure field;
+
+	snprintf(field.text, sizeof(field.text), "%s%s%s", name, *name ? "_" : "",
+		 unit_names[signals[reply_signal(reply)].unit].suffix);
+	return field;
+}
+
+double reply_value(const json_t *reply, const json_t *row, const char *name)
+{
+	return json_double(row, value_field(reply, name).text);
+}
+
+struct figure format_reply_value(const json_t *reply, const json_t *row, const char *name)
+{
+	return format_value(signals[reply_signal(reply)].unit,
+			    (uint64_t)llabs(json_i64(row, value_field(reply, name).text)));
 }
 
 struct figure format_rate(double rate)
@@ -123,16 +154,20 @@ static void append_sampling(struct page *page, const json_t *reply)
 
 void page_totals(struct page *page, const json_t *reply)
 {
-	const char *signal = json_text(reply, "signal");
-	uint64_t count = json_u64(reply, "samples"), ns = json_u64(reply, "total_ns");
-	double observed = MAX(json_double(reply, "observed_ns"), 1);
-	bool cpu = streq(signal, "cpu");
+	enum signal_kind signal = reply_signal(reply);
+	uint64_t count = json_u64(reply, "samples");
+	double rate = signal_rate(signal, reply_value(reply, reply, "total"),
+				  json_u64(reply, "observed_ns"));
+	const char *things = signals[signal].count_title;
 
-	page_line(page, STYLE_PLAIN, "%s %s%s", format_count(count).text,
-		  streq(signal, "locks") ? "wait" : "sample", plural(count));
-	if (cpu)
+	/* "1 sample", "2 waits" */
+	page_line(page, STYLE_PLAIN, "%s %c%.*s", format_count(count).text,
+		  tolower((uint8_t)*things), (int)strlen(things + 1) - (count == 1), things + 1);
+	if (signal == SIGNAL_CPU)
 		append_sampling(page, reply);
-	page_append(page, STYLE_PLAIN, ": %s of %s, %s %s %s", format_duration(ns).text,
-		    signal_time(reply), format_rate((double)ns / observed).text, signal_unit(reply),
-		    cpu ? "used" : "on average");
+	page_append(page, STYLE_PLAIN, ": %s %s%s, %s %s %s",
+		    format_reply_value(reply, reply, "total").text,
+		    signals[signal].unit == UNIT_EVENTS ? "" : "of ", signal_quantity(reply),
+		    format_rate(rate).text, signal_unit(reply),
+		    signal == SIGNAL_CPU ? "used" : "on average");
 }

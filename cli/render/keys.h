@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/render/table.h"
+#include "lib/signals.h"
 
 /* For `choices`. The last ones belong to waits and locks. */
 #define SORT_KEYS                                                                                  \
@@ -14,11 +15,21 @@ void table_key_cells(struct table *table, const json_t *keys, const json_t *row)
 /* A row's "symbol", after [k] for the kernel or [.] for user code, as perf marks them. */
 void table_symbol(struct table *table, const char *prefix, const json_t *row);
 
-/* "CPU time", "waiting time" or "lock wait time", by the reply's "signal". */
-const char *signal_time(const json_t *reply);
-/* What time divided by time counts: "cores" or "threads". */
+/* The signal that a reply names. A call's time counts as waiting time. */
+enum signal_kind reply_signal(const json_t *reply);
+/* What its values are: "CPU time", "waiting time", "cache-misses". */
+const char *signal_quantity(const json_t *reply);
+/* What its rates count: "cores", "threads", "events/s". */
 const char *signal_unit(const json_t *reply);
-/* A line with the event, the rate, the samples and their time. */
+/* The title of a column of its values: "Time", "Events". */
+const char *value_title(const json_t *reply);
+/* The name of a field in its unit: "self" becomes "self_ns" or "self_events"; "" becomes "ns". */
+struct figure value_field(const json_t *reply, const char *name);
+/* Such a field of the reply or of one of its rows, as a number and as text. */
+double reply_value(const json_t *reply, const json_t *row, const char *name);
+struct figure format_reply_value(const json_t *reply, const json_t *row, const char *name);
+
+/* A line with the event, the rate, the samples and their total. */
 void page_totals(struct page *page, const json_t *reply);
-/* A number of cores or threads, with as many decimals as it needs. */
+/* A rate, such as a number of cores, with as many decimals as it needs. */
 struct figure format_rate(double rate);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cli/render/keys.h"
 #include "lib/decoder.h"
 #include "lib/u64map.h"
 
@@ -67,7 +68,8 @@ static int add_position(struct listing *listing, size_t at, json_t *row)
 
 static int add_row(struct listing *listing, size_t at, const struct instruction *it, json_t *rows)
 {
-	uint64_t samples = 0, ns = 0, to = it->immediate.value - listing->address;
+	struct figure field = value_field(listing->reply, "");
+	uint64_t samples = 0, value = 0, to = it->immediate.value - listing->address;
 	uint64_t address = listing->address + at;
 	const json_t *place;
 	json_t *row;
@@ -75,13 +77,14 @@ static int add_row(struct listing *listing, size_t at, const struct instruction 
 	while ((place = item(listing, "places", listing->next_place)) &&
 	       json_u64(place, "offset") < at + it->size) {
 		samples += json_u64(place, "samples");
-		ns += json_u64(place, "ns");
+		value += json_u64(place, field.text);
 		listing->next_place++;
 	}
 	row = json_pack("{sI sI so sI sI sf}", "offset", (json_int_t)at, "address",
 			(json_int_t)address, "text", text_of(listing, at, it), "samples",
-			(json_int_t)samples, "ns", (json_int_t)ns, "percent",
-			100 * (double)ns / MAX(json_double(listing->reply, "self_ns"), 1));
+			(json_int_t)samples, field.text, (json_int_t)value, "percent",
+			100 * (double)value /
+				MAX(reply_value(listing->reply, listing->reply, "self"), 1));
 	if (json_push(rows, row) < 0)
 		return -ENOMEM;
 	if (it->kind == INSTRUCTION_JUMP && it->immediate.relative && to < listing->size &&

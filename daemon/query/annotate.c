@@ -1,215 +1,160 @@
 /* Picks the function, and the one build of it, whose samples are shown. */
 #include "daemon/query/annotate.h"
 
-#include "daemon/query/function.h"
-#include "lib/units.h"
-
 #define MAX_TRIES 4
 
-/* Samples in one place. A body is a function in one build: its object and its start. */
-struct place {
-	uint32_t frame, object;
-	uint64_t start, offset, count, ns;
-	uint64_t body_ns;
+/* One build of the function. */
+struct build {
+	struct build_key {
+		uint64_t object, start;
+	} key;
+	uint32_t frame;
+	uint64_t value;
 };
 
-struct annotation {
-	struct query *query;
-	struct sums sums;
-	struct function_choice choice;
-	VEC(struct place) places; /* By body, heaviest first, then by offset. */
-	bool offsets_gone;
+struct builds {
+	TABLE(struct build) list;
+	uint64_t value;
 };
 
-static void annotation_free(struct annotation *annotation)
+static int add_interval(void *sums, const struct interval *interval)
 {
-	sums_free(&annotation->sums);
-	function_choice_free(&annotation->choice);
-	vec_free(&annotation->places);
+	return sums_add(sums, interval);
 }
 
-static int add_interval(void *data, const struct interval *interval)
+static int compare_builds(const void *left, const void *right)
 {
-	struct annotation *annotation = data;
+	const struct build *a = left, *b = right;
 
-	return sums_add(annotation->query, &annotation->sums, interval, annotation->query->signal,
-			0);
+	if (a->value != b->value)
+		return COMPARE(b->value, a->value);
+	return COMPARE(a->key.object, b->key.object) ?: COMPARE(a->key.start, b->key.start);
 }
 
-static int by_body(const void *left, const void *right)
+static int compare_instructions(const void *left, const void *right)
 {
-	const struct place *a = left, *b = right;
+	const struct sampled_instruction *a = left, *b = right;
 
-	return COMPARE(b->body_ns, a->body_ns) ?: COMPARE(a->object, b->object) ?:
-	       COMPARE(a->start, b->start) ?: COMPARE(a->offset, b->offset);
+	return COMPARE(a->offset, b->offset);
 }
 
-static struct place *end_of_body(const struct annotation *annotation, struct place *first)
+static int find_builds(const struct sums *sums, const struct function_choice *function,
+		       struct builds *builds)
 {
-	struct place *end = first;
+	vec_foreach(row, &sums->rows) {
+		uint32_t leaf = stack_leaf(sums->query->dict, row->stack);
+		const struct frame *frame = dict_frame(sums->query->dict, leaf);
+		struct build *build;
 
-	while (end < annotation->places.items + annotation->places.count &&
-	       end->object == first->object && end->start == first->start)
-		end++;
-	return end;
-}
-
-static int gather_places(struct annotation *annotation)
-{
-	const struct dict *dict = annotation->query->dict;
-
-	vec_foreach(row, &annotation->sums.rows) {
-		size_t depth;
-		const uint32_t *stack = dict_stack(dict, row->stack, &depth);
-		const struct frame *frame = dict_frame(dict, depth ? stack[0] : FRAME_UNKNOWN);
-
-		if (depth && function_has_frame(&annotation->choice, stack[0]) &&
-		    vec_push(&annotation->places,
-			     (struct place){ stack[0], frame->object, frame->start, frame->offset,
-					     row->count, row->value, 0 }) < 0)
+		if (!function_has_frame(function, leaf))
+			continue;
+		build = table_find(sums->query->pool, &builds->list,
+				   (struct build_key){ frame->object, frame->start });
+		if (!build)
 			return -ENOMEM;
+		build->frame = leaf;
+		build->value += row->value;
+		builds->value += row->value;
 	}
-	vec_sort(&annotation->places, by_body);
-	vec_foreach(first, &annotation->places) {
-		struct place *end = end_of_body(annotation, first);
-		uint64_t ns = 0;
-
-		for (const struct place *place = first; place < end; place++)
-			ns += place->ns;
-		for (struct place *place = first; place < end; place++)
-			place->body_ns = ns;
-		first = end - 1;
-	}
-	vec_sort(&annotation->places, by_body);
+	vec_sort(&builds->list, compare_builds);
 	return 0;
 }
 
-/* The heaviest body whose code is still to be had. The error is that of the heaviest of all. */
-static int read_body(struct annotation *annotation, struct place **ret_first,
-		     struct function_code *ret_code, struct error *error)
+/* Reads the heaviest build whose code is still to be had. The error is that of the heaviest. */
+static int read_code(struct query *query, const struct builds *builds, struct annotated_code *ret,
+		     struct error *error)
 {
-	struct place *first = annotation->places.items;
-	struct query *query = annotation->query;
 	int failure = 0;
 
-	for (int tries = 0;
-	     tries < MAX_TRIES && first < annotation->places.items + annotation->places.count;
-	     tries++) {
+	for (size_t i = 0; i < MIN(builds->list.count, MAX_TRIES); i++) {
+		__autofree uint8_t *bytes = NULL;
 		struct error ignored;
-		int r = symbols_read_function(query->symbols, query->dict, first->frame, ret_code,
-					      failure ? &ignored : error);
+		int r = symbols_read_function(query->symbols, query->dict,
+					      builds->list.items[i].frame, &ret->code,
+					      i ? &ignored : error);
 
-		if (r == 0) {
-			*ret_first = first;
-			return 0;
-		}
-		failure = failure ? failure : r;
-		first = end_of_body(annotation, first);
+		failure = i ? failure : r;
+		if (r < 0)
+			continue;
+		bytes = ret->code.bytes;
+		ret->frame = builds->list.items[i].frame;
+		ret->code.bytes = pool_alloc(query->pool, ret->code.size, 1);
+		if (!ret->code.bytes)
+			return -ENOMEM;
+		memcpy(ret->code.bytes, bytes, ret->code.size);
+		return 0;
 	}
 	return failure == -EINVAL || failure == 0 ? -EIO : failure;
 }
 
-/* A roll-up puts a function's samples at its start, where they say nothing of the instruction. */
-static json_t *describe_places(struct annotation *annotation, struct place *first, size_t size,
-			       uint64_t *ret_unplaced_ns)
+static int add_instructions(const struct sums *sums, struct annotation *annotation)
 {
-	const struct place *end = end_of_body(annotation, first);
-	json_auto_t *list = json_array();
+	struct query *query = sums->query;
+	struct annotated_code *code = &annotation->code;
+	const struct frame *function = dict_frame(query->dict, code->frame);
 
-	for (const struct place *place = first; place < end;) {
-		uint64_t offset = place->offset, count = 0, ns = 0;
+	vec_foreach(row, &sums->rows) {
+		uint32_t leaf = stack_leaf(query->dict, row->stack);
+		const struct frame *frame = dict_frame(query->dict, leaf);
+		uint64_t offset = frame->offset - frame->start;
+		struct sampled_instruction *instruction;
 
-		for (; place < end && place->offset == offset; place++) {
-			count += place->count;
-			ns += place->ns;
+		if (frame->object != function->object || frame->start != function->start ||
+		    !function_has_frame(&annotation->function, leaf))
+			continue;
+		/* A roll-up moves all of a function's samples to its start. */
+		if (offset >= code->code.size || (query->seen.offsets_gone && !offset)) {
+			annotation->unplaced += row->value;
+			continue;
 		}
-		offset -= first->start;
-		if (offset >= size || (annotation->offsets_gone && !offset))
-			*ret_unplaced_ns += ns;
-		else if (json_push(list,
-				   json_pack("{sI sI sI}", "offset", (json_int_t)offset, "samples",
-					     (json_int_t)count, "ns", (json_int_t)ns)) < 0)
-			return NULL;
+		instruction = table_find(query->pool, &code->instructions, offset);
+		if (!instruction)
+			return -ENOMEM;
+		instruction->count += row->count;
+		instruction->value += row->value;
+		annotation->self += row->value;
 	}
-	return TAKE(list);
+	vec_sort(&code->instructions, compare_instructions);
+	return 0;
 }
 
-static int put_body(struct annotation *annotation, struct place *first, struct function_code *code,
-		    json_t *reply, struct error *error)
+int query_annotate(struct query *query, const char *pattern, const char *dso,
+		   struct annotation *annotation, struct error *error)
 {
-	struct query *query = annotation->query;
-	struct dict *dict = query->dict;
-	const struct object object = *dict_object(dict, first->object);
-	uint64_t unplaced_ns = 0, all_ns = 0;
-	json_auto_t *places = describe_places(annotation, first, code->size, &unplaced_ns);
-
-	if (places && !json_array_size(places))
-		return error_set(
-			error, -ENODATA,
-			"this window is rolled up and keeps functions, not instructions; pick a later one, or use 'profctl run'");
-	vec_foreach(place, &annotation->places)
-		all_ns += place->ns;
-	if (all_ns > first->body_ns)
-		query_notice(query,
-			     "%s in other builds, or other functions of this name, is left out",
-			     format_duration(all_ns - first->body_ns).text);
-	if (json_object_update_new(reply, json_pack("{ss ss ss ss sb sI sI sO}", "symbol",
-						    dict_string(dict, annotation->choice.name),
-						    "dso", dict_string(dict, object.name), "path",
-						    dict_string(dict, object.path), "build_id",
-						    dict_string(dict, object.build_id), "in_kernel",
-						    object.kind == OBJECT_KERNEL, "self_ns",
-						    (json_int_t)(first->body_ns - unplaced_ns),
-						    "unplaced_ns", (json_int_t)unplaced_ns,
-						    "places", places)) < 0)
-		return -ENOMEM;
-	return annotate_put_code(query, first->frame, code, places, reply, error);
-}
-
-static int answer(struct annotation *annotation, json_t *reply, struct error *error)
-{
-	struct query *query = annotation->query;
-	struct scan scan = {
+	struct sums sums = { .query = query, .signal = query->signal };
+	const struct scan scan = {
 		.parts = PART_SAMPLES(query->signal),
 		.detail = DETAIL_OFFSETS,
 		.step_ns = 1,
 		.each = add_interval,
-		.data = annotation,
+		.data = &sums,
 	};
-	struct function_code code = { 0 };
-	struct place *first = NULL;
+	struct builds builds = { 0 };
+	uint64_t left_out;
 	int r = query_scan(query, &scan, error);
 
-	annotation->offsets_gone = scan.offsets_gone;
-	if (r == 0)
-		r = sums_put_totals(query, &annotation->sums, reply);
-	if (r < 0 || !annotation->sums.rows.count)
-		return r;
-	r = function_choose(query, &annotation->sums, &annotation->choice, reply, error);
-	if (r <= 0)
-		return r;
-	r = gather_places(annotation);
-	if (r == 0)
-		r = read_body(annotation, &first, &code, error);
-	if (r == 0)
-		r = put_body(annotation, first, &code, reply, error);
-	free(code.bytes);
-	return r;
-}
-
-int query_annotate(struct query *query, json_t **ret, struct error *error)
-{
-	__cleanup(annotation_free) struct annotation annotation = {
-		.query = query,
-		.choice = { .pattern = json_text(query->parameters, "symbol"),
-			    .dso = json_string_value(json_object_get(query->parameters, "in")),
-			    .leaves = true,
-			    .one_dso = true },
+	*annotation = (struct annotation){
+		.total = sums.total, .function = { pattern, dso, .leaves = true, .one_dso = true }
 	};
-	json_auto_t *reply = json_object();
-	int r = reply ? answer(&annotation, reply, error) : -ENOMEM;
-
+	if (r == 0 && sums.rows.count)
+		r = function_choose(&sums, &annotation->function, error);
+	if (r < 0 || !sums.rows.count || annotation->function.ambiguous)
+		return r;
+	r = find_builds(&sums, &annotation->function, &builds);
 	if (r == 0)
-		*ret = TAKE(reply);
-	return r;
+		r = read_code(query, &builds, &annotation->code, error);
+	if (r == 0)
+		r = add_instructions(&sums, annotation);
+	if (r < 0)
+		return r;
+	if (!annotation->code.instructions.count)
+		return error_set(
+			error, -ENODATA,
+			"this window is rolled up and keeps functions, not instructions; pick a later one, or use 'profctl run'");
+	left_out = builds.value - annotation->self - annotation->unplaced;
+	if (left_out)
+		query_notice(query,
+			     "%s in other builds, or other functions of this name, is left out",
+			     format_value(signals[query->signal].unit, left_out).text);
+	return annotate_code(query, &annotation->code, error);
 }

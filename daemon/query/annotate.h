@@ -1,10 +1,18 @@
-/* io.profd.annotate.Function: a function's code, with its samples by instruction. */
+/* A function's code, with its samples by instruction. */
 #pragma once
 
-#include "daemon/query/query.h"
+#include "daemon/query/annotate_code.h"
+#include "daemon/query/function.h"
 
-int query_annotate(struct query *query, json_t **ret, struct error *error);
+struct annotation {
+	struct sample_totals total;
+	struct function_choice function;
+	/* The rest is set only if there are samples, and the function is not ambiguous. */
+	struct annotated_code code;
+	uint64_t self;	   /* The value of the instructions' samples. */
+	uint64_t unplaced; /* The value of those whose instruction is not known. */
+};
 
-/* annotate_code.c. Adds "address", "machine", "code", "targets" and "lines" for a frame's code. */
-int annotate_put_code(struct query *query, uint32_t frame, struct function_code *code,
-		      const json_t *places, json_t *reply, struct error *error);
+/* `pattern` and `dso` are as in `struct function_choice`. */
+int query_annotate(struct query *query, const char *pattern, const char *dso,
+		   struct annotation *annotation, struct error *error);

@@ -1,25 +1,21 @@
-/*
- * A function's bytes, and the names and source lines that go with them. The client disassembles.
- * The daemon decodes only the kernel's own code, to take addresses out of it.
- */
+#include "daemon/query/annotate_code.h"
+
 #include <inttypes.h>
 
-#include "daemon/query/annotate.h"
 #include "lib/decoder.h"
 
 #define MAX_BYTES_WITH_ALL_LINES (32 * KIB)
 #define KERNEL_HALF UINT64_C(0xff00000000000000)
 #define SMALL_NEGATIVES UINT64_C(0xffffffffff000000) /* Errors, masks and stack offsets. */
 
-/* Says what the number at byte `at` of the code refers to. */
-static int add_target(json_t *targets, size_t at, const char *name, uint64_t offset, bool hidden)
+static int add_target(struct query *query, struct annotated_code *annotated, size_t at,
+		      const char *name, uint64_t offset, bool hidden)
 {
-	char suffix[24] = "";
+	uint32_t text = offset ? dict_add_format(query->dict, "%s+0x%" PRIx64, name, offset)
+			       : dict_add_string(query->dict, name);
 
-	if (offset)
-		snprintf(suffix, sizeof(suffix), "+0x%" PRIx64, offset);
-	return json_push(targets, json_pack("{sI so sb}", "at", (json_int_t)at, "name",
-					    json_sprintf("%s%s", name, suffix), "hidden", hidden));
+	return array_push(query->pool, &annotated->targets,
+			  (struct code_target){ at, text, hidden });
 }
 
 struct branch {
@@ -28,8 +24,9 @@ struct branch {
 
 /* Any byte that could start a direct call or jump is tried; the client knows which ones do. */
 static int name_file_targets(struct query *query, const struct frame *function,
-			     const struct function_code *code, json_t *targets)
+			     struct annotated_code *annotated)
 {
+	const struct function_code *code = &annotated->code;
 	__cleanup(vec_free) VEC(struct branch) branches = { 0 };
 	struct dict *dict = query->dict;
 	int r = 0;
@@ -56,15 +53,17 @@ static int name_file_targets(struct query *query, const struct frame *function,
 		const struct frame *frame = dict_frame(dict, branch->frame);
 
 		if (r == 0 && frame->symbol)
-			r = add_target(targets, branch->at, dict_string(dict, frame->symbol),
+			r = add_target(query, annotated, branch->at,
+				       dict_string(dict, frame->symbol),
 				       frame->offset - frame->start, false);
 	}
 	return r;
 }
 
-static int name_kernel_field(struct query *query, struct function_code *code, size_t at,
-			     const struct instruction_field *field, json_t *targets)
+static int name_kernel_field(struct query *query, struct annotated_code *annotated, size_t at,
+			     const struct instruction_field *field)
 {
+	struct function_code *code = &annotated->code;
 	bool inside = field->relative && field->value - code->live_address < code->size;
 	bool is_address =
 		field->relative || (field->value >= KERNEL_HALF && field->value < SMALL_NEGATIVES);
@@ -79,12 +78,13 @@ static int name_kernel_field(struct query *query, struct function_code *code, si
 		name[offset = 0] = '\0';
 	if (hide)
 		memset(code->bytes + at + field->at, 0, field->size);
-	return add_target(targets, at + field->at, name, offset, hide);
+	return add_target(query, annotated, at + field->at, name, offset, hide);
 }
 
-static int name_kernel_targets(struct query *query, struct function_code *code, json_t *targets,
+static int name_kernel_targets(struct query *query, struct annotated_code *annotated,
 			       struct error *error)
 {
+	struct function_code *code = &annotated->code;
 	__cleanup(decoder_freep) struct decoder *decoder = NULL;
 	struct instruction instruction = { 0 };
 	int r = decoder_new(code->machine, &decoder, error);
@@ -100,20 +100,20 @@ static int name_kernel_targets(struct query *query, struct function_code *code, 
 			code->size = at;
 			break;
 		}
-		r = name_kernel_field(query, code, at, &instruction.immediate, targets);
+		r = name_kernel_field(query, annotated, at, &instruction.immediate);
 		if (r == 0)
-			r = name_kernel_field(query, code, at, &instruction.displacement, targets);
+			r = name_kernel_field(query, annotated, at, &instruction.displacement);
 	}
 	return r;
 }
 
 /* An entry wherever the position changes. A large function gets lines only where it has samples. */
-static int add_lines(struct query *query, const struct frame *function, size_t size,
-		     const json_t *places, json_t *lines)
+static int add_lines(struct query *query, const struct frame *function,
+		     struct annotated_code *annotated)
 {
-	bool all = size <= MAX_BYTES_WITH_ALL_LINES;
-	size_t count = all ? size : json_array_size(places);
-	__autofree uint32_t *frames = calloc(count + 1, sizeof(*frames));
+	bool all = annotated->code.size <= MAX_BYTES_WITH_ALL_LINES;
+	size_t count = all ? annotated->code.size : annotated->instructions.count;
+	uint32_t *frames = pool_alloc(query->pool, count, sizeof(*frames));
 	__cleanup(vec_free) struct source_lines found = { 0 };
 	const struct source_line *last = NULL;
 	struct dict *dict = query->dict;
@@ -124,8 +124,7 @@ static int add_lines(struct query *query, const struct frame *function, size_t s
 	for (size_t i = 0; i < count; i++) {
 		struct frame frame = *function;
 
-		frame.offset =
-			frame.start + (all ? i : json_u64(json_array_get(places, i), "offset"));
+		frame.offset = frame.start + (all ? i : annotated->instructions.items[i].offset);
 		frames[i] = dict_add_frame(dict, &frame);
 	}
 	r = symbols_source_lines(query->symbols, dict, frames, count, &found);
@@ -138,42 +137,21 @@ static int add_lines(struct query *query, const struct frame *function, size_t s
 		    (all && last && last->file == line->file && last->line == line->line))
 			continue;
 		last = line;
-		r = json_push(lines,
-			      json_pack("{sI ss sI ss}", "offset",
-					(json_int_t)(dict_frame(dict, frames[line->frame])->offset -
-						     function->start),
-					"file", dict_string(dict, line->file), "line",
-					(json_int_t)line->line, "inlined",
-					dict_string(dict, inlined ? line->function : 0)));
+		r = array_push(query->pool, &annotated->lines,
+			       (struct code_line){ dict_frame(dict, frames[line->frame])->offset -
+							   function->start,
+						   line->file, line->line,
+						   inlined ? line->function : 0 });
 	}
 	return r;
 }
 
-static json_t *hexadecimal(const struct function_code *code)
+int annotate_code(struct query *query, struct annotated_code *annotated, struct error *error)
 {
-	__autofree char *text = calloc(code->size + 1, 2);
+	const struct frame function = *dict_frame(query->dict, annotated->frame);
+	int r = dict_frame_is_kernel(query->dict, annotated->frame)
+			? name_kernel_targets(query, annotated, error)
+			: name_file_targets(query, &function, annotated);
 
-	for (size_t i = 0; text && i < code->size; i++)
-		snprintf(text + 2 * i, 3, "%02x", code->bytes[i]);
-	return json_string(text);
-}
-
-int annotate_put_code(struct query *query, uint32_t frame, struct function_code *code,
-		      const json_t *places, json_t *reply, struct error *error)
-{
-	const struct frame function = *dict_frame(query->dict, frame);
-	json_auto_t *targets = json_array(), *lines = json_array();
-	bool kernel = dict_frame_is_kernel(query->dict, frame);
-	int r = kernel ? name_kernel_targets(query, code, targets, error)
-		       : name_file_targets(query, &function, code, targets);
-
-	if (r == 0)
-		r = add_lines(query, &function, code->size, places, lines);
-	if (r < 0)
-		return r;
-	r = json_object_update_new(
-		reply, json_pack("{sI si so sO sO}", "address",
-				 (json_int_t)(kernel ? 0 : code->address), "machine", code->machine,
-				 "code", hexadecimal(code), "targets", targets, "lines", lines));
-	return r < 0 ? -ENOMEM : 0;
+	return r < 0 ? r : add_lines(query, &function, annotated);
 }

@@ -1,97 +1,36 @@
-/* What differs between two windows, or two filters: in one signal, or in all that is recorded. */
 #include "daemon/query/diff.h"
 
 #include <math.h>
 
-#include "daemon/query/profile.h"
+#include "daemon/query/significance.h"
+#include "daemon/query/usage.h"
 
+/* The least changes that matter. Those of the signals are in lib/signals.c. */
 #define LEAST_IDLE_THREADS 2.0
+#define LEAST_LATENCY_NS 100e3
+#define LEAST_THREADS_IN_CALL 0.05
+#define LEAST_PRESSURE 0.01
 
-static const struct kind {
-	const char *name, *unit;
-	/* For signals in the overview: the keys, and the least change that is worth noticing. */
-	label_mask keys;
-	double least;
-} kinds[] = {
-	[SIGNAL_CPU] = { "cpu", "cores", KEYS_BY_FUNCTION, 0.01 },
-	[SIGNAL_WAITS] = { "waits", "threads",
-			   LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CAUSE) | LABEL_BIT(LABEL_IDLE),
-			   0.05 },
-	[SIGNAL_LOCKS] = { "locks", "threads", LABEL_BIT(LABEL_CLASS) | LABEL_BIT(LABEL_CALLER),
-			   0.005 },
-	[CHANGE_LATENCY] = { "latency", .unit = "p99_ns" },
-	[CHANGE_PRESSURE] = { "pressure", .unit = "fraction" },
-	[CHANGE_STEAL] = { "steal", .unit = "cores" },
-	[CHANGE_SWAP] = { "swap", .unit = "pages/s" },
-};
-
-static void diff_free(struct diff *diff)
+/*
+ * Kinds of change have no common unit. So a change weighs more the larger it is for the thing
+ * itself, and the more times it exceeds the least that matters in its kind.
+ */
+static void weigh(struct change *change, const double level[SIDES], double least)
 {
-	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-		groups_free(&diff->groups[signal]);
-	vec_free(&diff->changes);
+	double size = fabs(level[NOW] - level[BASE]);
+
+	change->weight = size > 0 ? size / MAX(level[NOW], level[BASE]) * log1p(size / least) : 0;
+	change->minor = change->noise || size < least;
 }
 
-static bool names(const json_t *spec, const char *field)
+static double observed_ns(const struct diff *diff, enum side side)
 {
-	return json_object_get(spec, field) && !json_is_null(json_object_get(spec, field));
+	return (double)diff->sides[side]->seen.observed_ns;
 }
 
-/* Sets the window that the baseline has where its own Query names none. */
-static void place_baseline(struct query *now, const json_t *own, int64_t shift_ns,
-			   struct query *base)
+static bool comparable(const struct diff *diff)
 {
-	bool own_window = names(own, "since_ns") || names(own, "until_ns") || shift_ns;
-	bool two_filters = !own_window && json_object_size(own);
-	int64_t since = json_i64(own, "since_ns"), length;
-
-	/* A snapshot's default window is all of it, which would leave nothing to compare with. */
-	if (!now->since_given && !two_filters &&
-	    !names(json_object_get(now->parameters, "query"), "run"))
-		now->since_ns = MAX(now->since_ns, now->until_ns - DEFAULT_WINDOW_NS);
-	length = now->until_ns - now->since_ns;
-	*base = *now;
-	if (two_filters)
-		return;
-	base->reaches_now = false;
-	if (shift_ns) {
-		base->since_ns = MAX(now->since_ns - shift_ns, 0);
-		base->until_ns = MAX(now->until_ns - shift_ns, 0);
-	} else if (names(own, "until_ns")) {
-		base->since_ns = MAX(MAX(json_i64(own, "until_ns"), 0) - length, 0);
-	} else if (own_window) {
-		base->until_ns = since < now->since_ns ? now->since_ns
-						       : since + MIN(length, INT64_MAX - since);
-	} else {
-		base->until_ns = now->since_ns;
-		base->since_ns = MAX(now->since_ns - MAX(length, NS_PER_HOUR), 0);
-	}
-}
-
-static int open_baseline(struct query *now, struct query *ret, struct error *error)
-{
-	json_t *spec = json_object_get(now->parameters, "query");
-	json_t *own = json_object_get(now->parameters, "base");
-	json_auto_t *merged = json_is_object(spec) ? json_copy(spec) : json_object();
-	int64_t shift_ns = json_i64(now->parameters, "shift_ns");
-	struct query placed;
-	int r;
-
-	if (shift_ns < 0 || (names(now->parameters, "base") && !json_is_object(own)))
-		return error_set(error, -EINVAL,
-				 "'base' must be a Query, and 'shift_ns' not negative");
-	place_baseline(now, own, shift_ns, &placed);
-	json_object_del(merged, "since_ns");
-	json_object_del(merged, "until_ns");
-	if (!merged || (json_is_object(own) && json_object_update(merged, own) < 0))
-		return -ENOMEM;
-	r = query_derive(&placed, merged, ret, error);
-	/* Two runs share a window that holds both, so that their totals are compared. */
-	if (r >= 0 && placed.since_ns == now->since_ns && placed.until_ns == now->until_ns &&
-	    !names(own, "since_ns") && !names(own, "until_ns"))
-		ret->since_ns = now->since_ns =
-			now->since_given ? now->since_ns : MIN(ret->since_ns, now->since_ns);
-	return r;
+	return observed_ns(diff, BASE) > 0 && observed_ns(diff, NOW) > 0;
 }
 
 /* An interval on the border of two windows goes to the one asked about, and not to both. */
@@ -105,134 +44,240 @@ static void keep_apart(const struct query *now, struct query *base)
 		base->since_ns = CLAMP(now->seen.until_ns, base->since_ns, base->until_ns);
 }
 
-static int add_side(struct diff *diff, enum signal_kind signal, enum side side, size_t first,
-		    const struct sums *sums)
+static int add_samples(struct diff *diff, enum signal_kind signal, enum side side,
+		       struct error *error)
 {
-	vec_foreach(sample, &sums->rows) {
-		int64_t group = groups_of_sample(&diff->groups[signal], sample);
-		struct change *change;
+	struct groups *groups = &diff->groups[signal];
+	struct sums sums = { .query = diff->sides[side],
+			     .signal = signal,
+			     .labels = groups->keys & ALL_LABELS };
+	int r = groups_scan(groups, &sums, false, error);
 
-		if (group < 0 || (first + (size_t)group == diff->changes.count &&
-				  vec_push(&diff->changes,
-					   (struct change){ .kind = signal, .group = group }) < 0))
+	if (r < 0)
+		return r;
+	vec_foreach(sample, &sums.rows) {
+		struct change_key key = { .kind = signal };
+		struct change *change = NULL;
+
+		if (groups_of_sample(groups, sample, &key.group) == 0)
+			change = table_find(groups->query->pool, &diff->changes, key);
+		if (!change)
 			return -ENOMEM;
-		change = &diff->changes.items[first + (size_t)group];
 		change->count[side] += sample->count;
-		change->ns[side] += sample->value;
-		change->max_ns[side] = MAX(change->max_ns[side], sample->max);
-		change->user |= !query_in_kernel(diff->sides[side], sample);
+		change->value[side] += sample->value;
+		change->max[side] = MAX(change->max[side], sample->max);
+		change->user |= !query_in_kernel(sums.query, sample);
+	}
+	diff->totals[signal][side] = sums.total;
+	sums_clear(&sums);
+	return 0;
+}
+
+static void compare_rates(const struct diff *diff, const struct diff_request *request,
+			  struct change *change)
+{
+	enum signal_kind signal = change->key.kind;
+	bool idle = group_value(&diff->groups[signal], change->key.group, LABEL_IDLE);
+	double observed[SIDES], share[SIDES], trials[SIDES];
+
+	for (int side = 0; side < SIDES; side++) {
+		observed[side] = observed_ns(diff, side);
+		change->level[side] = signal_rate(signal, (double)change->value[side],
+						  diff->sides[side]->seen.observed_ns);
+		share[side] =
+			percent_of(change->value[side], diff->totals[signal][side].value) / 100;
+		trials[side] = (double)diff->totals[signal][side].count;
+	}
+	change->noise = rates_alike(change->count, change->value, change->max, observed);
+	change->share_noise = proportions_alike(share, trials);
+	if (request->overview)
+		weigh(change, change->level,
+		      idle ? LEAST_IDLE_THREADS : signals[signal].least_change);
+	else if (request->by_share)
+		change->weight = fabs(share[NOW] - share[BASE]);
+	else
+		change->weight = fabs(change->level[NOW] - change->level[BASE]);
+}
+
+static int add_signal(struct diff *diff, const struct diff_request *request,
+		      enum signal_kind signal, struct error *error)
+{
+	label_mask keys =
+		request->overview && !request->keys ? signals[signal].diff_labels : request->keys;
+	size_t first = diff->changes.count;
+	int r;
+
+	diff->groups[signal] =
+		(struct groups){ .query = diff->sides[NOW], .keys = keys ?: KEYS_BY_FUNCTION };
+	r = add_samples(diff, signal, NOW, error);
+	keep_apart(diff->sides[NOW], diff->sides[BASE]);
+	/* The baseline must measure the same thing, such as the same event. */
+	diff->sides[BASE]->seen.measure = diff->sides[NOW]->seen.measure;
+	if (r == 0)
+		r = add_samples(diff, signal, BASE, error);
+	for (size_t i = first; r == 0 && comparable(diff) && i < diff->changes.count; i++)
+		compare_rates(diff, request, &diff->changes.items[i]);
+	return r;
+}
+
+struct call_histograms {
+	uint32_t name;
+	struct histogram sides[SIDES];
+};
+
+struct calls {
+	struct diff *diff;
+	enum side side;
+	TABLE(struct call_histograms) list;
+};
+
+static int add_timings(void *data, const struct interval *interval)
+{
+	struct calls *calls = data;
+	struct query *query = calls->diff->sides[calls->side];
+	struct pool *pool = calls->diff->sides[NOW]->pool;
+
+	vec_foreach(timing, &interval->timings) {
+		struct call_histograms *call;
+
+		/* A counted event has no duration. */
+		if (!timing->sum_ns || timing->bucket >= BUCKET_COUNT ||
+		    !query_match_labels(query, timing->labels))
+			continue;
+		call = table_find(pool, &calls->list,
+				  dict_labels(query->dict, timing->labels)->value[LABEL_PROBE]);
+		if (!call || pool_histogram_add(pool, &call->sides[calls->side], timing->bucket,
+						timing->count, timing->sum_ns, timing->max_ns) < 0)
+			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int scan_side(struct diff *diff, enum signal_kind signal, enum side side, size_t first,
-		     struct error *error)
+static struct change compare_calls(const struct diff *diff, const struct call_histograms *call)
 {
-	struct groups *groups = &diff->groups[signal];
-	struct query *query = diff->sides[side];
-	struct sums sums = { 0 };
-	int r = sums_scan(query, &sums, signal, groups_labels(groups), groups_detail(groups, false),
-			  error);
+	struct change change = { .key.kind = CHANGE_LATENCY, .name = call->name };
+	double threads[SIDES], *p99 = change.level;
 
-	if (r >= 0)
-		r = groups_prepare(groups, &sums, false, error);
-	if (r >= 0)
-		r = add_side(diff, signal, side, first, &sums);
-	diff->totals[signal][side] = (struct sums){ .count = sums.count, .ns = sums.ns };
-	sums_clear(query, &sums);
+	for (int side = 0; side < SIDES; side++) {
+		change.count[side] = call->sides[side].count;
+		change.value[side] = call->sides[side].sum_ns;
+		p99[side] = (double)histogram_quantile(&call->sides[side], 0.99);
+		threads[side] = (double)change.value[side] / observed_ns(diff, side);
+	}
+	if (change.count[BASE] && change.count[NOW]) {
+		change.noise = tails_alike(call->sides, p99);
+		weigh(&change, p99, MAX(MIN(p99[BASE], p99[NOW]), LEAST_LATENCY_NS));
+		/* A p99 that has not doubled weighs little, but it still matters. */
+		change.minor = change.noise || fabs(p99[NOW] - p99[BASE]) < LEAST_LATENCY_NS;
+	} else {
+		/* Only one side has calls. It is noise if the other should have had very few. */
+		enum side has = change.count[NOW] ? NOW : BASE;
+		double scale = MIN(observed_ns(diff, !has) / observed_ns(diff, has), 1);
+
+		change.noise = (double)change.count[has] * scale <= NOISE_SIGMAS * NOISE_SIGMAS;
+		weigh(&change, threads, LEAST_THREADS_IN_CALL);
+	}
+	return change;
+}
+
+static int add_calls(struct diff *diff, struct error *error)
+{
+	struct calls calls = { .diff = diff };
+	struct scan scan = { .parts = PART_TIMINGS, .each = add_timings, .data = &calls };
+	int r = 0;
+
+	for (calls.side = 0; calls.side < SIDES && r == 0; calls.side++)
+		r = query_scan(diff->sides[calls.side], &scan, error);
+	for (size_t i = 0; i < calls.list.count && r == 0; i++)
+		r = array_push(diff->sides[NOW]->pool, &diff->changes,
+			       compare_calls(diff, &calls.list.items[i]));
 	return r;
 }
 
-/* Samples arrive as a Poisson process: the variance of their time is that time times one's weight.
- */
-static bool rates_alike(const struct change *change, const double observed[SIDES])
+/* Takes the pressure from the cgroups that the filters select: the highest, if they are several. */
+static void use_cgroup_pressure(const struct diff *diff, const struct usages usages[SIDES],
+				enum account_field field, struct change *change)
 {
-	double ns = (double)change->ns[BASE] + (double)change->ns[NOW];
-	double mean = ns / MAX((double)change->count[BASE] + (double)change->count[NOW], 1);
-	double pooled = ns / (observed[BASE] + observed[NOW]), together = 0, apart = 0;
+	double level[SIDES] = { 0 };
 
-	for (int side = 0; side < SIDES; side++) {
-		double own = (double)change->ns[side], longest = (double)change->max_ns[side];
-		double weight = change->count[side] ? own / (double)change->count[side] : mean;
+	for (int side = 0; side < SIDES; side++)
+		vec_foreach(usage, &usages[side].list) {
+			double stalled = (double)usage->value[field] / observed_ns(diff, side);
 
-		together += pooled * weight / observed[side];
-		apart += MAX(own * weight, longest * longest) / (observed[side] * observed[side]);
+			if (usage->parent || !(usage->present >> field & 1) ||
+			    stalled < level[side])
+				continue;
+			level[side] = stalled;
+			change->cgroup = usage->path;
+		}
+	if (change->cgroup)
+		memcpy(change->level, level, sizeof(level));
+}
+
+static int add_counters(struct diff *diff, struct error *error)
+{
+	static const struct {
+		enum change_kind kind;
+		const char *name;
+		enum machine_field field;
+		double scale, least;
+		enum account_field cgroup_field; /* For pressure. */
+	} counters[] = {
+		{ CHANGE_PRESSURE, "cpu", MACHINE_CPU_PRESSURE_NS, 1, LEAST_PRESSURE,
+		  ACCOUNT_CPU_PRESSURE_NS },
+		{ CHANGE_PRESSURE, "io", MACHINE_IO_PRESSURE_NS, 1, LEAST_PRESSURE,
+		  ACCOUNT_IO_PRESSURE_NS },
+		{ CHANGE_PRESSURE, "memory", MACHINE_MEMORY_PRESSURE_NS, 1, LEAST_PRESSURE,
+		  ACCOUNT_MEMORY_PRESSURE_NS },
+		{ CHANGE_STEAL, "taken by the hypervisor", MACHINE_STEAL_NS, 1, 0.01, 0 },
+		{ CHANGE_SWAP, "in", MACHINE_SWAP_IN_PAGES, NS_PER_SEC, 50, 0 },
+		{ CHANGE_SWAP, "out", MACHINE_SWAP_OUT_PAGES, NS_PER_SEC, 50, 0 },
+	};
+	struct usages usages[SIDES] = { 0 };
+	int r = 0;
+
+	if (query_filtered_labels(diff->sides[NOW]) & CGROUP_LABELS)
+		for (int side = 0; side < SIDES && r == 0; side++)
+			r = usage_scan(diff->sides[side], LABEL_CGROUP, false, &usages[side],
+				       error);
+	for (size_t i = 0; i < ARRAY_SIZE(counters) && r == 0; i++) {
+		struct change change = {
+			.key.kind = counters[i].kind,
+			.name = dict_add_string(diff->sides[NOW]->dict, counters[i].name),
+		};
+		double *level = change.level;
+
+		for (int side = 0; side < SIDES; side++)
+			level[side] =
+				(double)diff->sides[side]->seen.machine.value[counters[i].field] *
+				counters[i].scale / observed_ns(diff, side);
+		if (counters[i].kind == CHANGE_PRESSURE)
+			use_cgroup_pressure(diff, usages, counters[i].cgroup_field, &change);
+		/* These counters are exact, but they always vary a little. */
+		change.noise = fabs(level[NOW] - level[BASE]) <
+			       MAX(counters[i].least, MAX(level[NOW], level[BASE]) / 10);
+		weigh(&change, level, counters[i].least);
+		r = array_push(diff->sides[NOW]->pool, &diff->changes, change);
 	}
-	return fabs(change->value[NOW] - change->value[BASE]) <=
-	       NOISE_SIGMAS * sqrt(MAX(together, apart));
-}
-
-static void judge(const struct diff *diff, struct change *change)
-{
-	const struct groups *groups = &diff->groups[change->kind];
-	uint32_t labels = groups->list.items[change->group].labels;
-	bool idle = dict_labels(groups->query->dict, labels)->value[LABEL_IDLE];
-	double observed[SIDES], share[SIDES], trials[SIDES];
-
-	for (int side = 0; side < SIDES; side++) {
-		const struct sums *total = &diff->totals[change->kind][side];
-
-		observed[side] = (double)diff->sides[side]->seen.observed_ns;
-		change->value[side] = (double)change->ns[side] / observed[side];
-		share[side] = percent_of(change->ns[side], total->ns) / 100;
-		trials[side] = (double)total->count;
-	}
-	change->noise = rates_alike(change, observed);
-	change->share_noise = proportions_alike(share, trials);
-	if (diff->overview)
-		change->rank = change_weight(change->value,
-					     idle ? LEAST_IDLE_THREADS : kinds[change->kind].least);
-	else if (diff->by_share)
-		change->rank = fabs(share[NOW] - share[BASE]);
-	else
-		change->rank = fabs(change->value[NOW] - change->value[BASE]);
-}
-
-static bool comparable(const struct diff *diff)
-{
-	return diff->sides[BASE]->seen.observed_ns && diff->sides[NOW]->seen.observed_ns;
-}
-
-static int add_signal(struct diff *diff, enum signal_kind signal, struct error *error)
-{
-	struct groups *groups = &diff->groups[signal];
-	size_t first = diff->changes.count;
-	int r;
-
-	groups->query = diff->sides[NOW];
-	groups->keys = diff->overview ? kinds[signal].keys : KEYS_BY_FUNCTION;
-	r = sort_keys_read(groups->query, "sort", &groups->keys, error);
-	if (r >= 0)
-		r = scan_side(diff, signal, NOW, first, error);
-	keep_apart(diff->sides[NOW], diff->sides[BASE]);
-	if (r >= 0)
-		r = scan_side(diff, signal, BASE, first, error);
-	if (r < 0 || !comparable(diff))
-		diff->changes.count = first;
-	for (size_t i = first; i < diff->changes.count; i++)
-		judge(diff, &diff->changes.items[i]);
 	return r;
 }
 
-static int add_everything(struct diff *diff, struct error *error)
+static int add_everything(struct diff *diff, const struct diff_request *request,
+			  struct error *error)
 {
 	size_t kept = 0;
 	int r = 0;
 
-	for (int signal = 0; signal < SIGNAL_COUNT && r >= 0; signal++)
-		r = add_signal(diff, signal, error);
-	if (r >= 0 && comparable(diff))
-		r = diff_add_calls(diff, error);
-	if (r >= 0 && comparable(diff))
-		r = diff_add_machine(diff);
-	vec_foreach(change, &diff->changes) {
-		if (change->rank <= 0)
-			continue;
-		/* Noise keeps its order, below all else. */
-		if (change->noise)
-			change->rank = -1 / change->rank;
-		diff->changes.items[kept++] = *change;
-	}
+	for (int signal = 0; signal < SIGNAL_COUNT && r == 0; signal++)
+		if (signals[signal].least_change > 0)
+			r = add_signal(diff, request, signal, error);
+	if (r == 0 && comparable(diff))
+		r = add_calls(diff, error);
+	if (r == 0 && comparable(diff))
+		r = add_counters(diff, error);
+	vec_foreach(change, &diff->changes)
+		if (change->weight > 0)
+			diff->changes.items[kept++] = *change;
 	diff->changes.count = kept;
 	return r;
 }
@@ -241,140 +286,32 @@ static int compare_changes(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
 
-	if (a->rank != b->rank)
-		return COMPARE(b->rank, a->rank);
-	return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->group, b->group);
+	if (a->minor != b->minor)
+		return COMPARE(a->minor, b->minor);
+	if (a->minor && a->noise != b->noise)
+		return COMPARE(a->noise, b->noise);
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->order, b->order);
 }
 
-static int put_sampled(const struct diff *diff, const struct change *change, json_t *row)
+int query_diff(struct query *query, struct query *base, const struct diff_request *request,
+	       struct diff *diff, struct error *error)
 {
-	const struct groups *groups = &diff->groups[change->kind];
-	const struct sums *totals = diff->totals[change->kind];
-	double base = percent_of(change->ns[BASE], totals[BASE].ns);
-	double now = percent_of(change->ns[NOW], totals[NOW].ns);
-	double change_ns = (change->value[NOW] - change->value[BASE]) *
-			   (double)diff->sides[NOW]->seen.observed_ns;
+	const struct query_seen *before = &base->seen, *after = &query->seen;
+	int r;
 
-	if (groups_put(groups, &groups->list.items[change->group], row) < 0)
-		return -ENOMEM;
-	return json_object_update_new(
-		row, json_pack("{sb sI sf sf sf sb}", "kernel", !change->user, "change_ns",
-			       (json_int_t)llround(change_ns), "base_percent", base, "percent", now,
-			       "change_percent", now - base, "share_noise", change->share_noise));
-}
-
-static json_t *change_json(const struct diff *diff, const struct change *change)
-{
-	bool sampled = change->kind < SIGNAL_COUNT;
-	uint32_t name =
-		sampled ? groups_name(&diff->groups[change->kind], change->group) : change->name;
-	json_auto_t *row = json_pack(
-		"{ss ss ss sf sf sf sb}", "kind", kinds[change->kind].name, "name",
-		dict_string(diff->sides[NOW]->dict, name), "measure", kinds[change->kind].unit,
-		"base", change->value[BASE], "value", change->value[NOW], "change",
-		change->value[NOW] - change->value[BASE], "noise", change->noise);
-
-	if (change->kind <= CHANGE_LATENCY &&
-	    json_object_update_new(row, json_pack("{sI sI sI sI}", "base_count",
-						  (json_int_t)change->count[BASE], "count",
-						  (json_int_t)change->count[NOW], "base_ns",
-						  (json_int_t)change->ns[BASE], "ns",
-						  (json_int_t)change->ns[NOW])) < 0)
-		return NULL;
-	return sampled && put_sampled(diff, change, row) < 0 ? NULL : TAKE(row);
-}
-
-static json_t *totals_json(const struct diff *diff)
-{
-	json_auto_t *list = json_array();
-
-	for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
-		const struct sums *total = diff->totals[signal];
-
-		if (diff->groups[signal].query &&
-		    json_push(list,
-			      json_pack("{ss sf sf sI sI}", "signal", signal_name(signal), "base",
-					percent_of(total[BASE].ns,
-						   diff->sides[BASE]->seen.observed_ns) /
-						100,
-					"value",
-					percent_of(total[NOW].ns,
-						   diff->sides[NOW]->seen.observed_ns) /
-						100,
-					"base_count", (json_int_t)total[BASE].count, "count",
-					(json_int_t)total[NOW].count)) < 0)
-			return NULL;
+	*diff = (struct diff){ .sides = { [BASE] = base, [NOW] = query } };
+	r = request->overview ? add_everything(diff, request, error)
+			      : add_signal(diff, request, query->signal, error);
+	if (r < 0 || !comparable(diff)) {
+		diff->changes.count = 0;
+		return r;
 	}
-	return TAKE(list);
-}
-
-/* Adds the baseline's header, and what tells the two machines apart. */
-static int put_baseline(const struct diff *diff, json_t *reply)
-{
-	const struct query_seen *base = &diff->sides[BASE]->seen, *now = &diff->sides[NOW]->seen;
-	bool new_kernel = base->first_kernel != now->machine.kernel ||
-			  now->first_kernel != base->machine.kernel;
-	bool rebooted =
-		base->machine.boot_id != now->machine.boot_id || base->rebooted || now->rebooted;
-	json_t *header = json_object();
-
-	if (json_put(reply, "base", header) < 0 || query_put_header(diff->sides[BASE], header) < 0)
-		return -ENOMEM;
-	if (now->intervals && *json_text(header, "empty") &&
-	    (json_put(reply, "empty",
-		      json_sprintf("there is no baseline: %s", json_text(header, "empty"))) < 0 ||
-	     (names(header, "reach") &&
-	      json_object_set(reply, "reach", json_object_get(header, "reach")) < 0)))
-		return -ENOMEM;
-	if (json_put(reply, "new_kernel", json_boolean(comparable(diff) && new_kernel)) < 0)
-		return -ENOMEM;
-	return json_put(reply, "rebooted", json_boolean(comparable(diff) && rebooted));
-}
-
-static int diff_reply(struct diff *diff, json_t **ret, struct error *error)
-{
-	struct query *query = diff->sides[NOW];
-	size_t shown = query_row_limit(query, diff->changes.count), real = 0;
-	json_auto_t *rows = json_array();
-	json_auto_t *reply = NULL;
-	int r = query_check(query, error);
-
-	if (r < 0)
-		return r;
+	for (size_t i = 0; i < diff->changes.count; i++)
+		diff->changes.items[i].order = i;
 	vec_sort(&diff->changes, compare_changes);
-	vec_foreach(change, &diff->changes)
-		real += !(diff->by_share ? change->share_noise : change->noise);
-	for (size_t i = 0; i < shown; i++)
-		if (json_push(rows, change_json(diff, &diff->changes.items[i])) < 0)
-			return -ENOMEM;
-	if (!diff->changes.count && !diff->overview)
-		query_explain_empty(query, "samples");
-	reply = json_pack("{ss* so sI sI sO}", "signal",
-			  diff->overview ? NULL : signal_name(query->signal), "totals",
-			  totals_json(diff), "row_count", (json_int_t)diff->changes.count,
-			  "beyond_noise", (json_int_t)real, "rows", rows);
-	if (!reply || put_baseline(diff, reply) < 0)
-		return -ENOMEM;
-	*ret = TAKE(reply);
+	diff->new_kernel = before->first_kernel != after->machine.kernel ||
+			   after->first_kernel != before->machine.kernel;
+	diff->rebooted = before->machine.boot_id != after->machine.boot_id || before->rebooted ||
+			 after->rebooted;
 	return 0;
-}
-
-int query_diff(struct query *query, json_t **ret, struct error *error)
-{
-	__cleanup(query_done) struct query base = { 0 };
-	__cleanup(diff_free) struct diff diff = {
-		.sides = { [BASE] = &base, [NOW] = query },
-		.by_share = json_flag(query->parameters, "by_share"),
-	};
-	int r = open_baseline(query, &base, error);
-
-	if (r < 0)
-		return r;
-	diff.overview =
-		!diff.by_share && !names(json_object_get(query->parameters, "query"), "signal");
-	/* A thread that looks idle may be the one that has begun to wait for an answer. */
-	query_show_idle(query);
-	query_show_idle(&base);
-	r = diff.overview ? add_everything(&diff, error) : add_signal(&diff, query->signal, error);
-	return r < 0 ? r : diff_reply(&diff, ret, error);
 }

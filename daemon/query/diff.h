@@ -1,15 +1,18 @@
-/* What the parts of the Diff query share. */
+/* What differs between two windows, or two filters: in one signal, or in all that is recorded. */
 #pragma once
 
 #include "daemon/query/groups.h"
-
-/* A difference of fewer standard deviations than this is noise. */
-#define NOISE_SIGMAS 3
 
 enum side {
 	BASE,
 	NOW,
 	SIDES
+};
+
+struct diff_request {
+	bool overview;	 /* Compare everything, and not only the query's signal. */
+	bool by_share;	 /* Rank one signal by the change in its shares. */
+	label_mask keys; /* 0: by function, or in an overview as suits each signal. */
 };
 
 enum change_kind {
@@ -21,32 +24,31 @@ enum change_kind {
 };
 
 struct change {
-	int kind;
-	uint32_t group, name; /* A signal has a group; the rest have a name. */
-	double value[SIDES];  /* Time for each second observed; for a call, its p99. */
-	uint64_t count[SIDES], ns[SIDES], max_ns[SIDES];
-	bool user, noise, share_noise;
-	double rank; /* Larger comes first. */
+	struct change_key {
+		int kind;
+		struct group group; /* For a signal. */
+	} key;
+	uint32_t name;	 /* For the other kinds: "nfs_fsync", "io". */
+	uint32_t cgroup; /* Whose pressure it is; 0 for the whole machine's. */
+	/* For a signal, its signal_rate(); for a call, its p99; for pressure, a share of the time.
+	 */
+	double level[SIDES];
+	uint64_t count[SIDES], value[SIDES], max[SIDES];
+	bool user;		 /* Some of its samples were not taken in the kernel. */
+	bool noise, share_noise; /* Chance can explain the change in its level; in its share. */
+	bool minor;		 /* In an overview: it is noise, or too small to matter. */
+	double weight;
+	size_t order; /* Of appearance, which breaks ties. */
 };
 
 struct diff {
 	struct query *sides[SIDES];
-	bool overview, by_share;
-	struct groups groups[SIGNAL_COUNT];
-	struct sums totals[SIGNAL_COUNT][SIDES]; /* Their rows are gone. */
-	VEC(struct change) changes;
+	struct groups groups[SIGNAL_COUNT]; /* Zeroed for a signal that was not compared. */
+	struct sample_totals totals[SIGNAL_COUNT][SIDES];
+	TABLE(struct change) changes; /* The weightiest first, and minor ones last. */
+	bool new_kernel, rebooted;
 };
 
-/* diff_figures.c */
-
-/* Whether two proportions, each of so many trials, differ by no more than chance would make them.
- */
-bool proportions_alike(const double part[SIDES], const double trials[SIDES]);
-/*
- * Ranks changes of different kinds against each other: by how large the change is for the thing
- * itself, and how many times it exceeds the least that is worth noticing in its kind.
- */
-double change_weight(const double value[SIDES], double least);
-/* Adds a change for each watched call, and for the machine's pressure, steal and swapping. */
-int diff_add_calls(struct diff *diff, struct error *error);
-int diff_add_machine(struct diff *diff);
+/* `base` comes from query_derive(). Neither query has scanned yet. */
+int query_diff(struct query *query, struct query *base, const struct diff_request *request,
+	       struct diff *diff, struct error *error);

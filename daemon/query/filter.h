@@ -1,21 +1,31 @@
-/* Which rows a query keeps. Methods use it through the query_match functions of query.h. */
+/* Matches rows against a query's filter. Each label set and each object is examined only once. */
 #pragma once
 
 #include "daemon/query/patterns.h"
-#include "lib/error.h"
-#include "lib/json.h"
+#include "daemon/query/query.h"
+#include "include/bpf/buckets.h"
 
-struct filter;
+/* The labels that the filter looks at. */
+label_mask query_filtered_labels(const struct query *query);
+/* Whether the filter asks for anything, the hiding of idle waits aside. */
+bool query_is_filtered(const struct query *query);
+/* Whether query_match_sample() can be skipped for a signal. */
+bool query_matches_all(const struct query *query, enum signal_kind signal);
 
-/* Reads the filters of a Query, which may be NULL. */
-int filter_new(const json_t *spec, struct filter **ret, struct error *error);
-void filter_free(struct filter *filter);
-/* The filters in force, as the fields of a Query. Borrowed. */
-json_t *filter_json(const struct filter *filter);
-
+/* The filters that labels decide: pid, comm, cgroup, during and so on. For timings and calls. */
+bool query_match_labels(struct query *query, uint32_t labels);
 /*
- * For a filter that matched nothing: the first pattern that no row of the dictionary matches and
- * that is near a name which one has. False if there is none.
+ * The whole filter. An idle wait matches only with `all` or inside a watched call, and otherwise
+ * adds to `seen.hidden_ns`.
  */
-bool filter_suggest(const struct filter *filter, const struct dict *dict, const char **ret_option,
-		    const char **ret_name);
+bool query_match_sample(struct query *query, enum signal_kind signal, const struct sample *sample);
+/* Whether a caller belongs in a table under `kernel` and `dso`. */
+bool query_match_frame(struct query *query, uint32_t frame);
+/* Whether the sample was taken in the kernel. */
+bool query_in_kernel(const struct query *query, const struct sample *sample);
+
+/* The bucket that holds the limit counts as slow: a call of 101 ms is slower than 100 ms. */
+static inline bool bucket_is_slow(uint32_t bucket, uint64_t slower_than_ns)
+{
+	return bucket < BUCKET_COUNT && bucket_high(bucket) >= slower_than_ns;
+}

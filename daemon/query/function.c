@@ -3,31 +3,6 @@
 
 #include "daemon/query/groups.h"
 #include "daemon/query/patterns.h"
-#include "lib/text.h"
-
-#define CANDIDATES_LISTED 50
-
-enum fit {
-	FIT_NONE,
-	FIT_PART,
-	FIT_GLOB,
-	FIT_STEM,
-	FIT_EXACT,
-};
-
-struct candidate {
-	uint32_t name, dso;
-	enum fit fit;
-	bool kernel;
-	const struct sample *counted; /* The last one that added to `ns`. */
-	uint64_t ns;
-};
-
-void function_choice_free(struct function_choice *choice)
-{
-	vec_free(&choice->by_frame);
-	vec_free(&choice->candidates);
-}
 
 static enum fit fit_of(const char *pattern, const char *name)
 {
@@ -41,159 +16,118 @@ static enum fit fit_of(const char *pattern, const char *name)
 	return strstr(name, pattern) ? FIT_PART : FIT_NONE;
 }
 
-/* `index` finds a candidate by its name and dso. */
-static struct candidate *candidate_of(struct dict *dict, struct function_choice *choice,
-				      struct u64map *index, uint32_t frame)
+static struct candidate *candidate_of(struct query *query, struct function_choice *choice,
+				      uint32_t frame)
 {
-	uint32_t object = dict_frame(dict, frame)->object;
-	struct candidate fresh;
-	uint64_t *slot;
+	struct dict *dict = query->dict;
+	uint32_t object = dict_frame(dict, frame)->object, *number = &choice->by_frame.items[frame];
+	size_t before = choice->candidates.count;
+	struct candidate *candidate;
+	struct {
+		uint32_t name, dso;
+	} key = { .dso = dict_object(dict, object)->name };
 
-	if (choice->by_frame.items[frame])
-		return &choice->candidates.items[choice->by_frame.items[frame] - 1];
-	fresh = (struct candidate){ .name = function_name(dict, frame),
-				    .dso = dict_object(dict, object)->name,
-				    .kernel = dict_frame_is_kernel(dict, frame) };
 	/* Objects of one name may differ in their paths, so those left out are kept apart. */
-	if (choice->dso && !object_matches(dict, object, choice->dso))
-		fresh.name = 0;
-	slot = u64map_slot(index, (uint64_t)fresh.name << 32 | fresh.dso);
-	if (!slot)
+	if (!choice->dso || object_matches(dict, object, choice->dso))
+		key.name = function_name(dict, frame);
+	candidate = table_find(query->pool, &choice->candidates, key);
+	if (!candidate)
 		return NULL;
-	if (!*slot) {
-		if (fresh.name)
-			fresh.fit = fit_of(choice->pattern, dict_string(dict, fresh.name));
-		choice->fit = MAX(choice->fit, (int)fresh.fit);
-		if (vec_push(&choice->candidates, fresh) < 0)
-			return NULL;
-		*slot = choice->candidates.count;
+	if (choice->candidates.count > before && key.name) {
+		candidate->kernel = dict_frame_is_kernel(dict, frame);
+		candidate->fit = fit_of(choice->pattern, dict_string(dict, key.name));
+		choice->fit = MAX(choice->fit, candidate->fit);
 	}
-	choice->by_frame.items[frame] = (uint32_t)*slot;
-	return &choice->candidates.items[*slot - 1];
+	*number = (uint32_t)(candidate - choice->candidates.items) + 1;
+	return candidate;
 }
 
-static int weigh_candidates(struct dict *dict, const struct sums *sums,
-			    struct function_choice *choice)
+static int weigh_candidates(const struct sums *sums, struct function_choice *choice)
 {
-	__cleanup(u64map_free) struct u64map index = { 0 };
+	struct query *query = sums->query;
 
-	while (choice->by_frame.count < dict->frames.count)
-		if (vec_push(&choice->by_frame, 0) < 0)
-			return -ENOMEM;
+	if (!array_at(query->pool, &choice->by_frame, query->dict->frames.count - 1))
+		return -ENOMEM;
 	vec_foreach(row, &sums->rows) {
 		size_t depth;
-		const uint32_t *frames = dict_stack(dict, row->stack, &depth);
+		const uint32_t *frames = dict_stack(query->dict, row->stack, &depth);
 
 		for (size_t i = 0; i < (choice->leaves ? MIN(depth, 1) : depth); i++) {
-			struct candidate *candidate = candidate_of(dict, choice, &index, frames[i]);
+			uint32_t number = choice->by_frame.items[frames[i]];
+			struct candidate *candidate =
+				number ? &choice->candidates.items[number - 1]
+				       : candidate_of(query, choice, frames[i]);
 
 			if (!candidate)
 				return -ENOMEM;
-			candidate->ns += candidate->counted == row ? 0 : row->value;
+			candidate->value += candidate->counted == row ? 0 : row->value;
 			candidate->counted = row;
 		}
 	}
 	return 0;
 }
 
-static int refuse(const struct dict *dict, const struct function_choice *choice,
-		  struct error *error)
+static int refuse(struct query *query, const struct function_choice *choice, struct error *error)
 {
 	struct nearest nearest = { .typed = choice->pattern };
-	char advice[160] = "see 'profctl top', or widen the window";
 
 	vec_foreach(candidate, &choice->candidates)
 		if (candidate->name)
-			nearest_offer(&nearest, dict_string(dict, candidate->name));
-	if (nearest.best)
-		snprintf(advice, sizeof(advice), "did you mean '%s'?", nearest.best);
-	return error_set(
-		error, -ENOENT, "no function '%.200s'%s%.64s was sampled in this window; %s",
-		choice->pattern, choice->dso ? " of " : "", choice->dso ? choice->dso : "", advice);
+			nearest_offer(&nearest, dict_string(query->dict, candidate->name));
+	return error_set(error, -ENOENT,
+			 "no function '%.200s'%s%.64s was sampled in this window; %s",
+			 choice->pattern, choice->dso ? " of " : "", choice->dso ?: "",
+			 did_you_mean(query, &nearest, "see 'profctl top', or widen the window"));
 }
 
-struct matches {
-	VEC(struct candidate) list;
-};
-
-static int compare_weights(const void *left, const void *right)
+static int compare_candidates(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
 
-	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->name, b->name);
+	return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->name, b->name);
 }
 
-static int list_matches(struct function_choice *choice, struct matches *matches)
+int function_choose(const struct sums *sums, struct function_choice *choice, struct error *error)
 {
-	__cleanup(u64map_free) struct u64map names = { 0 };
-
-	vec_foreach(candidate, &choice->candidates)
-		if ((int)candidate->fit == choice->fit &&
-		    (vec_push(&matches->list, *candidate) < 0 ||
-		     u64map_set(&names, candidate->name, 1) < 0))
-			return -ENOMEM;
-	vec_sort(&matches->list, compare_weights);
-	choice->names = names.count;
-	choice->matches = matches->list.count;
-	return 0;
-}
-
-static int put_candidates(const struct dict *dict, const struct matches *matches, uint64_t total_ns,
-			  json_t *reply)
-{
-	json_t *rows = json_array();
-
-	if (json_put(reply, "candidates", rows) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; i < MIN(matches->list.count, CANDIDATES_LISTED); i++) {
-		const struct candidate *it = &matches->list.items[i];
-
-		if (json_push(rows,
-			      json_pack("{ss ss sb sI sf}", "symbol", dict_string(dict, it->name),
-					"dso", dict_string(dict, it->dso), "kernel", it->kernel,
-					"ns", (json_int_t)it->ns, "percent",
-					percent_of(it->ns, total_ns))) < 0)
-			return -ENOMEM;
-	}
-	return json_put(reply, "candidate_count", json_integer((json_int_t)matches->list.count));
-}
-
-int function_choose(struct query *query, const struct sums *sums, struct function_choice *choice,
-		    json_t *reply, struct error *error)
-{
-	__cleanup(vec_free) struct matches matches = { 0 };
+	struct query *query = sums->query;
+	TABLE(uint32_t) names = { 0 };
 	const struct candidate *first;
-	struct dict *dict = query->dict;
 
 	if (!*choice->pattern)
 		return error_set(error, -EINVAL, "name a function, or give a pattern");
-	if (weigh_candidates(dict, sums, choice) < 0 || list_matches(choice, &matches) < 0)
+	if (weigh_candidates(sums, choice) < 0)
 		return -ENOMEM;
-	first = matches.list.items;
+	vec_foreach(candidate, &choice->candidates)
+		if (candidate->fit == choice->fit &&
+		    (array_push(query->pool, &choice->matches, *candidate) < 0 ||
+		     !table_find(query->pool, &names, candidate->name)))
+			return -ENOMEM;
+	vec_sort(&choice->matches, compare_candidates);
+	first = choice->matches.items;
 	if (!first || choice->fit == FIT_NONE)
-		return refuse(dict, choice, error);
-	choice->name = first->name;
-	choice->dso_name = first->dso;
-	choice->kernel = first->kernel;
-	if (!choice->merge && (choice->one_dso ? choice->matches : choice->names) > 1)
-		return put_candidates(dict, &matches, sums->ns, reply);
-	if (choice->names == 1 && choice->fit == FIT_PART)
+		return refuse(query, choice, error);
+	choice->names = names.count;
+	choice->ambiguous =
+		!choice->merge && (choice->one_dso ? choice->matches.count : names.count) > 1;
+	if (choice->ambiguous || names.count > 1)
+		return 0;
+	if (choice->fit == FIT_PART)
 		query_notice(
 			query,
 			"no function is called '%.200s'; this is the only one that has it in its name",
 			choice->pattern);
-	if (choice->names == 1 && choice->matches > 1)
+	if (choice->matches.count > 1)
 		query_notice(query,
 			     "%zu programs or libraries have a function of this name, and they are "
 			     "merged here; pick one with --in, such as --in '%s' or --in '%s'",
-			     choice->matches, dict_string(dict, first[0].dso),
-			     dict_string(dict, first[1].dso));
-	return 1;
+			     choice->matches.count, dict_string(query->dict, first[0].dso),
+			     dict_string(query->dict, first[1].dso));
+	return 0;
 }
 
 bool function_has_frame(const struct function_choice *choice, uint32_t frame)
 {
 	uint32_t number = frame < choice->by_frame.count ? choice->by_frame.items[frame] : 0;
 
-	return number && (int)choice->candidates.items[number - 1].fit == choice->fit;
+	return number && choice->candidates.items[number - 1].fit == choice->fit;
 }

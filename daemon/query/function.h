@@ -3,6 +3,23 @@
 
 #include "daemon/query/sums.h"
 
+/* How closely a function's name matches the pattern. Only the closest matches count. */
+enum fit {
+	FIT_NONE,
+	FIT_PART,
+	FIT_GLOB,
+	FIT_STEM, /* But for C++ parameters or a compiler's suffix. */
+	FIT_EXACT,
+};
+
+struct candidate {
+	uint32_t name, dso;
+	enum fit fit;
+	bool kernel;
+	uint64_t value;		      /* Of the samples that have it on their stacks. */
+	const struct sample *counted; /* The last one that added to `value`. */
+};
+
 /* Zero it and set the first fields. */
 struct function_choice {
 	const char *pattern;
@@ -11,22 +28,16 @@ struct function_choice {
 	bool one_dso;	 /* The same name in two of them is ambiguous. */
 	bool merge;	 /* All that match count as one function. */
 
-	uint32_t name, dso_name; /* Of the heaviest match. */
-	bool kernel;
-	size_t names, matches; /* Distinct names, and distinct pairs of name and dso. */
-	VEC(uint32_t) by_frame;
-	VEC(struct candidate) candidates;
-	int fit; /* How closely the matches match. */
+	ARRAY(struct candidate) matches; /* The heaviest first. */
+	size_t names;			 /* Distinct names among the matches. */
+	bool ambiguous;			 /* The user must pick one of the matches. */
+
+	enum fit fit;
+	TABLE(struct candidate) candidates; /* Every function that was sampled. */
+	ARRAY(uint32_t) by_frame;	    /* The number of a frame's candidate, from 1. */
 };
 
-/*
- * Tries the name as it is, so that any name may be pasted; then without C++ parameters or a
- * compiler's suffix; then as a glob; then as part of a name. Returns 1 if that gives one function.
- * If it gives several, it returns 0 and adds to `reply` the "candidates" (symbol, dso, kernel, ns,
- * percent), heaviest first, and "candidate_count". -ENOENT, with a suggestion, if it gives none.
- */
-int function_choose(struct query *query, const struct sums *sums, struct function_choice *choice,
-		    json_t *reply, struct error *error);
+/* Fills in the matches. Fails with -ENOENT and a suggestion if there is none. */
+int function_choose(const struct sums *sums, struct function_choice *choice, struct error *error);
 /* Whether a frame of the samples is in the chosen function. */
 bool function_has_frame(const struct function_choice *choice, uint32_t frame);
-void function_choice_free(struct function_choice *choice);

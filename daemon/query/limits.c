@@ -43,7 +43,7 @@ int limits_enter(struct query_limits *limits, struct query_turns *turns,
 	return 0;
 }
 
-static bool has_room(struct query_limits *limits, size_t more)
+bool limits_allow(struct query_limits *limits, size_t more)
 {
 	size_t bytes = limits->measured + limits->charged + limits->json + more;
 	struct query_turns *turns = limits->turns;
@@ -63,7 +63,7 @@ static bool meter_json(void *data, ssize_t bytes)
 
 	if (bytes < 0)
 		limits->json -= MIN(limits->json, (size_t)-bytes);
-	else if (has_room(limits, (size_t)bytes))
+	else if (limits_allow(limits, (size_t)bytes))
 		limits->json += (size_t)bytes;
 	return !limits->refusal;
 }
@@ -78,7 +78,7 @@ int limits_check(struct query_limits *limits, struct error *error)
 {
 	const struct query_turns *turns = limits->turns;
 
-	has_room(limits, 0);
+	limits_allow(limits, 0);
 	if (*limits->cancelled)
 		return error_set(error, -ECANCELED, "the query was cancelled");
 	if (limits->refusal == -E2BIG)

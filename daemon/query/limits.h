@@ -28,7 +28,7 @@ struct query_limits {
 	struct query_turns *turns;
 	const atomic_bool *cancelled;
 	int64_t deadline_ns; /* On the monotonic clock. */
-	/* Bytes: as last measured in the dictionary and the scan; charged; and taken by JSON. */
+	/* Bytes: of the dictionary and the scan, as last measured; of pools; and of JSON. */
 	size_t measured, charged, json;
 	bool large;
 	int refusal; /* Once memory has been refused, it stays so. */
@@ -39,6 +39,8 @@ int limits_enter(struct query_limits *limits, struct query_turns *turns,
 		 const atomic_bool *cancelled, struct error *error);
 /* Starts the clock, and counts this thread's JSON, which then fails to grow past the limit. */
 void limits_start(struct query_limits *limits);
+/* Whether the query may take this many more bytes. May wait for the turn to be large. */
+bool limits_allow(struct query_limits *limits, size_t more);
 /* -ECANCELED, -ETIME or -E2BIG if the query must end. May wait for the turn to be large. */
 int limits_check(struct query_limits *limits, struct error *error);
 /* Gives back any turns that it has. */

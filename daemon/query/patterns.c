@@ -6,6 +6,20 @@
 #include "include/bpf/common.h"
 #include "lib/text.h"
 
+size_t label_part_length(const char *text)
+{
+	return (size_t)(strchrnul(text, LABEL_SEPARATOR) - text);
+}
+
+const char *label_skip_parts(const char *text, int parts)
+{
+	for (; parts > 0 && *text; parts--) {
+		text += label_part_length(text);
+		text += *text != '\0';
+	}
+	return text;
+}
+
 bool glob_matches(const char *pattern, const char *text)
 {
 	if (streq(pattern, text))

@@ -6,6 +6,10 @@
 /* Every pattern is shorter than this. */
 #define PATTERN_MAX 4096
 
+/* The length of a label's first part, and the text after that many parts. */
+size_t label_part_length(const char *text);
+const char *label_skip_parts(const char *text, int parts);
+
 /*
  * A shell pattern. Text that equals the pattern always matches, and a backslash is an ordinary
  * character, so any name can be pasted from the output. "[kernel]" is a name, not a set of letters.

@@ -3,7 +3,7 @@
 struct pool_block {
 	LIST_ENTRY(pool_block) link;
 	size_t charged;
-	bool has_keys; /* `data` is a struct intern, which has memory of its own. */
+	bool is_index; /* `data` is a struct row_index, which has memory of its own. */
 	max_align_t data[];
 };
 
@@ -18,19 +18,17 @@ static void set_charge(struct pool *pool, struct pool_block *block, size_t bytes
 	block->charged = bytes;
 }
 
-/* Like reallocarray(). The limits are checked first, so a query never grows far past them. */
+/* Like reallocarray(), but asks the limits first. New blocks are zeroed. */
 static void *resize(struct pool *pool, void *memory, size_t count, size_t size)
 {
-	struct pool_block *old = memory ? block_of(memory) : NULL, *block = NULL;
-	size_t before = old ? old->charged : 0, bytes = sizeof(*block) + count * size;
-	struct error unread;
+	struct pool_block *old = memory ? block_of(memory) : NULL, *block;
+	size_t bytes = sizeof(*block) + count * size;
 
+	if (!limits_allow(pool->limits, bytes - (old ? old->charged : 0)))
+		return NULL;
 	if (old)
 		LIST_REMOVE(old, link);
-	pool->limits->charged += bytes - before;
-	if (limits_check(pool->limits, &unread) == 0)
-		block = old ? realloc(old, bytes) : calloc(1, bytes);
-	pool->limits->charged -= bytes - before;
+	block = old ? realloc(old, bytes) : calloc(1, bytes);
 	if (!block) {
 		if (old)
 			LIST_INSERT_HEAD(&pool->blocks, old, link);
@@ -70,8 +68,8 @@ void pool_release(struct pool *pool, void *memory)
 	if (!memory)
 		return;
 	block = block_of(memory);
-	if (block->has_keys)
-		intern_free(memory);
+	if (block->is_index)
+		row_index_free(memory);
 	set_charge(pool, block, 0);
 	LIST_REMOVE(block, link);
 	free(block);
@@ -98,20 +96,23 @@ int pool_extend(struct pool *pool, void *items, size_t *count, size_t *room, siz
 	return 0;
 }
 
-int64_t pool_number(struct pool *pool, struct intern **keys, const void *key, size_t size)
+int pool_index_last(struct pool *pool, struct row_index **index, struct row_array rows,
+		    size_t count)
 {
-	int64_t number;
-
-	if (!*keys) {
-		*keys = pool_alloc(pool, 1, sizeof(**keys));
-		if (!*keys)
-			return -ENOMEM;
-		block_of(*keys)->has_keys = true;
+	if (!*index)
+		*index = pool_alloc(pool, 1, sizeof(**index));
+	if (!*index)
+		return -ENOMEM;
+	block_of(*index)->is_index = true;
+	if (row_index_reserve(*index, rows, count - 1, 1) < 0) {
+		/* An index with no slots cannot be searched. */
+		pool_release(pool, TAKE(*index));
+		return -ENOMEM;
 	}
-	number = intern_add(*keys, key, size);
-	if ((size_t)number + 1 == intern_count(*keys))
-		set_charge(pool, block_of(*keys), intern_bytes(*keys));
-	return number;
+	set_charge(pool, block_of(*index), (*index)->slot_count * sizeof(*(*index)->slots));
+	*row_index_slot(*index, rows, (const char *)rows.items + (count - 1) * rows.row_size) =
+		(uint32_t)count;
+	return 0;
 }
 
 int pool_histogram_add(struct pool *pool, struct histogram *histogram, uint32_t bucket,

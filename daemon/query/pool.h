@@ -1,7 +1,7 @@
 /*
  * The memory of one query. What is taken from a pool counts towards the query's limit, and is freed
  * with the pool, so results need no destructors. Taking memory fails (NULL or -ENOMEM) when it runs
- * out, and also once the query has passed a limit; query_check() then says which.
+ * out or would pass the limit; query_check() then says which.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include "daemon/query/limits.h"
 #include "lib/histogram.h"
-#include "lib/intern.h"
+#include "lib/row_index.h"
 
 struct pool {
 	struct query_limits *limits;
@@ -57,22 +57,40 @@ void pool_release(struct pool *pool, void *memory);
 	struct {                                                                                   \
 		type *items;                                                                       \
 		size_t count, room;                                                                \
-		struct intern *keys;                                                               \
+		struct row_index *index;                                                           \
 	}
 
-/*
- * The row that has this key. The key is the row's first member, and has no padding. A new row is
- * appended, with all else zeroed.
- */
-#define table_find(pool, table, ...)                                                               \
+/* The row that has this key, or NULL. A key is a row's first member, and has no padding. */
+#define table_get(table, ...)                                                                      \
 	({                                                                                         \
 		__auto_type key_ = (__VA_ARGS__);                                                  \
-		int64_t number_ = pool_number(pool, &(table)->keys, &key_, sizeof(key_));          \
-		__auto_type row_ = number_ < 0 ? NULL : array_at(pool, table, (size_t)number_);    \
-		if (row_)                                                                          \
-			memcpy(row_, &key_, sizeof(key_));                                         \
+		struct row_array rows_ = { (table)->items, sizeof(*(table)->items),                \
+					   sizeof(key_) };                                         \
+		uint32_t number_ =                                                                 \
+			(table)->index ? *row_index_slot((table)->index, rows_, &key_) : 0;        \
+		number_ ? &(table)->items[number_ - 1] : NULL;                                     \
+	})
+
+/* The same, but if there is no such row, it appends one with all else zeroed. */
+#define table_find(pool, table, ...)                                                               \
+	({                                                                                         \
+		__auto_type wanted_ = (__VA_ARGS__);                                               \
+		__auto_type row_ = table_get(table, wanted_);                                      \
+		if (!row_ && (row_ = array_at(pool, table, (table)->count))) {                     \
+			struct row_array all_ = { (table)->items, sizeof(*row_),                   \
+						  sizeof(wanted_) };                               \
+			memcpy(row_, &wanted_, sizeof(wanted_));                                   \
+			if (pool_index_last(pool, &(table)->index, all_, (table)->count) < 0)      \
+				row_ = NULL;                                                       \
+		}                                                                                  \
 		row_;                                                                              \
 	})
+
+/* Sorts with a comparison that takes a third argument. */
+#define array_sort(array, compare, data)                                                           \
+	((array)->count                                                                            \
+		 ? qsort_r((array)->items, (array)->count, sizeof(*(array)->items), compare, data) \
+		 : (void)0)
 
 /* histogram_add(), for a histogram that keeps its buckets in the pool. */
 int pool_histogram_add(struct pool *pool, struct histogram *histogram, uint32_t bucket,
@@ -81,4 +99,5 @@ int pool_histogram_add(struct pool *pool, struct histogram *histogram, uint32_t 
 /* These two serve the macros above. */
 int pool_extend(struct pool *pool, void *items, size_t *count, size_t *room, size_t wanted,
 		size_t size);
-int64_t pool_number(struct pool *pool, struct intern **keys, const void *key, size_t size);
+int pool_index_last(struct pool *pool, struct row_index **index, struct row_array rows,
+		    size_t count);

@@ -1,27 +1,37 @@
 /* A window's matching samples, summed by label set and stack: where every profile view starts. */
 #pragma once
 
-#include "daemon/query/query.h"
-#include "lib/units.h"
+#include "daemon/query/scan.h"
 
-/* A zeroed one is empty. */
-struct sums {
-	VEC(struct sample) rows; /* Each (labels, stack) once. */
-	uint32_t *slots;	 /* To the rows: by stack if no labels are kept, or hashed. */
-	size_t slot_count;
-	uint64_t count, ns;
-	uint64_t kernel_ns; /* The part of `ns` that was sampled in the kernel. */
-	uint64_t all_ns;    /* Whether it matched or not. */
+/* Values are in the signal's unit. */
+struct sample_totals {
+	uint64_t count, value;
+	uint64_t kernel; /* The part of `value` that was sampled in the kernel. */
+	uint64_t all;	 /* The value of all samples, whether they matched or not. */
 };
 
-/* Adds one interval's matching samples, keeping only the `labels`: the same in every call. */
-int sums_add(struct query *query, struct sums *sums, const struct interval *interval,
-	     enum signal_kind signal, label_mask labels);
-/* The same for the whole window. */
-int sums_scan(struct query *query, struct sums *sums, enum signal_kind signal, label_mask labels,
-	      enum detail detail, struct error *error);
-/* Empties it, and gives its memory back to the query's allowance. */
-void sums_clear(struct query *query, struct sums *sums);
-void sums_free(struct sums *sums);
-/* Adds "signal", "samples" and "total_ns" to a reply, and explains a result with none. */
-int sums_put_totals(struct query *query, const struct sums *sums, json_t *reply);
+/* The first members of a `struct sample`. */
+struct sample_key {
+	uint32_t labels, stack;
+};
+
+/* Zero it, and set the first three members. */
+struct sums {
+	struct query *query;
+	enum signal_kind signal;
+	label_mask labels; /* The labels that the rows keep. */
+
+	TABLE(struct sample) rows; /* Each (labels, stack) once. */
+	struct sample_totals total;
+	ARRAY(uint32_t) by_stack;
+};
+
+/* Adds one interval's matching samples. */
+int sums_add(struct sums *sums, const struct interval *interval);
+/* Adds those of the whole window. */
+int sums_scan(struct sums *sums, enum detail detail, struct error *error);
+/* Empties it, and gives its memory back. */
+void sums_clear(struct sums *sums);
+
+/* For qsort(), on samples or on rows that begin with one: the largest value first. */
+int compare_samples(const void *left, const void *right);

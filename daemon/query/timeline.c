@@ -1,52 +1,30 @@
-/*
- * A signal, or one call's latency, over time. Slices lie on multiples of their length. An interval
- * that crosses from one into the next is shared between them by time, and totals stay exact.
- */
-#include "daemon/query/groups.h"
-#include "daemon/query/profile.h"
-#include "lib/histogram.h"
-#include "lib/text.h"
-#include "lib/timestamp.h"
+#include "daemon/query/timeline.h"
 
 #define DEFAULT_SLICES 30
 #define MAX_SLICES 5000
 #define DEFAULT_SERIES 5
 #define MAX_SERIES 100
-#define CELL_BYTES (3 * sizeof(struct u64map_entry))
 
-struct slice {
-	uint64_t observed_ns, count, ns;
-	struct histogram latency;
-	bool watched;
+/* One group's value in one slice. */
+struct cell {
+	struct cell_key {
+		uint32_t slice;
+		struct group group;
+	} key;
+	uint32_t series; /* Its number. */
+	uint64_t value;
 };
 
-struct series {
-	uint32_t group;
-	uint64_t ns;
-};
-
-struct timeline {
+struct builder {
 	struct query *query;
-	struct groups groups;
-	uint32_t call;	     /* Or 0, for the query's signal. */
-	struct nearest near; /* Among the calls that the window mentions. */
+	const struct timeline_request *request;
+	struct timeline *timeline;
+	uint32_t call;		/* Or 0, for the query's signal. */
+	struct nearest nearest; /* Among the calls that the window mentions. */
 	bool call_known;
-	int64_t start_ns, step_ns, longest_ns;
-	VEC(struct slice) slices;
-	VEC(struct series) series; /* By group, until they are sorted. */
-	struct u64map cells;	   /* Nanoseconds, by slice and group. */
-	struct sums total;
+	int64_t start_ns, longest_interval_ns, slices_wanted;
+	TABLE(struct cell) cells;
 };
-
-static void timeline_free(struct timeline *timeline)
-{
-	groups_free(&timeline->groups);
-	vec_foreach(slice, &timeline->slices)
-		histogram_free(&slice->latency);
-	vec_free(&timeline->slices);
-	vec_free(&timeline->series);
-	u64map_free(&timeline->cells);
-}
 
 /* The part of an interval that lies in one slice, as distances from the interval's start. */
 struct portion {
@@ -67,32 +45,28 @@ static uint64_t share_of(const struct portion *portion, uint64_t value)
 	       up_to(value, portion->from, portion->length);
 }
 
-static int add_time(struct timeline *timeline, size_t slice, const struct sample *sample)
+static int add_value(struct builder *builder, size_t slice, const struct sample *sample)
 {
-	size_t cells = timeline->cells.count;
-	int64_t group;
-	uint64_t *cell;
+	struct timeline *timeline = builder->timeline;
+	struct cell_key key = { .slice = (uint32_t)slice };
+	struct cell *cell;
 
 	timeline->slices.items[slice].count += sample->count;
-	timeline->slices.items[slice].ns += sample->value;
+	timeline->slices.items[slice].value += sample->value;
 	timeline->total.count += sample->count;
-	timeline->total.ns += sample->value;
+	timeline->total.value += sample->value;
 	if (!timeline->groups.keys || !sample->value)
 		return 0;
-	group = groups_of_sample(&timeline->groups, sample);
-	if (group < 0 || ((size_t)group == timeline->series.count &&
-			  vec_push(&timeline->series, (struct series){ .group = group }) < 0))
+	if (groups_of_sample(&timeline->groups, sample, &key.group) < 0)
 		return -ENOMEM;
-	cell = u64map_slot(&timeline->cells, (uint64_t)slice << 32 | (uint64_t)group);
+	cell = table_find(builder->query->pool, &builder->cells, key);
 	if (!cell)
 		return -ENOMEM;
-	*cell += sample->value;
-	timeline->series.items[group].ns += sample->value;
-	query_charge(timeline->query, (timeline->cells.count - cells) * CELL_BYTES);
+	cell->value += sample->value;
 	return 0;
 }
 
-static int add_samples(struct timeline *timeline, const struct portion *portion,
+static int add_samples(struct builder *builder, const struct portion *portion,
 		       const struct sums *sums)
 {
 	uint64_t count = 0, given = 0;
@@ -105,57 +79,57 @@ static int add_samples(struct timeline *timeline, const struct portion *portion,
 		part.count = share_of(portion, count) - MIN(given, share_of(portion, count));
 		given += part.count;
 		part.value = share_of(portion, row->value);
-		if (add_time(timeline, portion->slice, &part) < 0)
+		if (add_value(builder, portion->slice, &part) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int add_timings(struct timeline *timeline, const struct portion *portion,
+static int add_timings(struct builder *builder, const struct portion *portion,
 		       const struct interval *interval)
 {
-	struct slice *slice = &timeline->slices.items[portion->slice];
-	size_t capacity = slice->latency.buckets.capacity;
-	struct query *query = timeline->query;
+	struct slice *slice = &builder->timeline->slices.items[portion->slice];
+	struct query *query = builder->query;
 
 	vec_foreach(counter, &interval->counters)
-		slice->watched |=
-			counter->kind == COUNTER_PROBE && counter->topic == timeline->call;
+		slice->watched |= counter->kind == COUNTER_PROBE && counter->topic == builder->call;
 	vec_foreach(timing, &interval->timings) {
 		struct sample part = { .count = share_of(portion, timing->count) };
 		uint64_t before;
 
-		if (dict_labels(query->dict, timing->labels)->value[LABEL_PROBE] != timeline->call)
+		if (dict_labels(query->dict, timing->labels)->value[LABEL_PROBE] != builder->call)
 			continue;
 		slice->watched = true;
 		if (!part.count || !query_match_labels(query, timing->labels) ||
-		    !query_match_bucket(query, timing->bucket))
+		    !bucket_is_slow(timing->bucket, query->filter.slower_than_ns))
 			continue;
 		before = up_to(timing->count, portion->from, portion->length);
 		part.value = up_to(timing->sum_ns, before + part.count, timing->count) -
 			     up_to(timing->sum_ns, before, timing->count);
-		part.labels =
-			query_keep_labels(query, timing->labels, groups_labels(&timeline->groups));
-		if (histogram_add(&slice->latency, timing->bucket, part.count, part.value,
-				  timing->max_ns) < 0 ||
-		    add_time(timeline, portion->slice, &part) < 0)
+		part.labels = query_keep_labels(query, timing->labels, builder->request->keys);
+		if (pool_histogram_add(query->pool, &slice->latency, timing->bucket, part.count,
+				       part.value, timing->max_ns) < 0 ||
+		    add_value(builder, portion->slice, &part) < 0)
 			return -ENOMEM;
 	}
-	query_charge(query, (slice->latency.buckets.capacity - capacity) *
-				    sizeof(struct histogram_bucket));
-	timeline->call_known |= slice->watched;
+	builder->call_known |= slice->watched;
 	return 0;
 }
 
-static int spread(struct timeline *timeline, const struct interval *interval,
-		  const struct sums *sums)
+static int add_interval(void *data, const struct interval *interval)
 {
-	int64_t start = interval->start_ns - timeline->start_ns, step = timeline->step_ns;
+	struct builder *builder = data;
+	struct timeline *timeline = builder->timeline;
+	struct query *query = builder->query;
+	struct sums sums = { .query = query,
+			     .signal = query->signal,
+			     .labels = builder->request->keys & ALL_LABELS };
+	int64_t start = interval->start_ns - builder->start_ns, step = timeline->step_ns;
 	int64_t length = MAX(interval->end_ns - interval->start_ns, 1);
-	int r = 0;
+	int r = builder->call ? 0 : sums_add(&sums, interval);
 
 	for (int64_t at = MAX(start, 0) / step;
-	     at * step < start + length && (size_t)at < timeline->slices.count && r >= 0; at++) {
+	     at * step < start + length && (size_t)at < timeline->slices.count && r == 0; at++) {
 		const struct portion portion = {
 			.slice = (size_t)at,
 			.from = (uint64_t)MAX(at * step - start, 0),
@@ -164,37 +138,25 @@ static int spread(struct timeline *timeline, const struct interval *interval,
 		};
 
 		timeline->slices.items[at].observed_ns += share_of(&portion, interval->duration_ns);
-		r = timeline->call ? add_timings(timeline, &portion, interval)
-				   : add_samples(timeline, &portion, sums);
+		r = builder->call ? add_timings(builder, &portion, interval)
+				  : add_samples(builder, &portion, &sums);
 	}
+	sums_clear(&sums);
 	return r;
 }
 
-static int add_interval(void *data, const struct interval *interval)
+/* The first pass reads no rows: only how long the intervals are, and which calls were watched. */
+static int note_interval(void *data, const struct interval *interval)
 {
-	struct timeline *timeline = data;
-	struct query *query = timeline->query;
-	struct sums sums = { 0 };
-	int r = 0;
+	struct builder *builder = data;
 
-	if (!timeline->call)
-		r = sums_add(query, &sums, interval, query->signal,
-			     groups_labels(&timeline->groups));
-	if (r >= 0)
-		r = spread(timeline, interval, &sums);
-	sums_clear(query, &sums);
-	return r;
-}
-
-static int survey_interval(void *data, const struct interval *interval)
-{
-	struct timeline *timeline = data;
-
-	timeline->longest_ns = MAX(timeline->longest_ns, interval->end_ns - interval->start_ns);
+	builder->longest_interval_ns =
+		MAX(builder->longest_interval_ns, interval->end_ns - interval->start_ns);
 	vec_foreach(counter, &interval->counters)
-		if (timeline->call && counter->kind == COUNTER_PROBE && !timeline->call_known) {
-			timeline->call_known = counter->topic == timeline->call;
-			nearest_offer(&timeline->near, dict_string(interval->dict, counter->topic));
+		if (builder->call && counter->kind == COUNTER_PROBE && !builder->call_known) {
+			builder->call_known = counter->topic == builder->call;
+			nearest_offer(&builder->nearest,
+				      dict_string(interval->dict, counter->topic));
 		}
 	return 0;
 }
@@ -212,246 +174,136 @@ static int64_t round_step(int64_t least_ns)
 	return (least_ns / NS_PER_DAY + 1) * NS_PER_DAY;
 }
 
-static int64_t slices_wanted(const struct query *query)
+static int make_slices(struct builder *builder, struct error *error)
 {
-	int64_t slices = json_i64(query->parameters, "slices");
+	struct query *query = builder->query;
+	int64_t since = query->seen.since_ns, until = query->seen.until_ns;
+	int64_t step = builder->request->step_ns, longest = builder->longest_interval_ns, count;
 
-	return slices > 0 ? MIN(slices, MAX_SLICES / 2) : DEFAULT_SLICES;
-}
-
-/* Reads no rows: only how far the intervals reach, and how long they are. */
-static int survey(struct timeline *timeline, struct scan *scan, struct error *error)
-{
-	struct query *query = timeline->query;
-	struct scan times = { .labels = scan->labels, .each = survey_interval, .data = timeline };
-	int64_t oldest, newest;
-
-	query_reach(query, &oldest, &newest);
-	times.step_ns = timeline->step_ns;
-	if (!times.step_ns)
-		times.step_ns =
-			round_step((MIN(query->until_ns, newest) - MAX(query->since_ns, oldest)) /
-				   slices_wanted(query));
-	scan->step_ns = times.step_ns;
-	return query_scan(query, &times, error);
-}
-
-static int make_slices(struct timeline *timeline, struct error *error)
-{
-	struct query *query = timeline->query;
-	int64_t since = query->seen.since_ns, until = query->seen.until_ns, count;
-
-	if (json_flag(query->parameters, "whole_window")) {
+	if (builder->request->whole_window) {
 		since = query->seen.intervals ? MIN(since, query->since_ns) : query->since_ns;
 		until = MAX(until, query->until_ns);
 	}
 	if (until > INT64_MAX / 8 * 7 || since < 0)
 		return error_set(error, -EINVAL, "this window reaches too far for a timeline");
-	if (!timeline->step_ns)
-		timeline->step_ns = round_step(
-			MAX((until - since) / slices_wanted(query), timeline->longest_ns));
-	timeline->start_ns = since - since % timeline->step_ns;
-	count = until > since ? (until - timeline->start_ns - 1) / timeline->step_ns + 1 : 0;
+	if (!step)
+		step = round_step(MAX((until - since) / builder->slices_wanted, longest));
+	builder->timeline->step_ns = step;
+	builder->start_ns = since - since % step;
+	count = until > since ? (until - builder->start_ns - 1) / step + 1 : 0;
 	if (count > MAX_SLICES)
 		return error_set(
 			error, -EINVAL,
 			"steps of %s cut this window into more than %d slices; choose a longer --step",
-			format_duration((uint64_t)timeline->step_ns).text, MAX_SLICES);
-	if (timeline->longest_ns > timeline->step_ns + timeline->step_ns / 4)
+			format_duration((uint64_t)step).text, MAX_SLICES);
+	if (longest > step + step / 4)
 		query_notice(
 			query,
-			"stored intervals here are up to %s long, and each is spread evenly over its steps",
-			format_duration((uint64_t)timeline->longest_ns).text);
-	while (count--)
-		if (vec_push(&timeline->slices, (struct slice){ 0 }) < 0)
+			"the data here was stored in intervals of up to %s, and each is spread evenly over its steps",
+			format_duration((uint64_t)longest).text);
+	for (int64_t i = 0; i < count; i++)
+		if (array_push(query->pool, &builder->timeline->slices,
+			       (struct slice){ .since_ns = builder->start_ns + i * step }) < 0)
 			return -ENOMEM;
 	return 0;
-}
-
-/* Calls by power of two, for a heat map. */
-static json_t *bands_json(const struct histogram *histogram)
-{
-	json_auto_t *bands = json_array();
-	uint64_t count = 0;
-
-	vec_foreach(it, &histogram->buckets) {
-		uint32_t last = it->bucket | (BUCKET_SUBS - 1);
-
-		count += it->count;
-		if (it + 1 < histogram->buckets.items + histogram->buckets.count &&
-		    it[1].bucket <= last)
-			continue;
-		if (json_push(bands, json_pack("{sI sI}", "le_ns",
-					       (json_int_t)MIN(bucket_high(last), INT64_MAX),
-					       "count", (json_int_t)count)) < 0)
-			return NULL;
-		count = 0;
-	}
-	return TAKE(bands);
-}
-
-static int put_latency(json_t *json, const struct slice *slice)
-{
-	const struct histogram *it = &slice->latency;
-
-	return json_object_update_new(
-		json, json_pack("{sb sI sI sI sI so}", "watched", slice->watched, "p50_ns",
-				(json_int_t)histogram_quantile(it, 0.5), "p90_ns",
-				(json_int_t)histogram_quantile(it, 0.9), "p99_ns",
-				(json_int_t)histogram_quantile(it, 0.99), "max_ns",
-				(json_int_t)it->max_ns, "buckets", bands_json(it)));
-}
-
-/* One value for each series shown and, if there are more, one for the rest. */
-static json_t *values_json(const struct timeline *timeline, size_t slice, size_t shown)
-{
-	uint64_t rest = timeline->slices.items[slice].ns;
-	json_auto_t *values = json_array();
-
-	for (size_t i = 0; i < shown; i++) {
-		const uint64_t *cell = u64map_find(
-			&timeline->cells, (uint64_t)slice << 32 | timeline->series.items[i].group);
-
-		rest -= cell ? *cell : 0;
-		if (json_push(values, json_integer(cell ? (json_int_t)*cell : 0)) < 0)
-			return NULL;
-	}
-	if (shown < timeline->series.count && json_push(values, json_integer((json_int_t)rest)) < 0)
-		return NULL;
-	return TAKE(values);
-}
-
-static json_t *slice_json(const struct timeline *timeline, size_t index, size_t shown)
-{
-	const struct slice *slice = &timeline->slices.items[index];
-	int64_t since = timeline->start_ns + (int64_t)index * timeline->step_ns;
-	json_auto_t *json =
-		json_pack("{ss ss sb sI sI sI sf so}", "since", format_rfc3339(since).text, "until",
-			  format_rfc3339(since + timeline->step_ns).text, "gap",
-			  !slice->observed_ns, "observed_ns", (json_int_t)slice->observed_ns,
-			  "count", (json_int_t)slice->count, "ns", (json_int_t)slice->ns, "rate",
-			  percent_of(slice->ns, slice->observed_ns) / 100, "series_ns",
-			  values_json(timeline, index, shown));
-
-	return json && timeline->call && put_latency(json, slice) < 0 ? NULL : TAKE(json);
 }
 
 static int compare_series(const void *left, const void *right)
 {
 	const struct series *a = left, *b = right;
 
-	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->group, b->group);
+	return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->number, b->number);
 }
 
-static json_t *series_json(const struct timeline *timeline, size_t shown)
+/* Gives each of the largest groups a series, and all the others one more. */
+static int make_series(struct builder *builder)
 {
-	const struct dict *dict = timeline->query->dict;
-	json_auto_t *list = json_array();
-	uint64_t rest = timeline->total.ns;
+	size_t wanted = MIN(builder->request->series ?: DEFAULT_SERIES, MAX_SERIES), *position;
+	struct timeline *timeline = builder->timeline;
+	struct pool *pool = builder->query->pool;
+	struct series *series;
 
-	for (size_t i = 0; i < shown; i++) {
-		const struct series *it = &timeline->series.items[i];
-		json_t *json =
-			json_pack("{ss sI}", "name",
-				  dict_string(dict, groups_name(&timeline->groups, it->group)),
-				  "ns", (json_int_t)it->ns);
-
-		rest -= it->ns;
-		if (json_push(list, json) < 0 ||
-		    groups_put(&timeline->groups, &timeline->groups.list.items[it->group], json) <
-			    0)
-			return NULL;
-	}
-	if (shown < timeline->series.count &&
-	    json_push(list, json_pack("{ss sI sI}", "name", "[other]", "ns", (json_int_t)rest,
-				      "others", (json_int_t)(timeline->series.count - shown))) < 0)
-		return NULL;
-	return TAKE(list);
-}
-
-static int put_totals(struct timeline *timeline, json_t *reply, struct error *error)
-{
-	struct query *query = timeline->query;
-	const char *name = dict_string(query->dict, timeline->call);
-
-	if (!timeline->call)
-		return sums_put_totals(query, &timeline->total, reply);
-	if (!timeline->call_known && timeline->near.best)
-		return error_set(error, -ENOENT,
-				 "no call '%.64s' was watched in this window; did you mean '%s'?",
-				 name, timeline->near.best);
-	if (!timeline->call_known && query->seen.intervals)
-		return error_set(
-			error, -ENOENT,
-			"no call '%.64s' was watched in this window; see 'profctl latency'", name);
-	if (!timeline->total.count)
-		query_explain_empty(query, "calls");
-	return json_object_update_new(reply,
-				      json_pack("{ss sI sI}", "call", name, "count",
-						(json_int_t)timeline->total.count, "total_ns",
-						(json_int_t)timeline->total.ns)) < 0
-		       ? -ENOMEM
-		       : 0;
-}
-
-static int timeline_reply(struct timeline *timeline, json_t **ret, struct error *error)
-{
-	int64_t wanted = json_i64(timeline->query->parameters, "series");
-	size_t shown = MIN(timeline->series.count,
-			   (size_t)(wanted > 0 ? MIN(wanted, MAX_SERIES) : DEFAULT_SERIES));
-	json_auto_t *slices = json_array();
-	json_auto_t *reply = NULL;
-	int r;
-
-	vec_sort(&timeline->series, compare_series);
-	for (size_t i = 0; i < timeline->slices.count; i++)
-		if (json_push(slices, slice_json(timeline, i, shown)) < 0)
+	vec_foreach(cell, &builder->cells) {
+		series = table_find(pool, &timeline->series, cell->key.group);
+		if (!series)
 			return -ENOMEM;
-	reply = json_pack("{sI so sO}", "step_ns", (json_int_t)timeline->step_ns, "series",
-			  series_json(timeline, shown), "slices", slices);
-	r = reply ? put_totals(timeline, reply, error) : -ENOMEM;
-	if (r >= 0)
-		*ret = TAKE(reply);
-	return r;
+		series->number = cell->series = (uint32_t)(series - timeline->series.items);
+		series->value += cell->value;
+	}
+	vec_sort(&timeline->series, compare_series);
+	series = timeline->series.items;
+	position = pool_alloc(pool, timeline->series.count, sizeof(*position));
+	if (!position)
+		return -ENOMEM;
+	for (size_t i = 0; i < timeline->series.count; i++) {
+		position[series[i].number] = MIN(i, wanted);
+		if (i >= wanted) {
+			series[wanted].others++;
+			series[wanted].value += i > wanted ? series[i].value : 0;
+		}
+	}
+	timeline->series.count = MIN(timeline->series.count, wanted + 1);
+	vec_foreach(slice, &timeline->slices) {
+		slice->values = pool_alloc(pool, timeline->series.count, sizeof(*slice->values));
+		if (!slice->values)
+			return -ENOMEM;
+	}
+	vec_foreach(cell, &builder->cells)
+		timeline->slices.items[cell->key.slice].values[position[cell->series]] +=
+			cell->value;
+	return 0;
 }
 
-static int read_parameters(struct timeline *timeline, struct error *error)
+static int check_request(const struct timeline_request *request, bool call, struct error *error)
 {
-	struct query *query = timeline->query;
-	int r = sort_keys_read(query, "by", &timeline->groups.keys, error);
-
-	timeline->near.typed = json_text(query->parameters, "call");
-	timeline->call = dict_add_string(query->dict, timeline->near.typed);
-	timeline->step_ns = json_i64(query->parameters, "step_ns");
-	if (r < 0)
-		return r;
-	if (timeline->step_ns &&
-	    (timeline->step_ns < 100 * NS_PER_MS || timeline->step_ns > 366 * NS_PER_DAY))
+	if (request->step_ns &&
+	    (request->step_ns < 100 * NS_PER_MS || request->step_ns > 366 * NS_PER_DAY))
 		return error_set(error, -EINVAL, "--step must be between 100ms and a year");
-	if (timeline->groups.keys & LABEL_BIT(KEY_SRCLINE))
+	if (request->keys & LABEL_BIT(KEY_SRCLINE))
 		return error_set(error, -EINVAL,
 				 "a timeline cannot be stacked by srcline; try symbol");
-	if (timeline->call && (timeline->groups.keys & KEYS_OF_CODE))
+	if (call && (request->keys & KEYS_OF_CODE))
 		return error_set(
 			error, -EINVAL,
 			"a call's latency has no symbols; try --by comm, or 'profctl why'");
 	return 0;
 }
 
-int query_timeline(struct query *query, json_t **ret, struct error *error)
+int query_timeline(struct query *query, const struct timeline_request *request,
+		   struct timeline *timeline, struct error *error)
 {
-	__cleanup(timeline_free) struct timeline timeline = { .query = query,
-							      .groups.query = query };
-	struct scan scan = { .detail = DETAIL_LEAF, .each = add_interval, .data = &timeline };
-	int r = read_parameters(&timeline, error);
+	struct builder builder = {
+		query,
+		request,
+		timeline,
+		.call = dict_add_string(query->dict, request->call ?: ""),
+		.nearest.typed = request->call,
+		.slices_wanted = (int64_t)MIN(request->slices ?: DEFAULT_SLICES, MAX_SLICES / 2),
+	};
+	struct scan scan = { .step_ns = request->step_ns,
+			     .labels = request->keys & ALL_LABELS,
+			     .each = note_interval,
+			     .data = &builder };
+	int64_t oldest, newest;
+	int r = check_request(request, builder.call, error);
 
-	scan.parts = timeline.call ? PART_TIMINGS : PART_SAMPLES(query->signal);
-	scan.labels = groups_labels(&timeline.groups);
-	if (r >= 0)
-		r = survey(&timeline, &scan, error);
-	if (r >= 0)
-		r = make_slices(&timeline, error);
-	if (r >= 0)
+	*timeline = (struct timeline){ .groups = { .query = query, .keys = request->keys } };
+	query_reach(query, &oldest, &newest);
+	if (!scan.step_ns)
+		scan.step_ns =
+			round_step((MIN(query->until_ns, newest) - MAX(query->since_ns, oldest)) /
+				   builder.slices_wanted);
+	if (r == 0)
 		r = query_scan(query, &scan, error);
-	return r < 0 ? r : timeline_reply(&timeline, ret, error);
+	if (r == 0)
+		r = make_slices(&builder, error);
+	scan.parts = builder.call ? PART_TIMINGS : PART_SAMPLES(query->signal);
+	scan.each = add_interval;
+	if (r == 0)
+		r = query_scan(query, &scan, error);
+	if (r == 0 && builder.call && !builder.call_known && query->seen.intervals)
+		return error_set(error, -ENOENT, "no call '%.64s' was watched in this window; %s",
+				 request->call,
+				 did_you_mean(query, &builder.nearest, "see 'profctl latency'"));
+	return r < 0 ? r : make_series(&builder);
 }

@@ -1,17 +1,14 @@
 /*
- * The tree of a function's callers or callees. Each sample takes one path from the root, so no
- * share passes 100% under recursion. Callers start at the innermost call of the function and
- * callees at the outermost, so that no edge is lost; a function that calls itself is one node.
+ * Each sample takes one path from the root, so no share passes 100% under recursion. Callers start
+ * at the innermost call of the function and callees at the outermost, so that no edge is lost. A
+ * function that calls itself is one node.
  *
- * The tree is never held whole. A node deals its samples out to its children, and only those
- * above the threshold are opened in turn.
+ * The tree is never held whole. A node divides its samples among its children, and only the
+ * children above the threshold are expanded in turn.
  */
-#include "daemon/query/function.h"
-#include "daemon/query/groups.h"
-#include "daemon/query/profile.h"
+#include "daemon/query/tree.h"
 
-#define DEFAULT_THRESHOLD 1.0
-#define NO_PLACE UINT32_MAX
+#define NO_LOCATION UINT32_MAX
 
 /* One sample on its way from the root. */
 struct walker {
@@ -22,107 +19,92 @@ struct walker {
 };
 
 struct node {
-	uint32_t place; /* NO_PLACE at the root. */
+	uint32_t location; /* Unused at the root. */
 	struct walker *walkers;
-	uint64_t samples, ns, self_ns;
-	bool recursive;
+	struct tree_row row;
 };
 
 struct children {
-	VEC(struct node) list;
+	ARRAY(struct node) list;
 };
 
-struct tree {
+struct builder {
 	struct query *query;
-	struct sums sums;
+	const struct tree_request *request;
+	struct tree *tree;
 	struct groups groups;
-	struct function_choice choice;
-	bool callees;
-	size_t max_depth;
-	double threshold;
-	VEC(struct walker) walkers;
-	VEC(uint32_t) child_at; /* By place: where it last stood in a list of children. */
+	ARRAY(uint32_t) child_at; /* By location: where it last stood in a list of children. */
 	struct node root;
-	json_t *rows;
-	size_t limit, row_count;
 };
-
-static void tree_free(struct tree *tree)
-{
-	sums_free(&tree->sums);
-	groups_free(&tree->groups);
-	function_choice_free(&tree->choice);
-	vec_free(&tree->walkers);
-	vec_free(&tree->child_at);
-}
 
 static void join(struct node *node, struct walker *walker)
 {
 	walker->next = node->walkers;
 	node->walkers = walker;
-	node->samples += walker->sample->count;
-	node->ns += walker->sample->value;
+	node->row.samples += walker->sample->count;
+	node->row.value += walker->sample->value;
 }
 
 /* Brings every sample that has the function on its stack to the root. */
-static int gather(struct tree *tree)
+static int fill_root(struct builder *builder, const struct sums *sums)
 {
-	if (vec_reserve(&tree->walkers, tree->sums.rows.count) < 0)
+	struct walker *walker = pool_alloc(builder->query->pool, sums->rows.count, sizeof(*walker));
+	bool callees = builder->request->callees;
+
+	if (!walker)
 		return -ENOMEM;
-	vec_foreach(sample, &tree->sums.rows) {
+	vec_foreach(sample, &sums->rows) {
 		size_t depth;
-		const uint32_t *frames = dict_stack(tree->query->dict, sample->stack, &depth);
+		const uint32_t *frames = dict_stack(builder->query->dict, sample->stack, &depth);
 
 		for (size_t i = 0; i < depth; i++) {
-			size_t at = tree->callees ? depth - 1 - i : i;
-			struct walker *walker = &tree->walkers.items[tree->walkers.count];
+			size_t at = callees ? depth - 1 - i : i;
 
-			if (!function_has_frame(&tree->choice, frames[at]))
+			if (!function_has_frame(&builder->tree->function, frames[at]))
 				continue;
-			*walker = (struct walker){ sample, frames, (int32_t)at, (int32_t)depth,
-						   NULL };
-			tree->walkers.count++;
-			join(&tree->root, walker);
-			tree->root.self_ns += !tree->callees && at == 0 ? sample->value : 0;
+			*walker = (struct walker){ .sample = sample,
+						   .frames = frames,
+						   .at = (int32_t)at,
+						   .depth = (int32_t)depth };
+			join(&builder->root, walker++);
+			builder->root.row.self += !callees && at == 0 ? sample->value : 0;
 			break;
 		}
 	}
-	query_charge(tree->query, tree->walkers.count * sizeof(struct walker));
 	return 0;
 }
 
-/* Moves a walker on to the next function. Its place; NO_PLACE at the end of the stack; -ENOMEM. */
-static int64_t advance(struct tree *tree, struct node *node, struct walker *walker)
+/* Moves a walker on to the next function. Returns its location, NO_LOCATION or -ENOMEM. */
+static int64_t advance(struct builder *builder, struct node *node, struct walker *walker)
 {
-	int32_t step = tree->callees ? -1 : 1;
+	int32_t step = builder->request->callees ? -1 : 1;
 	size_t count;
 
 	for (walker->at += step; walker->at >= 0 && walker->at < walker->depth;
 	     walker->at += step) {
 		uint32_t frame = walker->frames[walker->at];
-		const uint32_t *place = groups_places(&tree->groups, frame, &count);
+		const uint32_t *location = groups_locations(&builder->groups, frame, &count);
 
-		if (!place)
+		if (!location)
 			return -ENOMEM;
-		if (node->place == NO_PLACE ? !function_has_frame(&tree->choice, frame)
-					    : *place != node->place)
-			return *place;
-		node->recursive = true;
+		if (node == &builder->root ? !function_has_frame(&builder->tree->function, frame)
+					   : *location != node->location)
+			return *location;
+		node->row.recursive = true;
 	}
-	return NO_PLACE;
+	return NO_LOCATION;
 }
 
-static struct node *child_for(struct tree *tree, struct children *children, uint32_t place)
+static struct node *child_for(struct builder *builder, struct children *children, uint32_t location)
 {
-	uint32_t *at;
+	struct pool *pool = builder->query->pool;
+	uint32_t *at = array_at(pool, &builder->child_at, location);
 
-	while (tree->child_at.count <= place)
-		if (vec_push(&tree->child_at, 0) < 0)
-			return NULL;
-	at = &tree->child_at.items[place];
-	if (*at >= children->list.count || children->list.items[*at].place != place) {
+	if (!at)
+		return NULL;
+	if (*at >= children->list.count || children->list.items[*at].location != location) {
 		*at = (uint32_t)children->list.count;
-		if (vec_push(&children->list, (struct node){ .place = place }) < 0)
+		if (array_push(pool, &children->list, (struct node){ .location = location }) < 0)
 			return NULL;
 	}
 	return &children->list.items[*at];
@@ -132,134 +114,108 @@ static int compare_nodes(const void *left, const void *right)
 {
 	const struct node *a = left, *b = right;
 
-	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->place, b->place);
+	if (a->row.value != b->row.value)
+		return COMPARE(b->row.value, a->row.value);
+	return COMPARE(a->location, b->location);
 }
 
-static int open_node(struct tree *tree, struct node *node, struct children *children)
+static int find_children(struct builder *builder, struct node *node, struct children *children)
 {
 	while (node->walkers) {
 		struct walker *walker = node->walkers;
-		int64_t place = advance(tree, node, walker);
+		int64_t location = advance(builder, node, walker);
 		struct node *child;
 
 		node->walkers = walker->next;
-		if (place == NO_PLACE) {
-			node->self_ns += tree->callees ? walker->sample->value : 0;
+		if (location == NO_LOCATION) {
+			node->row.self += builder->request->callees ? walker->sample->value : 0;
 			continue;
 		}
-		child = place < 0 ? NULL : child_for(tree, children, (uint32_t)place);
+		child = location < 0 ? NULL : child_for(builder, children, (uint32_t)location);
 		if (!child)
 			return -ENOMEM;
 		join(child, walker);
 	}
 	vec_sort(&children->list, compare_nodes);
-	return 0;
+	return query_check(builder->query, NULL);
 }
 
-/* `pruned` is the number of nodes that the row stands for, or 0 if it is a function. */
-static int put_row(struct tree *tree, const struct node *node, const struct place *place,
-		   size_t depth, size_t pruned)
+static int add_row(struct builder *builder, const struct tree_row *row)
 {
-	const struct dict *dict = tree->query->dict;
-	int r = query_check(tree->query, NULL);
-
-	if (r < 0 || tree->row_count++ >= tree->limit)
-		return r;
-	return json_push(tree->rows,
-			 json_pack("{sI ss ss sb sI sI sI sf sf sb sI}", "depth", (json_int_t)depth,
-				   "symbol", dict_string(dict, place->symbol), "dso",
-				   dict_string(dict, place->dso), "kernel", place->kernel,
-				   "samples", (json_int_t)node->samples, "ns", (json_int_t)node->ns,
-				   "self_ns", (json_int_t)node->self_ns, "percent",
-				   percent_of(node->ns, tree->root.ns), "total_percent",
-				   percent_of(node->ns, tree->sums.ns), "recursive",
-				   node->recursive, "pruned", (json_int_t)pruned));
+	if (builder->tree->row_count++ >= apply_limit(SIZE_MAX, builder->request->limit))
+		return 0;
+	return array_push(builder->query->pool, &builder->tree->rows, *row);
 }
 
 /* Recurses no deeper than the store's stacks go. */
-static int put_node(struct tree *tree, struct node *node, const struct place *place, size_t depth)
+static int add_node(struct builder *builder, struct node *node)
 {
-	__cleanup(vec_free) struct children children = { 0 };
-	struct node rest = { 0 };
-	size_t pruned = 0;
-	int r = open_node(tree, node, &children);
+	const struct tree_request *request = builder->request;
+	bool deeper = node->row.depth < apply_limit(SIZE_MAX, request->depth);
+	struct tree_row rest = { .depth = node->row.depth + 1 };
+	struct children children = { 0 };
+	int r = find_children(builder, node, &children);
 
-	if (r >= 0)
-		r = put_row(tree, node, place, depth, 0);
-	for (size_t i = 0; i < children.list.count && depth < tree->max_depth && r >= 0; i++) {
+	if (r == 0)
+		r = add_row(builder, &node->row);
+	for (size_t i = 0; deeper && i < children.list.count && r == 0; i++) {
 		struct node *child = &children.list.items[i];
 
-		if (percent_of(child->ns, tree->root.ns) >= tree->threshold) {
-			r = put_node(tree, child, groups_place(&tree->groups, child->place),
-				     depth + 1);
+		if (percent_of(child->row.value, builder->root.row.value) >= request->threshold) {
+			child->row.depth = rest.depth;
+			child->row.function = *groups_location(&builder->groups, child->location);
+			r = add_node(builder, child);
 			continue;
 		}
-		pruned++;
-		rest.samples += child->samples;
-		rest.ns += child->ns;
+		rest.pruned++;
+		rest.samples += child->row.samples;
+		rest.value += child->row.value;
 	}
-	return r >= 0 && pruned ? put_row(tree, &rest, &(struct place){ 0 }, depth + 1, pruned) : r;
+	pool_release(builder->query->pool, children.list.items);
+	return r == 0 && rest.pruned ? add_row(builder, &rest) : r;
 }
 
-static int put_tree(struct tree *tree, json_t *reply)
+static int find_function(const struct tree_request *request, struct sums *sums, struct tree *tree,
+			 struct error *error)
 {
-	const struct function_choice *choice = &tree->choice;
-	struct dict *dict = tree->query->dict;
-	const struct place root = {
-		.symbol = choice->names > 1 ? dict_add_string(dict, choice->pattern) : choice->name,
-		.dso = choice->matches > 1 ? 0 : choice->dso_name,
-		.kernel = choice->kernel,
+	int r = sums_scan(sums, DETAIL_FUNCTIONS, error);
+
+	*tree = (struct tree){
+		.total = sums->total,
+		.function = { request->pattern, request->dso, .merge = request->merge },
 	};
-	int r = gather(tree);
-
-	if (r >= 0)
-		r = put_node(tree, &tree->root, &root, 0);
-	if (r < 0)
-		return r;
-	if (json_put(reply, "symbol", json_string(dict_string(dict, root.symbol))) < 0 ||
-	    json_put(reply, "threshold", json_real(tree->threshold)) < 0)
-		return -ENOMEM;
-	return json_put(reply, "row_count", json_integer((json_int_t)tree->row_count));
+	return r < 0 || !sums->rows.count ? r : function_choose(sums, &tree->function, error);
 }
 
-static int answer(struct tree *tree, json_t *reply, struct error *error)
+int query_tree(struct query *query, const struct tree_request *request, struct tree *tree,
+	       struct error *error)
 {
-	struct query *query = tree->query;
-	int r = sums_scan(query, &tree->sums, query->signal, 0, DETAIL_FUNCTIONS, error);
+	struct builder builder = { .query = query,
+				   .request = request,
+				   .tree = tree,
+				   .groups = { .query = query, .keys = KEYS_BY_FUNCTION } };
+	const struct function_choice *choice = &tree->function;
+	struct sums sums = { .query = query, .signal = query->signal };
+	int r = find_function(request, &sums, tree, error);
 
-	if (r >= 0)
-		r = sums_put_totals(query, &tree->sums, reply);
-	if (r < 0 || !tree->sums.rows.count)
+	/* The function that was named may be only in the waits that are hidden by default. */
+	if (query->seen.hidden_ns && (r == -ENOENT || (r == 0 && !sums.rows.count))) {
+		query->filter.all = true;
+		query->seen.hidden_ns = 0;
+		error->message[0] = '\0';
+		query_notice(query,
+			     "only idle threads waited in this function, so they are included");
+		sums_clear(&sums);
+		r = find_function(request, &sums, tree, error);
+	}
+	if (r < 0 || !choice->matches.count || choice->ambiguous)
 		return r;
-	r = function_choose(query, &tree->sums, &tree->choice, reply, error);
-	return r <= 0 ? r : put_tree(tree, reply);
-}
-
-int query_tree(struct query *query, json_t **ret, struct error *error)
-{
-	const json_t *parameters = query->parameters;
-	int64_t depth = json_i64(parameters, "depth");
-	__cleanup(tree_free) struct tree tree = {
-		.query = query,
-		.groups = { .query = query, .keys = KEYS_BY_FUNCTION },
-		.choice = { .pattern = json_text(parameters, "symbol"),
-			    .dso = json_string_value(json_object_get(parameters, "in")),
-			    .merge = json_flag(parameters, "merge") },
-		.callees = json_flag(parameters, "callees"),
-		.max_depth = depth > 0 ? (size_t)depth : SIZE_MAX,
-		.threshold = DEFAULT_THRESHOLD,
-		.root.place = NO_PLACE,
-		.rows = json_array(),
-		.limit = query_row_limit(query, SIZE_MAX),
+	builder.root.row.function = (struct location){
+		.symbol = choice->names > 1 ? dict_add_string(query->dict, request->pattern)
+					    : choice->matches.items[0].name,
+		.dso = choice->matches.count > 1 ? 0 : choice->matches.items[0].dso,
+		.kernel = choice->matches.items[0].kernel,
 	};
-	json_auto_t *reply = json_object();
-	int r = json_put(reply, "rows", tree.rows);
-
-	if (json_is_number(json_object_get(parameters, "threshold")))
-		tree.threshold = json_double(parameters, "threshold");
-	if (r >= 0)
-		r = answer(&tree, reply, error);
-	if (r >= 0)
-		*ret = TAKE(reply);
-	return r;
+	r = fill_root(&builder, &sums);
+	return r < 0 ? r : add_node(&builder, &builder.root);
 }

@@ -1,83 +1,54 @@
-/* Accounts include the cgroups below already; samples are added up the tree here. */
+/* The kernel's counters include the cgroups below already. Samples are added up the tree here. */
 #include "daemon/query/usage.h"
 
 #include "daemon/query/groups.h"
 
-#define ENTRY_BYTES (3 * sizeof(struct u64map_entry))
-#define CGROUP_LABELS (LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
-
-struct scanning {
+struct gathering {
 	struct query *query;
-	struct usage_list *list;
+	struct usages own;	  /* By path, with each cgroup's own samples. */
+	struct tallies functions; /* CPU time, by function and by index in `own`. */
+	struct usage *last;	  /* Rows of one cgroup tend to follow each other. */
 };
 
-void usage_free(struct usage_list *list)
+static struct usage *usage_of(struct gathering *gathering, uint32_t labels)
 {
-	vec_free(&list->cgroups);
-	u64map_free(&list->by_path);
-	u64map_free(&list->functions);
-}
+	const uint32_t *value = dict_labels(gathering->query->dict, labels)->value;
+	uint32_t path = value[LABEL_CGROUP];
+	struct usage *usage = gathering->last;
 
-static struct cgroup_usage *usage_of(struct query *query, struct usage_list *list, uint32_t key)
-{
-	uint64_t *slot = u64map_slot(&list->by_path, key);
-
-	if (slot && !*slot && vec_push(&list->cgroups, (struct cgroup_usage){ 0 }) == 0) {
-		*slot = list->cgroups.count;
-		query_charge(query, 2 * sizeof(struct cgroup_usage) + ENTRY_BYTES);
-	}
-	return slot && *slot ? &list->cgroups.items[*slot - 1] : NULL;
-}
-
-static struct cgroup_usage *usage_of_labels(const struct scanning *scanning, uint32_t labels)
-{
-	const uint32_t *value = dict_labels(scanning->query->dict, labels)->value;
-	struct cgroup_usage *usage = usage_of(scanning->query, scanning->list, value[LABEL_CGROUP]);
+	if (!usage || usage->path != path)
+		usage = gathering->last =
+			table_find(gathering->query->pool, &gathering->own.list, path);
 
 	/* The latest names are the best: a container's may come after its first samples. */
 	if (usage) {
-		usage->path = value[LABEL_CGROUP];
+		usage->path = path;
 		usage->unit = value[LABEL_UNIT] ?: usage->unit;
 		usage->container = value[LABEL_CONTAINER] ?: usage->container;
 	}
 	return usage;
 }
 
-static int add_function(struct query *query, struct usage_list *list,
-			const struct cgroup_usage *usage, uint32_t function, uint64_t ns)
-{
-	size_t before = list->functions.count;
-	uint64_t *sum = u64map_slot(&list->functions,
-				    (uint64_t)(usage - list->cgroups.items) << 32 | function);
-
-	if (!sum)
-		return -ENOMEM;
-	*sum += ns;
-	query_charge(query, (list->functions.count - before) * ENTRY_BYTES);
-	return 0;
-}
-
-static int add_sample(const struct scanning *scanning, enum signal_kind signal,
+static int add_sample(struct gathering *gathering, enum signal_kind signal,
 		      const struct sample *sample)
 {
-	struct cgroup_usage *usage = usage_of_labels(scanning, sample->labels);
-	struct dict *dict = scanning->query->dict;
-	size_t depth;
-	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+	struct usage *usage = usage_of(gathering, sample->labels);
+	struct dict *dict = gathering->query->dict;
 	uint32_t function;
 
 	if (!usage)
 		return -ENOMEM;
-	usage->signal_ns[signal] += sample->value;
-	if (signal != SIGNAL_CPU || !depth)
+	usage->sampled[signal] += sample->value;
+	if (signal != SIGNAL_CPU || !sample->stack)
 		return 0;
-	function = function_name(dict, frames[0]);
+	function = function_name(dict, stack_leaf(dict, sample->stack));
 	if (streq(dict_string(dict, function), "[other]"))
 		return 0;
-	return add_function(scanning->query, scanning->list, usage, function, sample->value);
+	return tallies_add(gathering->query->pool, &gathering->functions, function,
+			   (uint32_t)(usage - gathering->own.list.items), sample->value);
 }
 
-static void add_values(struct cgroup_usage *usage, uint32_t present, const uint64_t *values,
+static void add_values(struct usage *usage, uint32_t present, const uint64_t *values,
 		       uint32_t levels)
 {
 	usage->present |= present;
@@ -97,22 +68,22 @@ static bool has_cgroup(const struct query *query, uint32_t labels)
 
 static int add_interval(void *data, const struct interval *interval)
 {
-	const struct scanning *scanning = data;
-	struct query *query = scanning->query;
+	struct gathering *gathering = data;
+	struct query *query = gathering->query;
 
 	for (enum signal_kind signal = 0; signal < SIGNAL_COUNT; signal++)
 		vec_foreach(sample, &interval->samples[signal])
 			if (has_cgroup(query, sample->labels) &&
 			    query_match_sample(query, signal, sample) &&
-			    add_sample(scanning, signal, sample) < 0)
+			    add_sample(gathering, signal, sample) < 0)
 				return -ENOMEM;
 	vec_foreach(account, &interval->accounts) {
-		struct cgroup_usage *usage;
+		struct usage *usage;
 
 		if (!has_cgroup(query, account->labels) ||
 		    !query_match_labels(query, account->labels))
 			continue;
-		usage = usage_of_labels(scanning, account->labels);
+		usage = usage_of(gathering, account->labels);
 		if (!usage)
 			return -ENOMEM;
 		add_values(usage, account->present, account->value, ACCOUNT_LEVELS);
@@ -120,26 +91,85 @@ static int add_interval(void *data, const struct interval *interval)
 	return 0;
 }
 
-static struct cgroup_usage *find_parent(const struct dict *dict, const struct usage_list *list,
-					const char *path)
+static struct usage *find_parent(const struct dict *dict, const struct usages *own,
+				 const char *path)
 {
 	for (size_t end = strlen(path); end > 1;) {
 		const char *slash = memrchr(path, '/', end);
-		const uint64_t *slot;
+		struct usage *parent;
 		int64_t id;
 
 		if (!slash)
 			break;
 		end = MAX((size_t)(slash - path), 1);
 		id = intern_find(&dict->strings, path, end);
-		slot = id < 0 ? NULL : u64map_find(&list->by_path, (uint64_t)id);
-		if (slot)
-			return &list->cgroups.items[*slot - 1];
+		parent = id < 0 ? NULL : table_get(&own->list, (uint32_t)id);
+		if (parent)
+			return parent;
 	}
 	return NULL;
 }
 
-static uint32_t name_by(const struct dict *dict, const struct cgroup_usage *usage, enum label by)
+/*
+ * Over a short window the kernel's counters can contradict each other: a parent and its child are
+ * read at different moments, and cpu.stat divides each one's time into user and kernel by that
+ * cgroup's ticks over its whole life. So a cgroup is raised to what its children used. `below` has
+ * the sum of their CPU times and the largest of their memory.
+ */
+static void raise_to_children(struct usage *usage, const uint64_t *below)
+{
+	uint64_t *value = usage->value, *user = &value[ACCOUNT_USER_NS];
+	uint64_t *kernel = &value[ACCOUNT_KERNEL_NS], both = *user + *kernel;
+
+	if (!(usage->present >> ACCOUNT_CPU_NS & 1))
+		value[ACCOUNT_CPU_NS] = usage->sampled[SIGNAL_CPU];
+	value[ACCOUNT_CPU_NS] = MAX(value[ACCOUNT_CPU_NS], below[ACCOUNT_CPU_NS]);
+	if (usage->present >> ACCOUNT_MEMORY_BYTES & 1)
+		value[ACCOUNT_MEMORY_BYTES] =
+			MAX(value[ACCOUNT_MEMORY_BYTES], below[ACCOUNT_MEMORY_BYTES]);
+	/* Time moves between user and kernel before any is added. */
+	both = MAX(both, below[ACCOUNT_USER_NS] + below[ACCOUNT_KERNEL_NS]);
+	*user = CLAMP(*user, below[ACCOUNT_USER_NS], both - below[ACCOUNT_KERNEL_NS]);
+	*kernel = both - *user;
+}
+
+/* Makes every figure include the cgroups below, from the deepest cgroups up. */
+static int add_upwards(struct query *query, struct usages *own)
+{
+	uint64_t(*below)[ACCOUNT_FIELD_COUNT] =
+		pool_alloc(query->pool, own->list.count, sizeof(*below));
+	size_t deepest = 0;
+
+	if (!below)
+		return -ENOMEM;
+	vec_foreach(usage, &own->list)
+		usage->parent =
+			find_parent(query->dict, own, dict_string(query->dict, usage->path));
+	vec_foreach(usage, &own->list) {
+		for (const struct usage *above = usage->parent; above; above = above->parent)
+			usage->depth++;
+		deepest = MAX(deepest, usage->depth);
+	}
+	for (size_t depth = deepest + 1; depth-- > 0;)
+		vec_foreach(usage, &own->list) {
+			uint64_t *sum;
+
+			if (usage->depth == depth)
+				raise_to_children(usage, below[usage - own->list.items]);
+			if (usage->depth != depth || !usage->parent)
+				continue;
+			sum = below[usage->parent - own->list.items];
+			for (int field = ACCOUNT_CPU_NS; field <= ACCOUNT_KERNEL_NS; field++)
+				sum[field] += usage->value[field];
+			sum[ACCOUNT_MEMORY_BYTES] =
+				MAX(sum[ACCOUNT_MEMORY_BYTES], usage->value[ACCOUNT_MEMORY_BYTES]);
+			for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+				usage->parent->sampled[signal] += usage->sampled[signal];
+		}
+	return 0;
+}
+
+static uint32_t name_by(const struct dict *dict, const struct usage *usage, enum label by)
 {
 	if (by != LABEL_UNIT)
 		return by == LABEL_CONTAINER ? usage->container : usage->path;
@@ -147,103 +177,91 @@ static uint32_t name_by(const struct dict *dict, const struct cgroup_usage *usag
 }
 
 /* The name of the row that this cgroup is the top of, or 0. */
-static uint32_t row_name(const struct dict *dict, const struct cgroup_usage *usage, enum label by)
+static uint32_t row_name(const struct dict *dict, const struct usage *usage, enum label by)
 {
 	uint32_t name = name_by(dict, usage, by);
 
 	return usage->parent && name_by(dict, usage->parent, by) == name ? 0 : name;
 }
 
-static struct cgroup_usage *row_of(const struct dict *dict, const struct usage_list *rows,
-				   const struct cgroup_usage *usage, enum label by)
+/* Makes a row of the cgroups of each unit or container. */
+static int merge_cgroups(struct query *query, const struct usages *own, enum label by,
+			 struct usages *rows)
 {
-	const uint64_t *slot = u64map_find(&rows->by_path, row_name(dict, usage, by));
-
-	return slot ? &rows->cgroups.items[*slot - 1] : NULL;
-}
-
-static int make_rows(struct query *query, const struct usage_list *own, enum label by,
-		     struct usage_list *rows)
-{
-	vec_foreach(usage, &own->cgroups) {
-		uint32_t name = row_name(query->dict, usage, by);
-		struct cgroup_usage *row = name ? usage_of(query, rows, name) : NULL;
+	vec_foreach(usage, &own->list) {
+		uint32_t name = name_by(query->dict, usage, by);
+		struct usage *row = name ? table_find(query->pool, &rows->list, name) : NULL;
 
 		if (name && !row)
 			return -ENOMEM;
 		if (!row)
 			continue;
+		if (!row_name(query->dict, usage, by)) {
+			add_values(row, usage->present & 1U << ACCOUNT_THROTTLED_NS, usage->value,
+				   0);
+			continue;
+		}
 		row->path = usage->path;
 		row->unit = usage->unit;
 		row->container = usage->container;
+		if (!(usage->present >> ACCOUNT_CPU_NS & 1))
+			row->value[ACCOUNT_CPU_NS] += usage->value[ACCOUNT_CPU_NS];
 		add_values(row, usage->present, usage->value, 0);
+		for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+			row->sampled[signal] += usage->sampled[signal];
 	}
 	return 0;
 }
 
-/* Adds each cgroup's own samples to every row that it is in. */
-static int add_upwards(struct query *query, const struct usage_list *own, enum label by,
-		       struct usage_list *rows)
+static int find_hottest(const struct gathering *gathering, enum label by, struct usages *rows)
 {
-	int r = 0;
+	struct query *query = gathering->query;
+	struct tallies by_row = { 0 };
 
-	vec_foreach(usage, &own->cgroups) {
-		for (const struct cgroup_usage *at = usage; at; at = at->parent) {
-			struct cgroup_usage *row = row_of(query->dict, rows, at, by);
+	vec_foreach(function, &gathering->functions.list) {
+		if ((function - gathering->functions.list.items) % ROWS_BETWEEN_CHECKS == 0 &&
+		    query_check(query, NULL) < 0)
+			return -ECANCELED;
+		for (const struct usage *at = &gathering->own.list.items[function->key.detail]; at;
+		     at = at->parent) {
+			const struct usage *row =
+				table_get(&rows->list, row_name(query->dict, at, by));
 
-			for (size_t signal = 0; row && signal < SIGNAL_COUNT; signal++)
-				row->signal_ns[signal] += usage->signal_ns[signal];
+			if (row &&
+			    tallies_add(query->pool, &by_row, function->key.name,
+					(uint32_t)(row - rows->list.items), function->value) < 0)
+				return -ENOMEM;
 		}
-		if (by == LABEL_CGROUP && usage->parent)
-			row_of(query->dict, rows, usage, by)->parent =
-				row_of(query->dict, rows, usage->parent, by);
 	}
-	u64map_foreach(entry, &own->functions) {
-		for (const struct cgroup_usage *at = &own->cgroups.items[entry->key >> 32];
-		     at && r == 0; at = at->parent) {
-			const struct cgroup_usage *row = row_of(query->dict, rows, at, by);
+	vec_foreach(function, &by_row.list) {
+		struct usage *row = &rows->list.items[function->key.detail];
 
-			if (row)
-				r = add_function(query, rows, row, (uint32_t)entry->key,
-						 entry->value);
+		if (function->value > row->hottest_ns) {
+			row->hottest = function->key.name;
+			row->hottest_ns = function->value;
 		}
-		r = r ?: query_check(query, NULL);
 	}
-	return r;
+	return 0;
 }
 
-static void choose_hottest(struct usage_list *rows)
+int usage_scan(struct query *query, enum label by, bool samples, struct usages *rows,
+	       struct error *error)
 {
-	u64map_foreach(entry, &rows->functions) {
-		struct cgroup_usage *row = &rows->cgroups.items[entry->key >> 32];
+	struct gathering gathering = { .query = query };
+	struct scan scan = { .parts = PART_ACCOUNTS,
+			     .labels = CGROUP_LABELS,
+			     .each = add_interval,
+			     .data = &gathering };
+	int r;
 
-		if (entry->value > row->hottest_ns) {
-			row->hottest = (uint32_t)entry->key;
-			row->hottest_ns = entry->value;
-		}
-	}
-}
-
-int usage_scan(struct query *query, enum label by, struct usage_list *list, struct error *error)
-{
-	__cleanup(usage_free) struct usage_list own = { 0 };
-	struct scan scan = {
-		.parts = PART_ACCOUNTS | PART_SAMPLES(SIGNAL_CPU) | PART_SAMPLES(SIGNAL_WAITS) |
-			 PART_SAMPLES(SIGNAL_LOCKS),
-		.labels = CGROUP_LABELS,
-		.each = add_interval,
-		.data = &(struct scanning){ query, &own },
-	};
-	int r = query_scan(query, &scan, error);
-
-	if (r < 0)
-		return r;
-	vec_foreach(usage, &own.cgroups)
-		usage->parent =
-			find_parent(query->dict, &own, dict_string(query->dict, usage->path));
-	r = make_rows(query, &own, by, list);
+	if (samples)
+		scan.parts |= PART_SAMPLES(SIGNAL_CPU) | PART_SAMPLES(SIGNAL_WAITS) |
+			      PART_SAMPLES(SIGNAL_LOCKS);
+	r = query_scan(query, &scan, error);
 	if (r == 0)
-		r = add_upwards(query, &own, by, list);
-	choose_hottest(list);
-	return query_check(query, error) ?: r;
+		r = add_upwards(query, &gathering.own);
+	*rows = by == LABEL_CGROUP ? gathering.own : (struct usages){ 0 };
+	if (r == 0 && by != LABEL_CGROUP)
+		r = merge_cgroups(query, &gathering.own, by, rows);
+	return r < 0 ? r : find_hottest(&gathering, by, rows);
 }

@@ -1,6 +1,24 @@
-/* What threads waited for. include/varlink/io.profd.waits.varlink describes the answer. */
+/* Ranks waits by their cause, and within each cause by process name and stack. */
 #pragma once
 
-#include "daemon/query/query.h"
+#include "daemon/query/sums.h"
 
-int query_waits(struct query *query, json_t **ret, struct error *error);
+#define WAITS_KEYS                                                                                 \
+	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_THREAD) |                  \
+	 LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) |                  \
+	 LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_LOCK))
+
+struct waits_cause {
+	uint32_t name;
+	uint64_t count, ns, idle_ns;
+	ARRAY(struct sample) stacks; /* The longest first. */
+};
+
+struct waits {
+	struct sample_totals total;
+	label_mask labels;		  /* Those that tell its stacks apart. */
+	TABLE(struct waits_cause) causes; /* The longest first. */
+};
+
+/* `keys` are some of WAITS_KEYS, or 0 for the process name. */
+int query_waits(struct query *query, label_mask keys, struct waits *waits, struct error *error);

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "daemon/query/query.h"
 #include "lib/heap.h"
 #include "lib/varlink.h"
 #include "version.h"
@@ -81,10 +80,9 @@ static bool is_snapshot(const struct config *config)
 	       S_ISREG(status.st_mode);
 }
 
-static int read_reach(struct query *query, int64_t *ret_oldest, int64_t *ret_newest,
-		      struct error *error)
+static int read_reach(const struct services *services, struct query *query, int64_t *ret_oldest,
+		      int64_t *ret_newest, struct error *error)
 {
-	const struct services *services = query->request->services;
 	int r = history_open(query->history, services->store, services->recent, error);
 
 	if (r == 0)
@@ -93,20 +91,19 @@ static int read_reach(struct query *query, int64_t *ret_oldest, int64_t *ret_new
 }
 
 /* Opens history, and sets the window that stands where the Query names none. */
-static int open_window(struct query *query, const json_t *spec, struct error *stale,
-		       struct error *error)
+static int open_window(const struct services *services, struct query *query, const json_t *spec,
+		       struct error *stale, struct error *error)
 {
-	const struct services *services = query->request->services;
 	const json_t *until = json_object_get(spec, "until_ns");
 	int64_t now = clock_ns(CLOCK_REALTIME), oldest = 0, newest = 0, end;
 	bool open_ended = !json_is_integer(until);
-	int r = read_reach(query, &oldest, &newest, error);
+	int r = read_reach(services, query, &oldest, &newest, error);
 
 	if (r >= 0 && services->collect && (open_ended || json_integer_value(until) > newest)) {
 		query->reaches_now = open_ended || json_integer_value(until) > now - NS_PER_SEC;
 		history_close(query->history);
 		services_flush(services, stale);
-		r = read_reach(query, &oldest, &newest, error);
+		r = read_reach(services, query, &oldest, &newest, error);
 	}
 	if (r < 0)
 		return r;
@@ -118,34 +115,36 @@ static int open_window(struct query *query, const json_t *spec, struct error *st
 	return 0;
 }
 
-static int answer(struct query *query, const struct method *method, json_t **ret,
-		  struct error *error)
+static int answer(struct request *request, struct query *query, const struct method *method,
+		  json_t **ret, struct error *error)
 {
-	const json_t *spec = json_object_get(query->parameters, "query");
+	const json_t *spec = json_object_get(request->parameters, "query");
 	json_auto_t *reply = NULL;
 	struct error stale = { 0 };
-	struct collect *collect = query->request->services->collect;
+	struct collect *collect = request->services->collect;
 	int r;
 
 	/* A snapshot is copied from the store alone, so the open interval is closed for it. */
 	if (collect && streq(method->name, "Snapshot"))
 		collect_reconfigure(collect, &collect->config);
-	r = open_window(query, spec, &stale, error);
+	r = open_window(request->services, query, spec, &stale, error);
 	limits_start(query->limits);
+	reply = json_object();
 	if (r >= 0)
-		r = query_init(query, spec, error);
+		r = read_query(spec, query, error);
 	if (r >= 0 && !(method->flags & METHOD_COMPARES))
-		r = query_fit_to_run(query, spec, error);
+		r = query_fit_to_run(query, error);
 	if (r >= 0 && stale.message[0])
 		query_notice(query, "%s", stale.message);
 	if (r >= 0)
-		r = method->query(query, &reply, error);
+		r = method->query(request, query, reply, error);
 	/* A check made without an error to fill has left none. */
 	if (r < 0 && !error->message[0] && query_check(query, error) < 0)
 		return query_check(query, NULL);
 	if (r < 0)
 		return r;
-	if (!reply || query_put_header(query, reply) < 0)
+	put_header(reply, query, spec);
+	if (query->dict->failed || json_failed_allocations())
 		return -ENOMEM;
 	*ret = TAKE(reply);
 	return 0;
@@ -157,22 +156,17 @@ int request_run_query(struct request *request, const struct method *method, json
 	struct history_reader history = { 0 };
 	struct query query = {
 		.history = &history,
-		.parameters = request->parameters,
 		.dict = dict_new(),
 		.symbols = request->services->symbols,
 		.privileged = request->privileged,
 		.limits = &request->limits,
-		.request = request,
-		.stream = request->more ? request_stream : NULL,
+		.pool = pool_new(&request->limits),
 	};
-	int r;
+	int r = query.dict && query.pool ? answer(request, &query, method, ret, error) : -ENOMEM;
 
-	if (!query.dict)
-		return -ENOMEM;
-	r = answer(&query, method, ret, error);
 	query_done(&query);
 	history_close(&history);
 	dict_free(query.dict);
-	request->limits.measured = request->limits.charged = 0;
+	request->limits.measured = 0;
 	return r;
 }

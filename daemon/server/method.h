@@ -10,10 +10,10 @@
 
 #include "daemon/collect/collect.h"
 #include "daemon/governor/governor.h"
-#include "daemon/query/limits.h"
+#include "daemon/query/notices.h"
+#include "daemon/server/parameters.h"
+#include "daemon/server/reply.h"
 #include "daemon/writer/writer.h"
-
-struct query;
 
 /* The rest of the daemon. Under --no-collect it has only the first four. */
 struct services {
@@ -67,16 +67,17 @@ int request_stream(struct request *request, json_t *parameters);
 #define METHOD_COMPARES 8U /* Its window must hold a second run too, so is not fitted to one. */
 
 /*
- * Has `call` or `query`. Either returns the last reply's parameters in *ret, or fails with a
- * message, which the client gets as the error io.profd.daemon.Invalid (for -EINVAL), .Denied
- * (-EPERM), .NotFound (-ENOENT), .Limit (-E2BIG, -ETIME) or .Failed.
+ * Has `call` or `query`. Either gives the last reply's parameters, or fails with a message, which
+ * the client gets as the error io.profd.daemon.Invalid (for -EINVAL), .Denied (-EPERM),
+ * .NotFound (-ENOENT), .Limit (-E2BIG, -ETIME) or .Failed.
  */
 struct method {
 	const char *name;
 	uint32_t flags;
 	int (*call)(struct request *request, json_t **ret, struct error *error);
-	/* For a question about a window of time; see daemon/query/query.h. */
-	int (*query)(struct query *query, json_t **ret, struct error *error);
+	/* For a question about a window of time. It fills `reply`, to which the header is added. */
+	int (*query)(struct request *request, struct query *query, json_t *reply,
+		     struct error *error);
 };
 
 struct interface {

@@ -67,7 +67,7 @@ def test_children_and_callers_count_recursion_once(browse, story):
     screen = terminal.press("C").shows("Children")
     assert re.search(r"15.00% +6.00 s +0.00% .* recurse", screen)
     terminal.type("/recurse").press("Enter").selects("recurse")
-    screen = terminal.press("Enter").shows("Callers of recurse", "15.00% of that time")
+    screen = terminal.press("Enter").shows("Callers of recurse", "15.00% of the total")
     assert max(map(float, re.findall(r"([\d.]+)%", screen))) == 100
 
 

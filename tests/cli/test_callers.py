@@ -75,14 +75,14 @@ def test_callees_have_self_time(d):
     assert [row["kernel"] for row in rows][-3:] == [False, True, True]
 
 
-def test_c1_recursion_is_counted_once(d):
+def test_recursion_is_counted_once(d):
     assert tree(d, "callers", "down") == [(0, "down", 100), (1, "main", 100)]
     assert tree(d, "callees", "down") == [(0, "down", 100), (1, "bottom", 100)]
     assert tree(d, "callers", "bottom") == [(0, "bottom", 100), (1, "down", 100), (2, "main", 100)]
     assert [row["recursive"] for row in d.json("callers", "bottom")["rows"]] == [False, True, False]
 
 
-def test_c1_mutual_recursion_keeps_every_edge(d):
+def test_mutual_recursion_keeps_every_edge(d):
     for command, names in ("callers", "even odd even main"), ("callees", "even odd even odd stop"):
         assert tree(d, command, "even") == [(i, name, 100) for i, name in enumerate(names.split())]
 
@@ -113,3 +113,12 @@ def test_one_name_in_two_places_is_merged_with_a_note(d):
 def test_an_unknown_function_gets_a_suggestion(d):
     assert "did you mean 'serve'?" in refusal(d.ctl("callees", "sevre", check=False), 1)
     assert "of libz" in refusal(d.ctl("callees", "serve", "--in", "libz", check=False), 1)
+
+
+@pytest.mark.parametrize("held_up", [[], [{"stack": "main;read;schedule_[k]", "ns": 10**9}]])
+def test_a_function_seen_only_in_idle_waits_has_callers(daemon, tmp_path, held_up):
+    idle = {"stack": "main;park;schedule_[k]", "idle": "yes", "ns": 5 * 10**9}
+    d = serve(daemon, tmp_path, [interval(0, waits=[idle, *held_up])])
+    reply = d.json("callers", "park", "--signal", "waits")
+    assert [(row["symbol"], row["ns"]) for row in reply["rows"]] == [("park", 5 * 10**9), ("main", 5 * 10**9)]
+    assert reply["hidden_ns"] == 0 and "idle threads" in reply["notices"][0]

@@ -76,6 +76,42 @@ def test_long_names_keep_the_columns_in_line(daemon, tmp_path):
     assert [line.index("100% serve") for line in lines if "serve" in line] == [title.index("Hottest")] * 2
 
 
+@pytest.mark.parametrize("order, words", [
+    ("throttled", "the cpu controller is not enabled"), ("memory", "the memory controller is not enabled"),
+    ("cache", "resctrl"), ("wait", "no row had any waits")])
+def test_sorting_by_a_figure_that_no_row_has_says_so(daemon, tmp_path, order, words):
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [
+        {"start": -60, "accounts": [account(DB, 1), account(WEB, 2)]}]))
+    assert column(d, "cgroup", "--sort", order) == [WEB, DB]
+    text = " ".join(d.ctl("cgroups", "--sort", order).stdout.split())
+    assert words in text and "sorted by CPU" in text
+
+
+def test_a_parent_is_never_less_than_its_children(daemon, tmp_path):
+    def used(cgroup, user, kernel, memory=None):
+        return at(cgroup, value=[user + kernel, user, kernel, None, 0, 0, 0, memory])
+
+    # The slice's time is divided by other ticks than its children's, and the root was read early.
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": -60, "accounts": [
+        used("/", 10, 10), used("/system.slice", 42, 158, 50), used(WEB, 136, 4, 80), used(DB, 20, 10)]}]))
+    rows = d.json("cgroups", "--tree")["rows"]
+    assert [(row["cpu_ns"], row["user_ns"], row["kernel_ns"], row["memory_bytes"]) for row in rows] == [
+        (200, 156, 44, None), (200, 156, 44, 80), (140, 136, 4, 80), (30, 20, 10, None)]
+
+
+def test_a_unit_is_throttled_when_a_cgroup_inside_it_is(daemon, tmp_path):
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": -60, "accounts": [
+        at(WEB, value=[S, S, 0, 0]), at(f"{WEB}/worker", value=[S, S, 0, 3 * S])]}]))
+    assert column(d, "throttled_ns", "--by", "unit") == [3 * S]
+
+
+def test_a_filter_on_processes_says_that_only_samples_are_shown(daemon, tmp_path):
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{
+        "start": -60, "accounts": [account(WEB, 2)], "cpu": [at(WEB, comm="web", stack="f", ns=S)]}]))
+    assert column(d, "cpu_sampled", "--comm", "web") == [True]
+    assert "only the sampled columns" in d.json("cgroups", "--comm", "web")["notices"][0]
+
+
 def test_wrong_usage_and_an_empty_answer(d):
     for args in ["--by", "unit", "--tree"], ["--sort", "colour"]:
         result = d.ctl("cgroups", *args, check=False)

@@ -58,7 +58,7 @@ def test_the_overview_ranks_what_changed_above_the_noise(d):
     call = real["latency", "nfs_fsync"]
     assert 20 < call["value"] / call["base"] < 80
     assert not diff["rebooted"] and not diff["new_kernel"]
-    lines = d.ctl("diff").stdout.splitlines()
+    lines = d.ctl("diff", "-n", 0).stdout.splitlines()
     assert ["~" in line for line in lines if line.startswith("cpu")][:3] == [False, True, True]
 
 
@@ -124,7 +124,7 @@ def test_two_runs_are_compared_by_their_totals(daemon, tmp_path):
     assert by(diff, "symbol", "change_ns") == {"f": -2 * SECOND}
 
 
-def test_a_new_kernel_a_reboot_steal_and_idle_waits_all_show(daemon, tmp_path):
+def test_a_new_kernel_a_reboot_steal_and_idle_waits_all_show_on_request(daemon, tmp_path):
     idle = {"comm": "db", "cause": "poll", "idle": "yes", "stack": "ep_poll_[k]"}
     d = serve(daemon, tmp_path, [
         interval(0, machine={"kernel": "6.1.1", "boot_id": "a"},
@@ -132,13 +132,62 @@ def test_a_new_kernel_a_reboot_steal_and_idle_waits_all_show(daemon, tmp_path):
         interval(900, waits=[{**idle, "count": 900, "ns": 100 * SECOND}],
                  timings=[{"probe": "reclaim", "ns": 50 * MS, "count": 100}],
                  machine={"kernel": "6.1.2", "boot_id": "b", "value": [0, 0, 0, 5 * SECOND]})])
-    diff = d.json("diff")
+    assert "waits" not in by(d.json("diff"), "kind", "change")
+    diff = d.json("diff", "--all")
     assert diff["new_kernel"] and diff["rebooted"]
     assert by(diff, "kind", "change") == {
         "steal": 0.5, "waits": 10, "latency": pytest.approx(50 * MS, rel=0.03)}
-    text = d.ctl("diff").stdout
-    for words in "from 6.1.1 to 6.1.2", "rebooted", "db poll (idle)", "in the baseline, 3 events":
+    text = d.ctl("diff", "--all").stdout
+    for words in "from 6.1.1 to 6.1.2", "rebooted", "db, waiting in poll, select or epoll (idle)", "in the baseline, 3 events":
         assert words in text
+
+
+def unit(name):
+    return {"cgroup": f"/system.slice/{name}.service", "unit": f"{name}.service"}
+
+
+def pressure(name, io_seconds):
+    return {**unit(name), "value": [SECOND, SECOND, 0, None, 0, int(io_seconds * SECOND), 0]}
+
+
+@pytest.fixture(scope="module")
+def units(module_daemon, tmp_path_factory):
+    """`web` begins to stall on I/O and to sleep, while the machine begins to stall for CPUs."""
+    locks = [{**unit("web"), "class": f"lock{i}", "caller": "f+0x1", "count": 500, "ns": 40_000}
+             for i in range(12)]
+    sleep = {**unit("web"), "comm": "sleep", "cause": "sleep", "count": 200, "ns": 20 * SECOND}
+    return serve(module_daemon, tmp_path_factory.mktemp("units"), [
+        interval(0, accounts=[pressure("web", 0.1), pressure("db", 9)]),
+        interval(900, accounts=[pressure("web", 4), pressure("db", 9)], locks=locks, waits=[sleep],
+                 machine={"value": [0, 0, 0, 0, 0, 0, 7 * SECOND]})])
+
+
+def test_the_pressure_is_that_of_the_unit_asked_about(units):
+    def pressures(*words):
+        return [(row["name"], row["cgroup"], row["base"], row["value"])
+                for row in units.json("diff", *words)["rows"] if row["kind"] == "pressure"]
+
+    assert pressures("-u", "web") == [("io", "/system.slice/web.service", 0.01, 0.4)]
+    assert pressures("-u", "db") == []
+    assert pressures() == pressures("--comm", "sleep") == [("cpu", "", 0, 0.7)]
+    assert "web.service, stalled for I/O" in units.ctl("diff", "-u", "web").stdout
+    assert "the whole machine, stalled for a CPU" in units.ctl("diff").stdout
+
+
+def test_the_overview_lists_only_changes_that_matter_and_in_words(units):
+    assert {row["kind"] for row in units.json("diff", "-u", "web")["rows"]} == {"waits", "pressure"}
+    text = units.ctl("diff", "-u", "web").stdout
+    assert "sleep, asleep on a timer" in text and "12 more changes are too small" in text
+    rows = units.json("diff", "-u", "web", "-n", 0)["rows"]
+    assert [(row["minor"], row["noise"]) for row in rows] == [(False, False)] * 2 + [(True, False)] * 12
+
+
+def test_threads_that_go_from_idle_to_held_up_lead(daemon, tmp_path):
+    wait = {"comm": "db", "stack": "main;schedule_[k]", "count": 700, "ns": 70 * SECOND}
+    d = serve(daemon, tmp_path, [interval(0, waits=[{**wait, "cause": "poll", "idle": "yes"}]),
+                                 interval(900, waits=[{**wait, "cause": "futex"}])])
+    for words in [], ["--signal", "waits"]:
+        assert [row["change"] for row in d.json("diff", *words)["rows"]] == [7]
 
 
 def test_a_differential_flame_graph(d, tmp_path):

@@ -142,7 +142,7 @@ def test_slowest_calls_are_whole(d):
         "nfs_fsync", "nfs_fsync", "ext4_sync_file"]
 
 
-def test_l3_a_call_in_flight_counts_once_with_its_age_at_the_end(d):
+def test_a_call_in_flight_counts_once_with_its_age_at_the_end(d):
     reply = d.json("latency", "nfs_fsync")
     assert reply["in_flight"] == 1
     assert [call["duration_ns"] for call in reply["in_flight_calls"]] == [14 * S]
@@ -199,7 +199,7 @@ def test_bad_parameters_are_refused(d, parameters):
 
 @pytest.mark.parametrize("words", [["latency", "ext4_sync_file", "--slowest", "--by", "comm,dev"],
                                    ["why", "ext4_sync_file"]])
-def test_c5_names_stay_text(d, words):
+def test_names_stay_text(d, words):
     text = d.ctl(*words).stdout
     assert "\x1b" not in text and r'a b"\x1b[31m<script>\x0a' in text
     assert json.loads(d.ctl(*words, "--json").stdout)["slowest"][0]["comm"].startswith('a b"')

@@ -196,7 +196,7 @@ def test_losses_and_notices_go_with_their_signal(d):
 def test_the_text_has_a_header_and_pastes_cleanly(d):
     text = d.ctl("top", "--kernel").stdout
     for words in ("box", "Linux 6.1.99", "cpu-clock at 100 Hz", "102 samples", "0.10 cores used",
-                  "Percentages are of kernel time, which is 80.3% of all CPU time"):
+                  "Percentages are of what matches the filter, which is 80.3% of all CPU time"):
         assert words in text
     assert re.search(r"^62\.75% +640 ms +64 +\[kernel\] +\[k\] handle_irq$", text, re.M)
     assert text.isascii() and not re.search(r"[\t\x1b]| $", text, re.M)
@@ -204,7 +204,7 @@ def test_the_text_has_a_header_and_pastes_cleanly(d):
 
 
 def test_time_without_names_is_summed_in_a_note(d):
-    assert "13% of this time is in code with no names (libssl.so 13%)" in d.ctl("top").stdout
+    assert "13% of this profile is in code with no names (libssl.so 13%)" in d.ctl("top").stdout
     assert "no names" not in d.ctl("top", "--kernel").stdout
 
 
@@ -225,7 +225,7 @@ def test_without_debug_information_srcline_shows_offsets(daemon, tmp_path):
 
 
 @pytest.mark.sanitize
-def test_c1_children_count_each_sample_once(daemon, tmp_path):
+def test_children_count_each_sample_once(daemon, tmp_path):
     d = serve(daemon, tmp_path, [interval(0, cpu=[
         {"stack": "main;" + "down;" * 50 + "leaf", "count": 50},
         {"stack": "main;" + "even;odd;" * 25 + "even", "count": 30},
@@ -235,7 +235,7 @@ def test_c1_children_count_each_sample_once(daemon, tmp_path):
         "main": 80, "down": 70, "leaf": 50, "even": 30, "odd": 30, "read": 20, "copy": 20}
     assert [row["symbol"] for row in top["rows"]][:3] == ["main", "down", "leaf"]
     assert by(top, "symbol", "self_percent")["even"] == 30
-    assert any("20% of this time has stacks that were cut short" in n for n in top["notices"])
+    assert any("20% of this profile has stacks that were cut short" in n for n in top["notices"])
     assert by(d.json("top", "--children", "--sort", "dso"), "dso", "children_percent") == {
         "app": 100, "[kernel]": 20}
     assert by(d.json("top", "--children", "-k"), "symbol", "children_percent") == {
@@ -243,7 +243,7 @@ def test_c1_children_count_each_sample_once(daemon, tmp_path):
 
 
 @pytest.mark.sanitize
-def test_c5_names_stay_text_in_every_view(daemon, tmp_path):
+def test_names_stay_text_in_every_view(daemon, tmp_path):
     name = "a \"b\"\n<script>\x1b[2J%s%n\u202e"
     shown = "a \"b\"\\x0a<script>\\x1b[2J%s%n\\xe2\\x80\\xae"
     row = {"comm": f"x;{name}", "stack": f"{name};mid;{name}", "count": 50}

@@ -127,7 +127,7 @@ def test_the_tail_of_an_inner_call_goes_by_its_own_duration(d):
     assert d.json("why", "fsync", "--slower-than", "480ms")["samples"] == 0
 
 
-def test_c1_recursion_counts_once(d):
+def test_recursion_counts_once(d):
     reply = d.json("why", "walk")
     assert (reply["count"], reply["sum_ns"], reply["recursive_calls"]) == (100, 3 * S, 200)
     assert [(row["path"], row["percent"]) for row in reply["nested"]] == [(["visit"], 20)]
@@ -147,7 +147,7 @@ def test_calls_that_end_on_another_thread_are_not_split(d):
     assert "another" in text and "dev=vda" in text and "ext4_sync_file" in text
 
 
-def test_l3_a_call_is_explained_while_it_hangs(d):
+def test_a_call_is_explained_while_it_hangs(d):
     reply = d.json("why", "stuck")
     assert (reply["count"], reply["in_flight"], reply["total_ns"]) == (0, 1, 9 * S)
     assert shares(reply) == {("waits", "recv"): 100}
@@ -172,6 +172,6 @@ def test_waits_ranks_causes_then_stacks(d):
     assert {row["cause"] for row in d.json("waits", "--during", "serve")["rows"]} == {"disk", "futex", "run queue"}
 
 
-def test_c5_waits_keeps_names_text(d):
+def test_waits_keeps_names_text(d):
     text = d.ctl("waits").stdout
     assert "\x1b" not in text and r"<b>\x1b\x0a" in text and r"x\x1b[2J y" in text

@@ -1,7 +1,7 @@
 /* A snapshot's labels may hold any text and its rows any figure; the latency queries must cope. */
 #include <assert.h>
 
-#include "daemon/query/latency_census.h"
+#include "daemon/query/latency/latency.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -36,25 +36,30 @@ static void fill(struct interval *interval, const char *text, const char *end)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	__cleanup(interval_freep) struct interval *interval = interval_new();
-	json_auto_t *parameters = json_pack("{ss s[ss]}", "name", "f", "by", "device", "error");
+	const struct latency_request request = { .name = "f",
+						 .outermost = true,
+						 .keys = { "device", "error" },
+						 .key_count = 2,
+						 .slowest = 1 };
 	struct query_turns turns = { .memory = GIB };
 	atomic_bool cancelled = false;
 	struct query_limits limits = { &turns, &cancelled, INT64_MAX, .large = true };
-	__cleanup(query_done) struct query query = { .parameters = parameters,
-						     .dict = interval->dict,
-						     .limits = &limits };
-	__cleanup(census_free) struct census census = { .outermost = true, .slowest_wanted = 1 };
-	json_auto_t *reply = json_object();
+	__cleanup(query_done) struct query query = { .dict = interval->dict,
+						     .limits = &limits,
+						     .pool = pool_new(&limits) };
+	uint64_t parts_ns[TIME_PART_COUNT] = { 0 };
+	const struct call_stats *stats;
+	struct latency latency;
 	struct error error;
 
 	fill(interval, (const char *)data, (const char *)data + size);
-	if (query_init(&query, NULL, &error) < 0 || census_init(&census, &query, &error) < 0 ||
-	    census_add(&census, interval) < 0)
+	if (latency_begin(&query, &request, &latency, &error) < 0 ||
+	    latency_add_interval(&latency, interval) < 0)
 		abort();
-	census_finish(&census);
-	if (put_named_call(reply, &census) < 0)
-		abort();
-	assert(json_i64(reply, "blocked_ns") >= 0 &&
-	       json_u64(reply, "blocked_ns") <= json_u64(reply, "sum_ns"));
+	latency_end(&latency);
+	stats = &latency_probe(&latency)->stats;
+	split_stats(stats, parts_ns);
+	for (int part = 0; part < TIME_PART_COUNT; part++)
+		assert(parts_ns[part] <= stats->histogram.sum_ns);
 	return 0;
 }

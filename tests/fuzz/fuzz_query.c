@@ -1,7 +1,8 @@
 /* Any JSON is either refused with a message or a Query that can judge a sample. */
 #include <assert.h>
 
-#include "daemon/query/query.h"
+#include "daemon/query/notices.h"
+#include "daemon/server/parameters.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -11,10 +12,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					      "8" };
 	json_auto_t *spec = json_loadb((const char *)data, size, JSON_DECODE_ANY, NULL);
 	__cleanup(dict_freep) struct dict *dict = dict_new();
-	__cleanup(query_done) struct query query = { .dict = dict, .until_ns = 20000 * NS_PER_DAY };
+	struct query_turns turns = { .memory = GIB };
+	struct query_limits limits = { &turns, .large = true };
+	__cleanup(query_done) struct query query = { .until_ns = 20000 * NS_PER_DAY,
+						     .dict = dict,
+						     .pool = pool_new(&limits) };
 	struct error error = { 0 };
 
-	if (query_init(&query, spec, &error) < 0) {
+	if (read_query(spec, &query, &error) < 0) {
 		assert(error.message[0]);
 		return 0;
 	}

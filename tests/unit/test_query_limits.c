@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <cmocka.h>
 
-#include "daemon/query/query.h"
+#include "daemon/query/scan.h"
 #include "tests/unit/support/stores.h"
 
 #define INTERVALS 20
@@ -53,7 +53,7 @@ static int scan_with(struct trial *trial)
 	assert_int_equal(stores_plant(store, planted, now, &trial->error), 0);
 	query->history = &(struct history_reader){ 0 };
 	assert_int_equal(history_open(query->history, store, NULL, &trial->error), 0);
-	assert_int_equal(query_init(query, NULL, &trial->error), 0);
+	query->pool = pool_new(&trial->limits);
 	r = query_scan(query, &scan, &trial->error);
 	query_done(query);
 	history_close(query->history);
@@ -100,7 +100,8 @@ static void a_late_scan_stops(void **state)
 
 static void take_memory(struct trial *trial)
 {
-	query_charge(&trial->query, 8 * MIB);
+	for (int i = 0; i < 8; i++)
+		pool_alloc(trial->query.pool, 1, MIB);
 }
 
 static void a_greedy_scan_stops(void **state)

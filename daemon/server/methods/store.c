@@ -1,7 +1,6 @@
 /* io.profd.store. A snapshot is sent to the client: the daemon writes to no path that one names. */
 #include <resolv.h>
 
-#include "daemon/query/query.h"
 #include "daemon/server/method.h"
 
 #define PIECE_BYTES (96 * KIB)
@@ -15,7 +14,7 @@ static int count_samples(void *data, const struct interval *interval)
 	return 0;
 }
 
-static int send_file(struct query *query, const struct store_snapshot *snapshot)
+static int send_file(struct request *request, const struct store_snapshot *snapshot)
 {
 	__autofree uint8_t *piece = malloc(PIECE_BYTES);
 	__autofree char *text = malloc(2 * PIECE_BYTES);
@@ -23,27 +22,25 @@ static int send_file(struct query *query, const struct store_snapshot *snapshot)
 
 	for (uint64_t at = 0; r >= 0 && at < snapshot->bytes;) {
 		ssize_t size = pread(snapshot->fd, piece, PIECE_BYTES, (off_t)at);
-		json_t *reply;
 
 		if (size <= 0)
 			return size ? -errno : -EIO;
 		b64_ntop(piece, (size_t)size, text, 2 * PIECE_BYTES); /* Base64. */
-		reply = json_pack("{ss}", "data", text);
-		r = reply ? query->stream(query->request, reply) : -ENOMEM;
+		r = request_stream(request, OBJECT(TEXT("data", text)));
 		at += (uint64_t)size;
 	}
 	return r;
 }
 
-static int check_request(const struct query *query, struct error *error)
+static int check_request(const struct request *request, struct error *error)
 {
 	const char *key;
 	json_t *value;
 
-	if (!query->stream)
+	if (!request->more)
 		return error_set(error, -EINVAL,
 				 "a snapshot comes in several replies; call with \"more\"");
-	json_object_foreach(json_object_get(query->parameters, "query"), key, value)
+	json_object_foreach(json_object_get(request->parameters, "query"), key, value)
 		if (!streq(key, "since_ns") && !streq(key, "until_ns") && !json_is_null(value))
 			return error_set(
 				error, -EINVAL,
@@ -51,14 +48,15 @@ static int check_request(const struct query *query, struct error *error)
 	return 0;
 }
 
-static int method_snapshot(struct query *query, json_t **ret, struct error *error)
+static int method_snapshot(struct request *request, struct query *query, json_t *reply,
+			   struct error *error)
 {
 	__cleanup(store_snapshot_free) struct store_snapshot snapshot = { 0 };
 	uint64_t samples = 0;
 	struct scan scan = { .parts = PART_SAMPLES(SIGNAL_CPU),
 			     .each = count_samples,
 			     .data = &samples };
-	int r = check_request(query, error);
+	int r = check_request(request, error);
 
 	query->history->ignores_cuts = true;
 	if (r == 0)
@@ -72,13 +70,12 @@ static int method_snapshot(struct query *query, json_t **ret, struct error *erro
 		query_explain_empty(query, "samples");
 	/* An open reader makes the store's log grow, and the client may be slow. */
 	history_close(query->history);
-	r = send_file(query, &snapshot);
+	r = send_file(request, &snapshot);
 	if (r >= 0)
 		r = history_open(query->history, snapshot.store, NULL, error);
 	if (r < 0)
 		return r;
-	*ret = json_pack("{sI sI}", "bytes", (json_int_t)snapshot.bytes, "samples",
-			 (json_int_t)samples);
+	PUT(reply, NUMBER("bytes", snapshot.bytes), NUMBER("samples", samples));
 	return 0;
 }
 

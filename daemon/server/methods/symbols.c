@@ -3,10 +3,47 @@
 
 #include "daemon/server/method.h"
 #include "daemon/symbols/cache.h"
+#include "daemon/symbols/frames.h"
 
 #define RECHECK_MAX 256
 
 EMBED(symbols_description, "include/varlink/io.profd.symbols.varlink");
+
+static const char *remedy_of(const struct unnamed_key *key)
+{
+	if (key->problem == PROBLEM_STRIPPED && !key->build_id)
+		return "it has no build id to find a debug file by; run an unstripped build, or "
+		       "link it with --build-id";
+	return problem_remedy(key->problem);
+}
+
+static int method_unnamed(struct request *request, struct query *query, json_t *reply,
+			  struct error *error)
+{
+	json_t *rows = put_list(reply, "rows");
+	struct unnamed unnamed;
+	int r = query_unnamed(query, &unnamed, error);
+
+	if (r < 0)
+		return r;
+	put_totals(reply, query, &unnamed.total);
+	PUT(reply, VALUE("unnamed", query->signal, unnamed.self),
+	    NUMBER("row_count", unnamed.rows.count));
+	unnamed.rows.count =
+		apply_limit(unnamed.rows.count, parameter_size(request->parameters, "limit"));
+	vec_foreach(row, &unnamed.rows)
+		APPEND(rows, STRING("dso", query, row->key.name),
+		       STRING("path", query, row->key.path),
+		       STRING("build_id", query, row->key.build_id),
+		       STRING("key", query, dict_object(query->dict, row->object)->key),
+		       TEXT("problem", problem_word(row->key.problem)),
+		       TEXT("remedy", remedy_of(&row->key)), NUMBER("samples", row->samples),
+		       VALUE("self", query->signal, row->self),
+		       PERCENT("self_percent", row->self, unnamed.total.value),
+		       VALUE("stacks", query->signal, row->stacks),
+		       PERCENT("stacks_percent", row->stacks, unnamed.total.value));
+	return 0;
+}
 
 static int recheck(struct request *request, json_t **ret, struct error *error)
 {
@@ -40,7 +77,7 @@ static int debug_directory(struct request *request, json_t **ret, struct error *
 }
 
 static const struct method methods[] = {
-	{ "Unnamed", .query = query_unnamed },
+	{ "Unnamed", .query = method_unnamed },
 	{ "Recheck", METHOD_ROOT | METHOD_COLLECTS, .call = recheck },
 	{ "DebugDirectory", METHOD_ROOT | METHOD_COLLECTS, .call = debug_directory },
 	{ 0 },

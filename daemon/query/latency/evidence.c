@@ -1,9 +1,9 @@
-/* Collects what was timed and sampled inside one watched call. */
-#include "daemon/query/why.h"
+#include "daemon/query/latency/evidence.h"
 
 #define SLOWEST_LISTED 5
 
 enum role_kind {
+	ROLE_UNKNOWN,
 	ROLE_NONE,
 	ROLE_CALL,	/* A timing of the call itself. */
 	ROLE_RECURSIVE, /* One made inside another. */
@@ -11,64 +11,23 @@ enum role_kind {
 };
 
 /* What the rows with one label set are to the call. */
-union role {
-	struct {
-		uint32_t path; /* The other calls from it inwards, each once. */
-		uint8_t kind;  /* enum role_kind */
-		bool slow;     /* The call that it fell into is among those to explain. */
-		bool runnable;
-	};
-	uint64_t packed;
+struct role {
+	enum role_kind kind;
+	uint32_t path; /* The other calls from it inwards, each once. */
+	bool slow;     /* The call that it fell into is among those to explain. */
+	bool runnable;
 };
 
 int shares_add(struct query *query, struct shares *shares, const struct share *share)
 {
-	int64_t index = intern_add(&shares->keys, &share->key, sizeof(share->key));
-	struct share *sum;
+	struct share *sum = table_find(query->pool, &shares->list, share->key);
 
-	if (index < 0)
+	if (!sum)
 		return -ENOMEM;
-	if ((size_t)index == shares->list.count) {
-		query_charge(query, 3 * sizeof(*share));
-		return vec_push(&shares->list, *share);
-	}
-	sum = &shares->list.items[index];
 	sum->count += share->count;
 	sum->ns += share->ns;
 	sum->split_ns += share->split_ns;
 	return 0;
-}
-
-static int compare_shares(const void *left, const void *right)
-{
-	const struct share *a = left, *b = right;
-
-	return COMPARE(b->ns, a->ns) ?: memcmp(&a->key, &b->key, sizeof(a->key));
-}
-
-void shares_sort(struct shares *shares)
-{
-	vec_sort(&shares->list, compare_shares);
-}
-
-void shares_free(struct shares *shares)
-{
-	intern_free(&shares->keys);
-	vec_free(&shares->list);
-}
-
-void evidence_free(struct evidence *evidence)
-{
-	census_free(&evidence->census);
-	shares_free(&evidence->stacks);
-	shares_free(&evidence->causes);
-	shares_free(&evidence->nested);
-	shares_free(&evidence->locks);
-	shares_free(&evidence->within);
-	shares_free(&evidence->comms);
-	shares_free(&evidence->fields);
-	u64map_free(&evidence->roles);
-	vec_free(&evidence->open_nested);
 }
 
 static uint32_t extend_path(struct dict *dict, uint32_t path, const char *name)
@@ -93,20 +52,20 @@ static uint32_t path_of(struct dict *dict, const char *inner, const char *call)
 	return path;
 }
 
-static union role judge(const struct census *census, uint32_t labels)
+static struct role find_role(const struct latency *latency, uint32_t labels)
 {
-	struct dict *dict = census->query->dict;
+	struct dict *dict = latency->query->dict;
 	const char *during = dict_label(dict, labels, LABEL_DURING);
 	const char *probe = dict_label(dict, labels, LABEL_PROBE);
-	int position = during_position(during, census->name);
+	int position = during_position(during, latency->request.name);
 	const char *inner = label_skip_parts(during, position + 1);
-	union role role = { .packed = 0 };
+	struct role role = { .kind = ROLE_NONE };
 	unsigned long bucket;
 
-	if ((position < 0 && !streq(probe, census->name)) ||
-	    !query_match_labels(census->query, labels))
+	if ((position < 0 && !streq(probe, latency->request.name)) ||
+	    !query_match_labels(latency->query, labels))
 		return role;
-	if (streq(probe, census->name)) {
+	if (streq(probe, latency->request.name)) {
 		role.kind = position < 0 ? ROLE_CALL : ROLE_RECURSIVE;
 		return role;
 	}
@@ -115,57 +74,57 @@ static union role judge(const struct census *census, uint32_t labels)
 	bucket = strtoul(label_skip_parts(dict_label(dict, labels, LABEL_DURING_BUCKETS), position),
 			 NULL, 10);
 	role.kind = ROLE_INSIDE;
-	role.slow = census_is_slow(census, MIN(bucket, BUCKET_COUNT - 1));
+	role.slow = bucket_is_slow(MIN(bucket, BUCKET_COUNT - 1), latency->request.slower_than_ns);
 	role.runnable = streq(dict_label(dict, labels, LABEL_STATE), "runnable");
-	role.path = path_of(dict, inner, census->name);
+	role.path = path_of(dict, inner, latency->request.name);
 	if (*probe)
 		role.path = extend_path(dict, role.path, probe);
 	return role;
 }
 
-static union role role_of(struct evidence *evidence, uint32_t labels)
+static struct role role_of(struct evidence *evidence, uint32_t labels)
 {
-	const uint64_t *known = u64map_find(&evidence->roles, labels);
-	union role role =
-		known ? (union role){ .packed = *known } : judge(&evidence->census, labels);
+	struct role *role = array_at(evidence->latency.query->pool, &evidence->roles, labels);
 
-	if (!known && u64map_set(&evidence->roles, labels, role.packed) < 0)
-		evidence->census.query->dict->failed = true;
-	return role;
+	if (role && role->kind == ROLE_UNKNOWN)
+		*role = find_role(&evidence->latency, labels);
+	return role ? *role : find_role(&evidence->latency, labels);
 }
 
 static int add_named(struct evidence *evidence, struct shares *shares, uint32_t name,
 		     struct share share)
 {
 	share.key.name = name;
-	return name ? shares_add(evidence->census.query, shares, &share) : 0;
+	return name ? shares_add(evidence->latency.query, shares, &share) : 0;
 }
 
 static int add_timing(struct evidence *evidence, const struct timing *timing)
 {
-	const struct census *census = &evidence->census;
-	const uint32_t *label = dict_labels(census->query->dict, timing->labels)->value;
+	const struct latency *latency = &evidence->latency;
+	const uint32_t *label = dict_labels(latency->query->dict, timing->labels)->value;
 	struct share share = {
 		{ TIME_EXACT, 0, 0 }, timing->count, timing->sum_ns, timing->split_ns
 	};
-	union role role = role_of(evidence, timing->labels);
+	struct role role = role_of(evidence, timing->labels);
 
 	if (role.kind == ROLE_RECURSIVE)
 		evidence->recursive_calls += timing->count;
 	/* A timing does not know how long the call around it took. */
-	if (role.kind == ROLE_INSIDE && !census->slower_than_ns)
+	if (role.kind == ROLE_INSIDE && !latency->request.slower_than_ns)
 		return add_named(evidence, &evidence->nested, role.path, share);
-	if (role.kind != ROLE_CALL || !census_is_slow(census, timing->bucket))
+	if (role.kind != ROLE_CALL ||
+	    !bucket_is_slow(timing->bucket, latency->request.slower_than_ns))
 		return 0;
-	return add_named(evidence, &evidence->within, label[LABEL_DURING], share) ?:
-	       add_named(evidence, &evidence->comms, label[LABEL_COMM], share) ?:
-	       add_named(evidence, &evidence->fields, label[LABEL_FIELDS], share);
+	if (add_named(evidence, &evidence->within, label[LABEL_DURING], share) < 0 ||
+	    add_named(evidence, &evidence->comms, label[LABEL_COMM], share) < 0)
+		return -ENOMEM;
+	return add_named(evidence, &evidence->fields, label[LABEL_FIELDS], share);
 }
 
 /* Counts a sample for the innermost call that it fell into, and for each one around that. */
 static int add_to_paths(struct evidence *evidence, uint32_t path, struct share share)
 {
-	struct dict *dict = evidence->census.query->dict;
+	struct dict *dict = evidence->latency.query->dict;
 	const char *text = dict_string(dict, path);
 
 	for (const char *rest = text; *rest; rest = label_skip_parts(rest, 1)) {
@@ -181,8 +140,8 @@ static int add_to_paths(struct evidence *evidence, uint32_t path, struct share s
 static int add_sample(struct evidence *evidence, enum signal_kind signal,
 		      const struct sample *sample)
 {
-	union role role = role_of(evidence, sample->labels);
-	struct query *query = evidence->census.query;
+	struct role role = role_of(evidence, sample->labels);
+	struct query *query = evidence->latency.query;
 	struct share share = { .count = sample->count, .ns = sample->value };
 	uint32_t cause = dict_labels(query->dict, sample->labels)->value[LABEL_CAUSE];
 
@@ -201,7 +160,7 @@ static int add_sample(struct evidence *evidence, enum signal_kind signal,
 		evidence->sampled[share.key.part].count += sample->count;
 		evidence->sampled[share.key.part].ns += sample->value;
 		if (add_named(evidence, &evidence->causes, cause, share) < 0 ||
-		    (evidence->census.slower_than_ns &&
+		    (evidence->latency.request.slower_than_ns &&
 		     add_to_paths(evidence, role.path, share) < 0))
 			return -ENOMEM;
 	}
@@ -212,15 +171,15 @@ static int add_sample(struct evidence *evidence, enum signal_kind signal,
 
 static int add_open_call(struct evidence *evidence, const struct call *call)
 {
-	union role role = role_of(evidence, call->labels);
+	struct role role = role_of(evidence, call->labels);
 	struct share share = { { TIME_EXACT, role.path, 0 },
 			       1,
 			       call->duration_ns,
 			       call->split ? call->duration_ns : 0 };
 
-	if (role.kind != ROLE_INSIDE || evidence->census.slower_than_ns)
+	if (role.kind != ROLE_INSIDE || evidence->latency.request.slower_than_ns)
 		return 0;
-	return vec_push(&evidence->open_nested, share);
+	return array_push(evidence->latency.query->pool, &evidence->open_nested, share);
 }
 
 static int add_interval(void *data, const struct interval *interval)
@@ -239,34 +198,36 @@ static int add_interval(void *data, const struct interval *interval)
 	vec_foreach(call, &interval->calls)
 		if (call_is_open(call, interval) && add_open_call(evidence, call) < 0)
 			return -ENOMEM;
-	return census_add(&evidence->census, interval);
+	return latency_add_interval(&evidence->latency, interval);
 }
 
-int evidence_gather(struct evidence *evidence, struct query *query, struct error *error)
+int evidence_gather(struct query *query, const char *name, uint64_t slower_than_ns,
+		    struct evidence *evidence, struct error *error)
 {
-	struct census *census = &evidence->census;
+	const struct latency_request request = { name, .outermost = true,
+						 .slower_than_ns = slower_than_ns,
+						 .slowest = SLOWEST_LISTED };
 	struct scan scan = {
-		.parts = CENSUS_PARTS | PART_SAMPLES(SIGNAL_CPU) | PART_SAMPLES(SIGNAL_WAITS) |
-			 PART_SAMPLES(SIGNAL_LOCKS),
+		.parts = PART_TIMINGS | PART_CALLS | PART_SAMPLES(SIGNAL_CPU) |
+			 PART_SAMPLES(SIGNAL_WAITS) | PART_SAMPLES(SIGNAL_LOCKS),
 		.detail = DETAIL_FUNCTIONS,
 		.labels = LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_STATE) | LABEL_BIT(LABEL_CAUSE),
 		.each = add_interval,
 		.data = evidence,
 	};
-	int result = census_init(census, query, error);
+	int r;
 
-	if (result < 0)
-		return result;
-	census->outermost = true;
-	census->slowest_wanted = SLOWEST_LISTED;
-	if (census->slower_than_ns)
+	*evidence = (struct evidence){ 0 };
+	if (slower_than_ns)
 		scan.labels |= LABEL_BIT(LABEL_DURING_BUCKETS);
-	result = query_scan(query, &scan, error);
-	if (result < 0)
-		return result;
-	census_finish(census);
+	r = latency_begin(query, &request, &evidence->latency, error);
+	if (r == 0)
+		r = query_scan(query, &scan, error);
+	if (r < 0)
+		return r;
+	latency_end(&evidence->latency);
 	vec_foreach(share, &evidence->open_nested)
 		if (shares_add(query, &evidence->nested, share) < 0)
 			return -ENOMEM;
-	return query_check(query, error);
+	return 0;
 }

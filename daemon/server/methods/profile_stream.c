@@ -3,7 +3,7 @@
  * before the first row that needs it, and is from then on known by its number in order of arrival.
  * Numbers travel as one text for each kind, which costs a small part of what JSON arrays would.
  */
-#include "daemon/query/profile.h"
+#include "daemon/server/methods/profile_stream.h"
 
 #define PIECE_BYTES (256 * KIB)
 /* Intervals that lie further apart than this are not in one slice. */
@@ -20,56 +20,42 @@ enum list {
 
 /* The client's numbers for the dictionary's ids. Those below `next` at the start are the same. */
 struct numbering {
-	VEC(uint32_t) of;
+	ARRAY(uint32_t) of;
 	uint32_t fixed, next;
 };
 
 struct sender {
+	struct request *request;
 	struct query *query;
-	label_mask labels;
 	int64_t step_ns;
 
-	struct sums slice, total;
+	struct sums slice;
+	struct sample_totals total;
 	int64_t start_ns, end_ns;
 	uint64_t duration_ns;
 
 	struct numbering strings, objects, frames, stacks, label_sets;
 	uint32_t last_stack;
 	json_t *new_strings;
-	VEC(char) lists[LIST_COUNT];
+	ARRAY(char) lists[LIST_COUNT];
 	size_t bytes;
 	bool failed;
 };
 
-static void sender_free(struct sender *sender)
-{
-	sums_free(&sender->slice);
-	vec_free(&sender->strings.of);
-	vec_free(&sender->objects.of);
-	vec_free(&sender->frames.of);
-	vec_free(&sender->stacks.of);
-	vec_free(&sender->label_sets.of);
-	json_decref(sender->new_strings);
-	for (size_t i = 0; i < LIST_COUNT; i++)
-		vec_free(&sender->lists[i]);
-}
-
 static void put(struct sender *sender, enum list list, uint64_t number)
 {
 	char digits[24], *first = digits + sizeof(digits);
-	size_t length;
+	size_t length, used = sender->lists[list].count;
 
 	*--first = ' ';
 	do {
 		*--first = (char)('0' + number % 10);
 	} while (number /= 10);
 	length = (size_t)(digits + sizeof(digits) - first);
-	if (vec_reserve(&sender->lists[list], length) < 0) {
+	if (array_at(sender->query->pool, &sender->lists[list], used + length - 1))
+		memcpy(sender->lists[list].items + used, first, length);
+	else
 		sender->failed = true;
-		return;
-	}
-	memcpy(sender->lists[list].items + sender->lists[list].count, first, length);
-	sender->lists[list].count += length;
 	sender->bytes += length;
 }
 
@@ -77,22 +63,19 @@ static void put(struct sender *sender, enum list list, uint64_t number)
 static bool introduce(struct sender *sender, struct numbering *numbering, uint32_t id,
 		      uint32_t *number)
 {
-	bool fresh;
+	uint32_t *known;
 
 	*number = id;
 	if (id < numbering->fixed)
 		return false;
-	while (numbering->of.count <= id) {
-		if (vec_push(&numbering->of, 0) < 0) {
-			sender->failed = true;
-			return false;
-		}
+	known = array_at(sender->query->pool, &numbering->of, id);
+	sender->failed |= !known;
+	if (!known || *known) {
+		*number = known ? *known : 0;
+		return false;
 	}
-	fresh = !numbering->of.items[id];
-	if (fresh)
-		numbering->of.items[id] = numbering->fixed + numbering->next++;
-	*number = numbering->of.items[id];
-	return fresh;
+	*number = *known = numbering->fixed + numbering->next++;
+	return true;
 }
 
 static uint32_t send_string(struct sender *sender, uint32_t id)
@@ -101,7 +84,7 @@ static uint32_t send_string(struct sender *sender, uint32_t id)
 	uint32_t number;
 
 	if (introduce(sender, &sender->strings, id, &number)) {
-		sender->failed |= json_push(sender->new_strings, json_string(text)) < 0;
+		json_push(sender->new_strings, json_string(text));
 		sender->bytes += strlen(text);
 	}
 	return number;
@@ -171,7 +154,7 @@ static uint32_t send_labels(struct sender *sender, uint32_t id)
 
 	if (introduce(sender, &sender->label_sets, id, &number))
 		for (int label = 0; label < LABEL_COUNT; label++)
-			if (sender->labels & LABEL_BIT(label))
+			if (sender->slice.labels & LABEL_BIT(label))
 				put(sender, LIST_LABELS, send_string(sender, labels->value[label]));
 	return number;
 }
@@ -180,27 +163,24 @@ static int send_piece(struct sender *sender)
 {
 	static const char *const names[] = { "objects", "frames", "stacks", "labels", "samples" };
 	json_auto_t *piece =
-		json_pack("{sI sI sI so}", "start_ns", (json_int_t)sender->start_ns, "end_ns",
-			  (json_int_t)sender->end_ns, "duration_ns",
-			  (json_int_t)sender->duration_ns, "strings", sender->new_strings);
-	json_t *reply;
+		OBJECT(NUMBER("start_ns", sender->start_ns), NUMBER("end_ns", sender->end_ns),
+		       NUMBER("duration_ns", sender->duration_ns),
+		       FIELD("strings", json_copy(sender->new_strings)));
 	int r = query_check(sender->query, NULL);
 
-	sender->new_strings = json_array();
+	json_array_clear(sender->new_strings);
 	sender->bytes = 0;
 	for (size_t i = 0; i < LIST_COUNT; i++) {
 		size_t length = sender->lists[i].count;
 
-		sender->failed |=
-			json_put(piece, names[i],
-				 json_stringn_nocheck(length ? sender->lists[i].items : "",
-						      length ? length - 1 : 0)) < 0;
+		json_put(piece, names[i],
+			 json_stringn_nocheck(length ? sender->lists[i].items : "",
+					      length ? length - 1 : 0));
 		sender->lists[i].count = 0;
 	}
 	if (r < 0 || sender->failed)
 		return r < 0 ? r : -ENOMEM;
-	reply = json_pack("{sO}", "piece", piece);
-	return reply ? sender->query->stream(sender->query->request, reply) : -ENOMEM;
+	return request_stream(sender->request, OBJECT(FIELD("piece", TAKE(piece))));
 }
 
 /* From the outermost frame inwards, so that neighbours share the most. */
@@ -221,9 +201,7 @@ static int send_slice(struct sender *sender)
 	struct sums *slice = &sender->slice;
 	int r = 0;
 
-	if (slice->rows.count)
-		qsort_r(slice->rows.items, slice->rows.count, sizeof(*slice->rows.items),
-			compare_stacks, sender->query->dict);
+	array_sort(&slice->rows, compare_stacks, sender->query->dict);
 	for (size_t i = 0; i < slice->rows.count && r >= 0; i++) {
 		const struct sample *row = &slice->rows.items[i];
 
@@ -233,13 +211,13 @@ static int send_slice(struct sender *sender)
 		put(sender, LIST_SAMPLES, row->value);
 		put(sender, LIST_SAMPLES, row->max);
 		sender->total.count += row->count;
-		sender->total.ns += row->value;
+		sender->total.value += row->value;
 		if (sender->bytes >= PIECE_BYTES)
 			r = send_piece(sender);
 	}
 	if (r >= 0)
 		r = send_piece(sender);
-	sums_clear(sender->query, slice);
+	sums_clear(slice);
 	sender->end_ns = 0;
 	sender->duration_ns = 0;
 	return r;
@@ -264,22 +242,24 @@ static int add_interval(void *data, const struct interval *interval)
 		sender->start_ns = interval->start_ns;
 	sender->end_ns = interval->end_ns;
 	sender->duration_ns += interval->duration_ns;
-	return sums_add(sender->query, &sender->slice, interval, sender->query->signal,
-			sender->labels);
+	return sums_add(&sender->slice, interval);
 }
 
-int query_profile(struct query *query, json_t **ret, struct error *error)
+int method_profile(struct request *request, struct query *query, json_t *reply, struct error *error)
 {
-	const json_t *parameters = query->parameters;
-	__cleanup(sender_free) struct sender sender = {
+	const json_t *parameters = request->parameters;
+	json_auto_t *new_strings = json_array();
+	struct sender sender = {
+		.request = request,
 		.query = query,
+		.slice = { .query = query, .signal = query->signal },
 		.step_ns = MAX(json_i64(parameters, "step_ns"), 0),
 		.strings.fixed = 1,
 		.objects.fixed = 1,
 		.frames.fixed = FRAME_OTHER + 1,
 		.stacks.fixed = 1,
 		.label_sets.fixed = 1,
-		.new_strings = json_array(),
+		.new_strings = new_strings,
 	};
 	struct scan scan = {
 		.parts = PART_SAMPLES(query->signal),
@@ -288,20 +268,16 @@ int query_profile(struct query *query, json_t **ret, struct error *error)
 		.each = add_interval,
 		.data = &sender,
 	};
-	json_auto_t *reply = json_object();
-	int r = query_label_list(query, "labels", ~0U, &sender.labels, error);
+	int r = read_keys(parameters, "labels", ALL_LABELS, &scan.labels, error);
 
-	if (!query->stream)
+	if (!request->more)
 		return error_set(error, -EINVAL,
 				 "a profile comes in several replies; set \"more\"");
-	scan.labels = sender.labels;
+	sender.slice.labels = scan.labels;
 	if (r >= 0)
 		r = query_scan(query, &scan, error);
 	if (r >= 0 && sender.end_ns)
 		r = send_slice(&sender);
-	if (r >= 0)
-		r = sums_put_totals(query, &sender.total, reply);
-	if (r >= 0)
-		*ret = TAKE(reply);
+	put_totals(reply, query, &sender.total);
 	return r;
 }
