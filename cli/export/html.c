@@ -7,6 +7,7 @@ EMBED(script_search, "cli/web/search.js");
 EMBED(script_data, "cli/web/report/data.js");
 EMBED(script_format, "cli/web/report/format.js");
 EMBED(script_dom, "cli/web/report/dom.js");
+EMBED(script_state, "cli/web/report/state.js");
 EMBED(script_model, "cli/web/report/model.js");
 EMBED(script_flame, "cli/web/report/flame.js");
 EMBED(script_table, "cli/web/report/table.js");
@@ -17,9 +18,9 @@ EMBED(script_profile, "cli/web/report/profile.js");
 EMBED(script_app, "cli/web/report/app.js");
 
 static const char *const scripts[] = {
-	script_search,	  script_data,	  script_format,  script_dom,
-	script_model,	  script_flame,	  script_table,	  script_timeline,
-	script_histogram, script_latency, script_profile, script_app,
+	script_search,	script_data,	script_format, script_dom,	script_state,
+	script_model,	script_flame,	script_table,  script_timeline, script_histogram,
+	script_latency, script_profile, script_app,
 };
 
 /* "<" occurs only inside strings, where it could end the script element. */

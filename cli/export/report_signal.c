@@ -5,15 +5,28 @@
 #include "cli/export/export.h"
 #include "cli/export/stacks.h"
 
+/* Whatever the signal, a group is also split by the lock that was waited for, if there is one. */
+#define LOCK_LABELS (LABEL_BIT(LABEL_LOCK) | LABEL_BIT(LABEL_TYPE))
+
 struct encoder {
 	const struct profile *profile;
+	label_mask group_labels;
 	struct stacks stacks;
 	uint32_t *ranks;      /* Each path's index in `stacks.order`. */
-	struct intern groups; /* Label sets that have only the signal's keys. */
+	struct intern groups; /* Label sets that have only `group_labels`. */
 	struct sample *sums;  /* For each group, within one slice. */
 	VEC(char) numbers;
 	bool failed;
 };
+
+static label_mask key_labels(const struct signal *signal)
+{
+	label_mask labels = 0;
+
+	for (const enum label *key = signal->keys; *key != LABEL_COUNT; key++)
+		labels |= LABEL_BIT(*key);
+	return labels;
+}
 
 static void encoder_free(struct encoder *encoder)
 {
@@ -96,8 +109,10 @@ static void add_to_group(struct encoder *encoder, const struct sample *sample)
 	struct labels kept = { 0 };
 	int64_t group;
 
-	for (const enum label *key = profile->signal->keys; *key != LABEL_COUNT; key++)
-		kept.value[*key] = dict_labels(profile->dict, sample->labels)->value[*key];
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (encoder->group_labels & LABEL_BIT(label))
+			kept.value[label] =
+				dict_labels(profile->dict, sample->labels)->value[label];
 	group = intern_add(&encoder->groups, &kept, sizeof(kept));
 	encoder->failed |= group < 0;
 	if (group < 0)
@@ -134,38 +149,46 @@ static json_t *slice_json(struct encoder *encoder, const struct profile_slice *s
 			 take_numbers(encoder));
 }
 
-/* For each of the signal's keys, its name and its value in each group. */
+/* Adds a label's name and its value in each group. An optional one must have some value. */
+static void add_column(struct encoder *encoder, json_t *columns, enum label label, bool optional)
+{
+	json_auto_t *values = json_array();
+
+	for (size_t i = 0; i < intern_count(&encoder->groups); i++) {
+		const struct labels *labels = intern_data(&encoder->groups, i);
+
+		optional &= !labels->value[label];
+		push(encoder, values,
+		     json_string(dict_string(encoder->profile->dict, labels->value[label])));
+	}
+	if (!optional)
+		push(encoder, columns,
+		     json_pack("{ss sO}", "key", label_name(label), "values", values));
+}
+
 static json_t *groups_json(struct encoder *encoder)
 {
+	const struct signal *signal = encoder->profile->signal;
 	json_t *columns = json_array();
 
-	for (const enum label *key = encoder->profile->signal->keys; *key != LABEL_COUNT; key++) {
-		json_t *values = json_array();
-
-		for (size_t i = 0; i < intern_count(&encoder->groups); i++) {
-			const struct labels *labels = intern_data(&encoder->groups, i);
-
-			push(encoder, values,
-			     json_string(dict_string(encoder->profile->dict, labels->value[*key])));
-		}
-		push(encoder, columns,
-		     json_pack("{ss so}", "key", label_name(*key), "values", values));
-	}
+	for (const enum label *key = signal->keys; *key != LABEL_COUNT; key++)
+		add_column(encoder, columns, *key, false);
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (LOCK_LABELS & ~key_labels(signal) & LABEL_BIT(label))
+			add_column(encoder, columns, label, true);
 	return columns;
 }
 
 label_mask report_labels(const struct signal *signal)
 {
-	label_mask labels = STACKS_LABELS;
-
-	for (const enum label *key = signal->keys; *key != LABEL_COUNT; key++)
-		labels |= LABEL_BIT(*key);
-	return labels;
+	return STACKS_LABELS | LOCK_LABELS | key_labels(signal);
 }
 
 json_t *report_signal(const struct profile *profile)
 {
-	__cleanup(encoder_free) struct encoder encoder = { .profile = profile };
+	__cleanup(encoder_free) struct encoder encoder = {
+		profile, .group_labels = LOCK_LABELS | key_labels(profile->signal)
+	};
 	const struct signal *signal = profile->signal;
 	json_auto_t *slices = json_array(), *data = NULL;
 

@@ -53,6 +53,7 @@ struct drawing {
 	VEC(struct box) boxes; /* Each is followed by those above it. */
 	FILE *stream;
 	uint32_t rows;
+	bool pruned; /* Boxes were left out, so a search can miss some of its matches. */
 };
 
 /*
@@ -62,9 +63,12 @@ struct drawing {
  */
 static size_t close_boxes(struct drawing *drawing, size_t top, size_t depth, double least)
 {
-	for (; drawing->boxes.items[top].depth > depth; top = drawing->boxes.items[top].parent)
-		if (drawing->boxes.items[top].width < least || drawing->boxes.items[top].width == 0)
-			drawing->boxes.count--;
+	for (; drawing->boxes.items[top].depth > depth; top = drawing->boxes.items[top].parent) {
+		double width = drawing->boxes.items[top].width;
+
+		drawing->pruned |= width > 0 && width < least;
+		drawing->boxes.count -= width == 0 || width < least;
+	}
 	return top;
 }
 
@@ -173,7 +177,7 @@ static void put_fitted(const struct drawing *drawing, const char *text, size_t l
 	}
 }
 
-/* The name has a line to itself. */
+/* The script reads the name from the first line, and the file from the start of the second. */
 static void put_tip(const struct drawing *drawing, const struct box *box, const char *name,
 		    const char *dso)
 {
@@ -251,12 +255,15 @@ static int put_scope(const struct drawing *drawing, const struct profile *profil
 {
 	__autofree char *filter =
 		filter_as_options(json_object_get(profile->header, "filter"), NULL);
+	const char *scope = json_text(profile->header, "scope");
 
 	if (!filter)
 		return -ENOMEM;
 	put_text(drawing, export_window(profile).text);
 	fputs(*filter ? "," : "", drawing->stream);
 	put_text(drawing, filter);
+	fputs(*scope ? ", only the cgroup " : "", drawing->stream);
+	put_text(drawing, scope);
 	return 0;
 }
 
@@ -347,7 +354,7 @@ static int draw(struct drawing *drawing)
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\">\n"
 		"<style>\n%s</style>\n<rect class=\"paper\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
 		WIDTH, height, svg_style);
-	fputs("<g id=\"frames\">\n", stream);
+	fprintf(stream, "<g id=\"frames\"%s>\n", drawing->pruned ? " data-pruned=\"\"" : "");
 	vec_foreach(box, &drawing->boxes)
 		if (box->width > 0)
 			put_box(drawing, box);

@@ -141,7 +141,7 @@ def test_only_the_shell_is_told_of_options(story, tmp_path, words, said):
         assert f"{said}." in path.read_text() and "--all" not in path.read_text()
 
 
-def test_the_page_tells_of_calls_that_a_probe_missed(daemon, tmp_path):
+def test_the_report_tells_of_calls_that_a_probe_missed(daemon, tmp_path):
     d = data.serve(daemon, tmp_path / "state", [{"start": data.START, "counters": [
         {"kind": "probe", "topic": "call", "name": name, "value": value} for name, value in (("unmatched", 2), ("lost", 5))]}])
     assert "call had 2 unmatched and 5 unrecorded calls" in " ".join(page_data(dump(d, tmp_path / "x.html"))["latency"]["notes"])

@@ -7,15 +7,16 @@ import pytest
 
 from cli import views_data as data
 from cli.chromium import chromium, prefer, requested
+from harness import wait_until
 
 ROW = 19  # Of the flame graph, in pixels.
 SCALE = 56  # What the timeline keeps at its left.
 
 
 class Page:
-    def __init__(self, driver, path):
+    def __init__(self, driver, path, fragment=""):
         self.driver = driver
-        driver.get(path.as_uri())
+        driver.get(path.as_uri() + fragment)
 
     def __getitem__(self, selector):
         return self.driver.find_element("css selector", selector)
@@ -66,6 +67,22 @@ class Page:
     def keys(self, text):
         self.driver.switch_to.active_element.send_keys(text)
 
+    def press(self, *keys):
+        """Send keys to the window, as a user would, with no element chosen by the test."""
+        for key in keys:
+            actions = pytest.importorskip("selenium.webdriver").ActionChains(self.driver)
+            if key.startswith(SHIFT):
+                actions.key_down(SHIFT).send_keys(key[1:]).key_up(SHIFT).perform()
+            else:
+                actions.send_keys(key).perform()
+
+    def tab_to(self, selector):
+        for _ in range(40):
+            if self.script("return document.activeElement.matches(arguments[0])", selector):
+                return
+            self.press(TAB)
+        pytest.fail(f"Tab does not reach {selector}")
+
 
 @pytest.fixture(scope="module")
 def files(module_daemon, tmp_path_factory):
@@ -92,12 +109,13 @@ def open_page(driver, files):
     prefer(driver, "light")
     requested(driver)
     driver.get_log("browser")
-    yield lambda name="story.html": Page(driver, files / name)
+    yield lambda name="story.html", fragment="": Page(driver, files / name, fragment)
     assert driver.get_log("browser") == []
-    assert [url.rpartition("/")[0] for url in requested(driver) if url != "data:,"] == [files.as_uri()]
+    assert {url.partition("#")[0].rpartition("/")[0] for url in requested(driver) if url != "data:,"} == {files.as_uri()}
 
 
-ESCAPE = "\ue00c"
+ESCAPE, TAB, ENTER, SHIFT = "\ue00c", "\ue004", "\ue007", "\ue008"
+LEFT, UP, RIGHT, DOWN = "\ue012", "\ue013", "\ue014", "\ue015"
 # From the left, of 80 s: [softirq] 9, batch 21, then server: cold 5, compress 30 and hot 15.
 SOFTIRQ, READ, COLD, COMPRESS, HOT = 0.05, 0.2, 0.41, 0.6, 0.9
 
@@ -130,7 +148,7 @@ def test_search_marks_frames_and_counts_recursion_once(open_page):
     page = open_page()
     before = page.colour(HOT, 4)
     page.keys("/")
-    page.keys("^(hot|cold)$")
+    page.keys("/^(hot|cold)$/")
     assert page.text("#matched") == "25.00% matches"
     assert page.colour(HOT, 4) == page.colour(COLD, 4) != before
     assert page.colour(COMPRESS, 4)[3] < 255
@@ -157,7 +175,7 @@ def test_the_table_sorts_and_groups(open_page):
     assert ["26.25%", "21.0 s", "26.25%", "21.0 s", "[kernel]"] in page.rows()
     page["option[value=process]"].click()
     page["#table tbody tr"].click()
-    assert page["#flame"].is_displayed() and page.text("#matched") == "62.50% matches"
+    assert page["#flame"].is_displayed() and page.text("#matched") == "62.50% in server"
 
 
 def test_dragging_selects_the_window_of_every_tab(open_page):
@@ -193,7 +211,7 @@ def test_quantiles_equal_those_of_the_command_line(open_page, daemon, files, tmp
     page = open_page("quantiles.html")
     for since, until in itertools.combinations(range(data.START, data.START + 50, 10), 2):
         printed = d.json("latency", "call", "-S", f"@{since}", "-U", f"@{until}")
-        assert page.script("""const timing = timingOf(DATA.latency.calls[0], arguments[0]);
+        assert page.script("""const timing = timingOf(DATA.latency.calls.call, arguments[0]);
             return [0.5, 0.9, 0.99, 0.999].map((fraction) => quantile(timing, fraction))""",
                            {"start": since * 1000, "end": until * 1000}) == [
             printed[f"p{name}_ns"] for name in (50, 90, 99, 999)]
@@ -282,7 +300,7 @@ def test_the_svg_zooms_and_searches(open_page):
     assert svg_box(page, "poll_nic").rect["width"] == 0
     page["#reset"].click()
     assert hot.rect["width"] / whole == pytest.approx(0.1875, abs=0.002)
-    assert svg_search(page, "recurse|hot") == "recurse|hot: 30.00%"
+    assert svg_search(page, "/recurse|hot/") == "/recurse|hot/: 30.00%"
 
 
 def test_names_stay_text_in_the_svg(open_page):
@@ -292,3 +310,189 @@ def test_names_stay_text_in_the_svg(open_page):
     assert page.text("#details").startswith(name)
     assert svg_search(page, "operator[]") == "operator[]: 12.50%"
     assert page.script("return document.querySelectorAll('script, img').length") == 1
+
+
+LONG_NAME = "a_function_with::a_name_that_is_much_wider::than_the_screen_of_any_phone"
+
+
+def call(probe, ms, **more):
+    return {"probe": probe, "comm": "app", "stack": "main;save", "at": 1, "duration_ns": ms * 10**6, **more}
+
+
+@pytest.fixture(scope="module")
+def odd(module_daemon, files):
+    """Names that look like patterns or like each other, calls that hang, and a watched cgroup."""
+    machine = {**data.MACHINE, "scope": "/watched.slice"}
+    first = {
+        "cpu": [data.cpu({"comm": "app", "cgroup": "/a"}, f"main;{LONG_NAME}", 40),
+                data.cpu({"comm": "worker", "cgroup": "/b"}, "main;flock!0x2430", 23),
+                data.cpu({"comm": "worker", "cgroup": "/b"}, "main;libz.so!main", 25),
+                data.cpu({"comm": "worker", "cgroup": "/b"}, "[truncated];leaf", 2),
+                data.cpu({"comm": "worker", "cgroup": "/b"}, "main;read_[k]", 10)],
+        "waits": [{"comm": "app", "stack": "main;down_read_[k]", "state": "uninterruptible", "cause": "kernel lock",
+                   "lock": "mmap_lock of app[7]", "type": "rwsem:R", "count": 5, "ns": 10**9}],
+        "timings": [{"probe": "fsync", "ns": 900 * 10**6, "count": 30}, {"probe": "noisy", "ns": 10**9, "count": 600}],
+        "calls": [call("fsync", 900)] * 30}
+    second = {
+        "timings": [{"probe": "fsync", "ns": 2 * 10**6, "count": 70}, {"probe": "noisy", "ns": 10**9, "count": 600}],
+        "calls": [call("fsync", 2, stack="main;quick"), *[call("noisy", 1000)] * 600,
+                  call("stuck", 8000, in_flight=True, at=2)]}
+    d = data.serve(module_daemon, files / "odd", [
+        {"start": data.START, "machine": machine, **first}, {"start": data.START + 10, "machine": machine, **second}])
+    for extension in ("html", "svg"):
+        d.ctl("dump", "-S", f"@{data.START + 4}", "-U", f"@{data.START + 20}", "-o", files / f"odd.{extension}")
+    return d
+
+
+SECOND_SLICE = f"from={(data.START + 10) * 1000}&to={(data.START + 20) * 1000}"
+
+
+@pytest.mark.parametrize("extension", ["html", "svg"])
+def test_a_search_for_a_name_in_brackets_is_not_run_as_a_pattern(open_page, odd, extension):
+    page = open_page(f"odd.{extension}")
+    for text, share in [("[kernel]", "10.00%"), ("[truncated]", "2.00%"), ("[flock+0x2430]", "23.00%"),
+                        ("[other]", "0.00%"), ("LEAF", "2.00%"), ("/[/", "0.00%")]:
+        if extension == "svg":
+            assert svg_search(page, text) == f"{text}: {share}"
+        else:
+            page["#search"].clear()
+            page["#search"].send_keys(text)
+            assert page.text("#matched") == f"{share} matches"
+
+
+def test_the_svg_says_when_a_search_may_miss_frames_that_it_left_out(open_page, daemon, files, tmp_path):
+    d = data.serve(daemon, tmp_path / "state", [{"start": data.START, "cpu": [
+        data.cpu({"comm": "a"}, "main;hot", 100_000), data.cpu({"comm": "a"}, "main;rare", 1)]}])
+    d.ctl("dump", *data.WHOLE_WINDOW, "-o", files / "pruned.svg")
+    assert svg_search(open_page("pruned.svg"), "rare") == "rare: at least 0.00%"
+
+
+def test_slower_than_applies_to_the_latency_tab(open_page, odd, files):
+    words = (*data.WHOLE_WINDOW, "--slower-than", "50ms")
+    odd.ctl("dump", *words, "-o", files / "slow.html")
+    page = open_page("slow.html", "#tab=Latency&call=fsync")
+    assert odd.json("latency", "fsync", *words)["count"] == 30
+    assert page.text("#histogram h2") == "Latency of fsync · 30 calls"
+
+
+@pytest.mark.parametrize("grouping, name, share", [
+    ("process", "app", "40.00%"), ("dso", "app", "100.00%"), ("function", "main", "25.00%")])
+def test_a_chosen_row_marks_its_own_frames_and_not_their_namesakes(open_page, odd, grouping, name, share):
+    page = open_page("odd.html", f"#view=Table&by={grouping}")
+    index, row = next((i, row) for i, row in enumerate(page.rows()) if row[4] == name)
+    page[f"#table tbody tr:nth-child({index + 1})"].click()
+    assert page.text("#matched") == f"{row[2]} in {name}" == f"{share} in {name}"
+    page.click("Cgroups")
+    assert [row[0] for row in page.rows()] == ["60.00%", "40.00%"]
+
+
+def test_a_call_that_hangs_leads(open_page, odd):
+    page = open_page("odd.html", "#tab=Latency")
+    assert [row[:3] for row in page.rows("#calls")] == [
+        ["stuck", "1", "8.00 s"], ["noisy", "0", "-"], ["fsync", "0", "-"]]
+    assert page.text("#total") == "stuck" and "Still in flight" in page.text("#evidence")
+
+
+def test_a_selection_has_its_own_slowest_calls(open_page, odd):
+    """They are neither among the window's 20 slowest, nor among the slice's 500 slowest of any name."""
+    page = open_page("odd.html", f"#tab=Latency&call=fsync&{SECOND_SLICE}")
+    assert "2.00 ms" in page.text("#evidence") and "quick ← main" in page.text("#evidence")
+    assert "900 ms" not in page.text("#evidence")
+
+
+def test_the_report_has_the_notes_and_columns_of_the_command_line(open_page, odd):
+    page = open_page("odd.html")
+    notices = odd.json("top", "-S", f"@{data.START + 4}", "-U", f"@{data.START + 20}")["notices"]
+    [widened] = (notice for notice in notices if "widened" in notice)
+    for tab in ("CPU", "Latency", "Waits"):
+        page.click(tab, inside="#tabs")
+        assert widened in page.text("#notes")
+    page.click("Causes")
+    assert page.rows()[0][-2:] == ["mmap_lock of app[7]", "rwsem:R"]
+    assert "only the cgroup /watched.slice" in open_page("odd.svg").text("#head")
+
+
+def test_the_address_holds_the_view(open_page, driver):
+    def view():
+        return [page.text(part) for part in ("#total", "#window", "#focus", "#matched", "#views [aria-selected=true]")]
+
+    page = open_page()
+    page.click("Waits", inside="#tabs")
+    page.drag(data.START + 95, data.START + 5)
+    page.click("Inverted")
+    unzoomed = view()
+    page.frame(0.1, 1, click=True)
+    page["#search"].send_keys("rpc")
+    chosen = view()
+    assert chosen[2:] == ["rpc_wait 75.00%", "75.00% matches", "Inverted"]
+    driver.refresh()
+    assert view() == chosen and page["#search"].get_attribute("value") == "rpc"
+    address = driver.current_url
+    driver.back()
+    driver.back()
+    wait_until(lambda: view() == unzoomed, what="Back to undo the search and the zoom")
+    driver.get("about:blank")
+    driver.get(address)
+    assert view() == chosen
+
+
+@pytest.mark.parametrize("fragment", [
+    "#tab=nope&view=nope&by=constructor&row=length&zoom=x.-1.1e9&from=NaN&to=1&sort=-&call=__proto__",
+    "#row=99999&from=1&to=1e300&zoom=%", "#view=Table&sort=-nope"])
+def test_a_mangled_address_shows_the_whole_window(open_page, fragment):
+    assert open_page(fragment=fragment).text("#total").startswith("CPU time: 80.0 s")
+
+
+def test_the_svg_keeps_its_zoom_and_search_in_the_address_and_takes_keys(open_page, driver):
+    page = open_page("story.svg")
+    page.press(UP, RIGHT, RIGHT, UP, UP)
+    assert page.text("#details").startswith("work  app: 50.0 s")
+    page.press(ENTER)
+    svg_search(page, "hot")
+    driver.refresh()
+    assert page.text("#matched") == "hot: 18.75%" and svg_box(page, "poll_nic").rect["width"] == 0
+
+
+def test_the_keyboard_alone_selects_a_time_and_zooms(open_page):
+    page = open_page()
+    page.tab_to("#timeline")
+    page.press(RIGHT, RIGHT, SHIFT + RIGHT, SHIFT + RIGHT, SHIFT + LEFT)
+    assert page.text("#window") == "2023-11-14 22:14:10 to 22:14:30 UTC"
+    page.tab_to("#flame")
+    page.press(DOWN, DOWN, DOWN, DOWN, LEFT)
+    assert page["#tip"].text.startswith("cold\n") and page["#cursor"].is_displayed()
+    page.press(UP, ENTER)
+    assert page.text("#focus") == "work 50.00%"
+    page.press(ESCAPE, ESCAPE)
+    assert page.text("#focus") == "" and page.text("#total").startswith("CPU time: 80.0 s")
+
+
+@pytest.fixture
+def phone(driver):
+    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                           {"width": 390, "height": 500, "deviceScaleFactor": 1, "mobile": True})
+    driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    yield
+    driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": False})
+    driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+@pytest.mark.parametrize("fragment, table", [
+    ("#view=Table", "#table"), ("#view=Cgroups", "#table"), ("#tab=Latency", "#calls")])
+def test_on_a_phone_each_name_is_whole_and_beside_its_share(open_page, odd, phone, fragment, table):
+    page = open_page("odd.html", fragment)
+    name, share = (page.place(f"{table} tbody .{kind}") for kind in ("wide", "share"))
+    assert 0 <= share["left"] and share["right"] <= name["left"] and name["right"] <= 390
+    assert name["top"] == share["top"]
+    assert page.script("""return [document.documentElement, ...document.querySelectorAll(arguments[0])]
+        .every((it) => it.scrollWidth <= it.clientWidth)""", f"{table}, {table} td")
+
+
+def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, driver, phone):
+    page = open_page(fragment=f"#view=Table&{SECOND_SLICE}")
+    selected, box = page.text("#window"), page.place("#timeline")
+    for kind, rise in [("touchStart", 0), *(("touchMove", rise) for rise in range(20, 140, 20)), ("touchEnd", None)]:
+        driver.execute_cdp_cmd("Input.dispatchTouchEvent", {
+            "type": kind, "touchPoints": [] if rise is None else [{"x": 200, "y": box["y"] + 60 - rise}]})
+    wait_until(lambda: page.script("return scrollY") > 0, what="the page to scroll")
+    assert "22:14:10 to 22:14:20" in page.text("#window") == selected

@@ -1,55 +1,49 @@
-// The state of the page, and the controls that change it.
+// Draws the whole report from the state, and connects the controls that are on every tab.
 "use strict";
 
 const LATENCY_TAB = "Latency";
 
 class App {
   constructor() {
-    const redraw = () => this.show();
-    const tabs = DATA.signals.map((data) => new ProfileTab(data, redraw));
-    this.profiles = new Map(tabs.map((tab) => [tab.title, tab]));
-    this.tab = tabs.find((tab) => tab.data.name === ABOUT.first)?.title ?? LATENCY_TAB;
-    /** @type {Span | undefined} */
-    this.selection = undefined;
-    /** @type {CallData | undefined} */
-    this.call = DATA.latency.calls[0];
-    /** @type {Order} */
-    this.callOrder = { title: "Total", reversed: false };
+    this.profiles = DATA.signals.map((data) => new ProfileTab(data));
+    this.firstTab = this.profiles.find((tab) => tab.data.name === ABOUT.first)?.title;
+    /** @type {Map<string, Partial<State>>} How each tab was left, for a return to it. */
+    this.left = new Map();
+    /** What the timeline's chart was made for. */
+    this.chartKey = "";
     this.search = /** @type {HTMLInputElement} */ (byId("search"));
-    this.timeline = new Timeline((span) => this.select(span));
-    this.flame = new FlameGraph((path) => this.zoom(path));
-    this.search.oninput = byId("grouping").onchange = window.onresize = redraw;
-    byId("whole").onclick = () => this.select(undefined);
-    byId("unzoom").onclick = () => this.zoom([]);
+    this.grouping = /** @type {HTMLSelectElement} */ (byId("grouping"));
+    this.timeline = new Timeline();
+    this.flame = new FlameGraph();
+    onStateChange = window.onresize = () => this.show();
+    this.search.title = SEARCH_HELP;
+    this.search.oninput = () => setState({ search: this.search.value, row: "" }, state.search !== "");
+    this.grouping.onchange = () => setState({ by: this.grouping.value, row: "" });
+    byId("whole").onclick = () => selectSpan(undefined);
+    byId("unzoom").onclick = () => setState({ zoom: "" });
     byId("theme").onclick = () => this.setTheme(!isDark());
     window.onkeydown = (event) => this.onKey(event);
   }
 
-  /** @param {Span | undefined} span */
-  select(span) {
-    this.selection = span;
-    this.show();
-  }
-
-  /** @param {number[]} path */
-  zoom(path) {
-    const profile = this.profiles.get(this.tab);
-    if (profile) profile.zoom = path;
-    this.show();
+  /** The open tab, unless that is Latency. */
+  profile() {
+    const find = (/** @type {string | undefined} */ title) =>
+      this.profiles.find((tab) => tab.title === title);
+    return state.tab === LATENCY_TAB ? undefined : (find(state.tab) ?? find(this.firstTab));
   }
 
   /** @param {string} tab */
   setTab(tab) {
-    this.tab = tab;
-    this.timeline.chart = undefined;
-    this.show();
+    const { view, zoom, row, sort } = state;
+    this.left.set(this.profile()?.title ?? LATENCY_TAB, { view, zoom, row, sort });
+    setState({ tab, view: "", zoom: "", row: "", sort: "", ...this.left.get(tab) });
   }
 
   /** @param {boolean} dark */
   setTheme(dark) {
     document.documentElement.dataset.theme = dark ? "dark" : "light";
     byId("theme").textContent = dark ? "Light" : "Dark";
-    this.setTab(this.tab);
+    this.show();
   }
 
   /**
@@ -61,56 +55,41 @@ class App {
       event.preventDefault();
       this.search.focus();
       this.search.select();
-    } else if (event.key === "Escape" && this.search.value) {
-      this.search.value = "";
+    } else if (event.key === "Escape" && (state.search || state.row)) {
       this.search.blur();
-      this.show();
-    } else if (event.key === "Escape" && this.profiles.get(this.tab)?.zoom.length) {
-      this.zoom([]);
+      setState({ search: "", row: "" });
     } else if (event.key === "Escape") {
-      this.select(undefined);
+      setState(state.zoom ? { zoom: "" } : { from: "", to: "" });
     }
   }
 
-  /** @param {Span} span */
-  showCalls(span) {
-    const { call } = this;
-    const slices = DATA.signals[0].slices;
-    byId("total").textContent = call ? call.name : "No watched call was made";
-    this.timeline.chart ??= call
-      ? heatChart(call, slices)
-      : { slices, cells: () => [], describe: () => [], marks: [], legend: [] };
-    if (!call) return;
-    showLatency(call, span, this.callOrder, (chosen) => {
-      this.call = chosen;
-      this.setTab(LATENCY_TAB);
-    });
-  }
-
   show() {
-    const profile = this.profiles.get(this.tab);
-    const span = this.selection ?? ABOUT;
-    showTabs(byId("tabs"), [...this.profiles.keys(), LATENCY_TAB], this.tab, (tab) =>
-      this.setTab(tab),
-    );
-    byId("window").textContent = this.selection
+    const profile = this.profile();
+    const call = chosenCall();
+    const selection = selectedSpan();
+    const span = selection ?? ABOUT;
+    const titles = [...this.profiles.map((tab) => tab.title), LATENCY_TAB];
+    showTabs(byId("tabs"), titles, profile?.title ?? LATENCY_TAB, (tab) => this.setTab(tab));
+    if (this.search.value !== state.search) this.search.value = state.search;
+    this.grouping.value = chosenGrouping();
+    byId("window").textContent = selection
       ? formatSpan(span)
       : "Drag on the timeline to select a window";
-    byId("whole").hidden = !this.selection;
+    byId("whole").hidden = !selection;
     byId("notes").replaceChildren(
       ...(profile?.data ?? DATA.latency).notes.map((note) => element("p", "note", note)),
     );
     byId("profile").hidden = !profile;
-    byId("latency").hidden = Boolean(profile) || !this.call;
-    if (profile) {
-      byId("total").textContent = profile.summary(span);
-      this.timeline.chart ??= loadChart(profile.model());
-      profile.show(this.flame, span, this.search.value);
-    } else {
-      this.showCalls(span);
-    }
+    byId("latency").hidden = Boolean(profile) || !call;
+    byId("total").textContent = profile?.summary(span) ?? call?.name ?? "No watched call was made";
+    if (profile) profile.show(this.flame, span);
+    else if (call) showLatency(call, span);
+    const chartKey = JSON.stringify([profile?.title, call?.name, isDark()]);
+    if (chartKey !== this.chartKey)
+      this.timeline.chart = profile ? loadChart(profile.model()) : heatChart(call);
+    this.chartKey = chartKey;
     byId("legend").replaceChildren(...(this.timeline.chart?.legend ?? []));
-    this.timeline.draw(this.selection);
+    this.timeline.draw(selection);
   }
 }
 
@@ -128,7 +107,9 @@ function start() {
     .filter(Boolean)
     .join(" · ");
   byId("footer").textContent =
-    `Written by profctl ${ABOUT.version}. Click a frame to zoom; / searches; Esc undoes.`;
+    `Written by profctl ${ABOUT.version}. ` +
+    "Click a frame to zoom. / searches and Esc undoes. Tab reaches the timeline and the graph; " +
+    "arrow keys move in them, Shift widens the selection and Enter zooms.";
   prefersDark.onchange = () => app.setTheme(prefersDark.matches);
   app.setTheme(prefersDark.matches);
   performance.mark("drawn");

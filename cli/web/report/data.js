@@ -30,8 +30,9 @@
  * @typedef {Signal & SignalProfile} SignalData
  *
  * @typedef {{frames: string[], kernel_frames: number}} Chain
- * @typedef {Chain & {time: string, duration_ns: number, pid?: number, comm: string, error: string,
- *   fields: Record<string, string>}} SingleCall
+ * @typedef {{time: string, duration_ns: number, pid?: number, comm: string, error: string,
+ *   fields?: Record<string, string>}} CallFacts
+ * @typedef {Chain & CallFacts} SingleCall
  *
  * @typedef {object} WhyData As io.profd.latency.Why answers.
  * @property {{part: string, ns: number, percent: number}[]} parts
@@ -39,7 +40,7 @@
  * @property {{part: string, cause: string, percent: number, margin: number}[]} causes
  * @property {(Chain & {signal: string, part?: string, cause: string, percent: number})[]} stacks
  * @property {{path: string[], sum_ns: number, percent: number}[]} nested
- * @property {{lock: string, type: string, wait_ns: number, percent: number}[]} locks
+ * @property {{lock: string, type: string, caller: string, wait_ns: number, percent: number}[]} locks
  *
  * @typedef {object} CallSlice
  * @property {number} start
@@ -50,9 +51,11 @@
  * @property {number} max
  * @property {[number, number, number][]} buckets Each has its middle, its count and, if that is 1,
  *   the exact duration.
+ * @property {(CallFacts & {stack: number})[]} slowest Each has the index of its stack.
  *
  * @typedef {object} CallData
  * @property {string} name
+ * @property {number} in_flight
  * @property {CallSlice[]} slices
  * @property {WhyData} [why]
  * @property {SingleCall[]} [slowest]
@@ -60,7 +63,8 @@
  *
  * @typedef {object} LatencyData
  * @property {string[]} notes
- * @property {CallData[]} calls
+ * @property {Record<string, CallData>} calls By name.
+ * @property {Chain[]} stacks
  *
  * @typedef {object} About
  * @property {string} host

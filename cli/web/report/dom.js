@@ -100,7 +100,7 @@ function freshCanvas(canvas, height) {
 }
 
 /**
- * @param {MouseEvent} event
+ * @param {{clientX: number, clientY: number}} event Where to show it.
  * @param {(Node | string)[] | undefined} lines Nothing hides the tooltip.
  */
 function showTip(event, lines) {

@@ -7,8 +7,7 @@ const FLAME_LEAST_PIXELS = 0.4;
 /** @typedef {{box: Box, x: number, width: number}} PlacedBox */
 
 class FlameGraph {
-  /** @param {(path: number[]) => void} onZoom Gets the functions from the root to the frame. */
-  constructor(onZoom) {
+  constructor() {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
     /** @type {Pick<Model, "functions" | "format">} */
     this.model = { functions: [], format: String };
@@ -17,14 +16,65 @@ class FlameGraph {
     this.focusDepth = 0;
     this.canvas.onmousemove = (event) => showTip(event, this.describe(this.boxAt(event)));
     this.canvas.onmouseleave = (event) => showTip(event, undefined);
-    this.canvas.onclick = (event) => {
-      const path = [];
-      let box = this.boxAt(event);
-      if (!box) return;
-      for (; box.parent; box = box.parent) path.unshift(box.func);
-      showTip(event, undefined);
-      onZoom(path);
+    this.canvas.onclick = (event) => this.zoom(this.boxAt(event));
+    this.canvas.onkeydown = (event) => this.onKey(event);
+    this.canvas.onfocus = () => this.canvas.matches(":focus-visible") && this.showCursor();
+    this.canvas.onblur = () => (byId("cursor").hidden = byId("tip").hidden = true);
+    /** @type {Box | undefined} The frame that the arrow keys are on. */
+    this.cursor = undefined;
+  }
+
+  /** @param {Box | undefined} box */
+  zoom(box) {
+    if (!box) return;
+    const path = [];
+    for (; box.parent; box = box.parent) path.unshift(box.func);
+    byId("tip").hidden = true;
+    setState({ zoom: path.join(".") });
+  }
+
+  /** Where the cursor is drawn. If its frame is not in sight, it is on the zoomed frame. */
+  findCursor() {
+    const depth = this.rows.findIndex((row) => row.some(({ box }) => box === this.cursor));
+    if (depth < 0) return { depth: this.focusDepth, index: 0 };
+    return { depth, index: this.rows[depth].findIndex(({ box }) => box === this.cursor) };
+  }
+
+  showCursor() {
+    const { depth, index } = this.findCursor();
+    const { box, x, width } = this.rows[depth][index];
+    const outline = byId("cursor");
+    outline.hidden = false;
+    Object.assign(outline.style, {
+      left: `${this.canvas.offsetLeft + x}px`,
+      top: `${this.canvas.offsetTop + depth * FLAME_ROW}px`,
+      width: `${width}px`,
+      height: `${FLAME_ROW}px`,
+    });
+    outline.scrollIntoView({ block: "nearest" });
+    const { left, top } = outline.getBoundingClientRect();
+    showTip({ clientX: left, clientY: top + 4 }, this.describe(box));
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    const { depth, index } = this.findCursor();
+    const row = this.rows[depth];
+    const { box } = row[index];
+    const children = (this.rows[depth + 1] ?? []).filter((it) => it.box.parent === box);
+    /** @type {Record<string, Box | undefined>} */
+    const targets = {
+      ArrowLeft: row[index - 1]?.box,
+      ArrowRight: row[index + 1]?.box,
+      ArrowUp: box.parent,
+      ArrowDown: children.sort((a, b) => b.width - a.width)[0]?.box,
+      Enter: box,
     };
+    if (!(event.key in targets) || event.altKey) return;
+    event.preventDefault();
+    this.cursor = targets[event.key] ?? box;
+    if (event.key === "Enter") this.zoom(box);
+    this.showCursor();
   }
 
   /** @param {MouseEvent} event */
@@ -87,12 +137,12 @@ class FlameGraph {
    * Returns the frame that it zoomed to.
    * @param {Model} model
    * @param {Box} root
-   * @param {number[]} path
    * @param {boolean[] | undefined} marked The functions that the search found.
    */
-  draw(model, root, path, marked) {
+  draw(model, root, marked) {
     this.model = model;
-    const focus = this.place(root, path);
+    const focus = this.place(root, state.zoom ? state.zoom.split(".").map(Number) : []);
+    byId("cursor").hidden = true;
     const pen = freshCanvas(this.canvas, this.rows.length * FLAME_ROW);
     const ink = isDark() ? "#f3f5f7" : "#14171a";
     const highlight = isDark() ? "#c2298a" : "#ff7ccd";

@@ -55,6 +55,9 @@ function formatTime(ms) {
 
 /** @param {Span} span */
 function formatSpan(span) {
-  const [start, end] = [formatTime(span.start), formatTime(span.end)];
+  // With the milliseconds, these times select the same span when they are given to profctl.
+  const [start, end] = [span.start, span.end].map(
+    (ms) => formatTime(ms) + (ms % 1000 ? `.${String(ms % 1000).padStart(3, "0")}` : ""),
+  );
   return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} ${ABOUT.zone}`;
 }

@@ -140,11 +140,12 @@ function drawHistogram(canvas, timing) {
 
 /**
  * How many calls took how long, in each slice.
- * @param {CallData} call
- * @param {Span[]} slices
+ * @param {CallData | undefined} call
  * @returns {Chart}
  */
-function heatChart(call, slices) {
+function heatChart(call) {
+  const { slices } = DATA.signals[0];
+  if (!call) return { slices, cells: () => [], describe: () => [], marks: [], legend: [] };
   const axis = new DurationAxis(timingOf(call, ABOUT), 20);
   const timings = slices.map((slice) => timingOf(call, slice));
   const counts = timings.map((timing) => axis.count(timing));
@@ -175,7 +176,7 @@ function heatChart(call, slices) {
         timing.sum ? `${quantiles.join(", ")}, max ${formatDuration(timing.max)}` : "",
       ];
     },
-    marks: axis.marks(3),
-    legend: [legendKey(colour, "the stronger, the more calls")],
+    marks: most > 0 ? axis.marks(3) : [],
+    legend: [legendKey(colour, "stronger colour means more calls")],
   };
 }

@@ -1,6 +1,10 @@
 // The latency tab: the watched calls, and for the chosen one its histogram and where its time went.
 "use strict";
 
+const SLOWEST_PER_SLICE = 5;
+/** A call that has been in flight this long is taken to hang, as `profctl latency` lists it. */
+const HANGING_NS = 100e6;
+
 /** @type {Record<string, {title: string, kind: number}>} */
 const PARTS = {
   on_cpu: { title: "on CPU", kind: KIND.user },
@@ -45,7 +49,7 @@ function shareTable(title, rows) {
   if (rows.length === 0) return holder;
   showTable(holder, {
     rows,
-    order: { title: "Share", reversed: false },
+    minor: true,
     columns: [
       shareColumn("Share", (row) => row[0], 100),
       { title, value: (row) => row[1], wide: true },
@@ -53,6 +57,11 @@ function shareTable(title, rows) {
     ],
   });
   return holder;
+}
+
+/** @param {WhyData["locks"][number]} lock */
+function lockName({ lock, type, caller }) {
+  return `${lock} (${type})${caller && ` in ${caller}`}`;
 }
 
 /** @param {WhyData} why */
@@ -88,7 +97,7 @@ function whyParts(why) {
       "Lock",
       why.locks
         .filter((it) => it.percent >= 0.1)
-        .map((it) => [it.percent, it.lock, `${it.type}, ${formatDuration(it.wait_ns)}`]),
+        .map((it) => [it.percent, lockName(it), formatDuration(it.wait_ns)]),
     ),
   ];
 }
@@ -106,19 +115,62 @@ function singleCall(call) {
 }
 
 /**
+ * The calls that had begun by the end of the span, and had not returned by the end of the window.
+ * @param {CallData} call
+ * @param {Span} span
+ */
+function inFlight(call, span) {
+  return (call.in_flight_calls ?? []).filter((it) => Date.parse(it.time) <= span.end);
+}
+
+/**
+ * The age of the oldest call that hangs, or 0.
+ * @param {CallData} call
+ * @param {Span} span
+ */
+function hangsFor(call, span) {
+  const age = Math.max(0, ...inFlight(call, span).map((it) => it.duration_ns));
+  return age >= HANGING_NS ? age : 0;
+}
+
+/** All calls: those that hang first, then by their total time. */
+const rankedCalls = once(() =>
+  Object.values(DATA.latency.calls)
+    .map((call) => ({ call, hang: hangsFor(call, ABOUT), sum: timingOf(call, ABOUT).sum }))
+    .sort((a, b) => b.hang - a.hang || b.sum - a.sum)
+    .map(({ call }) => call),
+);
+
+/** @returns {CallData | undefined} */
+function chosenCall() {
+  return rankedCalls().find((call) => call.name === state.call) ?? rankedCalls()[0];
+}
+
+/**
+ * Each slice has its own few slowest calls, so that many are known for any selection.
+ * @param {CallData} call
+ * @param {Span} span
+ * @returns {SingleCall[]}
+ */
+function slowestCalls(call, span) {
+  if (span === ABOUT) return call.slowest ?? [];
+  return call.slices
+    .flatMap((slice) => (within(slice, span) ? slice.slowest : []))
+    .sort((a, b) => b.duration_ns - a.duration_ns)
+    .slice(0, SLOWEST_PER_SLICE)
+    .map((it) => ({ ...it, ...DATA.latency.stacks[it.stack] }));
+}
+
+/**
  * @param {CallData} call
  * @param {Span} span
  */
 function evidenceCards(call, span) {
-  const began = (/** @type {SingleCall} */ it) => {
-    const start = Date.parse(it.time);
-    return start <= span.end && start + it.duration_ns / 1e6 >= span.start;
-  };
   /** @type {[HTMLElement, HTMLElement[]][]} */
   const cards = [
     [
-      heading("Still in flight", "with their age at the end"),
-      (call.in_flight_calls ?? []).map(singleCall),
+      heading("Still in flight", "with their age at the end of the whole window"),
+      inFlight(call, span).map(singleCall),
     ],
     [
       heading("Stacks inside the call", "whole window"),
@@ -130,7 +182,7 @@ function evidenceCards(call, span) {
         ),
       ),
     ],
-    [heading("Slowest calls", ""), (call.slowest ?? []).filter(began).map(singleCall)],
+    [heading("Slowest calls", ""), slowestCalls(call, span).map(singleCall)],
   ];
   return cards
     .filter(([, lines]) => lines.length)
@@ -139,12 +191,23 @@ function evidenceCards(call, span) {
 
 /**
  * @param {Timing[]} timings
+ * @param {Span} span
  * @returns {Column<Timing>[]}
  */
-function callColumns(timings) {
+function callColumns(timings, span) {
   const format = (/** @type {number} */ ns) => (ns ? formatDuration(ns) : "-");
+  /** @type {Column<Timing>[]} */
+  const unfinished = [
+    {
+      title: "In flight",
+      value: ({ call }) => (span === ABOUT ? call.in_flight : inFlight(call, span).length),
+      format: formatCount,
+    },
+    { title: "Hanging for", value: (row) => hangsFor(row.call, span), format },
+  ];
   return [
     { title: "Call", value: (row) => row.call.name, wide: true },
+    ...(timings.some((row) => row.call.in_flight) ? unfinished : []),
     { title: "Calls", value: (row) => row.count, format: formatCount },
     { title: "Errors", value: (row) => row.errors, format: formatCount },
     {
@@ -165,18 +228,21 @@ function callColumns(timings) {
 /**
  * @param {CallData} call
  * @param {Span} span
- * @param {Order} order
- * @param {(call: CallData) => void} choose
  */
-function showLatency(call, span, order, choose) {
-  const rows = DATA.latency.calls.map((it) => timingOf(it, span));
+function showLatency(call, span) {
+  const rows = rankedCalls()
+    .map((it) => timingOf(it, span))
+    .sort((a, b) => b.sum - a.sum);
   const timing = timingOf(call, span);
   const canvas = element("canvas", "");
   showTable(byId("calls"), {
     rows,
-    order,
-    columns: callColumns(rows),
-    choose: (row) => choose(row.call),
+    usualSort: rows.some((row) => hangsFor(row.call, span)) ? "Hanging for" : "Total",
+    columns: callColumns(rows, span),
+    choose: (row) => {
+      setState({ call: row.call.name });
+      /** @type {HTMLElement | null} */ (byId("calls").querySelector(".chosen"))?.focus();
+    },
     chosen: (row) => row.call === call,
   });
   byId("histogram").replaceChildren(

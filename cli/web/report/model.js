@@ -3,7 +3,7 @@
 
 /**
  * @typedef {{name: string, dso: string, kind: number}} Func
- * @typedef {{name: string, dso: string, kind: number, self: number, total: number}} FlatRow
+ * @typedef {{id: number, name: string, dso: string, kind: number, self: number, total: number}} FlatRow
  * @typedef {{labels: string[], count: number, value: number, max: number}} GroupRow
  *
  * @typedef {object} Box A frame of a flame graph. Its children are found when they are needed.
@@ -75,7 +75,7 @@ class Model {
 
   /** @param {Span} span */
   select(span) {
-    if (span === this.span) return;
+    if (span.start === this.span?.start && span.end === this.span.end) return;
     this.span = span;
     this.observed = 0;
     this.self.fill(0);
@@ -198,7 +198,7 @@ class Model {
       const [title, file] = grouping === "dso" ? [dso || "[unknown]", ""] : [name, dso];
       const key = `${title}\n${file}`;
       if (!ids.has(key))
-        ids.set(key, rows.push({ name: title, dso: file, kind, self: 0, total: 0 }) - 1);
+        ids.set(key, rows.push({ id: rows.length, name: title, dso: file, kind, self: 0, total: 0 }) - 1);
       return ids.get(key) ?? -1;
     });
     return { rows, rowOf };

@@ -8,23 +8,23 @@ function capital(text) {
   return text[0].toUpperCase() + text.slice(1);
 }
 
+function chosenGrouping() {
+  return ["dso", "process"].includes(state.by) ? state.by : "function";
+}
+
+/** @param {string} view @param {Partial<State>} [more] */
+function setView(view, more) {
+  setState({ view, zoom: "", sort: "", ...more });
+}
+
 class ProfileTab {
-  /**
-   * @param {SignalData} data
-   * @param {() => void} redraw
-   */
-  constructor(data, redraw) {
+  /** @param {SignalData} data */
+  constructor(data) {
     this.data = data;
-    this.redraw = redraw;
     this.title = data.name === "cpu" ? "CPU" : capital(data.name);
-    this.groupsView = `${capital(data.labels[0].key)}s`;
+    this.views = [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, `${capital(data.labels[0].key)}s`];
     this.model = once(() => new Model(data));
-    this.view = data.hasMax ? this.groupsView : FLAME_VIEW;
-    /** @type {number[]} */
-    this.zoom = [];
-    /** @type {Order} */
-    this.order = { title: "", reversed: false };
-    /** @type {{span: Span, view: string, root: Box} | undefined} The tree that was last drawn. */
+    /** @type {{key: string, root: Box} | undefined} The tree that was last drawn. */
     this.drawn = undefined;
   }
 
@@ -37,25 +37,17 @@ class ProfileTab {
     return `${title}: ${model.format(model.total[0])}, ${rate} ${rateName} on average`;
   }
 
-  /** @param {string} view */
-  setView(view) {
-    this.view = view;
-    this.zoom = [];
-    this.order = { title: "", reversed: false };
-    this.redraw();
-  }
-
   /**
    * @param {FlameGraph} flame
-   * @param {Span} span
+   * @param {string} view
    * @param {boolean[] | undefined} marked
    */
-  showFlame(flame, span, marked) {
-    const { view } = this;
+  showFlame(flame, view, marked) {
     const model = this.model();
-    if (this.drawn?.span !== span || this.drawn.view !== view)
-      this.drawn = { span, view, root: view === FLAME_VIEW ? model.callees() : model.callers() };
-    const focus = flame.draw(model, this.drawn.root, this.zoom, marked);
+    const key = `${view} ${model.span?.start} ${model.span?.end}`;
+    if (this.drawn?.key !== key)
+      this.drawn = { key, root: view === FLAME_VIEW ? model.callees() : model.callers() };
+    const focus = flame.draw(model, this.drawn.root, marked);
     if (focus.parent)
       byId("focus").textContent =
         `${model.functions[focus.func].name} ${formatShare(focus.value, model.total[0])}`;
@@ -65,7 +57,7 @@ class ProfileTab {
   showFunctions(matches) {
     const { format, total } = this.model();
     const [whole, valueName] = [total[0], this.data.valueTitle.toLowerCase()];
-    const grouping = /** @type {HTMLSelectElement} */ (byId("grouping")).value;
+    const grouping = chosenGrouping();
     /** @type {Column<FlatRow>[]} */
     const columns = [
       shareColumn("Self", (row) => row.self, whole),
@@ -85,14 +77,12 @@ class ProfileTab {
     if (grouping === "function") columns.push({ title: "File", value: (row) => row.dso });
     showTable(byId("table"), {
       columns,
-      order: this.order,
       rows: this.model()
         .flat(grouping)
         .filter((row) => matches(row.name) || matches(row.dso)),
       choose: (row) => {
-        /** @type {HTMLInputElement} */ (byId("search")).value =
-          `^${row.name.replace(/[^\w ]/g, "\\$&")}$`;
-        this.setView(FLAME_VIEW);
+        setView(FLAME_VIEW, { row: String(row.id), search: "" });
+        byId("flame").focus({ preventScroll: true });
       },
     });
   }
@@ -118,41 +108,54 @@ class ProfileTab {
       columns.push({ title: "Max", value: (row) => row.max, format });
     }
     this.data.labels.forEach(({ key }, i) =>
-      columns.push({ title: capital(key), value: (row) => row.labels[i] }),
+      columns.push({ title: capital(key), value: (row) => row.labels[i], wide: i === 0 }),
     );
-    showTable(byId("table"), { columns, rows, order: this.order });
+    showTable(byId("table"), { columns, rows });
     return rows.reduce((value, row) => value + row.value, 0);
+  }
+
+  /**
+   * The functions that the search finds, or else exactly those of the row that was chosen.
+   * @param {(name: string) => boolean} matches
+   */
+  marks(matches) {
+    const model = this.model();
+    if (state.search) {
+      const marked = model.functions.map(({ name, dso }) => matches(name) || matches(dso));
+      return { marked, caption: "matches" };
+    }
+    if (!state.row) return undefined;
+    const { rows, rowOf } = model.flatRows(chosenGrouping());
+    const row = rows[Number(state.row)];
+    return row && { marked: rowOf.map((id) => id === row.id), caption: `in ${row.name}` };
   }
 
   /**
    * @param {FlameGraph} flame
    * @param {Span} span
-   * @param {string} search
    */
-  show(flame, span, search) {
+  show(flame, span) {
     const model = this.model();
-    const matches = matcherFor(search);
-    const marked = search
-      ? model.functions.map(({ name, dso }) => matches(name) || (dso !== "" && matches(dso)))
-      : undefined;
-    const graph = this.view === FLAME_VIEW || this.view === INVERTED_VIEW;
+    const matches = matcherFor(state.search);
+    const groupsView = this.views[3];
+    const usualView = this.data.hasMax ? groupsView : FLAME_VIEW;
+    const view = this.views.includes(state.view) ? state.view : usualView;
+    const graph = view === FLAME_VIEW || view === INVERTED_VIEW;
+    const marks = graph || state.search ? this.marks(matches) : undefined;
     const empty = model.total[0] === 0;
-    let matched = marked ? model.valueThrough(marked) : 0;
-    showTabs(
-      byId("views"),
-      [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, this.groupsView],
-      this.view,
-      (view) => this.setView(view),
-    );
+    let matched = marks ? model.valueThrough(marks.marked) : 0;
+    showTabs(byId("views"), this.views, view, setView);
     byId("nothing").hidden = !empty;
     byId("flame").hidden = empty || !graph;
     byId("table").hidden = empty || graph;
-    byId("grouping").hidden = this.view !== TABLE_VIEW;
-    byId("unzoom").hidden = this.zoom.length === 0;
+    byId("grouping").hidden = view !== TABLE_VIEW;
+    byId("unzoom").hidden = !state.zoom;
     byId("focus").textContent = "";
-    if (graph) this.showFlame(flame, span, marked);
-    else if (this.view === TABLE_VIEW) this.showFunctions(matches);
+    if (graph) this.showFlame(flame, view, marks?.marked);
+    else if (view === TABLE_VIEW) this.showFunctions(matches);
     else matched = this.showGroups(span, matches);
-    byId("matched").textContent = search ? `${formatShare(matched, model.total[0])} matches` : "";
+    byId("matched").textContent = marks
+      ? `${formatShare(matched, model.total[0])} ${marks.caption}`
+      : "";
   }
 }

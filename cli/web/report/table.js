@@ -14,14 +14,13 @@ const TABLE_BATCH = 200;
  * @property {boolean} [wide]
  */
 
-/** @typedef {{title: string, reversed: boolean}} Order Numbers fall and text rises, unless reversed. */
-
 /**
  * @template Row
  * @typedef {object} TableSpec
  * @property {Column<Row>[]} columns
  * @property {Row[]} rows
- * @property {Order} order Changed in place, so that it outlives the table.
+ * @property {string} [usualSort] A column's title. The default is the first.
+ * @property {boolean} [minor] Its order is not kept in the address.
  * @property {(row: Row) => void} [choose]
  * @property {(row: Row) => boolean} [chosen]
  */
@@ -41,6 +40,7 @@ function tableCell(column, row) {
       column.colour ? legendKey(column.colour(row), text) : text,
     );
     cell.title = text;
+    cell.dataset.title = column.title;
     return cell;
   }
   const cell = element(
@@ -48,6 +48,7 @@ function tableCell(column, row) {
     column.whole ? "number share" : "number",
     column.format(Number(value)),
   );
+  cell.dataset.title = column.title;
   if (column.whole) cell.style.setProperty("--share", formatShare(Number(value), column.whole));
   return cell;
 }
@@ -63,6 +64,7 @@ function tableRow({ columns, choose, chosen }, row) {
     chosen?.(row) ? "chosen" : "",
     ...columns.map((column) => tableCell(column, row)),
   );
+  line.querySelector(".share")?.classList.add("lead");
   if (choose) {
     line.tabIndex = 0;
     line.onclick = () => getSelection()?.type !== "Range" && choose(row);
@@ -72,15 +74,19 @@ function tableRow({ columns, choose, chosen }, row) {
 }
 
 /**
+ * Numbers fall and text rises, unless the order is reversed.
  * @template Row
  * @param {HTMLElement} holder
  * @param {TableSpec<Row>} spec
  */
-function showTable(holder, spec) {
-  const { columns, order } = spec;
-  const sorted = columns.find((column) => column.title === order.title) ?? columns[0];
-  if (sorted.title !== order.title) Object.assign(order, { title: sorted.title, reversed: false });
-  const falling = Boolean(sorted.format) !== order.reversed;
+function showTable(holder, spec, sort = spec.minor ? "" : state.sort) {
+  const { columns } = spec;
+  const titled = (/** @type {string | undefined} */ title) =>
+    columns.find((column) => column.title === title);
+  const asked = titled(sort.replace(/^-/, ""));
+  const reversed = asked !== undefined && sort.startsWith("-");
+  const sorted = asked ?? titled(spec.usualSort) ?? columns[0];
+  const falling = Boolean(sorted.format) !== reversed;
   const rows = spec.rows.slice().sort((a, b) => {
     const [x, y] = falling
       ? [sorted.value(b), sorted.value(a)]
@@ -92,8 +98,9 @@ function showTable(holder, spec) {
     const heading = element("th", column.format ? "number" : "", button);
     if (column === sorted) heading.setAttribute("aria-sort", falling ? "descending" : "ascending");
     button.onclick = () => {
-      Object.assign(order, { title: column.title, reversed: column === sorted && !order.reversed });
-      showTable(holder, spec);
+      const next = (column === sorted && !reversed ? "-" : "") + column.title;
+      if (spec.minor) showTable(holder, spec, next);
+      else setState({ sort: next }, true);
       holder.querySelectorAll("button")[index].focus();
     };
     return heading;

@@ -13,8 +13,7 @@ const TIMELINE = { height: 104, top: 6, bottom: 84, left: 56 };
  */
 
 class Timeline {
-  /** @param {(span: Span | undefined) => void} onSelect */
-  constructor(onSelect) {
+  constructor() {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
     /** @type {Chart | undefined} */
     this.chart = undefined;
@@ -36,13 +35,33 @@ class Timeline {
       const span = this.dragged(event.offsetX);
       this.anchor = undefined;
       showTip(event, undefined);
-      onSelect(span);
+      selectSpan(span);
     };
-    this.canvas.onpointercancel = () => {
+    // The browser took the touch over, to scroll.
+    this.canvas.onpointercancel = (event) => {
       this.anchor = undefined;
-      onSelect(undefined);
+      showTip(event, undefined);
+      this.draw(selectedSpan());
     };
     this.canvas.onpointerleave = (event) => showTip(event, undefined);
+    this.canvas.onkeydown = (event) => this.onKey(event);
+  }
+
+  /**
+   * Left and Right move the selection by a slice. With Shift they move only its end.
+   * @param {KeyboardEvent} event
+   */
+  onKey(event) {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const slices = this.chart?.slices ?? [];
+    const span = selectedSpan();
+    if (!step || event.altKey || slices.length === 0) return;
+    event.preventDefault();
+    const chosen = slices.flatMap((slice, index) => (span && within(slice, span) ? [index] : []));
+    if (chosen.length === 0) return selectSpan(slices[step > 0 ? 0 : slices.length - 1]);
+    const [first, last] = [chosen[0] + (event.shiftKey ? 0 : step), chosen[chosen.length - 1] + step];
+    if (first >= 0 && first <= last && last < slices.length)
+      selectSpan({ start: slices[first].start, end: slices[last].end }, true);
   }
 
   /** @param {number} time */

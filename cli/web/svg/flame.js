@@ -13,6 +13,7 @@
    * @property {Element} rect
    * @property {Element} label
    * @property {string} name
+   * @property {string} dso
    * @property {string} figures
    * @property {number} start A share of the whole, like the width.
    * @property {number} width
@@ -27,11 +28,14 @@
     const [title, rect, label] = Array.from(group.children);
     const [name, figures] = (title.textContent ?? "").split("\n");
     const [start, width] = (group.getAttribute("data-at") ?? "").split(" ").map(Number);
-    return { group, rect, label, name, figures, start, width, y: Number(rect.getAttribute("y")) };
+    const dso = figures.slice(0, Math.max(figures.lastIndexOf(": "), 0));
+    const y = Number(rect.getAttribute("y"));
+    return { group, rect, label, name, dso, figures, start, width, y };
   });
   if (boxes.length === 0) return;
   const boxOfGroup = new Map(boxes.map((box) => [box.group, box]));
   let focus = boxes[0];
+  let cursor = focus; // The frame that the arrow keys are on.
   let pattern = "";
 
   /** @param {string} name @param {number} pixels */
@@ -63,12 +67,6 @@
     byId("reset").setAttribute("display", focus === boxes[0] ? "none" : "inline");
   }
 
-  /** @param {Box} box */
-  function zoom(box) {
-    focus = box;
-    layOut();
-  }
-
   /** @param {string} text */
   function search(text) {
     const matches = matcherFor(text);
@@ -76,7 +74,7 @@
     let counted = 0;
     pattern = text;
     for (const box of boxes) {
-      const found = text !== "" && box !== boxes[0] && matches(box.name);
+      const found = text !== "" && box !== boxes[0] && (matches(box.name) || matches(box.dso));
       box.group.classList.toggle("match", found);
       // A match above another is inside it, and counts once.
       if (found && box.start >= counted - ROUNDING) {
@@ -84,38 +82,78 @@
         counted = box.start + box.width;
       }
     }
-    byId("matched").textContent = text ? `${text}: ${(100 * share).toFixed(2)}%` : "";
+    const bound = byId("frames").hasAttribute("data-pruned") ? "at least " : "";
+    byId("matched").textContent = text ? `${text}: ${bound}${(100 * share).toFixed(2)}%` : "";
+  }
+
+  /** The address holds the zoom and the search, so reload, Back and a link all keep them. */
+  function showAddress() {
+    const address = new URLSearchParams(location.hash.slice(1));
+    focus = boxes[Number(address.get("zoom"))] ?? boxes[0];
+    search(address.get("search") ?? "");
+    layOut();
+  }
+
+  /** @param {Box} box @param {string} text */
+  function go(box, text = pattern) {
+    const hash = `#${new URLSearchParams({ zoom: String(boxes.indexOf(box)), search: text })}`;
+    if (hash !== location.hash) history.pushState(null, "", hash);
+    showAddress();
   }
 
   function ask() {
-    const text = prompt("Search for text or a regular expression", pattern);
-    if (text !== null) search(text);
+    go(focus, prompt(SEARCH_HELP, pattern) ?? pattern);
+  }
+
+  /** @param {Box | undefined} box */
+  function describe(box) {
+    byId("details").textContent = box ? `${box.name}  ${box.figures}` : "";
+  }
+
+  /**
+   * The visible frame next to the cursor. Each box is followed by those above it.
+   * @param {string} key
+   */
+  function neighbour(key) {
+    const shown = boxes.filter((box) => box.group.getAttribute("display") !== "none");
+    const index = shown.indexOf(cursor);
+    if (index < 0) return focus;
+    const [before, after] = [shown.slice(0, index).reverse(), shown.slice(index + 1)];
+    if (key === "ArrowUp") return after[0]?.y < cursor.y ? after[0] : undefined;
+    if (key === "ArrowDown") return before.find((box) => box.y > cursor.y);
+    return (key === "ArrowLeft" ? before : after).find((box) => box.y === cursor.y);
   }
 
   /** @param {Event} event */
   const boxAt = (event) =>
     boxOfGroup.get(/** @type {Element} */ (/** @type {Element} */ (event.target).parentNode));
 
-  byId("frames").addEventListener("click", (event) => zoom(boxAt(event) ?? focus));
-  byId("frames").addEventListener("mouseover", (event) => {
-    const box = boxAt(event);
-    byId("details").textContent = box ? `${box.name}  ${box.figures}` : "";
-  });
-  byId("reset").addEventListener("click", () => zoom(boxes[0]));
+  byId("frames").addEventListener("click", (event) => go(boxAt(event) ?? focus));
+  byId("frames").addEventListener("mouseover", (event) => describe(boxAt(event)));
+  byId("reset").addEventListener("click", () => go(boxes[0]));
   byId("search").addEventListener("click", ask);
+  window.addEventListener("popstate", showAddress);
   window.addEventListener("resize", layOut);
   window.addEventListener("keydown", (event) => {
     if (event.key === "/") {
       event.preventDefault();
       ask();
     } else if (event.key === "Escape") {
-      search("");
-      zoom(boxes[0]);
+      go(boxes[0], "");
+    } else if (event.key === "Enter") {
+      go(cursor);
+    } else if (event.key.startsWith("Arrow") && !event.altKey) {
+      event.preventDefault();
+      cursor.group.classList.remove("cursor");
+      cursor = neighbour(event.key) ?? cursor;
+      cursor.group.classList.add("cursor");
+      cursor.group.scrollIntoView({ block: "nearest" });
+      describe(cursor);
     }
   });
   byId("controls").removeAttribute("display");
   document.documentElement.setAttribute("width", "100%");
-  layOut();
+  showAddress();
   // A deep graph has only thin spires at its top: start at its foot, with the heading in sight.
   window.addEventListener("scroll", () =>
     byId("head").setAttribute("transform", `translate(0 ${scrollY})`),
