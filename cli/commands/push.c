@@ -46,12 +46,9 @@ static int find_start(struct cli *cli, struct push *push, struct error *error)
 	char key[1024];
 	int r = 0;
 
-	if (cli_value(cli, "file")) {
-		json_auto_t *status = NULL;
-
-		r = client_call(cli->client, "io.profd.daemon.Status", NULL, &status, error);
-		now = MAX(json_i64(json_object_get(status, "store"), "until_ns"), 1);
-	}
+	/* A cursor must not stop inside the interval that is still open. */
+	if (cli_value(cli, "file") || (cli_value(cli, "cursor") && !follow))
+		r = push_stored_until(cli->client, &now, error);
 	until = until ? MIN(until, now) : now;
 	push->until_ns = follow ? 0 : until;
 	snprintf(key, sizeof(key), "%s %s %s", push->server.url, json_text(cli->query, "signal"),
@@ -122,7 +119,7 @@ const struct command push_command = {
 	.name = "push",
 	.summary = "Send profiles to a Pyroscope server",
 	.usage = "URL",
-	.help = "Sends the window as pprof, one profile for each systemd unit and step of time, labelled with host, unit and comm.\n\n"
+	.help = "Sends the window as pprof, one profile for each container or systemd unit and each step of time, labelled with host, unit, container and comm.\n\n"
 		"--follow keeps running and saves its position in a cursor file, so that after an outage or a restart it catches up from the store and sends nothing twice. It backs off on 429 and 5xx, skips and reports what the server refuses as too old, and stops on 401 and 403.",
 	.examples =
 		"profctl push --since 30m http://localhost:4040\n"
@@ -137,7 +134,7 @@ const struct command push_command = {
 			{ "max-age", 0, "DURATION",
 			  .help = "the age of the oldest profile that the server accepts (default: 1h)" },
 			{ "service", 0, "NAME",
-			  .help = "use this service name instead of each unit's" },
+			  .help = "use this service name instead of each container's or unit's" },
 			{ "label", 0, "KEY=VALUE", .help = "add a label to every profile",
 			  .list = true },
 			{ "token-file", 0, "FILE",

@@ -6,10 +6,9 @@
 struct cursor {
 	int64_t since_ns; /* All before this has been dealt with. 0: nothing yet. */
 	int64_t sent_ns;  /* The end of the last step that was sent. */
-	/* If not 0, the step that ends here is partly sent: units up to `unit`, in strcmp() order.
-	 */
+	/* If not 0, the step that ends here is partly sent: origins up to `unit`, by strcmp(). */
 	int64_t until_ns;
-	char unit[1024];
+	char unit[1024]; /* For a container, a tab and its name follow. */
 
 	char *path; /* NULL: kept in memory alone. */
 	int lock_fd;

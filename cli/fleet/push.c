@@ -7,6 +7,7 @@
 
 #define FIRST_DELAY_NS NS_PER_SEC
 #define LONGEST_DELAY_NS (2 * NS_PER_MIN)
+#define MAX_POLL_NS (10 * NS_PER_SEC)
 #define TRIES 4 /* Without --follow. */
 
 /* Waits before try number `failures` + 1. Fails, with the reason in `error`, if there is none. */
@@ -39,6 +40,7 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 {
 	json_auto_t *query = json_deep_copy(push->query);
 	const struct profile_request request = { query, .labels = LABEL_BIT(LABEL_UNIT) |
+								  LABEL_BIT(LABEL_CONTAINER) |
 								  LABEL_BIT(LABEL_COMM) };
 
 	if (json_put(query, "since_ns", json_integer(push->cursor.since_ns)) < 0 ||
@@ -55,35 +57,47 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 	}
 }
 
-static const char *unit_of(const struct profile *profile, const struct sample *sample)
+static struct origin origin_of(const struct profile *profile, const struct sample *sample)
 {
-	return dict_label(profile->dict, sample->labels, LABEL_UNIT);
+	return (struct origin){ dict_label(profile->dict, sample->labels, LABEL_UNIT),
+				dict_label(profile->dict, sample->labels, LABEL_CONTAINER) };
 }
 
-static int by_unit(const void *a, const void *b, void *profile)
+static int compare_origins(const void *a, const void *b, void *profile)
 {
-	return strcmp(unit_of(profile, a), unit_of(profile, b));
+	struct origin x = origin_of(profile, a), y = origin_of(profile, b);
+
+	return streq(x.unit, y.unit) ? strcmp(x.container, y.container) : strcmp(x.unit, y.unit);
 }
 
-/* Returns the last verdict. */
-static int send_unit(struct push *push, const struct profile *whole, struct sample *rows,
+/* Sends rows that have one origin, and returns the last verdict. */
+static int send_rows(struct push *push, const struct profile *whole, struct sample *rows,
 		     size_t count, struct error *error)
 {
-	const char *unit = unit_of(whole, rows);
+	const struct origin origin = origin_of(whole, rows);
+	const char *name = *origin.container ? origin.container : origin.unit;
+	struct figure time = format_time(whole->slices.items[0].start_ns);
 	struct profile part = *whole;
+	struct retry retry = { 0 };
+	unsigned int failures = 0;
+	int r;
 
 	part.samples.items = rows;
 	part.samples.count = count;
-	for (unsigned int failures = 1;; failures++) {
-		int64_t retry_after_ns = 0;
-		int r = pyroscope_send(&push->server, &part, unit, &retry_after_ns, error);
-
-		if (r != VERDICT_LATER)
-			return r;
-		r = back_off(push, failures, retry_after_ns, error);
+	while ((r = pyroscope_send(&push->server, &part, &origin, &retry, error)) ==
+	       VERDICT_LATER) {
+		r = back_off(push, ++failures, retry.after_ns, error);
 		if (r < 0)
 			return r;
 	}
+	if (r == VERDICT_REFUSED)
+		log_warning("skipped the profile of '%s' at %s: %s", name, time.text,
+			    error->message);
+	if (r == VERDICT_ACCEPTED && part.samples.count < count)
+		log_warning(
+			"the profile of '%s' at %s was too large, so %zu of its %zu stacks were merged into [other]",
+			name, time.text, count - part.samples.count + 1, count);
+	return r;
 }
 
 static int move_to(struct push *push, int64_t ns, struct error *error)
@@ -113,27 +127,28 @@ static int send_step(struct push *push, struct profile *profile, struct error *e
 	int r = 0;
 
 	if (row)
-		qsort_r(row, profile->samples.count, sizeof(*row), by_unit, profile);
+		qsort_r(row, profile->samples.count, sizeof(*row), compare_origins, profile);
 	for (struct sample *next = row; row < end && r >= 0; row = next) {
-		const char *unit = unit_of(profile, row);
+		const struct origin origin = origin_of(profile, row);
+		char key[sizeof(cursor->unit)];
 
-		while (next < end && streq(unit_of(profile, next), unit))
+		while (next < end && compare_origins(next, row, profile) == 0)
 			next++;
-		if (cursor->until_ns && strcmp(unit, cursor->unit) <= 0)
+		/* No name holds a tab, so these keys are in the order of the rows. */
+		snprintf(key, sizeof(key), "%s%s%s", origin.unit, *origin.container ? "\t" : "",
+			 origin.container);
+		if (cursor->until_ns && strcmp(key, cursor->unit) <= 0)
 			continue;
 		r = stop_sleep(push->stop_fd, 0);
 		if (r == 0)
-			r = send_unit(push, profile, row, (size_t)(next - row), error);
+			r = send_rows(push, profile, row, (size_t)(next - row), error);
 		if (r == VERDICT_TOO_OLD)
 			return skip_too_old(push, slice->end_ns, error);
 		if (r < 0)
 			return r;
-		if (r == VERDICT_REFUSED)
-			log_warning("skipped the profile of '%s' at %s: %s", unit,
-				    format_time(slice->start_ns).text, error->message);
 		*(r == VERDICT_ACCEPTED ? &push->sent : &push->refused) += 1;
 		cursor->until_ns = slice->end_ns;
-		snprintf(cursor->unit, sizeof(cursor->unit), "%s", unit);
+		snprintf(cursor->unit, sizeof(cursor->unit), "%s", key);
 		r = next < end ? cursor_save(cursor, error) : 0;
 	}
 	if (r < 0)
@@ -157,6 +172,39 @@ static int skip_merged(struct push *push, struct error *error)
 	return move_to(push, end_ns, error);
 }
 
+int push_stored_until(struct client *client, int64_t *ret_ns, struct error *error)
+{
+	json_auto_t *status = NULL;
+	int r = client_call(client, "io.profd.daemon.Status", NULL, &status, error);
+
+	*ret_ns = MAX(json_i64(json_object_get(status, "store"), "until_ns"), 1);
+	if (client_socket(client) && !json_flag(status, "collecting"))
+		*ret_ns = clock_ns(CLOCK_REALTIME);
+	return r;
+}
+
+/*
+ * Waits until a whole step after the cursor is stored, and gives the end of what is. A cursor
+ * inside the interval that is still open would lose the rest of it once that is stored whole.
+ */
+static int wait_for_step(struct push *push, int64_t *ret_end_ns, struct error *error)
+{
+	int64_t due = push->cursor.since_ns + push->step_ns;
+	int r = stop_sleep(push->stop_fd, MIN(due - clock_ns(CLOCK_REALTIME), push->step_ns));
+
+	for (unsigned int failures = 0; r == 0;) {
+		r = push_stored_until(push->client, ret_end_ns, error);
+		if (r == 0 && *ret_end_ns >= due)
+			return 0;
+		failures = r < 0 ? failures + 1 : 0;
+		if (r == 0)
+			r = stop_sleep(push->stop_fd, MIN(push->step_ns, MAX_POLL_NS));
+		else if (is_transient(r, failures))
+			r = back_off(push, failures, 0, error);
+	}
+	return r;
+}
+
 int push_run(struct push *push, struct error *error)
 {
 	struct cursor *cursor = &push->cursor;
@@ -167,19 +215,15 @@ int push_run(struct push *push, struct error *error)
 	while (r == 0 && (!push->until_ns || cursor->since_ns < push->until_ns)) {
 		__cleanup(profile_free) struct profile profile = { 0 };
 		bool striding = stride > push->step_ns;
-		/* Steps that follow the present end on round times, as stored intervals do. */
-		int64_t from =
-			cursor->since_ns - (push->until_ns ? 0 : cursor->since_ns % push->step_ns);
-		int64_t due = from + push->step_ns, until;
+		int64_t end = push->until_ns, until = cursor->since_ns + stride;
 		const struct profile_slice *slice;
 
-		r = stop_sleep(push->stop_fd,
-			       push->until_ns ? 0
-					      : MIN(due - clock_ns(CLOCK_REALTIME), push->step_ns));
-		if (r < 0 || (!push->until_ns && clock_ns(CLOCK_REALTIME) < due))
-			continue;
-		until = MIN(from + stride,
-			    push->until_ns ? push->until_ns : clock_ns(CLOCK_REALTIME));
+		r = end ? stop_sleep(push->stop_fd, 0) : wait_for_step(push, &end, error);
+		if (r < 0)
+			break;
+		/* A follower includes a short remainder, to stop where an interval ends. */
+		if (until > end || (!push->until_ns && end - until < push->step_ns))
+			until = end;
 		r = fetch(push, cursor->until_ns ? cursor->until_ns : until, striding, &profile,
 			  error);
 		if (r == -E2BIG && striding) { /* It reached far into what follows the gap. */

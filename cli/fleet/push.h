@@ -1,6 +1,6 @@
 /*
- * Sends history to Pyroscope in steps of time, one profile for each unit in each step. A step
- * ends where a stored interval does, so no sample is in two of them.
+ * Sends history to Pyroscope in steps of time, one profile for each unit or container in each step.
+ * A step ends where a stored interval does, so no sample is in two of them.
  */
 #pragma once
 
@@ -22,5 +22,7 @@ struct push {
 	int64_t too_old_ns;
 };
 
+/* Where the stored intervals end. For a daemon that does not collect, that is now. */
+int push_stored_until(struct client *client, int64_t *ret_ns, struct error *error);
 /* -EINTR if it was stopped. */
 int push_run(struct push *push, struct error *error);

@@ -1,6 +1,7 @@
 #include "cli/fleet/pyroscope.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <inttypes.h>
 
 #include "cli/export/export.h"
@@ -11,7 +12,10 @@
 #define KEY_CHARACTERS ALPHANUMERIC "_."
 #define SERVICE_CHARACTERS KEY_CHARACTERS "-/"
 #define MAX_SAMPLES 16000 /* The server's default limit. */
-#define MIN_SAMPLES 250
+#define MIN_SAMPLES 16
+/* By default the server's rate limit never admits more than 2 MB at once, unpacked, with labels. */
+#define BURST_BYTES 1990000
+#define TRIES_AT_FULL_SIZE 3
 #define NO_UNIT_SERVICE "system"
 
 /* Read for each request, so that a token can be replaced while a push runs. */
@@ -91,19 +95,19 @@ static void put_label(FILE *stream, const char *separator, const char *key, size
 		put_encoded(stream, strchr(",{}=", *value) ? "_" : (char[]){ *value, 0 });
 }
 
-static void put_service(FILE *stream, const char *unit)
+static void put_service(FILE *stream, const char *name)
 {
-	size_t length = strlen(unit) - (has_suffix(unit, ".service") ? strlen(".service") : 0);
+	size_t length = strlen(name) - (has_suffix(name, ".service") ? strlen(".service") : 0);
 
 	for (size_t i = 0; i < length; i++)
 		put_encoded(stream,
-			    strchr(SERVICE_CHARACTERS, unit[i]) ? (char[]){ unit[i], 0 } : "_");
+			    strchr(SERVICE_CHARACTERS, name[i]) ? (char[]){ name[i], 0 } : "_");
 	if (!length)
 		fputs(NO_UNIT_SERVICE, stream);
 }
 
 static char *make_url(const struct pyroscope *server, const struct profile *profile,
-		      const char *unit)
+		      const struct origin *origin)
 {
 	const struct profile_slice *slice = &profile->slices.items[0];
 	size_t length = strlen(server->url), size, i;
@@ -118,10 +122,14 @@ static char *make_url(const struct pyroscope *server, const struct profile *prof
 	if (length > 7 && memcmp(server->url + length - 7, "/ingest", 7) == 0)
 		length -= 7;
 	fprintf(stream, "%.*s/ingest?name=", (int)length, server->url);
-	put_service(stream, server->service ? server->service : unit);
+	put_service(stream, server->service
+				    ?: *origin->container ? origin->container
+							  : origin->unit);
 	put_label(stream, "{", "host", 4, json_text(profile->header, "host"));
-	if (*unit)
-		put_label(stream, ",", "unit", 4, unit);
+	if (*origin->unit)
+		put_label(stream, ",", "unit", 4, origin->unit);
+	if (*origin->container)
+		put_label(stream, ",", "container", 9, origin->container);
 	json_array_foreach(server->labels, i, label) {
 		const char *text = json_string_value(label);
 
@@ -152,21 +160,32 @@ static void fold_smallest(struct profile *profile, size_t most)
 	samples[most - 1].stack = dict_add_stack(profile->dict, &other, 1);
 }
 
+static bool is_rate_limit(const struct http_reply *reply)
+{
+	/* 422 is the server's catch-all, so a rate limit can hide in it. */
+	return reply->status == 429 || (reply->status >= 400 && strstr(reply->body, "rate limit"));
+}
+
+/* Returns 1 if the server's answer means that the profile is too large, or else 0 or an error. */
 static int post(const struct pyroscope *server, struct http_request *request,
 		struct profile *profile, struct http_reply *reply, struct error *error)
 {
 	__autofree char *body = NULL;
 	FILE *stream = open_memstream(&body, &request->size);
 	int r = stream ? pprof_write(profile, stream) : -ENOMEM;
+	uint32_t unpacked;
 
 	if (stream && fclose(stream) != 0)
 		r = -ENOMEM;
 	request->body = body;
-	return r < 0 ? r : http_post(server->http, request, reply, error);
-}
-
-static bool is_too_large(const struct http_reply *reply)
-{
+	if (r == 0)
+		r = http_post(server->http, request, reply, error);
+	if (r < 0)
+		return r;
+	/* gzip ends with the unpacked size. */
+	memcpy(&unpacked, body + request->size - sizeof(unpacked), sizeof(unpacked));
+	if (is_rate_limit(reply))
+		return le32toh(unpacked) > BURST_BYTES;
 	return reply->status == 413 || ((reply->status == 400 || reply->status == 422) &&
 					strstr(reply->body, "max_profile_s"));
 }
@@ -187,8 +206,7 @@ static int judge(const struct http_reply *reply, struct error *error)
 			error, -EACCES,
 			"%s; it refuses these credentials, so check --token-file, --basic-user and --tenant",
 			error->message);
-	/* 422 is the server's catch-all, so a rate limit can hide in it. */
-	if (status == 408 || status == 429 || status >= 500 || strstr(message, "rate limit"))
+	if (status == 408 || status >= 500 || is_rate_limit(reply))
 		return VERDICT_LATER;
 	if (status != 400 && status != 413 && status != 422)
 		return error_set(error, -EPROTO, "%s; check that the URL is a Pyroscope server's",
@@ -197,10 +215,10 @@ static int judge(const struct http_reply *reply, struct error *error)
 										 : VERDICT_REFUSED;
 }
 
-int pyroscope_send(const struct pyroscope *server, struct profile *profile, const char *unit,
-		   int64_t *ret_retry_after_ns, struct error *error)
+int pyroscope_send(const struct pyroscope *server, struct profile *profile,
+		   const struct origin *origin, struct retry *retry, struct error *error)
 {
-	__autofree char *url = make_url(server, profile, unit), *token = NULL;
+	__autofree char *url = make_url(server, profile, origin), *token = NULL;
 	size_t samples = MIN(profile->samples.count, MAX_SAMPLES);
 	struct http_request request = { .url = url, .user = server->user };
 	struct http_reply reply = { 0 };
@@ -214,11 +232,16 @@ int pyroscope_send(const struct pyroscope *server, struct profile *profile, cons
 		snprintf(tenant, sizeof(tenant), "X-Scope-OrgID: %s", server->tenant);
 		request.header = tenant;
 	}
+	/* A server may be set to a smaller burst, and its answer does not say. Then waiting is no
+	 * use. */
+	if (retry->rate_limited >= TRIES_AT_FULL_SIZE)
+		samples = MAX(samples / 2, MIN_SAMPLES);
 	do {
 		fold_smallest(profile, samples);
 		r = post(server, &request, profile, &reply, error);
-	} while (r == 0 && is_too_large(&reply) && (samples /= 2) >= MIN_SAMPLES);
-	*ret_retry_after_ns = reply.retry_after_ns;
+	} while (r > 0 && (samples /= 2) >= MIN_SAMPLES);
+	retry->after_ns = reply.retry_after_ns;
+	retry->rate_limited = r >= 0 && is_rate_limit(&reply) ? retry->rate_limited + 1 : 0;
 	if (r < 0)
 		return r == -EAGAIN ? VERDICT_LATER : r;
 	return judge(&reply, error);

@@ -181,7 +181,7 @@ def test_the_table_sorts_and_groups(open_page):
 def test_dragging_selects_the_window_of_every_tab(open_page):
     page = open_page()
     page.drag(data.START + 95, data.START + 5)
-    assert page.text("#window") == "2023-11-14 22:14:00 to 22:15:40 UTC"
+    assert page.text("#window") == "2023-11-14 22:14:00 to 2023-11-14 22:15:40 UTC"
     assert page.text("#total") == "CPU time: 20.0 s, 0.2 cores on average"
     assert page.frame(HOT, 4) == ["hot", "7.50 s, 37.50% of all"]
     page.click("Locks")
@@ -457,7 +457,7 @@ def test_the_keyboard_alone_selects_a_time_and_zooms(open_page):
     page = open_page()
     page.tab_to("#timeline")
     page.press(RIGHT, RIGHT, SHIFT + RIGHT, SHIFT + RIGHT, SHIFT + LEFT)
-    assert page.text("#window") == "2023-11-14 22:14:10 to 22:14:30 UTC"
+    assert page.text("#window") == "2023-11-14 22:14:10 to 2023-11-14 22:14:30 UTC"
     page.tab_to("#flame")
     page.press(DOWN, DOWN, DOWN, DOWN, LEFT)
     assert page["#tip"].text.startswith("cold\n") and page["#cursor"].is_displayed()
@@ -495,4 +495,4 @@ def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, 
         driver.execute_cdp_cmd("Input.dispatchTouchEvent", {
             "type": kind, "touchPoints": [] if rise is None else [{"x": 200, "y": box["y"] + 60 - rise}]})
     wait_until(lambda: page.script("return scrollY") > 0, what="the page to scroll")
-    assert "22:14:10 to 22:14:20" in page.text("#window") == selected
+    assert "22:14:10 to 2023-11-14 22:14:20" in page.text("#window") == selected

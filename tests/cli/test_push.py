@@ -1,5 +1,6 @@
 """profctl push, against a loopback stand-in for Pyroscope whose bodies `go tool pprof` decodes."""
 import contextlib
+import gzip
 import http.server
 import json
 import os
@@ -203,6 +204,33 @@ def test_a_profile_that_is_too_large_is_folded_until_it_fits(daemon, server, tmp
     server.answer = lambda request: (413, "") if len(request["body"]) > len(server.seen[0]["body"]) / 3 else (200, "")
     d.ctl("push", server.url)
     assert server.samples(tmp_path) == {None: 4000}
+
+
+@pytest.mark.parametrize("stacks, burst", [(6000, 2 * 2**20), (40, 15_000)])
+def test_a_profile_larger_than_the_rate_limits_burst_is_folded_and_the_push_goes_on(
+        daemon, server, tmp_path, stacks, burst):
+    """The first is over the server's default burst, and the second over one that was lowered."""
+    rows = [{"comm": "a", "stack": f"main;{'f' * 450}{i}", "count": 2} for i in range(stacks)]
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "s", [
+        {"start": -90, "cpu": rows}, {"start": -60, "cpu": rows[:1]}]))
+    server.answer = lambda request: (
+        (429, "push rate limit (4.0 MiB) exceeded") if len(gzip.decompress(request["body"])) > burst else (200, ""))
+    result = d.ctl("push", server.url, *RECENT, timeout=60)
+    assert len(gzip.decompress(server.seen[0]["body"])) > burst
+    assert server.samples(tmp_path) == {None: 2 * stacks + 2} and "merged into [other]" in result.stderr
+
+
+def test_a_container_is_a_service_by_its_name_and_resumes_by_it(daemon, server, tmp_path):
+    rows = [{"comm": "a", "stack": "main", "unit": unit, "container": container} for unit, container in [
+        (f"docker-{'3f' * 32}.scope", "web"), ("kubelet.service", ""), ("kubelet.service", "shop/cart-7d9/app"),
+        ("kubelet.service", "shop/cart-7d9/proxy")]]
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "s", [{"start": -60, "cpu": rows}]))
+    words = ("push", server.url, *RECENT, "--cursor", tmp_path / "cursor")
+    server.answer = lambda request: (401, "") if len(server.seen) == 4 else (200, "")
+    assert d.ctl(*words, check=False).returncode == 1
+    d.ctl(*words)
+    assert [(request["service"], request["labels"].get("container")) for request in server.accepted] == [
+        ("web", "web"), ("kubelet", None), *[(f"shop/cart-7d9/{name}",) * 2 for name in ("app", "proxy")]]
 
 
 def test_a_long_gap_is_crossed_though_all_that_follows_is_too_much_for_one_query(daemon, server, tmp_path):

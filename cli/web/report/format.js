@@ -46,18 +46,20 @@ function formatShare(part, whole) {
 }
 
 /**
- * "2026-12-25 03:15:00"
+ * "2026-12-25 03:15:00", with milliseconds if it has any.
  * @param {number} ms
  */
 function formatTime(ms) {
-  return new Date(ms + ABOUT.offset).toISOString().slice(0, 19).replace("T", " ");
+  return new Date(ms + ABOUT.offset).toISOString().replace("T", " ").replace(/(\.000)?Z$/, "");
 }
 
-/** @param {Span} span */
+/**
+ * Either end can be given to `profctl --since`, which takes a time with no date for today's.
+ * @param {Span} span
+ */
 function formatSpan(span) {
-  // With the milliseconds, these times select the same span when they are given to profctl.
-  const [start, end] = [span.start, span.end].map(
-    (ms) => formatTime(ms) + (ms % 1000 ? `.${String(ms % 1000).padStart(3, "0")}` : ""),
-  );
-  return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} ${ABOUT.zone}`;
+  const [start, end] = [formatTime(span.start), formatTime(span.end)];
+  const today = formatTime(Date.now()).slice(0, 10);
+  const short = start.startsWith(today) && end.startsWith(today);
+  return `${start} to ${short ? end.slice(11) : end} ${ABOUT.zone}`;
 }
