@@ -106,11 +106,12 @@ int history_scan(const struct history_reader *history, struct scan *scan, struct
 	return r < 0 ? r : scan_held(&scanner, INT64_MAX, INT64_MAX);
 }
 
-int history_snapshot(struct history_reader *history, int64_t since_ns, int64_t until_ns,
-		     const atomic_bool *cancelled, struct store_snapshot *ret, struct error *error)
+int history_snapshot(struct history_reader *history, struct snapshot_request request,
+		     struct store_snapshot *ret, struct error *error)
 {
 	__cleanup(vec_free) VEC(struct interval *) unstored = { 0 };
-	struct scan scan = { since_ns, until_ns, .parts = ALL_PARTS, .detail = DETAIL_OFFSETS };
+	struct scan scan = { request.since_ns, request.until_ns, .parts = ALL_PARTS,
+			     .detail = DETAIL_OFFSETS };
 	int r = vec_reserve(&unstored, history->held.list.count);
 
 	vec_foreach(held, &history->held.list) {
@@ -118,13 +119,15 @@ int history_snapshot(struct history_reader *history, int64_t since_ns, int64_t u
 
 		if (r < 0 || !is_read_from_memory(history, held, &scan))
 			continue;
-		until_ns = MIN(until_ns, held->start_ns);
+		request.until_ns = MIN(request.until_ns, held->start_ns);
 		interval = unstored.items[unstored.count++] = interval_new();
 		scan.dict = interval ? interval->dict : NULL;
 		r = interval ? recent_copy(history->recent, held, &scan, interval) : -ENOMEM;
 	}
+	request.extra = unstored.items;
+	request.extra_count = unstored.count;
 	if (r == 0)
-		r = store_snapshot(history->reader, since_ns, until_ns, cancelled, ret, error);
+		r = store_snapshot(history->reader, &request, ret, error);
 	vec_foreach(interval, &unstored)
 		interval_free(*interval);
 	return r;

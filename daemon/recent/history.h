@@ -21,5 +21,5 @@ void history_reach(const struct history_reader *history, int64_t *ret_since_ns,
 		   int64_t *ret_until_ns);
 int history_scan(const struct history_reader *history, struct scan *scan, struct error *error);
 /* A snapshot has stored intervals whole, so set `ignores_cuts` first. */
-int history_snapshot(struct history_reader *history, int64_t since_ns, int64_t until_ns,
-		     const atomic_bool *cancelled, struct store_snapshot *ret, struct error *error);
+int history_snapshot(struct history_reader *history, struct snapshot_request request,
+		     struct store_snapshot *ret, struct error *error);

@@ -1,7 +1,15 @@
-/* Reads and writes the tables `marks`, `intervals` and `blobs`, and checks what it reads. */
+/* Reads and writes the tables `marks`, `formats`, `intervals` and `blobs`, and checks what it
+ * reads. */
 #include "daemon/store/catalog.h"
 
+#include "include/bpf/buckets.h"
+
 #define MAX_ID (INT64_MAX / 1024)
+#define MAX_FORMATS 256
+
+_Static_assert(OBJECT_ANON == 4 && FRAME_OTHER == 2 && COUNTER_COST == 4 && META_REACHED_NS == 5 &&
+		       META_DAMAGED_NS == 10 && BUCKET_SUB_BITS == 5,
+	       "stores hold these numbers: add new ones at the end");
 
 const struct level levels[LEVEL_COUNT] = {
 	{ "raw", 0, 12, 0, 0 },
@@ -11,62 +19,155 @@ const struct level levels[LEVEL_COUNT] = {
 	{ "day", NS_PER_DAY, 2, 16, 32 * 1024 },
 };
 
+static const char select_format[] = "SELECT * FROM formats WHERE id = ?";
+static const char insert_format[] = "INSERT OR IGNORE INTO formats VALUES (?, ?)";
+static const char select_blobs[] = "SELECT * FROM blobs WHERE id BETWEEN ? AND ?";
+static const char insert_blob[] = "INSERT INTO blobs VALUES (?, ?)";
+
+int catalog_open(const char *path, enum db_mode mode, struct catalog **ret)
+{
+	__autofree struct catalog *catalog = calloc(1, sizeof(*catalog));
+	__autofree char *description = store_format_describe();
+	int r = catalog && description ? db_open(path, mode, &catalog->db) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	catalog->format_id = store_format_id(description);
+	catalog->description = TAKE(description);
+	*ret = TAKE(catalog);
+	return 0;
+}
+
+void catalog_close(struct catalog *catalog, bool checkpoint)
+{
+	if (!catalog)
+		return;
+	(checkpoint ? db_close : db_abandon)(catalog->db);
+	blob_codec_free(&catalog->codec);
+	vec_foreach(format, &catalog->formats)
+		store_format_free(*format);
+	vec_free(&catalog->formats);
+	free(catalog->description);
+	free(catalog);
+}
+
 static bool is_time(int64_t ns)
 {
 	return ns >= -STORE_MAX_TIME && ns <= STORE_MAX_TIME;
 }
 
-int marks_load(struct db *db, struct marks *ret)
+int catalog_begin(struct catalog *catalog, const char *sql)
 {
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(db, "SELECT id, value FROM marks LIMIT 256", NULL, &row);
+	int r = db_begin(catalog->db, sql);
 
-	*ret = (struct marks){ 0 };
+	catalog->codec.spent = 0;
+	memset(catalog->meta, 0, sizeof(catalog->meta));
+	if (r == 0)
+		r = db_first(catalog->db, "SELECT id, value FROM marks LIMIT 256", NULL, &row);
 	for (; r > 0; r = db_step(row)) {
-		int64_t id = sqlite3_column_int64(row, 0), value = sqlite3_column_int64(row, 1);
+		int64_t key = sqlite3_column_int64(row, 0), value = sqlite3_column_int64(row, 1);
 
-		if (id < 0 || id >= MARK_COUNT || !is_time(value))
+		if (key < 0 || !is_time(value))
 			return -EUCLEAN;
-		ret->value[id] = value;
+		if (key < META_COUNT)
+			catalog->meta[key] = value;
 	}
 	return r;
 }
 
-int marks_set(struct db *db, struct marks *marks, enum mark mark, int64_t value)
+int catalog_end(struct catalog *catalog, int result)
 {
-	marks->value[mark] = value;
-	return db_run(db, "REPLACE INTO marks VALUES (?, ?)",
-		      DB_VALUES(DB_INT(mark), DB_INT(value)));
+	blob_codec_free(&catalog->codec);
+	return db_end(catalog->db, result);
 }
 
-static int read_entry(sqlite3_stmt *row, int level, struct entry *ret)
+int catalog_set(struct catalog *catalog, enum meta key, int64_t value)
 {
+	catalog->meta[key] = value;
+	return db_run(catalog->db, "REPLACE INTO marks VALUES (?, ?)",
+		      DB_VALUES(DB_INT(key), DB_INT(value)));
+}
+
+/* A description is stored under its hash, so this build's own can be used even if it is lost. */
+static int find_format(struct catalog *catalog, int64_t id, const struct store_format **ret)
+{
+	const char *description = catalog->description;
+	__finish sqlite3_stmt *row = NULL;
+	int r = 0;
+
+	vec_foreach(format, &catalog->formats) {
+		*ret = *format;
+		if ((*format)->id == id)
+			return 0;
+	}
+	if (id != FORMAT_VERSION_1 && id != catalog->format_id) {
+		r = db_first(catalog->db, select_format, DB_VALUES(DB_INT(id)), &row);
+		if (r > 0)
+			r = db_text(row, 1, &description);
+		if (r == 0 &&
+		    (store_format_id(description) != id || catalog->formats.count >= MAX_FORMATS))
+			r = -EUCLEAN;
+	}
+	if (r == 0)
+		r = vec_reserve(&catalog->formats, 1);
+	if (r == 0)
+		r = store_format_parse(id, description,
+				       &catalog->formats.items[catalog->formats.count]);
+	if (r == 0)
+		*ret = catalog->formats.items[catalog->formats.count++];
+	return r == -EBADMSG ? -EUCLEAN : r;
+}
+
+/* Version 1 stored sets as integers. The result may be in `buffer`. */
+static struct bitset column_bitset(sqlite3_stmt *row, int column, uint8_t buffer[VARINT_MAX_BYTES])
+{
+	if (sqlite3_column_type(row, column) == SQLITE_BLOB)
+		return (struct bitset){ sqlite3_column_blob(row, column),
+					(size_t)sqlite3_column_bytes(row, column) };
+	return (struct bitset){
+		buffer,
+		(size_t)(varint_put(buffer, (uint64_t)sqlite3_column_int64(row, column)) - buffer)
+	};
+}
+
+int catalog_read_entry(struct catalog *catalog, sqlite3_stmt *row, struct entry *ret)
+{
+	uint8_t buffer[VARINT_MAX_BYTES];
+	int r;
+
 	*ret = (struct entry){
-		.level = level,
+		.level = sqlite3_column_int(row, 0),
 		.end_ns = sqlite3_column_int64(row, 1),
 		.start_ns = sqlite3_column_int64(row, 2),
 		.duration_ns = (uint64_t)sqlite3_column_int64(row, 3),
 		.id = sqlite3_column_int64(row, 4),
 		.setup = sqlite3_column_int64(row, 5),
 		.bytes = sqlite3_column_int64(row, 6),
-		.tables = (uint32_t)sqlite3_column_int64(row, 7),
-		.labels_gone = { (uint32_t)sqlite3_column_int64(row, 8),
-				 (uint32_t)(sqlite3_column_int64(row, 8) >> 32) },
-		.stacks_folded = (uint32_t)sqlite3_column_int64(row, 9),
-		.leaves_folded = (uint32_t)sqlite3_column_int64(row, 10),
 	};
 	if (ret->start_ns < 0 || ret->start_ns >= ret->end_ns || !is_time(ret->end_ns) ||
 	    ret->duration_ns > STORE_MAX_TIME || ret->id < 0 || ret->id > MAX_ID ||
-	    ret->bytes < 0 || ret->bytes > (int64_t)(SLOT_COUNT * 2 * BLOB_MAX_BYTES))
+	    ret->bytes < 0 || ret->bytes > (int64_t)(BLOBS_PER_ID * BLOB_MAX_BYTES))
 		return -EUCLEAN;
-	return 1;
+	/* A file of version 1 is read as it is, without the last column. */
+	r = find_format(catalog,
+			sqlite3_column_count(row) > 11 ? sqlite3_column_int64(row, 11)
+						       : FORMAT_VERSION_1,
+			&ret->format);
+	if (r < 0)
+		return r;
+	store_format_tables(ret->format, column_bitset(row, 7, buffer), ret->tables, VARIANT_COUNT);
+	store_format_labels(ret->format, column_bitset(row, 8, buffer), ret->labels_dropped, 2);
+	store_format_tables(ret->format, column_bitset(row, 9, buffer), &ret->stacks_dropped, 1);
+	store_format_tables(ret->format, column_bitset(row, 10, buffer), &ret->leaves_dropped, 1);
+	return 0;
 }
 
-int catalog_walk(struct db *db, int level, int64_t since_ns, int64_t until_ns,
+int catalog_walk(struct catalog *catalog, int level, int64_t since_ns, int64_t until_ns,
 		 int (*each)(void *data, const struct entry *entry), void *data)
 {
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(db,
+	int r = db_first(catalog->db,
 			 "SELECT * FROM intervals WHERE level = ? AND end_ns > ? ORDER BY end_ns",
 			 DB_VALUES(DB_INT(level), DB_INT(since_ns)), &row);
 	int64_t last_end = 0;
@@ -74,8 +175,10 @@ int catalog_walk(struct db *db, int level, int64_t since_ns, int64_t until_ns,
 	for (; r > 0; r = db_step(row)) {
 		struct entry entry;
 
-		if (read_entry(row, level, &entry) < 0 || entry.start_ns < last_end ||
-		    entry.end_ns <= since_ns)
+		r = catalog_read_entry(catalog, row, &entry);
+		if (r < 0)
+			return r;
+		if (entry.level != level || entry.start_ns < last_end || entry.end_ns <= since_ns)
 			return -EUCLEAN;
 		if (entry.start_ns >= until_ns)
 			return 0;
@@ -87,25 +190,15 @@ int catalog_walk(struct db *db, int level, int64_t since_ns, int64_t until_ns,
 	return r;
 }
 
-struct listing {
-	struct entries *entries;
-	size_t room;
-};
-
-static int list_one(void *data, const struct entry *entry)
+static int list_one(void *entries, const struct entry *entry)
 {
-	struct listing *listing = data;
-
-	return vec_push(&listing->entries->list, *entry) ?: --listing->room == 0;
+	return vec_push(&((struct entries *)entries)->list, *entry);
 }
 
-int catalog_list(struct db *db, int level, int64_t since_ns, int64_t until_ns, size_t limit,
+int catalog_list(struct catalog *catalog, int level, int64_t since_ns, int64_t until_ns,
 		 struct entries *ret)
 {
-	int r = catalog_walk(db, level, since_ns, until_ns, list_one,
-			     &(struct listing){ ret, limit });
-
-	return MIN(r, 0);
+	return catalog_walk(catalog, level, since_ns, until_ns, list_one, ret);
 }
 
 static int take_one(void *data, const struct entry *entry)
@@ -114,30 +207,34 @@ static int take_one(void *data, const struct entry *entry)
 	return 1;
 }
 
-int catalog_next(struct db *db, int level, int64_t after_ns, struct entry *ret)
+int catalog_next(struct catalog *catalog, int level, int64_t after_ns, struct entry *ret)
 {
-	return catalog_walk(db, level, after_ns, INT64_MAX, take_one, ret);
+	return catalog_walk(catalog, level, after_ns, INT64_MAX, take_one, ret);
 }
 
-int catalog_last(struct db *db, int level, struct entry *ret)
+int catalog_last(struct catalog *catalog, int level, struct entry *ret)
 {
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(db, "SELECT * FROM intervals WHERE level = ? ORDER BY end_ns DESC LIMIT 1",
+	int r = db_first(catalog->db,
+			 "SELECT * FROM intervals WHERE level = ? ORDER BY end_ns DESC LIMIT 1",
 			 DB_VALUES(DB_INT(level)), &row);
 
-	return r <= 0 ? r : read_entry(row, level, ret);
+	if (r <= 0)
+		return r;
+	r = catalog_read_entry(catalog, row, ret);
+	return r < 0 ? r : 1;
 }
 
-int catalog_reach(struct db *db, int64_t *ret_since_ns, int64_t *ret_until_ns)
+int catalog_reach(struct catalog *catalog, int64_t *ret_since_ns, int64_t *ret_until_ns)
 {
 	*ret_since_ns = INT64_MAX;
 	*ret_until_ns = 0;
 	for (int level = 0; level < LEVEL_COUNT; level++) {
 		struct entry first, last;
-		int r = catalog_next(db, level, 0, &first);
+		int r = catalog_next(catalog, level, 0, &first);
 
 		if (r > 0)
-			r = catalog_last(db, level, &last);
+			r = catalog_last(catalog, level, &last);
 		if (r < 0)
 			return r;
 		if (r > 0) {
@@ -148,162 +245,201 @@ int catalog_reach(struct db *db, int64_t *ret_since_ns, int64_t *ret_until_ns)
 	return *ret_until_ns > 0;
 }
 
-int catalog_level_bytes(struct db *db, int level, int64_t *ret)
+int64_t catalog_level_bytes(struct catalog *catalog, int level)
 {
-	int r;
+	int64_t bytes = 0;
+	int r = db_get(catalog->db, "SELECT sum(bytes) FROM intervals WHERE level = ?",
+		       DB_VALUES(DB_INT(level)), &bytes);
 
-	*ret = 0;
-	r = db_get(db, "SELECT sum(bytes) FROM intervals WHERE level = ?", DB_VALUES(DB_INT(level)),
-		   ret);
-	return MIN(r, 0);
+	return r < 0 ? r : MAX(bytes, 0);
 }
 
-static int catalog_add(struct db *db, const struct entry *entry)
+static int64_t blob_id(const struct entry *entry, size_t variant, size_t position, size_t half)
 {
-	return db_run(
-		db, "INSERT INTO intervals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		DB_VALUES(DB_INT(entry->level), DB_INT(entry->end_ns), DB_INT(entry->start_ns),
-			  DB_INT(entry->duration_ns), DB_INT(entry->id), DB_INT(entry->setup),
-			  DB_INT(entry->bytes), DB_INT(entry->tables),
-			  DB_INT(entry->labels_gone[0] | (uint64_t)entry->labels_gone[1] << 32),
-			  DB_INT(entry->stacks_folded), DB_INT(entry->leaves_folded)));
+	return entry->id * BLOBS_PER_ID +
+	       (int64_t)((variant * entry->format->tables.count + position) * HALF_COUNT + half);
 }
 
-static int64_t blob_id(const struct entry *entry, int slot, bool deep)
+int64_t entry_last_blob(const struct entry *entry)
 {
-	return (entry->id * SLOT_COUNT + slot) * 2 + deep;
+	return blob_id(entry, VARIANT_COUNT, 0, 0) - 1;
 }
 
-#define BLOB_RANGE(entry)                                                                          \
-	DB_VALUES(DB_INT(blob_id(entry, 0, false)), DB_INT(blob_id(entry, SLOT_COUNT - 1, true)))
+#define BLOB_RANGE(entry) DB_VALUES(DB_INT(blob_id(entry, 0, 0, 0)), DB_INT(entry_last_blob(entry)))
+#define ENTRY_KEY(entry) DB_VALUES(DB_INT((entry)->level), DB_INT((entry)->end_ns))
 
-static const char insert_blob[] = "INSERT INTO blobs VALUES (?, ?)";
-static const char select_blob[] = "SELECT data FROM blobs WHERE id = ?";
-
-int catalog_remove(struct db *db, const struct entry *entry)
+int catalog_remove(struct catalog *catalog, const struct entry *entry)
 {
-	int r = db_run(db, "DELETE FROM intervals WHERE level = ? AND end_ns = ?",
-		       DB_VALUES(DB_INT(entry->level), DB_INT(entry->end_ns)));
+	int r = db_run(catalog->db, "DELETE FROM intervals WHERE level = ? AND end_ns = ?",
+		       ENTRY_KEY(entry));
 
-	if (r == 0 && db_changes(db) != 1)
+	if (r == 0 && db_changes(catalog->db) != 1)
 		return -EUCLEAN;
-	return r ?: db_run(db, "DELETE FROM blobs WHERE id BETWEEN ? AND ?", BLOB_RANGE(entry));
+	return r < 0 ? r
+		     : db_run(catalog->db, "DELETE FROM blobs WHERE id BETWEEN ? AND ?",
+			      BLOB_RANGE(entry));
 }
 
-int catalog_copy(struct db *from, struct db *to, const struct entry *entry)
+int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry)
 {
-	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(from, "SELECT * FROM blobs WHERE id BETWEEN ? AND ?", BLOB_RANGE(entry),
-			 &row);
+	int r = db_copy_rows(from->db, select_blobs, BLOB_RANGE(entry), to->db, insert_blob);
 
-	while (r > 0)
-		r = db_copy_row(to, insert_blob, row) ?: db_step(row);
-	return r ?: catalog_add(to, entry);
+	if (r == 0 && entry->format->id != FORMAT_VERSION_1)
+		r = db_copy_rows(from->db, select_format, DB_VALUES(DB_INT(entry->format->id)),
+				 to->db, insert_format);
+	if (r < 0)
+		return r;
+	return db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
+			    ENTRY_KEY(entry), to->db, INSERT_INTERVAL);
 }
 
-void draft_free(struct draft *draft)
+void packed_interval_free(struct packed_interval *packed)
 {
-	for (int half = 0; half < 2 * SLOT_COUNT; half++)
-		bytes_free(&draft->blobs[half / 2][half % 2]);
+	for (int variant = 0; variant < VARIANT_COUNT; variant++)
+		for (int i = 0; i < TABLE_COUNT * HALF_COUNT; i++)
+			bytes_free(&packed->blobs[variant][i / HALF_COUNT][i % HALF_COUNT]);
 }
 
-int draft_add_table(struct draft *draft, struct zipper *zipper, int slot, const struct table *table,
-		    const struct site *sites)
+int catalog_pack_table(struct catalog *catalog, struct packed_interval *packed,
+		       enum variant variant, const struct table *table,
+		       const struct stored_frame *stored)
 {
-	__cleanup(bytes_free) struct bytes flat = { 0 };
-	__cleanup(bytes_free) struct bytes deep = { 0 };
-	struct entry *entry = &draft->entry;
+	table_mask bit = TABLE_BIT(table->kind);
 	int r;
 
 	if (!table->rows.count)
 		return 0;
-	r = table_pack(table, sites, &flat, &deep)
-		    ?: zipper_compress(zipper, &flat, &draft->blobs[slot][0]);
-	if (r == 0 && deep.data.count)
-		r = zipper_compress(zipper, &deep, &draft->blobs[slot][1]);
+	r = table_pack(table, stored, &catalog->codec, packed->blobs[variant][table->kind]);
 	if (r < 0)
 		return r;
-	entry->tables |= 1U << slot;
-	entry->stacks_folded |= (uint32_t)table->wear.stacks_folded << slot;
-	entry->leaves_folded |= (uint32_t)table->wear.leaves_folded << slot;
+	packed->entry.tables[variant] |= bit;
+	if (variant == VARIANT_MAIN) {
+		packed->entry.stacks_dropped |= table->dropped.stacks ? bit : 0;
+		packed->entry.leaves_dropped |= table->dropped.leaves ? bit : 0;
+	}
 	return 0;
 }
 
-int draft_save(struct draft *draft, struct db *db, struct marks *marks)
+/* Two masks of `width` bits, one after the other, as a bitset in `buffer`. */
+static struct db_value bitset_value(uint64_t first, uint64_t second, int width,
+				    uint8_t buffer[2 * VARINT_MAX_BYTES])
 {
-	struct entry *entry = &draft->entry;
-	int r;
+	int64_t size = 0;
 
-	entry->id = marks->value[MARK_LAST_INTERVAL] + 1;
-	if (entry->id < 1 || entry->id > MAX_ID)
-		return -EUCLEAN;
-	r = marks_set(db, marks, MARK_LAST_INTERVAL, entry->id);
-	for (int half = 0; r == 0 && half < 2 * SLOT_COUNT; half++) {
-		const struct bytes *blob = &draft->blobs[half / 2][half % 2];
-
-		if (blob->data.count)
-			r = db_run(db, insert_blob,
-				   DB_VALUES(DB_INT(blob_id(entry, half / 2, half % 2)),
-					     DB_BLOB(&blob->data)));
-		entry->bytes += (int64_t)blob->data.count;
-	}
-	return r ?: catalog_add(db, entry);
+	for (unsigned __int128 bits = first | (unsigned __int128)second << width; bits; bits >>= 7)
+		buffer[size++] = (uint8_t)bits | (bits >= 0x80 ? 0x80 : 0);
+	return (struct db_value){ SQLITE_BLOB, size, buffer };
 }
 
-int catalog_load_blob(struct db *db, struct zipper *zipper, const char *sql, int64_t id,
+static int insert_entry(struct catalog *catalog, const struct entry *entry)
+{
+	uint8_t sets[4][2 * VARINT_MAX_BYTES];
+	int r = db_run(
+		catalog->db, INSERT_INTERVAL,
+		DB_VALUES(DB_INT(entry->level), DB_INT(entry->end_ns), DB_INT(entry->start_ns),
+			  DB_INT(entry->duration_ns), DB_INT(entry->id), DB_INT(entry->setup),
+			  DB_INT(entry->bytes),
+			  bitset_value(entry->tables[0], entry->tables[1], TABLE_COUNT, sets[0]),
+			  bitset_value(entry->labels_dropped[0], entry->labels_dropped[1],
+				       LABEL_COUNT, sets[1]),
+			  bitset_value(entry->stacks_dropped, 0, 0, sets[2]),
+			  bitset_value(entry->leaves_dropped, 0, 0, sets[3]),
+			  DB_INT(catalog->format_id)));
+
+	if (r == 0 && db_changes(catalog->db) != 1)
+		return -EUCLEAN;
+	return r < 0 ? r
+		     : db_run(catalog->db, insert_format,
+			      DB_VALUES(DB_INT(catalog->format_id), DB_TEXT(catalog->description)));
+}
+
+int catalog_save(struct catalog *catalog, struct packed_interval *packed)
+{
+	struct entry *entry = &packed->entry;
+	int r = find_format(catalog, catalog->format_id, &entry->format);
+
+	entry->id = catalog->meta[META_LAST_INTERVAL] + 1;
+	if (entry->id < 1 || entry->id > MAX_ID)
+		return -EUCLEAN;
+	/* With more than 16 tables, an interval takes several ids. */
+	if (r == 0)
+		r = catalog_set(catalog, META_LAST_INTERVAL, entry_last_blob(entry) / BLOBS_PER_ID);
+	for (size_t i = 0; r == 0 && i < (size_t)VARIANT_COUNT * TABLE_COUNT * HALF_COUNT; i++) {
+		size_t half = i % HALF_COUNT, kind = i / HALF_COUNT % TABLE_COUNT,
+		       variant = i / HALF_COUNT / TABLE_COUNT;
+		const struct bytes *blob = &packed->blobs[variant][kind][half];
+
+		if (!blob->data.count || !(entry->tables[variant] & TABLE_BIT(kind)))
+			continue;
+		r = db_run(catalog->db, insert_blob,
+			   DB_VALUES(DB_INT(blob_id(entry, variant, kind, half)),
+				     DB_BLOB(&blob->data)));
+		entry->bytes += (int64_t)blob->data.count;
+	}
+	return r < 0 ? r : insert_entry(catalog, entry);
+}
+
+static int expand_column(struct catalog *catalog, sqlite3_stmt *row, int column, struct bytes *ret)
+{
+	const void *blob;
+	size_t size;
+	int r = db_blob(row, column, &blob, &size);
+
+	return r < 0 ? r : blob_expand(&catalog->codec, blob, size, ret);
+}
+
+int catalog_load_blob(struct catalog *catalog, const char *sql, int64_t id, bool optional,
 		      struct bytes *ret)
 {
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(db, sql, DB_VALUES(DB_INT(id)), &row);
-	const void *blob;
-	size_t size;
+	int r = db_first(catalog->db, sql, DB_VALUES(DB_INT(id)), &row);
 
-	if (r <= 0)
-		return r ?: -ENOENT;
-	return db_blob(row, 0, &blob, &size) ?: zipper_expand(zipper, blob, size, ret);
+	if (r > 0)
+		return expand_column(catalog, row, 0, ret);
+	return r < 0 || optional ? r : -EBADMSG;
 }
 
-int catalog_load_table(struct db *db, const struct unpacker *unpacker, const struct entry *entry,
-		       int slot, struct table *table)
+int catalog_load_table(struct catalog *catalog, const struct unpacker *unpacker,
+		       const struct entry *entry, enum variant variant, struct table *table)
 {
-	__cleanup(bytes_free) struct bytes flat = { 0 };
-	__cleanup(bytes_free) struct bytes deep = { 0 };
-	struct zipper *zipper = unpacker->zipper;
-	int r;
+	size_t needed = table_has_stacks(table) && unpacker->detail != DETAIL_LEAF ? 2 : 1;
+	size_t position = (size_t)entry->format->positions[table->kind];
+	struct bytes halves[HALF_COUNT] = { 0 };
+	int r = 0;
 
-	if (!(entry->tables >> slot & 1))
+	if (!(entry->tables[variant] & TABLE_BIT(table->kind)))
 		return 0;
-	r = catalog_load_blob(db, zipper, select_blob, blob_id(entry, slot, false), &flat);
-	if (r == 0 && table->layout.stack_field >= 0 && unpacker->detail != DETAIL_LEAF)
-		r = catalog_load_blob(db, zipper, select_blob, blob_id(entry, slot, true), &deep);
-	if (r < 0)
-		return r == -ENOENT ? -EBADMSG : r;
-	return table_unpack(table, unpacker, &flat, &deep);
+	for (size_t half = 0; r == 0 && half < needed; half++)
+		r = catalog_load_blob(catalog, "SELECT data FROM blobs WHERE id = ?",
+				      blob_id(entry, variant, position, half), false,
+				      &halves[half]);
+	if (r == 0)
+		r = table_unpack(table, unpacker, entry->format, halves);
+	bytes_free(&halves[HALF_FLAT]);
+	bytes_free(&halves[HALF_DEEP]);
+	return r;
 }
 
-int catalog_walk_sites(struct db *db, struct zipper *zipper, const struct entry *entry,
-		       int (*each)(void *data, const struct site *site), void *data)
+int catalog_walk_frames(struct catalog *catalog, const struct entry *entry,
+			int (*each)(void *data, const struct stored_frame *frame), void *data)
 {
+	__cleanup(vec_free) struct stored_frames frames = { 0 };
 	__cleanup(bytes_free) struct bytes plain = { 0 };
-	__cleanup(vec_free) struct sites sites = { 0 };
+	__finish sqlite3_stmt *row = NULL;
+	int r = db_first(catalog->db, select_blobs, BLOB_RANGE(entry), &row), damaged = 0;
 
-	for (int half = 0; half < 2 * SLOT_COUNT; half++) {
-		int slot = half / 2, kind = slot % TWIN, r;
+	for (; r > 0; r = db_step(row)) {
+		struct cursor cursor;
 
-		if (!(entry->tables >> slot & 1) ||
-		    !(table_has_samples(kind) || kind == TABLE_CALLS))
-			continue;
-		r = catalog_load_blob(db, zipper, select_blob, blob_id(entry, slot, half % 2),
-				      &plain);
-		if (r == 0) {
-			struct cursor cursor = cursor_over(&plain);
-
-			r = sites_unpack(&cursor, &sites);
-		}
-		for (size_t i = 0; r == 0 && i < sites.list.count; i++)
-			r = each(data, &sites.list.items[i]);
-		if (r < 0 && r != -EBADMSG && r != -ENOENT)
+		r = expand_column(catalog, row, 1, &plain);
+		cursor = cursor_over(&plain);
+		if (r == 0)
+			r = frames_unpack(&cursor, &frames);
+		for (size_t i = 0; r == 0 && i < frames.list.count; i++)
+			r = each(data, &frames.list.items[i]);
+		if (r < 0 && r != -EBADMSG)
 			return r;
+		damaged += r < 0;
 	}
-	return 0;
+	return r < 0 ? r : damaged;
 }

@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "daemon/store/bytes.h"
+#include "daemon/store/blob.h"
 
-#define BUSY_PATIENCE_MS 2000
+#define BUSY_TIMEOUT_MS 2000
 #define STEPS_PER_TICK 4096
 
 struct cached_statement {
@@ -47,7 +47,7 @@ static int errno_of(sqlite3 *handle, int code)
 	case SQLITE_INTERRUPT:
 	case SQLITE_MISMATCH:
 	case SQLITE_TOOBIG:
-	case SQLITE_ERROR: /* The statements are sound, so the schema is not. */
+	case SQLITE_ERROR: /* The statements are right, so the schema is wrong. */
 		return -EUCLEAN;
 	default:
 		if (code == SQLITE_IOERR_NOMEM)
@@ -65,7 +65,7 @@ static int tick(void *data)
 	return ++db->ticks > db->tick_limit;
 }
 
-static uint64_t regular_size(const char *path, const char *suffix)
+uint64_t db_file_bytes(const char *path, const char *suffix)
 {
 	char name[PATH_MAX + 8];
 	struct stat st;
@@ -92,7 +92,7 @@ static const char *options_of(const char *path, enum db_mode mode)
 	if (mode != DB_COPY)
 		return mode == DB_READ ? "mode=ro" : "mode=rwc";
 	/* With no locks, and in exclusive mode, SQLite indexes the log in memory, not in a file. */
-	return regular_size(path, "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
+	return db_file_bytes(path, "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
 }
 
 static int configure(struct db *db, enum db_mode mode)
@@ -105,9 +105,12 @@ static int configure(struct db *db, enum db_mode mode)
 		[DB_SCRATCH] = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 			       "PRAGMA cache_size = -256",
 	};
+	static const char common[] =
+		"PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0; PRAGMA temp_store = MEMORY";
 	sqlite3 *handle = db->handle;
+	int r;
 
-	sqlite3_busy_timeout(handle, BUSY_PATIENCE_MS);
+	sqlite3_busy_timeout(handle, BUSY_TIMEOUT_MS);
 	sqlite3_db_config(handle, SQLITE_DBCONFIG_DEFENSIVE, mode != DB_SCRATCH, NULL);
 	sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
 	sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -120,9 +123,8 @@ static int configure(struct db *db, enum db_mode mode)
 	sqlite3_drop_modules(handle, NULL);
 	if (mode == DB_COPY)
 		sqlite3_progress_handler(handle, STEPS_PER_TICK, tick, db);
-	return db_script(db, pragmas[mode])
-		       ?: db_script(db, "PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0;"
-					"PRAGMA temp_store = MEMORY");
+	r = db_script(db, pragmas[mode]);
+	return r < 0 ? r : db_script(db, common);
 }
 
 int db_open(const char *path, enum db_mode mode, struct db **ret)
@@ -135,31 +137,15 @@ int db_open(const char *path, enum db_mode mode, struct db **ret)
 
 	if (!db || !uri)
 		return -ENOMEM;
-	db->tick_limit = 16 + (regular_size(path, "") + regular_size(path, "-wal")) / KIB;
+	db->tick_limit = 16 + (db_file_bytes(path, "") + db_file_bytes(path, "-wal")) / KIB;
 	r = sqlite3_open_v2(uri, &db->handle, flags, NULL);
-	r = errno_of(db->handle, r) ?: configure(db, mode);
+	r = r == SQLITE_OK ? configure(db, mode) : errno_of(db->handle, r);
 	if (r < 0) {
 		db_abandon(TAKE(db));
 		return r;
 	}
 	*ret = TAKE(db);
 	return 0;
-}
-
-int db_open_image(void *image, size_t size, struct db **ret)
-{
-	__cleanup(db_closep) struct db *db = NULL;
-	int r = db_open(":memory:", DB_SCRATCH, &db);
-
-	if (r < 0)
-		return r;
-	/* SQLite does this with an ATTACH. */
-	sqlite3_limit(db->handle, SQLITE_LIMIT_ATTACHED, 1);
-	r = errno_of(db->handle, sqlite3_deserialize(db->handle, "main", image, (int64_t)size,
-						     (int64_t)size, SQLITE_DESERIALIZE_READONLY));
-	if (r == 0)
-		*ret = TAKE(db);
-	return r;
 }
 
 void db_close(struct db *db)
@@ -188,7 +174,7 @@ int db_check(struct db *db)
 
 	if (r > 0)
 		r = db_text(row, 0, &verdict);
-	return r ?: streq(verdict, "ok") ? 0 : -EUCLEAN;
+	return r < 0 || streq(verdict, "ok") ? r : -EUCLEAN;
 }
 
 int db_checkpoint(struct db *db)
@@ -197,11 +183,11 @@ int db_checkpoint(struct db *db)
 
 	sqlite3_busy_timeout(db->handle, 0);
 	code = sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-	sqlite3_busy_timeout(db->handle, BUSY_PATIENCE_MS);
+	sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
 	return errno_of(db->handle, code);
 }
 
-void db_rest(struct db *db)
+void db_release_memory(struct db *db)
 {
 	sqlite3_db_release_memory(db->handle);
 }
@@ -230,7 +216,7 @@ static int prepare(struct db *db, const char *sql, sqlite3_stmt **ret)
 	return vec_push(&db->statements, (struct cached_statement){ sql, *ret });
 }
 
-int db_start(struct db *db, const char *sql, const struct db_value *values, sqlite3_stmt **ret)
+static int start(struct db *db, const char *sql, const struct db_value *values, sqlite3_stmt **ret)
 {
 	int r = prepare(db, sql, ret);
 
@@ -258,7 +244,9 @@ int db_step(sqlite3_stmt *statement)
 
 int db_first(struct db *db, const char *sql, const struct db_value *values, sqlite3_stmt **ret)
 {
-	return db_start(db, sql, values, ret) ?: db_step(*ret);
+	int r = start(db, sql, values, ret);
+
+	return r < 0 ? r : db_step(*ret);
 }
 
 void db_finish(sqlite3_stmt *statement)
@@ -303,7 +291,9 @@ static int roll_back(struct db *db)
 int db_begin(struct db *db, const char *sql)
 {
 	/* The last ROLLBACK may have failed for want of memory. */
-	return roll_back(db) ?: db_run(db, sql, NULL);
+	int r = roll_back(db);
+
+	return r < 0 ? r : db_run(db, sql, NULL);
 }
 
 int db_end(struct db *db, int result)
@@ -337,10 +327,24 @@ int db_blob(sqlite3_stmt *statement, int column, const void **ret, size_t *ret_s
 int db_copy_row(struct db *db, const char *insert, sqlite3_stmt *from)
 {
 	__finish sqlite3_stmt *statement = NULL;
-	int r = db_start(db, insert, NULL, &statement);
+	int r = start(db, insert, NULL, &statement);
 
 	for (int i = 0; r == 0 && i < sqlite3_column_count(from); i++)
 		r = errno_of(db->handle,
 			     sqlite3_bind_value(statement, i + 1, sqlite3_column_value(from, i)));
-	return r ?: db_step(statement);
+	return r < 0 ? r : db_step(statement);
+}
+
+int db_copy_rows(struct db *from, const char *select, const struct db_value *values, struct db *to,
+		 const char *insert)
+{
+	__finish sqlite3_stmt *row = NULL;
+	int r = db_first(from, select, values, &row);
+
+	for (; r > 0; r = db_step(row)) {
+		r = db_copy_row(to, insert, row);
+		if (r < 0)
+			break;
+	}
+	return r;
 }

@@ -17,19 +17,19 @@ enum db_mode {
 
 struct db;
 
+/* The size of a database, or of the file beside it with a suffix such as "-wal". 0 if none. */
+uint64_t db_file_bytes(const char *path, const char *suffix);
+
 int db_open(const char *path, enum db_mode mode, struct db **ret);
-/* Reads a database that is in memory, and borrows it. */
-int db_open_image(void *image, size_t size, struct db **ret);
 void db_close(struct db *db);
 DEFINE_CLEANUP(struct db *, db_close)
-/* Leaves the write-ahead log as it is. */
+/* Closes it, and leaves the write-ahead log as it is. */
 void db_abandon(struct db *db);
-/* Reads every page. -EUCLEAN if they do not hang together. */
+/* Reads every page. -EUCLEAN if any is damaged. */
 int db_check(struct db *db);
 /* Moves the log into the database and empties it. -EBUSY, at once, while readers need it. */
 int db_checkpoint(struct db *db);
-/* Frees the cache of pages. */
-void db_rest(struct db *db);
+void db_release_memory(struct db *db);
 /* The rows that the last statement changed. */
 int db_changes(struct db *db);
 
@@ -45,12 +45,12 @@ struct db_value {
 /* The values of a statement's parameters. They are borrowed until it is finished. */
 #define DB_VALUES(...) ((const struct db_value[]){ __VA_ARGS__, { 0 } })
 
-/* `sql` is one statement and must be a constant. `values` may be NULL. */
-int db_start(struct db *db, const char *sql, const struct db_value *values, sqlite3_stmt **ret);
-/* 1 for a row, 0 at the end. */
-int db_step(sqlite3_stmt *statement);
-/* db_start(), then db_step(). */
+/*
+ * Starts a statement: 1 for a row, 0 at the end. `sql` is one statement and must be a constant.
+ * `values` may be NULL.
+ */
 int db_first(struct db *db, const char *sql, const struct db_value *values, sqlite3_stmt **ret);
+int db_step(sqlite3_stmt *statement);
 void db_finish(sqlite3_stmt *statement);
 DEFINE_CLEANUP(sqlite3_stmt *, db_finish)
 #define __finish __cleanup(db_finishp)
@@ -62,8 +62,7 @@ int db_get(struct db *db, const char *sql, const struct db_value *values, int64_
 /* Runs several statements, which are not cached. */
 int db_script(struct db *db, const char *sql);
 int db_begin(struct db *db, const char *sql);
-/* Ends the transaction: commits it if `result` is not negative. Yields `result` or a new failure.
- */
+/* Commits unless `result` is negative, and returns `result` or a new failure. */
 int db_end(struct db *db, int result);
 
 /* These borrow a column of the current row. -ENOMEM is their only failure. */
@@ -71,3 +70,5 @@ int db_text(sqlite3_stmt *statement, int column, const char **ret);
 int db_blob(sqlite3_stmt *statement, int column, const void **ret, size_t *ret_size);
 /* Runs `insert` with the columns of the current row of another connection's statement. */
 int db_copy_row(struct db *db, const char *insert, sqlite3_stmt *from);
+int db_copy_rows(struct db *from, const char *select, const struct db_value *values, struct db *to,
+		 const char *insert);

@@ -9,11 +9,11 @@
 /* The percentage of the store that the names of code which no longer runs may take. */
 #define DEAD_NAMES_SHARE 25
 
-struct usage {
+struct file_usage {
 	int64_t file_bytes, free_bytes;
 };
 
-static int measure(struct db *db, struct usage *ret)
+static int measure_file(struct db *db, struct file_usage *ret)
 {
 	static const char *const pragmas[] = { "PRAGMA page_size", "PRAGMA page_count",
 					       "PRAGMA freelist_count" };
@@ -25,7 +25,7 @@ static int measure(struct db *db, struct usage *ret)
 		if (r < 0)
 			return r;
 	}
-	*ret = (struct usage){ values[0] * values[1], values[0] * values[2] };
+	*ret = (struct file_usage){ values[0] * values[1], values[0] * values[2] };
 	return 0;
 }
 
@@ -38,18 +38,18 @@ static int64_t database_limit(const struct store *store)
 }
 
 /* Removes a level's oldest intervals that end by `until_ns`, until `bytes` are gone. */
-static int remove_oldest(struct db *db, int level, int64_t until_ns, int64_t bytes)
+static int remove_oldest(struct catalog *catalog, int level, int64_t until_ns, int64_t bytes)
 {
 	int removed = 0;
 
 	for (bytes = MIN(bytes, (int64_t)STEP_BYTES); bytes > 0 && removed < STEP_INTERVALS;
 	     removed++) {
 		struct entry entry;
-		int r = catalog_next(db, level, 0, &entry);
+		int r = catalog_next(catalog, level, 0, &entry);
 
 		if (r <= 0 || entry.end_ns > until_ns)
 			return r < 0 ? r : removed > 0;
-		r = catalog_remove(db, &entry);
+		r = catalog_remove(catalog, &entry);
 		if (r < 0)
 			return r;
 		bytes -= entry.bytes;
@@ -62,12 +62,12 @@ static int collect_objects(struct store *store)
 	__finish sqlite3_stmt *row = NULL;
 	uint32_t ids[STEP_OBJECTS];
 	int64_t since, until;
-	int r = catalog_reach(store->db, &since, &until);
+	int r = catalog_reach(store->catalog, &since, &until);
 	size_t count = 0;
 
 	if (r < 0 || since == store->collected_ns)
 		return MIN(r, 0);
-	r = db_first(store->db, "SELECT id FROM objects WHERE last_ns <= ?",
+	r = db_first(store->catalog->db, "SELECT id FROM objects WHERE last_ns <= ?",
 		     DB_VALUES(DB_INT(since)), &row);
 	for (; r > 0 && count < STEP_OBJECTS; r = db_step(row))
 		ids[count++] = (uint32_t)sqlite3_column_int64(row, 0);
@@ -76,29 +76,31 @@ static int collect_objects(struct store *store)
 	if (row)
 		db_finish(TAKE(row));
 	for (size_t i = 0; r >= 0 && i < count; i++)
-		r = names_remove(store->db, ids[i]);
+		r = names_remove(store->catalog->db, ids[i]);
 	return r < 0 ? r : count > 0;
 }
 
-struct holdings {
+struct level_usage {
 	int64_t bytes[LEVEL_COUNT];
 	struct entry oldest[LEVEL_COUNT]; /* With `end_ns` 0 if none may go. */
 	int64_t total;
 };
 
-static int take_stock(struct db *db, const struct marks *marks, struct holdings *ret)
+static int measure_levels(struct catalog *catalog, struct level_usage *ret)
 {
-	*ret = (struct holdings){ 0 };
+	*ret = (struct level_usage){ 0 };
 	for (int level = 0; level < LEVEL_COUNT; level++) {
-		int r = catalog_level_bytes(db, level, &ret->bytes[level])
-				?: catalog_next(db, level, 0, &ret->oldest[level]);
+		int64_t bytes = catalog_level_bytes(catalog, level);
+		int r = bytes < 0 ? (int)bytes
+				  : catalog_next(catalog, level, 0, &ret->oldest[level]);
 
 		if (r < 0)
 			return r;
-		ret->total += ret->bytes[level];
+		ret->bytes[level] = bytes;
+		ret->total += bytes;
 	}
 	/* The newest interval stays, however small the limit. */
-	if (ret->oldest[0].end_ns == marks->value[MARK_REACHED_NS])
+	if (ret->oldest[0].end_ns == catalog->meta[META_REACHED_NS])
 		ret->oldest[0].end_ns = 0;
 	return 0;
 }
@@ -107,7 +109,7 @@ static int take_stock(struct db *db, const struct marks *marks, struct holdings 
  * Names go only when the oldest history does. Where new programs come all the time, they would
  * squeeze out every level alike; it is better to lose the oldest days.
  */
-static int make_room_from_names(struct store *store, const struct holdings *holdings, int64_t used)
+static int make_room_from_names(struct store *store, const struct level_usage *usage, int64_t used)
 {
 	static const char estimate[] =
 		"SELECT count(*) * 400 + sum(functions) * 20 FROM objects WHERE last_ns <= ?";
@@ -115,67 +117,68 @@ static int make_room_from_names(struct store *store, const struct holdings *hold
 	const struct entry *oldest = NULL;
 	int r = 0;
 
-	if (used - holdings->total > allowed)
-		r = db_get(store->db, estimate, DB_VALUES(DB_INT(holdings->oldest[0].start_ns)),
-			   &dead);
+	if (used - usage->total > allowed)
+		r = db_get(store->catalog->db, estimate,
+			   DB_VALUES(DB_INT(usage->oldest[0].start_ns)), &dead);
 	if (r < 0 || dead <= allowed)
 		return MIN(r, 0);
-	for (const struct entry *it = holdings->oldest; it < holdings->oldest + LEVEL_COUNT; it++)
+	for (const struct entry *it = usage->oldest; it < usage->oldest + LEVEL_COUNT; it++)
 		if (it->end_ns && (!oldest || it->start_ns <= oldest->start_ns))
 			oldest = it;
-	return oldest ? catalog_remove(store->db, oldest) ?: 1 : 0;
+	r = oldest ? catalog_remove(store->catalog, oldest) : 0;
+	return r < 0 ? r : oldest != NULL;
 }
 
-/* A level that does not reach as far back as it is meant to may have a third more than its share.
- */
-static double fullness(const struct holdings *holdings, const struct marks *marks, int level)
+/* A level that does not reach as far back as it should may have a third more than its share. */
+static double fullness(const struct level_usage *usage, const int64_t *meta, int level)
 {
-	int64_t reach_ns = marks->value[MARK_REACHED_NS] - holdings->oldest[level].start_ns;
+	int64_t reach_ns = meta[META_REACHED_NS] - usage->oldest[level].start_ns;
 	bool short_reach = reach_ns < levels[level].span_ns * levels[level].intervals;
 
-	return (double)holdings->bytes[level] / levels[level].share / (short_reach ? 4 : 3);
+	return (double)usage->bytes[level] / levels[level].share / (short_reach ? 4 : 3);
 }
 
 /* Takes from the level that is furthest over its share, but only what a coarser level has too. */
-static int make_room(struct store *store, const struct marks *marks, int64_t used, int64_t excess)
+static int make_room(struct store *store, int64_t used, int64_t excess)
 {
+	const int64_t *meta = store->catalog->meta;
 	int64_t until_ns = INT64_MAX;
-	struct holdings holdings;
-	int r = take_stock(store->db, marks, &holdings)
-			?: make_room_from_names(store, &holdings, used);
-	int fullest = -1;
+	struct level_usage usage;
+	int r = measure_levels(store->catalog, &usage), fullest = -1;
 
+	if (r == 0)
+		r = make_room_from_names(store, &usage, used);
 	if (r)
 		return r;
 	for (int level = 0; level < LEVEL_COUNT; level++)
-		if (holdings.oldest[level].end_ns &&
+		if (usage.oldest[level].end_ns &&
 		    (fullest < 0 ||
-		     fullness(&holdings, marks, level) > fullness(&holdings, marks, fullest)))
+		     fullness(&usage, meta, level) > fullness(&usage, meta, fullest)))
 			fullest = level;
 	if (fullest < 0)
 		return 0;
 	if (rollup_wanted(store, fullest + 1)) {
-		until_ns = marks->value[MARK_REACHED_NS + fullest + 1];
-		if (holdings.oldest[fullest].end_ns > until_ns)
-			return rollup_start(store, marks, fullest + 1, true);
+		until_ns = meta[META_REACHED_NS + fullest + 1];
+		if (usage.oldest[fullest].end_ns > until_ns)
+			return rollup_start(store, fullest + 1, true);
 	}
 	if (fullest == 0)
-		until_ns = MIN(until_ns, marks->value[MARK_REACHED_NS] - 1);
-	return remove_oldest(store->db, fullest, until_ns,
-			     MIN(excess, holdings.bytes[fullest] / 8 + 1));
+		until_ns = MIN(until_ns, meta[META_REACHED_NS] - 1);
+	return remove_oldest(store->catalog, fullest, until_ns,
+			     MIN(excess, usage.bytes[fullest] / 8 + 1));
 }
 
-static int enforce_size(struct store *store, const struct marks *marks)
+static int enforce_size(struct store *store)
 {
 	int64_t limit = database_limit(store), goal = limit - limit / 128, used;
-	struct usage usage;
-	int r = measure(store->db, &usage);
+	struct file_usage usage;
+	int r = measure_file(store->catalog->db, &usage);
 
 	if (r < 0)
 		return r;
 	used = usage.file_bytes - usage.free_bytes;
 	if (used > (store->shrinking ? goal : limit))
-		r = make_room(store, marks, used, used - goal);
+		r = make_room(store, used, used - goal);
 	store->shrinking = r > 0;
 	if (r)
 		return r;
@@ -184,17 +187,21 @@ static int enforce_size(struct store *store, const struct marks *marks)
 	    (usage.file_bytes <= limit && usage.free_bytes * 8 <= usage.file_bytes))
 		return 0;
 	store->vacuumed = true;
-	r = db_run(store->db, "PRAGMA incremental_vacuum(512)", NULL);
+	r = db_run(store->catalog->db, "PRAGMA incremental_vacuum(512)", NULL);
 	used = usage.file_bytes;
-	return r ?: measure(store->db, &usage) ?: usage.file_bytes < used;
+	if (r == 0)
+		r = measure_file(store->catalog->db, &usage);
+	return r < 0 ? r : usage.file_bytes < used;
 }
 
-int expire_step(struct store *store, struct marks *marks, int64_t now_ns)
+int expire_step(struct store *store, int64_t now_ns)
 {
-	int64_t cutoff = clock_cutoff(store, marks, now_ns);
+	int64_t cutoff = clock_cutoff(&store->clock, store->catalog, now_ns);
 	int r = 0;
 
 	for (int level = 0; r == 0 && level < LEVEL_COUNT; level++)
-		r = remove_oldest(store->db, level, cutoff, STEP_BYTES);
-	return r ?: collect_objects(store) ?: enforce_size(store, marks);
+		r = remove_oldest(store->catalog, level, cutoff, STEP_BYTES);
+	if (r == 0)
+		r = collect_objects(store);
+	return r != 0 ? r : enforce_size(store);
 }

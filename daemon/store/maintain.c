@@ -4,16 +4,18 @@
 /* While there is more to do, the log may grow to this part of the limit. */
 #define BUSY_LOG_FRACTION 128
 
-static int step(struct store *store, struct marks *marks, void *data)
+static int step(struct store *store, void *data)
 {
 	int r = 0;
 
 	/* Nothing expires during a roll-up, so its sources stay. */
-	if (store->rollup)
-		return rollup_step(store, marks) ?: 1;
-	r = expire_step(store, marks, *(const int64_t *)data);
+	if (store->rollup) {
+		r = rollup_step(store);
+		return r < 0 ? r : 1;
+	}
+	r = expire_step(store, *(const int64_t *)data);
 	for (int level = 1; r == 0 && rollup_wanted(store, level); level++)
-		r = rollup_start(store, marks, level, false);
+		r = rollup_start(store, level, false);
 	return r;
 }
 
@@ -22,9 +24,9 @@ static int empty_log(struct store *store, bool busy)
 	uint64_t limit = MAX(busy ? store->limits.bytes / BUSY_LOG_FRACTION : 0, LOG_LIMIT_BYTES);
 	int r;
 
-	if (store_file_bytes(store, "-wal") <= limit && (busy || !store->vacuumed))
+	if (db_file_bytes(store->path, "-wal") <= limit && (busy || !store->vacuumed))
 		return 0;
-	r = db_checkpoint(store->db);
+	r = db_checkpoint(store->catalog->db);
 	if (r == 0)
 		store->vacuumed = false;
 	return r == -EBUSY ? 0 : r;
@@ -36,13 +38,13 @@ int store_maintain(struct store *store, int64_t now_ns, struct error *error)
 
 	if (store->read_only)
 		return 0;
-	clock_watch(store);
+	clock_watch(&store->clock);
 	due = store_transact(store, step, &now_ns);
 	/* On a full disk this is the one way to get some space back. */
-	r = store->db ? empty_log(store, due > 0) : 0;
+	r = store->catalog ? empty_log(store, due > 0) : 0;
 	if (due < 0 || r < 0)
 		return store_explain(store, due < 0 ? due : r, "tidy", error);
 	if (!due)
-		db_rest(store->db);
+		db_release_memory(store->catalog->db);
 	return due;
 }

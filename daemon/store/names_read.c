@@ -1,8 +1,9 @@
-/* Gives stored frames their objects and names, reading only the pages that it needs. */
-#include "daemon/store/names.h"
+#include "daemon/store/names_read.h"
+
+#include "daemon/store/version1.h"
 
 struct read_function {
-	const char *name; /* In a page; NULL until that is loaded. */
+	const char *text; /* In a page; NULL until that is loaded. */
 	uint64_t start;
 	uint32_t length;
 	uint32_t frame; /* Of its first byte; 0 until it is asked for. */
@@ -11,6 +12,7 @@ struct read_function {
 struct read_object {
 	uint32_t id, object; /* In the store, and in the dictionary. */
 	uint32_t count;
+	bool has_addresses; /* Its offsets must be hidden. */
 	struct read_function *functions;
 	struct late_ranges late;
 };
@@ -37,16 +39,18 @@ static int load_object(struct name_reader *reader, uint32_t id)
 	__cleanup(read_object_free) struct read_object loaded = { .id = id };
 	size_t before = dict_bytes(reader->dict);
 	struct object object;
-	int r = names_load_object(reader->db, id, reader->dict, &object);
+	int r = names_load_object(reader->catalog, id, reader->dict, &object);
 
 	if (r < 0)
 		return r;
 	loaded.count = (uint32_t)r;
+	loaded.has_addresses =
+		skip_prefix(dict_string(reader->dict, object.key), VERSION_1_JIT_PREFIX);
 	loaded.object = dict_add_object(reader->dict, &object);
-	r = zipper_charge(reader->zipper, dict_bytes(reader->dict) - before +
-						  loaded.count * sizeof(*loaded.functions));
+	r = blob_charge(&reader->catalog->codec, dict_bytes(reader->dict) - before +
+							 loaded.count * sizeof(*loaded.functions));
 	if (r == 0)
-		r = names_load_late(reader->db, reader->zipper, id, &loaded.late);
+		r = names_load_late(reader->catalog, id, &loaded.late);
 	if (r < 0)
 		return r;
 	loaded.functions = calloc(loaded.count + 1, sizeof(*loaded.functions));
@@ -64,23 +68,30 @@ static int load_object(struct name_reader *reader, uint32_t id)
 /* Points `reader->last` at the object. */
 static int find_object(struct name_reader *reader, uint32_t id)
 {
-	const uint64_t *place;
+	const uint64_t *position;
 
 	if (reader->objects.count && reader->objects.items[reader->last].id == id)
 		return 0;
-	place = u64map_find(&reader->index, id);
-	if (!place)
+	position = u64map_find(&reader->index, id);
+	if (!position)
 		return load_object(reader, id);
-	reader->last = *place;
+	reader->last = *position;
 	return 0;
 }
 
+/* Makes sure that a function's page is loaded. */
 static int load_page(struct name_reader *reader, struct read_object *object, uint32_t wanted)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
-	int first = names_load_page(reader->db, reader->zipper, object->id, wanted, &page);
-	struct cursor cursor = cursor_over(&page);
+	struct cursor cursor;
+	int first;
 
+	if (wanted > object->count)
+		return -EBADMSG;
+	if (object->functions[wanted].text)
+		return 0;
+	first = names_load_page(reader->catalog, object->id, wanted, &page);
+	cursor = cursor_over(&page);
 	if (first < 0)
 		return first;
 	if (vec_reserve(&reader->pages, 1) < 0)
@@ -91,17 +102,17 @@ static int load_page(struct name_reader *reader, struct read_object *object, uin
 		struct read_function function = { .start = cursor_get(&cursor) };
 		size_t length;
 
-		function.name = cursor_get_text(&cursor, &length);
+		function.text = cursor_get_text(&cursor, &length);
 		function.length = (uint32_t)length;
 		if (cursor.failed)
 			break;
 		object->functions[i] = function;
 	}
-	return object->functions[wanted].name ? 0 : -EBADMSG;
+	return object->functions[wanted].text ? 0 : -EBADMSG;
 }
 
 /*
- * A dictionary has one frame for each place in an object, but over time a place can have had
+ * A dictionary has one frame for each offset in an object, but over time an offset can have had
  * several names: none and then one, or two where generated code was replaced.
  */
 static uint32_t add_named_frame(struct dict *dict, struct frame frame)
@@ -122,52 +133,65 @@ static uint32_t add_named_frame(struct dict *dict, struct frame frame)
 	return dict_add_frame(dict, &frame);
 }
 
+static uint64_t shown_offset(const struct read_object *object, uint64_t offset)
+{
+	return object->has_addresses ? version1_hide_address(object->id, offset) : offset;
+}
+
+/* A function's text is its name. A managed one's goes on with a NUL, a language, a NUL and a file.
+ */
+static void set_names(struct dict *dict, const struct read_function *function, struct frame *frame)
+{
+	uint32_t *const names[] = { &frame->symbol, &frame->language, &frame->file };
+
+	for (size_t i = 0, at = 0; i < ARRAY_SIZE(names) && at < function->length; i++) {
+		*names[i] = dict_add_field(dict, function->text + at, function->length - at);
+		at += strnlen(function->text + at, function->length - at) + 1;
+	}
+}
+
 static int64_t function_frame(struct name_reader *reader, struct read_object *object,
 			      uint32_t number)
 {
-	struct read_function *function;
 	struct frame frame = { .object = object->object };
-	uint32_t named;
+	struct read_function *function;
+	uint32_t late;
 	int r;
 
-	if (number > object->count)
-		return -EBADMSG;
+	if (number <= object->count && object->functions[number].frame)
+		return object->functions[number].frame;
+	r = load_page(reader, object, number);
+	if (r < 0)
+		return r;
 	function = &object->functions[number];
-	if (function->frame)
-		return function->frame;
-	r = function->name ? 0 : load_page(reader, object, number);
+	late = function->length ? 0 : names_find_late(&object->late, function->start);
+	r = late ? load_page(reader, object, late) : 0;
 	if (r < 0)
 		return r;
-	named = function->length ? 0 : names_find_late(&object->late, function->start);
-	if (named > object->count)
-		return -EBADMSG;
-	r = !named || object->functions[named].name ? 0 : load_page(reader, object, named);
-	if (r < 0)
-		return r;
-	frame.symbol = dict_add_field(reader->dict, object->functions[named ?: number].name,
-				      object->functions[named ?: number].length);
-	frame.offset = frame.start = function->start;
+	set_names(reader->dict, &object->functions[late ?: number], &frame);
+	frame.offset = frame.start = shown_offset(object, function->start);
 	function->frame = add_named_frame(reader->dict, frame);
 	return function->frame;
 }
 
-int64_t name_reader_frame(void *data, const struct site *site)
+static int64_t find_frame(struct name_reader *reader, const struct stored_frame *stored)
 {
-	struct name_reader *reader = data;
+	uint32_t number = stored->function & ~FUNCTION_MANAGED;
+	int64_t id = find_object(reader, stored->object);
 	struct read_object *object;
 	struct frame frame;
-	uint32_t number;
-	int64_t id = find_object(reader, site->object);
 
 	if (id < 0)
 		return id;
 	object = &reader->objects.items[reader->last];
-	number = site->function ?: names_find_late(&object->late, site->offset);
+	if (!number)
+		number = names_find_late(&object->late, stored->offset);
 	if (!number) {
-		frame = (struct frame){ .object = object->object, .offset = site->offset };
-		if (site->offset == SITE_OTHER) {
+		frame = (struct frame){ object->object,
+					.offset = shown_offset(object, stored->offset) };
+		if (stored->offset == OFFSET_OTHER) {
 			frame.symbol = dict_frame(reader->dict, FRAME_OTHER)->symbol;
-			frame.start = SITE_OTHER;
+			frame.offset = frame.start = OFFSET_OTHER;
 		}
 		return dict_add_frame(reader->dict, &frame);
 	}
@@ -175,6 +199,18 @@ int64_t name_reader_frame(void *data, const struct site *site)
 	if (id < 0 || !reader->offsets)
 		return id;
 	frame = *dict_frame(reader->dict, (uint32_t)id);
-	frame.offset = site->offset + (site->function ? frame.start : 0);
+	frame.offset = frame.start + stored->offset -
+		       (stored->function ? 0 : object->functions[number].start);
 	return add_named_frame(reader->dict, frame);
+}
+
+int64_t name_reader_frame(void *data, const struct stored_frame *stored)
+{
+	struct name_reader *reader = data;
+	int64_t id = find_frame(reader, stored);
+
+	if (id != -EBADMSG || !reader->tolerates_damage)
+		return id;
+	reader->met_damage = true;
+	return FRAME_UNKNOWN;
 }

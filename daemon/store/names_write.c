@@ -1,11 +1,14 @@
-/* Numbers the functions of each object, and appends the new ones to its last page. */
-#include "daemon/store/names.h"
+#include "daemon/store/names_write.h"
+
 #include "lib/hash.h"
+#include "lib/u64map.h"
 
 /* Before compression. The last page is rewritten until it has this much. */
 #define PAGE_BYTES (24 * KIB)
+/* A longer name may have been cut short when it was stored. */
+#define HASHED_NAME_BYTES ((int)BLOB_MAX_TEXT / 2)
 
-struct known_object {
+struct cached_object {
 	uint32_t id, functions;
 	uint64_t used;
 	struct u64map numbers; /* By a hash of the start and the name. */
@@ -13,19 +16,18 @@ struct known_object {
 
 static uint64_t function_hash(uint64_t start, const char *name, size_t length)
 {
-	/* A longer name may have been cut short when it was stored. */
-	return hash_bytes(name, MIN(length, BLOB_MAX_TEXT / 2)) ^ hash_u64(start);
+	return hash_bytes(name, strnlen(name, MIN(length, HASHED_NAME_BYTES))) ^ hash_u64(start);
 }
 
-static size_t known_bytes(const struct known_object *known)
+static size_t cached_bytes(const struct cached_object *cached)
 {
-	return 2 * sizeof(*known) + known->numbers.capacity * (sizeof(struct u64map_entry) + 1);
+	return 2 * sizeof(*cached) + cached->numbers.capacity * (sizeof(struct u64map_entry) + 1);
 }
 
 static int compare_use(const void *a, const void *b)
 {
-	return COMPARE(((const struct known_object *)b)->used,
-		       ((const struct known_object *)a)->used);
+	return COMPARE(((const struct cached_object *)b)->used,
+		       ((const struct cached_object *)a)->used);
 }
 
 void name_cache_trim(struct name_cache *cache, size_t bytes)
@@ -33,12 +35,12 @@ void name_cache_trim(struct name_cache *cache, size_t bytes)
 	size_t kept = 0;
 
 	vec_sort(&cache->list, compare_use);
-	vec_foreach(known, &cache->list) {
-		if (known_bytes(known) <= bytes) {
-			bytes -= known_bytes(known);
-			cache->list.items[kept++] = *known;
+	vec_foreach(cached, &cache->list) {
+		if (cached_bytes(cached) <= bytes) {
+			bytes -= cached_bytes(cached);
+			cache->list.items[kept++] = *cached;
 		} else {
-			u64map_free(&known->numbers);
+			u64map_free(&cached->numbers);
 		}
 	}
 	cache->list.count = kept;
@@ -48,168 +50,141 @@ void name_cache_trim(struct name_cache *cache, size_t bytes)
 
 static int learn_function(void *data, uint64_t start, const char *name, size_t length)
 {
-	struct known_object *known = data;
+	struct cached_object *cached = data;
 
-	return u64map_set(&known->numbers, function_hash(start, name, length), ++known->functions);
+	return u64map_set(&cached->numbers, function_hash(start, name, length),
+			  ++cached->functions);
 }
 
-static struct known_object *find_known(struct name_cache *cache, uint32_t id)
+static struct cached_object *find_cached(struct name_cache *cache, uint32_t id)
 {
-	vec_foreach(known, &cache->list)
-		if (known->id == id)
-			return known;
-	if (vec_push(&cache->list, (struct known_object){ .id = id }) < 0)
+	vec_foreach(cached, &cache->list)
+		if (cached->id == id)
+			return cached;
+	if (vec_push(&cache->list, (struct cached_object){ .id = id }) < 0)
 		return NULL;
 	return &cache->list.items[cache->list.count - 1];
 }
 
-struct appender {
-	struct name_writer *writer;
-	struct known_object *known;
-	struct bytes page;
-	uint32_t first; /* Of the page; 0 until one is opened. */
-};
-
-static void appender_free(struct appender *appender)
-{
-	bytes_free(&appender->page);
-}
-
-static int save_page(struct appender *appender)
-{
-	struct name_writer *writer = appender->writer;
-
-	return names_save_page(writer->db, writer->zipper, appender->known->id, appender->first,
-			       &appender->page);
-}
-
-static int append(struct appender *appender, uint64_t start, const char *name)
-{
-	struct known_object *known = appender->known;
-	bool changed = appender->first;
-	int r = 0;
-
-	if (!changed) {
-		r = known->functions
-			    ? names_load_page(appender->writer->db, appender->writer->zipper,
-					      known->id, known->functions, &appender->page)
-			    : 1;
-		if (r < 0)
-			return r;
-		appender->first = (uint32_t)r;
-	}
-	if (appender->page.data.count >= PAGE_BYTES) {
-		r = changed ? save_page(appender) : 0;
-		appender->page.data.count = 0;
-		appender->first = known->functions + 1;
-	}
-	bytes_put(&appender->page, start);
-	bytes_put_text(&appender->page, name);
-	known->functions++;
-	return MIN(r, 0);
-}
-
-struct newcomer {
+struct new_function {
 	const char *name;
-	uint64_t start, hash;
+	const struct frame *frame;
+	uint64_t hash;
 };
 
-struct newcomers {
-	VEC(struct newcomer) list;
+struct new_functions {
+	VEC(struct new_function) list;
 };
 
 static int compare_names(const void *a, const void *b)
 {
-	return strcmp(((const struct newcomer *)a)->name, ((const struct newcomer *)b)->name);
+	return strcmp(((const struct new_function *)a)->name,
+		      ((const struct new_function *)b)->name);
 }
 
-static int append_all(struct appender *appender, struct newcomers *new)
+static void put_function(struct bytes *page, const struct dict *dict,
+			 const struct new_function *new)
 {
-	struct known_object *known = appender->known;
-	int r = 0;
+	char text[BLOB_MAX_TEXT];
+	int length;
+
+	bytes_put(page, new->frame->start);
+	if (!new->frame->language) {
+		bytes_put_text(page, new->name);
+		return;
+	}
+	length = snprintf(text, sizeof(text), "%.*s%c%.64s%c%.4096s", HASHED_NAME_BYTES, new->name,
+			  0, dict_string(dict, new->frame->language), 0,
+			  dict_string(dict, new->frame->file));
+	bytes_put(page, (size_t)length);
+	bytes_put_raw(page, text, (size_t)length);
+}
+
+/* Numbers the functions, and adds them to the object's last page and to new ones. */
+static int append_functions(struct catalog *catalog, struct cached_object *cached,
+			    const struct dict *dict, struct new_functions *new)
+{
+	__cleanup(bytes_free) struct bytes page = { 0 };
+	int first = cached->functions
+			    ? names_load_page(catalog, cached->id, cached->functions, &page)
+			    : 1;
+	int r = MIN(first, 0);
 
 	/* Neighbours in the alphabet compress well. */
 	vec_sort(&new->list, compare_names);
-	for (size_t i = 0; r == 0 && i < new->list.count && known->functions < NAMES_MAX; i++) {
-		const struct newcomer *it = &new->list.items[i];
-
-		r = append(appender, it->start, it->name)
-			    ?: u64map_set(&known->numbers, it->hash, known->functions);
+	for (size_t i = 0; r == 0 && i < new->list.count && cached->functions < NAMES_MAX; i++) {
+		if (page.data.count >= PAGE_BYTES) {
+			r = i ? names_save_page(catalog, cached->id, (uint32_t)first, &page) : 0;
+			page.data.count = 0;
+			first = (int)cached->functions + 1;
+		}
+		put_function(&page, dict, &new->list.items[i]);
+		if (r == 0)
+			r = u64map_set(&cached->numbers, new->list.items[i].hash,
+				       ++cached->functions);
 	}
-	if (r < 0 || !appender->first)
+	if (r == 0)
+		r = names_save_page(catalog, cached->id, (uint32_t)first, &page);
+	if (r < 0)
 		return r;
-	return save_page(appender)
-		       ?: db_run(appender->writer->db,
-				 "UPDATE objects SET functions = ? WHERE id = ?",
-				 DB_VALUES(DB_INT(known->functions), DB_INT(known->id)));
+	return db_run(catalog->db, "UPDATE objects SET functions = ? WHERE id = ?",
+		      DB_VALUES(DB_INT(cached->functions), DB_INT(cached->id)));
 }
 
-static bool is_bare(const struct frame *frame)
+static bool is_in_function(const struct frame *frame)
 {
-	return !frame->symbol && !frame->start;
+	return frame->symbol || frame->start;
 }
 
-/* Fills in the sites of frames whose functions have numbers, and lists the functions that do not.
- */
-static int place_frames(struct known_object *known, const struct dict *dict, const uint32_t *frames,
-			size_t count, struct site *sites, struct newcomers *new)
+/* Fills in the stored frames, and lists the functions that have no number yet. */
+static int number_frames(struct cached_object *cached, const struct frames_to_save *it,
+			 struct new_functions *new)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct frame *frame = dict_frame(dict, frames[i]);
-		struct newcomer it = { dict_string(dict, frame->symbol), frame->start, 0 };
-		size_t before = known->numbers.count;
+	for (const uint32_t *id = it->ids; id < it->ids + it->count; id++) {
+		const struct frame *frame = dict_frame(it->dict, *id);
+		struct new_function function = { dict_string(it->dict, frame->symbol), frame, 0 };
+		size_t before = cached->numbers.count;
 		const uint64_t *number;
 
-		sites[frames[i]] = (struct site){ known->id, 0, frame->offset };
-		if (is_bare(frame))
+		it->stored[*id] = (struct stored_frame){ cached->id, 0, frame->offset };
+		if (!is_in_function(frame))
 			continue;
-		it.hash = function_hash(it.start, it.name,
-					intern_size(&dict->strings, frame->symbol));
-		number = u64map_slot(&known->numbers, it.hash);
-		if (!number || (known->numbers.count > before && vec_push(&new->list, it) < 0))
+		function.hash = function_hash(frame->start, function.name, HASHED_NAME_BYTES);
+		number = u64map_slot(&cached->numbers, function.hash);
+		if (!number ||
+		    (cached->numbers.count > before && vec_push(&new->list, function) < 0))
 			return -ENOMEM;
-		if (*number)
-			sites[frames[i]] =
-				(struct site){ known->id, *number, frame->offset - it.start };
+		if (*number) {
+			it->stored[*id].function =
+				*number | (frame->language ? FUNCTION_MANAGED : 0);
+			it->stored[*id].offset -= frame->start;
+		}
 	}
 	return 0;
 }
 
-int names_save_frames(struct name_writer *writer, uint32_t object, uint32_t functions,
-		      const struct dict *dict, const uint32_t *frames, size_t count,
-		      struct site *sites)
+int names_save_frames(struct catalog *catalog, struct name_cache *cache, uint32_t object,
+		      uint32_t functions, const struct frames_to_save *frames)
 {
-	struct known_object *known = find_known(writer->cache, object);
-	__cleanup(appender_free) struct appender appender = { .writer = writer, .known = known };
-	__cleanup(vec_free) struct newcomers new = { 0 };
+	struct cached_object *cached = find_cached(cache, object);
+	__cleanup(vec_free) struct new_functions new = { 0 };
 	int r;
 
-	if (!known)
+	if (!cached)
 		return -ENOMEM;
-	known->used = ++writer->cache->clock;
-	r = names_walk(writer->db, writer->zipper, object, known->functions + 1, functions,
-		       learn_function, known);
-	r = r ?: place_frames(known, dict, frames, count, sites, &new);
+	cached->used = ++cache->clock;
+	r = names_walk(catalog, object, cached->functions + 1, functions, learn_function, cached);
+	if (r == 0)
+		r = number_frames(cached, frames, &new);
 	if (r < 0 || !new.list.count)
 		return r;
-	return append_all(&appender, &new) ?: place_frames(known, dict, frames, count, sites, &new);
+	r = append_functions(catalog, cached, frames->dict, &new);
+	return r < 0 ? r : number_frames(cached, frames, &new);
 }
 
-static bool any_is_bare(const struct dict *dict, const uint32_t *frames, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (is_bare(dict_frame(dict, frames[i])))
-			return true;
-	return false;
-}
-
-/*
- * Finds or makes the object's row, and returns its number of functions. The row notes when frames
- * were `bare`, in no known function, since store_rename() must look for those in the intervals.
- */
-static int save_object(struct name_writer *writer, const struct dict *dict,
-		       const struct object *object, const struct entry *entry, bool bare,
-		       uint32_t *ret_id)
+/* The row notes when frames were in no known function, since store_rename() must look for those. */
+static int save_object_row(struct catalog *catalog, int64_t id, const struct frames_to_save *frames,
+			   const struct entry *entry)
 {
 	/* Old frames stay unnamed until store_rename(), so their problem stays too. */
 	static const char upsert[] =
@@ -218,71 +193,78 @@ static int save_object(struct name_writer *writer, const struct dict *dict,
 		"build_id = iif(?5 = '', build_id, ?5), problem = iif(?6 = '', problem, ?6), "
 		"last_ns = ?8, bare_since_ns = min(bare_since_ns, ?9), "
 		"bare_until_ns = max(bare_until_ns, ?10)";
-	const char *key = dict_string(dict, object->key);
+	const struct dict *dict = frames->dict;
+	const struct object *object = dict_object(dict, dict_frame(dict, frames->ids[0])->object);
+	bool bare = false;
+
+	if (id < 1 || id > MAX_OBJECT_ID)
+		return -EUCLEAN;
+	for (size_t i = 0; i < frames->count; i++)
+		bare |= !is_in_function(dict_frame(dict, frames->ids[i]));
+	return db_run(catalog->db, upsert,
+		      DB_VALUES(DB_INT(id), DB_TEXT(dict_string(dict, object->key)),
+				DB_TEXT(dict_string(dict, object->name)),
+				DB_TEXT(dict_string(dict, object->path)),
+				DB_TEXT(dict_string(dict, object->build_id)),
+				DB_TEXT(dict_string(dict, object->problem)), DB_INT(object->kind),
+				DB_INT(entry->end_ns),
+				DB_INT(bare ? entry->start_ns : STORE_MAX_TIME),
+				DB_INT(bare ? entry->end_ns : 0)));
+}
+
+/* Uses the newest row with the object's key, unless that is full or its names are damaged. */
+static int save_object(struct catalog *catalog, struct name_cache *cache, const char *key,
+		       const struct frames_to_save *frames, const struct entry *entry)
+{
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(writer->db,
+	int r = db_first(catalog->db,
 			 "SELECT id, functions FROM objects WHERE key = ? ORDER BY id DESC LIMIT 1",
 			 DB_VALUES(DB_TEXT(key)), &row);
 	int64_t id = r > 0 ? sqlite3_column_int64(row, 0) : 0;
-	int64_t functions = r > 0 ? sqlite3_column_int64(row, 1) : NAMES_FULL;
+	int64_t functions = r > 0 ? sqlite3_column_int64(row, 1) : -1;
 
 	if (r < 0)
 		return r;
 	db_finish(TAKE(row));
-	r = 0;
-	if (functions >= NAMES_FULL) {
-		id = writer->marks->value[MARK_LAST_OBJECT] + 1;
-		functions = 0;
-		r = marks_set(writer->db, writer->marks, MARK_LAST_OBJECT, id);
-	}
-	if (id < 1 || id > SITE_MAX_OBJECT || functions < 0)
-		return -EUCLEAN;
-	*ret_id = (uint32_t)id;
+	r = -EBADMSG;
+	if (functions >= 0 && functions < NAMES_FULL)
+		r = names_save_frames(catalog, cache, (uint32_t)id, (uint32_t)functions, frames);
+	if (r != -EBADMSG)
+		return r < 0 ? r : save_object_row(catalog, id, frames, entry);
+	id = catalog->meta[META_LAST_OBJECT] + 1;
+	r = catalog_set(catalog, META_LAST_OBJECT, id);
 	if (r == 0)
-		r = db_run(writer->db, upsert,
-			   DB_VALUES(DB_INT(id), DB_TEXT(key),
-				     DB_TEXT(dict_string(dict, object->name)),
-				     DB_TEXT(dict_string(dict, object->path)),
-				     DB_TEXT(dict_string(dict, object->build_id)),
-				     DB_TEXT(dict_string(dict, object->problem)),
-				     DB_INT(object->kind), DB_INT(entry->end_ns),
-				     DB_INT(bare ? entry->start_ns : STORE_MAX_TIME),
-				     DB_INT(bare ? entry->end_ns : 0)));
-	return r ?: (int)functions;
+		r = save_object_row(catalog, id, frames, entry);
+	return r < 0 ? r : names_save_frames(catalog, cache, (uint32_t)id, 0, frames);
 }
 
-int names_save(struct name_writer *writer, const struct dict *dict, const struct entry *entry,
-	       struct site *sites)
+int names_save(struct catalog *catalog, struct name_cache *cache, const struct dict *dict,
+	       const struct entry *entry, struct stored_frame *stored)
 {
 	__autofree uint32_t *ends = calloc(dict->objects.count + 1, sizeof(*ends));
-	__autofree uint32_t *frames = calloc(dict->frames.count, sizeof(*frames));
-	uint32_t first = 0;
+	__autofree uint32_t *ids = calloc(dict->frames.count, sizeof(*ids));
+	int r = 0;
 
-	if (!ends || !frames)
+	if (!ends || !ids)
 		return -ENOMEM;
 	for (uint32_t frame = 0; frame <= FRAME_OTHER; frame++)
-		sites[frame] = (struct site){ .offset = frame };
+		stored[frame] = (struct stored_frame){ .offset = frame };
 	/* A counting sort of the frames by object. */
 	for (uint32_t frame = FRAME_OTHER + 1; frame < dict->frames.count; frame++)
 		ends[dict_frame(dict, frame)->object + 1]++;
 	for (size_t object = 1; object < dict->objects.count; object++)
 		ends[object] += ends[object - 1];
 	for (uint32_t frame = FRAME_OTHER + 1; frame < dict->frames.count; frame++)
-		frames[ends[dict_frame(dict, frame)->object]++] = frame;
+		ids[ends[dict_frame(dict, frame)->object]++] = frame;
 
-	for (uint32_t object = 0; object < dict->objects.count; first = ends[object++]) {
-		uint32_t id = 0;
-		int r;
+	for (uint32_t object = 0, first = 0; r == 0 && object < dict->objects.count;
+	     first = ends[object++]) {
+		struct frames_to_save frames = { dict, ids + first, ends[object] - first, stored };
 
-		if (first == ends[object])
-			continue;
-		r = save_object(writer, dict, dict_object(dict, object), entry,
-				any_is_bare(dict, frames + first, ends[object] - first), &id);
-		if (r >= 0)
-			r = names_save_frames(writer, id, (uint32_t)r, dict, frames + first,
-					      ends[object] - first, sites);
-		if (r < 0)
-			return r;
+		if (frames.count)
+			r = save_object(catalog, cache,
+					dict_string(dict, dict_object(dict, object)->key), &frames,
+					entry);
 	}
-	return 0;
+	return r;
 }

@@ -1,5 +1,6 @@
 /* Readers, each a transaction on a connection of its own, and what they tell about the store. */
 #include "daemon/store/internal.h"
+#include "daemon/store/schema.h"
 
 /* A scan of an untrusted file may unpack this much, and so many times the file's size. */
 #define UNTRUSTED_BYTES (128 * MIB)
@@ -21,24 +22,27 @@ int reader_explain(struct store_reader *reader, int code, const char *verb, stru
 static int connect_reader(struct store_reader *reader)
 {
 	struct store *store = reader->store;
-	struct marks marks = { 0 };
 	int64_t since = 0, until = 0;
 	int r = 0;
 
 	pthread_mutex_lock(&store->mutex);
 	reader->generation = store->generation;
 	reader->limits = store->limits;
-	reader->db = TAKE(store->idle);
-	if (!reader->db && store->image)
-		r = db_open_image(store->image, store->image_size, &reader->db);
-	else if (!reader->db)
-		r = db_open(store->path, store->read_only ? DB_COPY : DB_READ, &reader->db);
+	reader->catalog = TAKE(store->idle);
+	if (!reader->catalog)
+		r = catalog_open(store->path, store->read_only ? DB_COPY : DB_READ,
+				 &reader->catalog);
 	/* The first read opens the log, by name, which set_aside() must not change meanwhile. */
 	if (r == 0)
-		r = db_begin(reader->db, "BEGIN") ?: marks_load(reader->db, &marks);
+		r = catalog_begin(reader->catalog, "BEGIN");
 	pthread_mutex_unlock(&store->mutex);
-	reader->clock_ns = marks.value[MARK_CLOCK_NS];
-	r = r ?: catalog_reach(reader->db, &since, &until);
+	if (r < 0)
+		return r;
+	if (store->read_only)
+		reader->catalog->codec.budget =
+			UNTRUSTED_BYTES + UNTRUSTED_RATIO * store_bytes(store);
+	reader->clock_ns = reader->catalog->meta[META_CLOCK_NS];
+	r = catalog_reach(reader->catalog, &since, &until);
 	if (r <= 0)
 		return r;
 	reader->since_ns = since - reader->clock_ns;
@@ -49,24 +53,19 @@ static int connect_reader(struct store_reader *reader)
 int store_reader_open(struct store *store, struct store_reader **ret, struct error *error)
 {
 	__autofree struct store_reader *reader = calloc(1, sizeof(*reader));
-	int r = -ENOMEM;
+	int r;
 
-	if (reader) {
-		reader->store = store;
-		r = connect_reader(reader);
-	}
+	if (!reader)
+		return store_explain(store, -ENOMEM, "read", error);
+	reader->store = store;
+	r = connect_reader(reader);
 	if (r < 0) {
-		db_close(reader ? reader->db : NULL);
+		catalog_close(reader->catalog, false);
 		/* A store that could not be made yet has no tables, which is not damage. */
 		if (r == -EUCLEAN && !store->read_only && !store->connected)
 			r = -ENOSPC;
-		return reader ? reader_explain(reader, r, "read", error)
-			      : store_explain(store, r, "read", error);
+		return reader_explain(reader, r, "read", error);
 	}
-	if (store->read_only)
-		reader->allowance =
-			UNTRUSTED_BYTES + UNTRUSTED_RATIO * (store_file_bytes(store, "") +
-							     store_file_bytes(store, "-wal"));
 	*ret = TAKE(reader);
 	return 0;
 }
@@ -74,18 +73,18 @@ int store_reader_open(struct store *store, struct store_reader **ret, struct err
 void store_reader_close(struct store_reader *reader)
 {
 	struct store *store;
-	bool sound;
+	bool reusable;
 
 	if (!reader)
 		return;
 	store = reader->store;
-	sound = db_end(reader->db, 0) == 0;
-	db_rest(reader->db);
+	reusable = catalog_end(reader->catalog, 0) == 0;
+	db_release_memory(reader->catalog->db);
 	pthread_mutex_lock(&store->mutex);
-	if (sound && !store->idle && reader->generation == store->generation)
-		store->idle = TAKE(reader->db);
+	if (reusable && !store->idle && reader->generation == store->generation)
+		store->idle = TAKE(reader->catalog);
 	pthread_mutex_unlock(&store->mutex);
-	db_close(reader->db);
+	catalog_close(reader->catalog, false);
 	free(reader);
 }
 
@@ -98,16 +97,16 @@ void store_reach(struct store_reader *reader, int64_t *ret_since_ns, int64_t *re
 static int describe_level(struct store_reader *reader, int level, json_t *list)
 {
 	struct entry first, last;
-	int r = catalog_next(reader->db, level, 0, &first);
+	int r = catalog_next(reader->catalog, level, 0, &first);
 	int64_t bytes;
 
 	if (r > 0)
-		r = catalog_last(reader->db, level, &last);
+		r = catalog_last(reader->catalog, level, &last);
 	if (r <= 0)
 		return r;
-	r = catalog_level_bytes(reader->db, level, &bytes);
-	if (r < 0)
-		return r;
+	bytes = catalog_level_bytes(reader->catalog, level);
+	if (bytes < 0)
+		return (int)bytes;
 	return json_push(list, json_pack("{ss sI sI sI sI}", "name", levels[level].name, "step_ns",
 					 (json_int_t)levels[level].span_ns, "since_ns",
 					 (json_int_t)(first.start_ns - reader->clock_ns),
@@ -128,18 +127,17 @@ static int describe_history(struct store *store, json_t *about)
 	}
 	if (!reader || r < 0)
 		return json_put(about, "problem", json_clean_string(error.message));
-	return json_put(about, "since_ns", json_integer(reader->since_ns))
-		       ?: json_put(about, "until_ns", json_integer(reader->until_ns));
+	r = json_put(about, "since_ns", json_integer(reader->since_ns));
+	return r < 0 ? r : json_put(about, "until_ns", json_integer(reader->until_ns));
 }
 
 int store_status(struct store *store, json_t *status)
 {
-	uint64_t bytes = store_file_bytes(store, "") + store_file_bytes(store, "-wal");
 	json_t *about;
 	int r;
 
 	pthread_mutex_lock(&store->mutex);
-	about = json_pack("{si sb sI sI s[]}", "version", store->schema->version, "read_only",
+	about = json_pack("{si sb sI sI s[]}", "version", STORE_VERSION, "read_only",
 			  store->read_only, "limit_bytes", (json_int_t)store->limits.bytes,
 			  "retention_ns", (json_int_t)store->limits.retention_ns, "levels");
 	r = json_put(status, "store", about);
@@ -149,6 +147,6 @@ int store_status(struct store *store, json_t *status)
 	if (r == 0)
 		r = json_put(about, "path", json_clean_string(store->path));
 	if (r == 0)
-		r = json_put(status, "store_bytes", json_integer((json_int_t)bytes));
-	return r ?: describe_history(store, about);
+		r = json_put(status, "store_bytes", json_integer((json_int_t)store_bytes(store)));
+	return r < 0 ? r : describe_history(store, about);
 }

@@ -4,19 +4,20 @@
  */
 #include "daemon/store/reduce.h"
 
-#include "lib/hash.h"
+#include "daemon/store/reduce_calls.h"
+#include "include/bpf/buckets.h"
 
-#define BIT(label) (1U << LABEL_##label)
+#define BIT(label) LABEL_BIT(LABEL_##label)
 #define PROCESS (BIT(PID) | BIT(THREAD) | BIT(RUN))
 #define GROUP (PROCESS | BIT(UID) | BIT(CGROUP) | BIT(UNIT) | BIT(CONTAINER))
-/* Without these a row would count towards the wrong total. */
-#define ESSENTIAL                                                                                  \
-	(BIT(CONTEXT) | BIT(DURING) | BIT(PROBE) | BIT(ERROR) | BIT(STATE) | BIT(CAUSE) |          \
-	 BIT(IDLE) | BIT(TYPE))
-#define DISPENSABLE (((UINT64_C(1) << LABEL_COUNT) - 1) & ~ESSENTIAL)
+/* All that a roll-up may drop. Without any other label a row would count towards the wrong total.
+ */
+#define DISPENSABLE                                                                                \
+	(GROUP | BIT(COMM) | BIT(CPU) | BIT(DURING_BUCKETS) | BIT(FIELDS) | BIT(LOCK) |            \
+	 BIT(CLASS) | BIT(CALLER) | BIT(OWNER))
 
 /* Tried in this order. Labels that imply each other only help when they go together. */
-static const uint32_t sheddings[] = {
+static const label_mask drop_order[] = {
 	BIT(DURING_BUCKETS),
 	BIT(OWNER),
 	BIT(THREAD),
@@ -34,25 +35,24 @@ static const uint32_t sheddings[] = {
 #define STACK_COST(depth) (2 + (depth) / 6)
 #define STACK_ROW_COST 2
 
-#define PREFETCH_ROWS 32
-
-int64_t reduced_frame(void *dict, const struct site *site)
+int64_t rollup_frame_add(void *dict, const struct stored_frame *stored)
 {
 	struct frame frame = {
-		.object = site->object << 1 | (site->function != 0),
-		.offset = site->function ?: site->offset,
+		.object = stored->object << 1 | (stored->function != 0),
+		.offset = stored->function ?: stored->offset,
+		.language = (stored->function & FUNCTION_MANAGED) != 0,
 	};
 
 	return dict_add_frame(dict, &frame);
 }
 
-struct site reduced_site(const struct dict *dict, uint32_t id)
+struct stored_frame rollup_frame_stored(const struct dict *dict, uint32_t id)
 {
 	const struct frame *frame = dict_frame(dict, id);
 
 	if (frame->object & 1)
-		return (struct site){ frame->object >> 1, (uint32_t)frame->offset, 0 };
-	return (struct site){ frame->object >> 1, 0, frame->offset };
+		return (struct stored_frame){ frame->object >> 1, (uint32_t)frame->offset, 0 };
+	return (struct stored_frame){ frame->object >> 1, 0, frame->offset };
 }
 
 static uint64_t weight_of(const struct table *table, size_t index)
@@ -64,144 +64,147 @@ static uint64_t weight_of(const struct table *table, size_t index)
 	return ((const struct timing *)row)->sum_ns + ((const struct timing *)row)->count;
 }
 
+/* All that the flat half has of a stack: its innermost frame, and its innermost managed one. */
+struct leaf {
+	uint32_t depth, frames[2];
+};
+
 struct reducer {
 	struct table *table;
 	size_t limit;
 	bool labels_only; /* The limit is on label sets. */
 	size_t rows;	  /* What is being limited, as last counted. */
 	bool changed;
-	/* By stack: its leaf + 1, or 0. They are read many times, and the stacks fill the cache. */
-	VEC(uint32_t) leaves;
+	struct intern leaves;
+	VEC(uint32_t) leaf_of_stack;
 };
 
 static void reducer_free(struct reducer *reducer)
 {
-	vec_free(&reducer->leaves);
+	intern_free(&reducer->leaves);
+	vec_free(&reducer->leaf_of_stack);
 }
 
-/* Call this before leaf_of(), and again once stacks were added. */
-static int learn_leaves(struct reducer *reducer)
+/* Call this before leaf_id(), and again once stacks were added. The empty stack's leaf is 0. */
+static int find_leaves(struct reducer *reducer)
 {
 	const struct dict *dict = reducer->table->dict;
-	size_t count = intern_count(&dict->stacks), depth;
+	bool any_managed = dict_has_managed_frames(dict);
 
-	if (vec_reserve(&reducer->leaves, count - reducer->leaves.count) < 0)
-		return -ENOMEM;
-	while (reducer->leaves.count < count) {
-		const uint32_t *frames = dict_stack(dict, (uint32_t)reducer->leaves.count, &depth);
+	while (reducer->leaf_of_stack.count < intern_count(&dict->stacks)) {
+		size_t depth;
+		const uint32_t *frames =
+			dict_stack(dict, (uint32_t)reducer->leaf_of_stack.count, &depth);
+		uint32_t managed = any_managed ? dict_managed_frame(dict, frames, depth) : 0;
+		struct leaf leaf = { MIN(depth, 1), { depth ? frames[0] : 0 } };
+		int64_t id;
 
-		reducer->leaves.items[reducer->leaves.count++] = depth ? frames[0] + 1 : 0;
+		if (managed && managed != frames[0])
+			leaf.frames[leaf.depth++] = managed;
+		id = intern_add(&reducer->leaves, &leaf, sizeof(leaf));
+		if (id < 0 || vec_push(&reducer->leaf_of_stack, (uint32_t)id) < 0)
+			return -ENOMEM;
 	}
 	return 0;
 }
 
-/* What tells rows with the same labels apart in the flat table: a leaf + 1, or a bucket. */
-static uint32_t leaf_of(const struct reducer *reducer, size_t index)
+/* What tells rows with the same labels apart in the flat table: a leaf's id, or a bucket. */
+static uint32_t leaf_id(const struct reducer *reducer, size_t row)
 {
-	const struct table *table = reducer->table;
-
-	if (!table_has_samples(table->kind))
-		return ((const struct timing *)table_row(table, index))->bucket;
-	return reducer->leaves.items[table_stack(table, index)];
+	if (!table_has_samples(reducer->table->kind))
+		return ((const struct timing *)table_row(reducer->table, row))->bucket;
+	return reducer->leaf_of_stack.items[*table_stack(reducer->table, row)];
 }
 
-/* A label set, a leaf or a stack, which competes with the others of its kind to be kept. */
-struct rival {
+static struct leaf leaf_of(const struct reducer *reducer, size_t row)
+{
+	return *(const struct leaf *)intern_data(&reducer->leaves, leaf_id(reducer, row));
+}
+
+/* A label set, a leaf or a stack that may be kept. */
+struct keep_candidate {
 	uint64_t weight;
 	uint32_t cost, id;
 };
 
-static int compare_rivals(const void *left, const void *right)
+static int compare_candidates(const void *left, const void *right)
 {
-	const struct rival *a = left, *b = right;
+	const struct keep_candidate *a = left, *b = right;
 
-	return COMPARE(b->weight, a->weight) ?: COMPARE(a->id, b->id);
+	return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->id, b->id);
 }
 
 /*
- * Keeps the heaviest of `rivals`, which are indexed by id, until their costs reach the budget.
- * Sets `losers[id]` for the others, and returns how many they are. Those without a cost stay.
+ * Keeps the heaviest candidates, which are indexed by id, until their costs reach the budget. Sets
+ * `dropped[id]` for the others, and returns whether there are any. Those without a cost stay.
  */
-static size_t compete(struct rival *rivals, size_t count, size_t budget, uint32_t *losers)
+static bool keep_heaviest(struct keep_candidate *list, size_t count, size_t budget,
+			  uint32_t *dropped)
 {
-	size_t entered = 0, spent = 0, lost = 0;
+	size_t entered = 0, spent = 0;
 
 	for (uint32_t id = 0; id < count; id++) {
-		if (!rivals[id].cost)
+		if (!list[id].cost)
 			continue;
-		spent += rivals[id].cost;
-		rivals[entered] = rivals[id];
-		rivals[entered++].id = id;
+		spent += list[id].cost;
+		list[entered] = list[id];
+		list[entered++].id = id;
 	}
 	if (spent <= budget)
-		return 0;
-	qsort(rivals, entered, sizeof(*rivals), compare_rivals);
+		return false;
+	qsort(list, entered, sizeof(*list), compare_candidates);
 	spent = 0;
 	for (size_t i = 0; i < entered; i++) {
-		spent += rivals[i].cost;
-		if (spent > budget) {
-			losers[rivals[i].id] = 1;
-			lost++;
-		}
+		spent += list[i].cost;
+		dropped[list[i].id] = spent > budget;
 	}
-	return lost;
+	return true;
 }
 
-/* A way to count rows. Each field may be zero. */
-struct census {
+/* How to count the rows of the flat table. Each field may be NULL. */
+struct count_options {
 	const uint32_t *relabel; /* Count as if each label set were replaced by this one. */
-	bool labels_only;
-	struct rival *by_labels, *by_leaf; /* Get the weight, and as cost the flat rows. */
+	struct keep_candidate *by_labels,
+		*by_leaf; /* Get their weight, and their rows as the cost. */
 };
 
-/* A row's labels and leaf, inverted so as never to be 0. */
-static uint64_t flat_key(const struct reducer *reducer, const struct census *census, size_t row)
-{
-	uint32_t labels = table_labels(reducer->table, row);
-
-	return ~((uint64_t)(census->relabel ? census->relabel[labels] : labels) << 32 |
-		 (census->labels_only ? 0 : leaf_of(reducer, row)));
-}
-
-static size_t home_of(uint64_t key, size_t size)
-{
-	return (hash_u64(key) >> 32) * size >> 32;
-}
-
-/* The number of rows in the flat table, or -ENOMEM. */
-static ssize_t count_flat(struct reducer *reducer, struct census census)
+/* The number of distinct pairs of labels and leaf, or -ENOMEM. */
+static ssize_t count_flat_rows(struct reducer *reducer, struct count_options options)
 {
 	const struct table *table = reducer->table;
-	size_t rows = table->rows.count, count = 0;
-	size_t most = census.labels_only ? MIN(rows, intern_count(&table->dict->label_sets)) : rows;
-	size_t size = most * 3 / 2 + 1;
-	__autofree uint64_t *seen = calloc(size, sizeof(*seen));
-	uint64_t keys[PREFETCH_ROWS];
+	int r = find_leaves(reducer);
+	size_t leaves = MAX(intern_count(&reducer->leaves), BUCKET_COUNT), count = 0;
+	__autofree uint32_t *ends = calloc(leaves + 1, sizeof(*ends));
+	__autofree uint32_t *sorted = calloc(table->rows.count + 1, sizeof(*sorted));
+	/* By label set: the last leaf that it was seen with, plus 1. */
+	__autofree uint32_t *seen = calloc(intern_count(&table->dict->label_sets), sizeof(*seen));
 
-	if (!seen || learn_leaves(reducer) < 0)
+	if (r < 0 || !ends || !sorted || !seen)
 		return -ENOMEM;
-	for (size_t first = 0; first < rows; first += PREFETCH_ROWS) {
-		size_t batch = MIN(rows - first, PREFETCH_ROWS);
+	/* A counting sort of the rows' labels by leaf. */
+	for (size_t row = 0; row < table->rows.count; row++)
+		ends[leaf_id(reducer, row) + 1]++;
+	for (size_t leaf = 1; leaf < leaves; leaf++)
+		ends[leaf] += ends[leaf - 1];
+	for (size_t row = 0; row < table->rows.count; row++) {
+		uint32_t labels = *table_labels(table, row), leaf = leaf_id(reducer, row);
 
-		for (size_t i = 0; i < batch; i++) {
-			keys[i] = flat_key(reducer, &census, first + i);
-			__builtin_prefetch(&seen[home_of(keys[i], size)]);
-		}
-		for (size_t i = 0; i < batch; i++) {
-			size_t at = home_of(keys[i], size);
-			struct rival *rival =
-				census.by_labels ? &census.by_labels[table_labels(table, first + i)]
-				: census.by_leaf ? &census.by_leaf[(uint32_t)~keys[i]]
-						 : NULL;
-
-			while (seen[at] && seen[at] != keys[i])
-				at = at + 1 < size ? at + 1 : 0;
-			count += !seen[at];
-			if (rival) {
-				rival->cost += !seen[at];
-				rival->weight += weight_of(table, first + i);
-			}
-			seen[at] = keys[i];
+		sorted[ends[leaf]++] = options.relabel ? options.relabel[labels] : labels;
+		if (options.by_labels)
+			options.by_labels[labels].weight += weight_of(table, row);
+		if (options.by_leaf)
+			options.by_leaf[leaf].weight += weight_of(table, row);
+	}
+	for (uint32_t leaf = 0, at = 0; leaf < leaves; leaf++) {
+		for (uint32_t stamp = reducer->labels_only ? 1 : leaf + 1; at < ends[leaf]; at++) {
+			if (seen[sorted[at]] == stamp)
+				continue;
+			seen[sorted[at]] = stamp;
+			count++;
+			if (options.by_labels)
+				options.by_labels[sorted[at]].cost++;
+			if (options.by_leaf)
+				options.by_leaf[leaf].cost++;
 		}
 	}
 	return (ssize_t)count;
@@ -212,7 +215,7 @@ static int recount(struct reducer *reducer)
 	ssize_t rows = (ssize_t)reducer->table->rows.count;
 
 	if ((size_t)rows > reducer->limit)
-		rows = count_flat(reducer, (struct census){ .labels_only = reducer->labels_only });
+		rows = count_flat_rows(reducer, (struct count_options){ 0 });
 	reducer->rows = (size_t)rows;
 	return rows < 0 ? (int)rows : 0;
 }
@@ -223,209 +226,212 @@ static int merge_changed(struct reducer *reducer)
 	return reducer->table->dict->failed ? -ENOMEM : table_merge_rows(reducer->table);
 }
 
-/* Maps each label set to one without `mask`, but for the densest, which may have `spared` rows. */
-static int64_t map_labels(struct reducer *reducer, uint32_t mask, size_t spared, uint32_t *relabel)
+/*
+ * Takes the labels in `mask` from the light rows, if that leaves at most `enough` rows. The label
+ * sets that weigh most for each row stay whole, with up to `kept` rows between them.
+ */
+static int drop_labels(struct reducer *reducer, label_mask mask, size_t kept, size_t enough)
 {
-	struct dict *dict = reducer->table->dict;
-	size_t count = intern_count(&dict->label_sets);
-	__autofree struct rival *sets = calloc(count, sizeof(*sets));
-	struct census census = { .labels_only = reducer->labels_only, .by_labels = sets };
-	uint32_t gone = 0;
+	struct table *table = reducer->table;
+	size_t count = intern_count(&table->dict->label_sets);
+	__autofree struct keep_candidate *sets = calloc(count, sizeof(*sets));
+	__autofree uint32_t *relabel = calloc(count, sizeof(*relabel));
+	label_mask dropped = 0;
+	ssize_t rows;
 
-	if (!sets || count_flat(reducer, census) < 0)
+	if (!sets || !relabel ||
+	    count_flat_rows(reducer, (struct count_options){ .by_labels = sets }) < 0)
 		return -ENOMEM;
 	for (size_t id = 0; id < count; id++)
 		sets[id].weight /= MAX(sets[id].cost, 1);
-	compete(sets, count, spared, relabel);
+	keep_heaviest(sets, count, kept, relabel);
 	for (uint32_t id = 0; id < count; id++) {
-		struct labels labels = *dict_labels(dict, id);
+		struct labels labels = *dict_labels(table->dict, id);
 
-		for (int label = 0; relabel[id] && label < LABEL_COUNT; label++) {
-			if (mask >> label & 1 && labels.value[label]) {
+		dropped |= relabel[id] ? mask & labels_in_use(&labels) : 0;
+		for (int label = 0; relabel[id] && label < LABEL_COUNT; label++)
+			if (mask & LABEL_BIT(label))
 				labels.value[label] = 0;
-				gone |= 1U << label;
-			}
-		}
-		relabel[id] = relabel[id] ? dict_add_labels(dict, &labels) : id;
+		relabel[id] = relabel[id] ? dict_add_labels(table->dict, &labels) : id;
 	}
-	return dict->failed ? -ENOMEM : (int64_t)gone;
-}
-
-/* Takes labels from the light rows, if that leaves at most `enough` rows. */
-static int shed_labels(struct reducer *reducer, uint32_t mask, size_t spared, size_t enough)
-{
-	struct table *table = reducer->table;
-	__autofree uint32_t *relabel =
-		calloc(intern_count(&table->dict->label_sets), sizeof(*relabel));
-	int64_t gone = relabel ? map_labels(reducer, mask, spared, relabel) : -ENOMEM;
-	ssize_t rows;
-
-	if (gone <= 0)
-		return (int)gone;
-	rows = count_flat(reducer, (struct census){ .relabel = relabel,
-						    .labels_only = reducer->labels_only });
+	if (table->dict->failed || !dropped)
+		return table->dict->failed ? -ENOMEM : 0;
+	rows = count_flat_rows(reducer, (struct count_options){ .relabel = relabel });
 	if (rows < 0 || (size_t)rows > enough)
 		return rows < 0 ? -ENOMEM : 0;
 	for (size_t row = 0; row < table->rows.count; row++)
-		*(uint32_t *)table_row(table, row) = relabel[table_labels(table, row)];
-	table->wear.labels_gone |= (uint32_t)gone;
+		*table_labels(table, row) = relabel[*table_labels(table, row)];
+	table->dropped.labels |= dropped;
 	reducer->rows = (size_t)rows;
 	return merge_changed(reducer);
 }
 
-static uint32_t labels_in_use(const struct dict *dict)
+static label_mask labels_in_dict(const struct dict *dict)
 {
-	uint32_t mask = 0;
+	label_mask mask = 0;
 
 	for (uint32_t id = 0; id < intern_count(&dict->label_sets); id++)
-		for (int label = 0; label < LABEL_COUNT; label++)
-			mask |= (uint32_t)(dict_labels(dict, id)->value[label] != 0) << label;
+		mask |= labels_in_use(dict_labels(dict, id));
 	return mask;
 }
 
-/* Sheds the labels in one of `sheddings`, if the table gets clearly shorter. */
-static int try_shedding(struct reducer *reducer, uint32_t mask)
+/* Drops those labels whose loss makes the table clearly shorter. */
+static int drop_labels_that_help(struct reducer *reducer)
 {
+	label_mask in_use, before = reducer->table->dropped.labels;
 	size_t limit = reducer->limit;
-	int r = reducer->rows > limit && reducer->rows < 2 * limit
-			? shed_labels(reducer, mask, limit / 2, limit * 3 / 4)
-			: 0;
+	int r = recount(reducer);
 
 	if (r < 0 || reducer->rows <= limit)
 		return r;
-	return shed_labels(reducer, mask, limit / 16, reducer->rows * 4 / 5);
-}
-
-static int shed_what_helps(struct reducer *reducer)
-{
-	int r = recount(reducer);
-	uint32_t in_use;
-
-	if (r < 0 || reducer->rows <= reducer->limit)
-		return r;
-	in_use = labels_in_use(reducer->table->dict);
-	/* What has begun to go goes on going, before anything else is tried. */
-	if (reducer->table->wear.labels_gone)
-		r = shed_labels(reducer, reducer->table->wear.labels_gone, reducer->limit / 16,
-				reducer->rows);
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sheddings); i++)
-		if (sheddings[i] & in_use)
-			r = try_shedding(reducer, sheddings[i]);
+	in_use = labels_in_dict(reducer->table->dict);
+	/* Labels that some rows have lost already go first, so that the others stay complete. */
+	if (before)
+		r = drop_labels(reducer, before, limit / 16, reducer->rows);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(drop_order); i++) {
+		if (!(drop_order[i] & in_use))
+			continue;
+		if (reducer->rows > limit && reducer->rows < 2 * limit)
+			r = drop_labels(reducer, drop_order[i], limit / 2, limit * 3 / 4);
+		if (r == 0 && reducer->rows > limit)
+			r = drop_labels(reducer, drop_order[i], limit / 16, reducer->rows * 4 / 5);
+	}
 	return r;
 }
 
-static void restack(struct table *table, size_t row, uint32_t stack)
-{
-	((struct sample *)table_row(table, row))->stack = stack;
-}
+/* What a rare leaf keeps when it becomes [other]. */
+enum fold {
+	FOLD_UNDER_MANAGED, /* Its object, and its managed function. */
+	FOLD_IN_OBJECT,
+	FOLD_WHOLLY,
+};
 
-/* Leaves about `kept` rows their leaves. The others get [other], in their object or in none. */
-static int fold_leaves(struct reducer *reducer, size_t kept, bool keep_objects)
+/* If the table is too long, leaves about `kept` rows their leaves. */
+static int fold_leaves(struct reducer *reducer, size_t kept, enum fold fold)
 {
 	struct table *table = reducer->table;
-	size_t count = table->dict->frames.count + 1;
-	__autofree struct rival *leaves = NULL;
-	__autofree uint32_t *losers = NULL;
+	__autofree struct keep_candidate *leaves = NULL;
+	__autofree uint32_t *dropped = NULL;
+	size_t count;
+	int r;
 
-	if (reducer->rows <= reducer->limit || !table_has_samples(table->kind))
+	if (reducer->rows <= reducer->limit)
 		return 0;
+	r = find_leaves(reducer);
+	count = intern_count(&reducer->leaves) + 1;
 	leaves = calloc(count, sizeof(*leaves));
-	losers = calloc(count, sizeof(*losers));
-	if (!leaves || !losers || count_flat(reducer, (struct census){ .by_leaf = leaves }) < 0)
+	dropped = calloc(count, sizeof(*dropped));
+	if (r < 0 || !leaves || !dropped ||
+	    count_flat_rows(reducer, (struct count_options){ .by_leaf = leaves }) < 0)
 		return -ENOMEM;
 	leaves[0].cost = 0;
-	if (!compete(leaves, count, kept, losers))
+	if (!keep_heaviest(leaves, count, kept, dropped))
 		return 0;
 	for (size_t row = 0; row < table->rows.count; row++) {
-		uint32_t leaf = leaf_of(reducer, row), other = FRAME_OTHER;
-		struct site site = { .offset = SITE_OTHER };
+		struct leaf leaf = leaf_of(reducer, row);
+		struct stored_frame other = {
+			rollup_frame_stored(table->dict, leaf.frames[0]).object, 0, OFFSET_OTHER
+		};
 
-		if (!losers[leaf])
+		if (!dropped[leaf_id(reducer, row)] ||
+		    (fold == FOLD_UNDER_MANAGED &&
+		     dict_frame(table->dict, leaf.frames[0])->language))
 			continue;
-		site.object = reduced_site(table->dict, leaf - 1).object;
-		if (keep_objects && site.object)
-			other = (uint32_t)reduced_frame(table->dict, &site);
-		restack(table, row, dict_add_stack(table->dict, &other, 1));
+		leaf.frames[0] = fold != FOLD_WHOLLY && other.object
+					 ? (uint32_t)rollup_frame_add(table->dict, &other)
+					 : FRAME_OTHER;
+		*table_stack(table, row) = dict_add_stack(
+			table->dict, leaf.frames, fold == FOLD_UNDER_MANAGED ? leaf.depth : 1);
 	}
-	table->wear.leaves_folded = true;
-	return merge_changed(reducer) ?: recount(reducer);
+	table->dropped.leaves = true;
+	r = merge_changed(reducer);
+	return r < 0 ? r : recount(reducer);
 }
 
+/* Replaces the callers of the lightest stacks by [other], but for the innermost managed one. */
 static int fold_stacks(struct reducer *reducer, size_t budget)
 {
 	struct table *table = reducer->table;
 	size_t count = intern_count(&table->dict->stacks), depth;
-	__autofree struct rival *stacks = calloc(count, sizeof(*stacks));
-	__autofree uint32_t *losers = calloc(count, sizeof(*losers));
+	__autofree struct keep_candidate *stacks = calloc(count, sizeof(*stacks));
+	__autofree uint32_t *dropped = calloc(count, sizeof(*dropped));
 
-	if (!stacks || !losers || learn_leaves(reducer) < 0)
+	if (!stacks || !dropped || find_leaves(reducer) < 0)
 		return -ENOMEM;
 	for (size_t row = 0; row < table->rows.count; row++) {
-		const uint32_t *frames = dict_stack(table->dict, table_stack(table, row), &depth);
-		struct rival *stack = &stacks[table_stack(table, row)];
+		const uint32_t *frames = dict_stack(table->dict, *table_stack(table, row), &depth);
+		struct keep_candidate *stack = &stacks[*table_stack(table, row)];
 
-		if (depth < 2 || (depth == 2 && frames[1] == FRAME_OTHER))
+		if (depth < 2 || (depth <= 3 && depth - (frames[depth - 1] == FRAME_OTHER) ==
+							leaf_of(reducer, row).depth))
 			continue;
 		stack->cost += STACK_ROW_COST + (stack->cost ? 0 : STACK_COST(depth));
 		stack->weight += weight_of(table, row);
 	}
-	if (!compete(stacks, count, budget, losers))
+	if (!keep_heaviest(stacks, count, budget, dropped))
 		return 0;
 	for (size_t row = 0; row < table->rows.count; row++) {
-		uint32_t folded[] = { leaf_of(reducer, row) - 1, FRAME_OTHER };
+		uint32_t folded[3] = { 0, FRAME_OTHER, FRAME_OTHER };
+		struct leaf leaf;
 
-		if (losers[table_stack(table, row)])
-			restack(table, row, dict_add_stack(table->dict, folded, 2));
+		if (!dropped[*table_stack(table, row)])
+			continue;
+		leaf = leaf_of(reducer, row);
+		memcpy(folded, leaf.frames, leaf.depth * sizeof(*folded));
+		*table_stack(table, row) = dict_add_stack(table->dict, folded, leaf.depth + 1);
 	}
-	table->wear.stacks_folded = true;
+	table->dropped.stacks = true;
 	return merge_changed(reducer);
 }
 
+/* For samples and timings. */
 static int reduce_labelled(struct table *table, const struct quota *quota)
 {
+	bool samples = table_has_samples(table->kind);
 	size_t limit = quota->rows;
-	__cleanup(reducer_free) struct reducer reducer = { table, quota->twin ? limit / 2 : limit,
-							   .labels_only = quota->twin };
-	int r = shed_what_helps(&reducer);
+	__cleanup(reducer_free) struct reducer reducer = { table,
+							   quota->keep_labels ? limit / 2 : limit,
+							   .labels_only = quota->keep_labels };
+	int r = drop_labels_that_help(&reducer);
 
-	if (r == 0 && quota->twin) {
+	if (r == 0 && quota->keep_labels) {
 		reducer.limit = limit;
 		reducer.labels_only = false;
 		r = recount(&reducer);
 	}
-	r = r ?: fold_leaves(&reducer, limit * 7 / 8, true);
-	r = r ?: fold_leaves(&reducer, limit / 2, true);
-	r = r ?: fold_leaves(&reducer, limit / 2, false);
+	for (enum fold fold = 0; r == 0 && samples && fold <= FOLD_WHOLLY; fold++)
+		r = fold_leaves(&reducer, fold == FOLD_UNDER_MANAGED ? limit * 7 / 8 : limit / 2,
+				fold);
 	if (r == 0 && reducer.rows > limit)
-		r = shed_labels(&reducer, DISPENSABLE, limit / 4, SIZE_MAX);
-	if (r == 0 && table_has_samples(table->kind))
+		r = drop_labels(&reducer, DISPENSABLE, limit / 4, SIZE_MAX);
+	if (r == 0 && samples)
 		r = fold_stacks(&reducer, quota->stack_bytes);
-	return r ?: reducer.changed;
+	return r < 0 ? r : reducer.changed;
 }
 
-static int compare_accounts(const void *left, const void *right)
+static int compare_first_sums(const void *a, const void *b, void *layout)
 {
-	const struct account *a = left, *b = right;
+	const struct field *key = ((const struct layout *)layout)->fields, *sum = key;
 
-	return COMPARE(b->value[ACCOUNT_CPU_NS], a->value[ACCOUNT_CPU_NS])
-		       ?: COMPARE(a->labels, b->labels);
+	while (sum->merge != MERGE_SUM)
+		sum++;
+	if (field_get(sum, a) != field_get(sum, b))
+		return COMPARE(field_get(sum, b), field_get(sum, a));
+	return COMPARE(field_get(key, a), field_get(key, b));
 }
 
-/* What a cgroup used is in its parent's account too, so the lightest can simply go. */
-static int reduce_accounts(struct table *table, size_t limit)
+/* Keeps the rows with the most in the first summed field. A cgroup's account is in its parent's
+ * too. */
+static void keep_heaviest_rows(struct table *table, size_t limit)
 {
-	if (table->rows.count <= limit)
-		return 0;
-	qsort(table->rows.items, table->rows.count, sizeof(struct account), compare_accounts);
+	qsort_r(table->rows.items, table->rows.count, table->layout.row_size, compare_first_sums,
+		&table->layout);
 	table->rows.count = limit;
-	table->wear.labels_gone |= BIT(CGROUP) | BIT(UNIT) | BIT(CONTAINER);
-	return 1;
+	table->dropped.labels |= labels_in_dict(table->dict);
 }
 
 static int reduce_counters(struct table *table, size_t limit)
 {
-	if (table->rows.count <= limit)
-		return 0;
 	for (size_t row = limit; row < table->rows.count; row++) {
 		struct counter *counter = table_row(table, row);
 
@@ -433,20 +439,24 @@ static int reduce_counters(struct table *table, size_t limit)
 		if (counter->kind != COUNTER_PROBE)
 			counter->name = dict_frame(table->dict, FRAME_OTHER)->symbol;
 	}
-	return table_merge_rows(table) ?: 1;
+	return table_merge_rows(table) < 0 ? -ENOMEM : 1;
 }
 
 int table_reduce(struct table *table, const struct quota *quota)
 {
 	int r = table_merge_rows(table);
 
-	if (r < 0 || table->kind == TABLE_MACHINE)
+	if (r < 0)
 		return r;
 	if (table->kind == TABLE_CALLS)
 		return reduce_calls(table, quota->calls);
-	if (table->kind == TABLE_ACCOUNTS)
-		return reduce_accounts(table, quota->rows);
+	if (table_has_samples(table->kind) || table->kind == TABLE_TIMINGS ||
+	    table->kind == TABLE_LOCK_TIMINGS)
+		return reduce_labelled(table, quota);
+	if (table->rows.count <= quota->rows)
+		return 0;
 	if (table->kind == TABLE_COUNTERS)
 		return reduce_counters(table, quota->rows);
-	return reduce_labelled(table, quota);
+	keep_heaviest_rows(table, quota->rows);
+	return 1;
 }

@@ -1,102 +1,105 @@
 /*
- * Gives history the names that came late. No interval is rewritten: the unnamed places of an object
- * are gathered, named, and saved as ranges beside its functions.
+ * Gives history the names that came late. No interval is rewritten: the unnamed offsets of an
+ * object are gathered, named, and saved as ranges beside its functions.
  */
 #include "daemon/store/internal.h"
 
 #define BATCH_FRAMES 16384
 
-struct request {
+struct rename_request {
 	const char *key;
 	store_name_fn name;
 	void *data;
 	int refusal; /* The first failure of `name`, which is no failure of the store. */
 };
 
-struct place {
+struct unnamed_offset {
 	uint64_t offset;
 	uint32_t function; /* What it is known to be in, or 0. */
 	bool is_start;	   /* Of a function without a name. */
 };
 
 struct renamer {
-	struct name_writer writer;
-	struct request *request;
+	struct store *store;
+	struct catalog *catalog;
+	struct rename_request *request;
 	uint32_t object;
-	VEC(struct place) places;
-	size_t tidy_at;
+	VEC(struct unnamed_offset) offsets;
+	size_t deduplicate_at;
 	VEC(bool) named; /* By function. */
 	struct late_ranges ranges;
 };
 
 static void renamer_free(struct renamer *renamer)
 {
-	vec_free(&renamer->places);
+	vec_free(&renamer->offsets);
 	vec_free(&renamer->named);
 	vec_free(&renamer->ranges.list);
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_offsets(const void *left, const void *right)
 {
-	const struct place *a = left, *b = right;
+	const struct unnamed_offset *a = left, *b = right;
 
-	return COMPARE(a->offset, b->offset) ?: COMPARE(b->is_start, a->is_start);
+	return a->offset != b->offset ? COMPARE(a->offset, b->offset)
+				      : COMPARE(b->is_start, a->is_start);
 }
 
-static void tidy_places(struct renamer *renamer)
+static void deduplicate(struct renamer *renamer)
 {
 	size_t kept = 0;
 
-	vec_sort(&renamer->places, compare_places);
-	vec_foreach(place, &renamer->places)
-		if (!kept || renamer->places.items[kept - 1].offset != place->offset)
-			renamer->places.items[kept++] = *place;
-	renamer->places.count = kept;
-	renamer->tidy_at = 2 * kept + BATCH_FRAMES;
+	vec_sort(&renamer->offsets, compare_offsets);
+	vec_foreach(it, &renamer->offsets)
+		if (!kept || renamer->offsets.items[kept - 1].offset != it->offset)
+			renamer->offsets.items[kept++] = *it;
+	renamer->offsets.count = kept;
+	renamer->deduplicate_at = 2 * kept + BATCH_FRAMES;
 }
 
-static int note_site(void *data, const struct site *site)
+static int note_frame(void *data, const struct stored_frame *frame)
 {
 	struct renamer *renamer = data;
 
-	if (site->object != renamer->object || site->function || site->offset == SITE_OTHER)
+	if (frame->object != renamer->object || frame->function || frame->offset == OFFSET_OTHER)
 		return 0;
-	if (renamer->places.count >= renamer->tidy_at)
-		tidy_places(renamer);
-	return vec_push(&renamer->places, (struct place){ .offset = site->offset });
+	if (renamer->offsets.count >= renamer->deduplicate_at)
+		deduplicate(renamer);
+	return vec_push(&renamer->offsets, (struct unnamed_offset){ .offset = frame->offset });
 }
 
 static int note_interval(void *data, const struct entry *entry)
 {
-	const struct name_writer *writer = &((struct renamer *)data)->writer;
+	int r = catalog_walk_frames(((struct renamer *)data)->catalog, entry, note_frame, data);
 
-	return catalog_walk_sites(writer->db, writer->zipper, entry, note_site, data);
+	return MIN(r, 0);
 }
 
 static int note_function(void *data, uint64_t start, const char *name, size_t length)
 {
 	struct renamer *renamer = data;
 
-	if (!length && vec_push(&renamer->places, (struct place){ start, 0, true }) < 0)
+	if (!length && vec_push(&renamer->offsets, (struct unnamed_offset){ start, 0, true }) < 0)
 		return -ENOMEM;
 	return vec_push(&renamer->named, length > 0);
 }
 
-static int gather_places(struct renamer *renamer, uint32_t functions, int64_t since_ns,
-			 int64_t until_ns)
+static int gather_offsets(struct renamer *renamer, uint32_t functions, int64_t since_ns,
+			  int64_t until_ns)
 {
-	const struct name_writer *writer = &renamer->writer;
 	int r = vec_push(&renamer->named, false);
 
-	r = r
-		    ?: names_walk(writer->db, writer->zipper, renamer->object, 1, functions,
-				  note_function, renamer);
+	if (r == 0)
+		r = names_walk(renamer->catalog, renamer->object, 1, functions, note_function,
+			       renamer);
 	for (int level = 0; r == 0 && level < LEVEL_COUNT; level++)
-		r = catalog_walk(writer->db, level, since_ns, until_ns, note_interval, renamer);
-	r = r ?: names_load_late(writer->db, writer->zipper, renamer->object, &renamer->ranges);
-	tidy_places(renamer);
-	vec_foreach(place, &renamer->places)
-		place->function = names_find_late(&renamer->ranges, place->offset);
+		r = catalog_walk(renamer->catalog, level, since_ns, until_ns, note_interval,
+				 renamer);
+	if (r == 0)
+		r = names_load_late(renamer->catalog, renamer->object, &renamer->ranges);
+	deduplicate(renamer);
+	vec_foreach(it, &renamer->offsets)
+		it->function = names_find_late(&renamer->ranges, it->offset);
 	return r;
 }
 
@@ -104,7 +107,7 @@ static int save_object(struct renamer *renamer, const struct dict *dict,
 		       const struct object *object)
 {
 	return db_run(
-		renamer->writer.db,
+		renamer->catalog->db,
 		"UPDATE objects SET name = ?, path = ?, build_id = ?, problem = ? WHERE id = ?",
 		DB_VALUES(DB_TEXT(dict_string(dict, object->name)),
 			  DB_TEXT(dict_string(dict, object->path)),
@@ -113,28 +116,29 @@ static int save_object(struct renamer *renamer, const struct dict *dict,
 }
 
 static int save_names(struct renamer *renamer, const struct dict *dict, uint32_t functions,
-		      struct place *places, const uint32_t *frames, size_t count)
+		      struct unnamed_offset *offsets, const uint32_t *frames, size_t count)
 {
-	__autofree struct site *sites = calloc(dict->frames.count, sizeof(*sites));
-	int r = sites ? names_save_frames(&renamer->writer, renamer->object, functions, dict,
-					  frames, count, sites)
-		      : -ENOMEM;
+	__autofree struct stored_frame *stored = calloc(dict->frames.count, sizeof(*stored));
+	int r = stored ? names_save_frames(renamer->catalog, &renamer->store->names,
+					   renamer->object, functions,
+					   &(struct frames_to_save){ dict, frames, count, stored })
+		       : -ENOMEM;
 
 	for (size_t i = 0; r == 0 && i < count; i++)
-		if (sites[frames[i]].function)
-			places[i].function = sites[frames[i]].function;
+		if (stored[frames[i]].function)
+			offsets[i].function = stored[frames[i]].function;
 	return r;
 }
 
-static int name_batch(struct renamer *renamer, struct place *places, size_t count)
+static int name_batch(struct renamer *renamer, struct unnamed_offset *offsets, size_t count)
 {
 	__autofree uint32_t *frames = calloc(count + 1, sizeof(*frames));
 	__cleanup(dict_freep) struct dict *dict = dict_new();
-	struct request *request = renamer->request;
+	struct rename_request *request = renamer->request;
 	struct object object;
-	int functions = frames && dict ? names_load_object(renamer->writer.db, renamer->object,
-							   dict, &object)
-				       : -ENOMEM;
+	int functions =
+		frames && dict ? names_load_object(renamer->catalog, renamer->object, dict, &object)
+			       : -ENOMEM;
 	uint32_t id;
 	int r;
 
@@ -142,11 +146,11 @@ static int name_batch(struct renamer *renamer, struct place *places, size_t coun
 		return functions;
 	id = dict_add_object(dict, &object);
 	for (size_t i = 0; i < count; i++) {
-		uint64_t offset = places[i].offset;
+		uint64_t offset = offsets[i].offset;
 
 		frames[i] = dict_add_frame(
 			dict, &(struct frame){ id, .offset = offset,
-					       .start = places[i].is_start ? offset : 0 });
+					       .start = offsets[i].is_start ? offset : 0 });
 	}
 	r = dict->failed ? 0 : request->name(request->data, dict, id);
 	if (dict->failed)
@@ -155,8 +159,8 @@ static int name_batch(struct renamer *renamer, struct place *places, size_t coun
 		request->refusal = r;
 		return 0;
 	}
-	return save_names(renamer, dict, (uint32_t)functions, places, frames, count)
-		       ?: save_object(renamer, dict, dict_object(dict, id));
+	r = save_names(renamer, dict, (uint32_t)functions, offsets, frames, count);
+	return r < 0 ? r : save_object(renamer, dict, dict_object(dict, id));
 }
 
 static int save_ranges(struct renamer *renamer)
@@ -165,33 +169,33 @@ static int save_ranges(struct renamer *renamer)
 	uint32_t open = 0;
 
 	ranges->list.count = 0;
-	vec_sort(&renamer->places, compare_places);
-	vec_foreach(place, &renamer->places) {
-		if (open && open == place->function)
-			ranges->list.items[ranges->list.count - 1].high = place->offset;
-		else if (place->function &&
-			 vec_push(&ranges->list, (struct late_range){ place->offset, place->offset,
-								      place->function }) < 0)
+	vec_sort(&renamer->offsets, compare_offsets);
+	vec_foreach(it, &renamer->offsets) {
+		if (open && open == it->function)
+			ranges->list.items[ranges->list.count - 1].high = it->offset;
+		else if (it->function &&
+			 vec_push(&ranges->list,
+				  (struct late_range){ it->offset, it->offset, it->function }) < 0)
 			return -ENOMEM;
-		open = place->function;
+		open = it->function;
 	}
 	if (!ranges->list.count)
 		return 0;
-	return names_save_late(renamer->writer.db, renamer->writer.zipper, renamer->object, ranges);
+	return names_save_late(renamer->catalog, renamer->object, ranges);
 }
 
-/* Moves the places that still lack a name to the front, and counts them. */
-static size_t sift_places(struct renamer *renamer)
+/* Moves the offsets that still lack a name to the front, and counts them. */
+static size_t partition_unnamed(struct renamer *renamer)
 {
 	size_t count = 0;
 
-	vec_foreach(place, &renamer->places) {
-		struct place unnamed = *place;
+	vec_foreach(it, &renamer->offsets) {
+		struct unnamed_offset unnamed = *it;
 
-		if (place->function < renamer->named.count && renamer->named.items[place->function])
+		if (it->function < renamer->named.count && renamer->named.items[it->function])
 			continue;
-		*place = renamer->places.items[count];
-		renamer->places.items[count++] = unnamed;
+		*it = renamer->offsets.items[count];
+		renamer->offsets.items[count++] = unnamed;
 	}
 	return count;
 }
@@ -201,52 +205,51 @@ struct match {
 	int64_t bare_since_ns, bare_until_ns;
 };
 
-static int rename_object(const struct name_writer *writer, struct request *request,
+static int rename_object(struct store *store, struct rename_request *request,
 			 const struct match *match)
 {
-	__cleanup(renamer_free) struct renamer renamer = { .writer = *writer,
-							   .request = request,
-							   .object = match->id };
-	int r = gather_places(&renamer, match->functions, match->bare_since_ns,
-			      match->bare_until_ns);
-	size_t count = sift_places(&renamer);
+	__cleanup(renamer_free) struct renamer renamer = {
+		.store = store, .catalog = store->catalog, .request = request, .object = match->id
+	};
+	int r = gather_offsets(&renamer, match->functions, match->bare_since_ns,
+			       match->bare_until_ns);
+	size_t count = partition_unnamed(&renamer);
 
 	if (r == 0 && !count)
 		return name_batch(&renamer, NULL, 0);
 	for (size_t done = 0; r == 0 && done < count; done += BATCH_FRAMES)
-		r = name_batch(&renamer, renamer.places.items + done,
+		r = name_batch(&renamer, renamer.offsets.items + done,
 			       MIN(count - done, BATCH_FRAMES));
-	return r ?: save_ranges(&renamer);
+	return r < 0 ? r : save_ranges(&renamer);
 }
 
-static int rename_matches(struct store *store, struct marks *marks, void *data)
+static int rename_matches(struct store *store, void *data)
 {
 	static const char select[] =
 		"SELECT id, functions, bare_since_ns, bare_until_ns FROM objects "
 		"WHERE key >= ?1 AND key < ?1 || x'ff'";
-	__cleanup(zipper_free) struct zipper zipper = { 0 };
 	__cleanup(vec_free) VEC(struct match) matches = { 0 };
-	struct name_writer writer = { store->db, &zipper, marks, &store->names };
-	struct request *request = data;
+	struct rename_request *request = data;
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(store->db, select, DB_VALUES(DB_TEXT(request->key)), &row);
+	int r = db_first(store->catalog->db, select, DB_VALUES(DB_TEXT(request->key)), &row);
 
 	while (r > 0) {
 		struct match match = { (uint32_t)sqlite3_column_int64(row, 0),
 				       (uint32_t)sqlite3_column_int64(row, 1),
 				       sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3) };
 
-		r = vec_push(&matches, match) ?: db_step(row);
+		r = vec_push(&matches, match) < 0 ? -ENOMEM : db_step(row);
 	}
-	for (size_t i = 0; r == 0 && i < matches.count; i++)
-		r = rename_object(&writer, request, &matches.items[i]);
-	return r;
+	/* An object whose names are damaged stays as it is. */
+	for (size_t i = 0; (r == 0 || r == -EBADMSG) && i < matches.count; i++)
+		r = rename_object(store, request, &matches.items[i]);
+	return r == -EBADMSG ? 0 : r;
 }
 
 int store_rename(struct store *store, const char *key, store_name_fn name, void *data,
 		 struct error *error)
 {
-	struct request request = { key, name, data, 0 };
+	struct rename_request request = { key, name, data, 0 };
 	int r = store_transact(store, rename_matches, &request);
 
 	return r < 0 ? store_explain(store, r, "write", error) : request.refusal;

@@ -2,6 +2,7 @@
  * Sums a period's intervals into one of the next level, a table at a time and a few intervals at a
  * step. The database changes only in the last step, and the intervals that were summed stay.
  */
+#include "daemon/store/compact.h"
 #include "daemon/store/internal.h"
 #include "daemon/store/reduce.h"
 
@@ -21,19 +22,14 @@
 
 struct rollup {
 	struct entries sources;
-	struct draft draft;
+	struct packed_interval packed;
 	int kind; /* Of the table that is being summed. */
-	bool twin;
-	size_t next;	    /* Its next source. */
-	struct table table; /* With a dictionary of its own; NULL before the first source. */
-	uint32_t main_gone; /* While a twin is summed: the labels that it is there to keep. */
+	enum variant variant;
+	size_t next;		 /* Its next source. */
+	struct table table;	 /* With a dictionary of its own; NULL before the first source. */
+	label_mask main_dropped; /* The labels that the second variant is there to keep. */
 	uint64_t damaged;
 };
-
-static int slot_of(const struct rollup *rollup)
-{
-	return rollup->kind + (rollup->twin ? TWIN : 0);
-}
 
 static void drop_table(struct rollup *rollup)
 {
@@ -47,7 +43,7 @@ void rollup_free(struct rollup *rollup)
 	if (!rollup)
 		return;
 	drop_table(rollup);
-	draft_free(&rollup->draft);
+	packed_interval_free(&rollup->packed);
 	vec_free(&rollup->sources.list);
 	free(rollup);
 }
@@ -58,56 +54,57 @@ bool rollup_wanted(const struct store *store, int level)
 	       levels[level].span_ns <= store->limits.retention_ns / FEWEST_INTERVALS;
 }
 
-struct gathering {
+struct period {
 	int64_t span_ns, clock_ns;
 	struct entries *sources;
 };
 
-static bool belongs(const struct gathering *gathering, const struct entry *entry)
+static bool is_in_period(const struct period *period, const struct entry *entry)
 {
-	const struct entry *pair[] = { gathering->sources->list.items, entry };
-	int64_t periods[2];
+	const struct entry *pair[] = { period->sources->list.items, entry };
+	int64_t numbers[2];
 
 	for (int i = 0; i < 2; i++)
-		periods[i] = (pair[i]->start_ns / 2 + pair[i]->end_ns / 2 - gathering->clock_ns) /
-			     gathering->span_ns;
-	return periods[0] == periods[1] && pair[0]->setup == entry->setup;
+		numbers[i] = (pair[i]->start_ns / 2 + pair[i]->end_ns / 2 - period->clock_ns) /
+			     period->span_ns;
+	return numbers[0] == numbers[1] && pair[0]->setup == entry->setup;
 }
 
 /* 1 at the first interval that is not of the period. */
 static int gather(void *data, const struct entry *entry)
 {
-	struct gathering *gathering = data;
-	size_t count = gathering->sources->list.count;
+	struct period *period = data;
+	size_t count = period->sources->list.count;
 
-	if (count && (count == MOST_SOURCES || !belongs(gathering, entry)))
+	if (count && (count == MOST_SOURCES || !is_in_period(period, entry)))
 		return 1;
-	return vec_push(&gathering->sources->list, *entry);
+	return vec_push(&period->sources->list, *entry);
 }
 
 /* Finds the sources of a level's next interval. 1 if no more will join them. */
-static int find_sources(struct db *db, const struct marks *marks, int level, struct entries *ret)
+static int find_sources(struct catalog *catalog, int level, struct entries *ret)
 {
-	struct gathering gathering = { levels[level].span_ns, marks->value[MARK_CLOCK_NS], ret };
-	int r = catalog_walk(db, level - 1, marks->value[MARK_REACHED_NS + level], INT64_MAX,
-			     gather, &gathering);
+	struct period period = { levels[level].span_ns, catalog->meta[META_CLOCK_NS], ret };
+	int r = catalog_walk(catalog, level - 1, catalog->meta[META_REACHED_NS + level], INT64_MAX,
+			     gather, &period);
 
 	if (r || !ret->list.count)
 		return r;
 	for (int finer = level - 2; finer >= 0; finer--) {
 		struct entry next;
 
-		r = catalog_next(db, finer, ret->list.items[ret->list.count - 1].end_ns, &next);
+		r = catalog_next(catalog, finer, ret->list.items[ret->list.count - 1].end_ns,
+				 &next);
 		if (r)
-			return r < 0 ? r : !belongs(&gathering, &next);
+			return r < 0 ? r : !is_in_period(&period, &next);
 	}
 	return 0;
 }
 
-int rollup_start(struct store *store, const struct marks *marks, int level, bool early)
+int rollup_start(struct store *store, int level, bool early)
 {
 	__cleanup(vec_free) struct entries sources = { 0 };
-	int r = find_sources(store->db, marks, level, &sources);
+	int r = find_sources(store->catalog, level, &sources);
 	struct entry *entry;
 
 	if (r < 0 || !sources.list.count || !(r || early))
@@ -115,7 +112,7 @@ int rollup_start(struct store *store, const struct marks *marks, int level, bool
 	store->rollup = calloc(1, sizeof(*store->rollup));
 	if (!store->rollup)
 		return -ENOMEM;
-	entry = &store->rollup->draft.entry;
+	entry = &store->rollup->packed.entry;
 	entry->level = level;
 	entry->start_ns = sources.list.items[0].start_ns;
 	vec_foreach(source, &sources.list) {
@@ -129,7 +126,7 @@ int rollup_start(struct store *store, const struct marks *marks, int level, bool
 }
 
 /* The size of a level's intervals at which its share of the store reaches as far as it should. */
-static double allowance_of(const struct level *level, uint64_t bytes, int64_t retention_ns)
+static double interval_size_of(const struct level *level, uint64_t bytes, int64_t retention_ns)
 {
 	return (double)bytes * level->share / 100 /
 	       (double)CLAMP(retention_ns / level->span_ns, 1, level->intervals);
@@ -137,30 +134,29 @@ static double allowance_of(const struct level *level, uint64_t bytes, int64_t re
 
 static struct quota quota_of(const struct store *store, const struct rollup *rollup)
 {
-	const struct level *level = &levels[rollup->draft.entry.level];
+	const struct level *level = &levels[rollup->packed.entry.level];
 	const struct limits *limits = &store->limits;
-	double allowance = allowance_of(level, limits->bytes, limits->retention_ns);
-	double scale = allowance / allowance_of(level, USUAL_STORE_BYTES, STORE_MAX_TIME);
+	double size = interval_size_of(level, limits->bytes, limits->retention_ns);
+	double scale = size / interval_size_of(level, USUAL_STORE_BYTES, STORE_MAX_TIME);
 	double memory = MIN(limits->memory_scale, 8), spare;
 	int kind = rollup->kind;
 	struct quota quota = {
 		.rows = (size_t)(level->rows * MIN(scale, memory)),
 		.calls = 2 * (size_t)limits->slowest,
-		.twin = rollup->twin,
+		.keep_labels = rollup->variant == VARIANT_LABELS,
 	};
 
 	if (kind != SIGNAL_CPU) {
 		quota.rows /= 4;
-		allowance /= 4;
+		size /= 4;
 	}
-	if (quota.twin) {
+	if (quota.keep_labels) {
 		quota.rows /= 4;
-		allowance /= 8;
+		size /= 8;
 	}
 	quota.rows = MAX(quota.rows, kind == TABLE_ACCOUNTS ? FEWEST_ACCOUNTS : FEWEST_ROWS);
-	spare = allowance * 3 / 4 -
-		FLAT_ROW_COST * (double)MIN(rollup->table.rows.count, quota.rows);
-	quota.stack_bytes = (size_t)MIN(MAX(spare, allowance / 8), MOST_STACK_BYTES * memory);
+	spare = size * 3 / 4 - FLAT_ROW_COST * (double)MIN(rollup->table.rows.count, quota.rows);
+	quota.stack_bytes = (size_t)MIN(MAX(spare, size / 8), MOST_STACK_BYTES * memory);
 	return quota;
 }
 
@@ -178,23 +174,26 @@ static void forget_unlisted_calls(struct table *table)
 	table->rows.count = kept;
 }
 
-static int add_source(struct store *store, struct rollup *rollup, struct zipper *zipper)
+static int add_source(struct store *store, struct rollup *rollup)
 {
 	const struct entry *source = &rollup->sources.list.items[rollup->next++];
 	struct table *table = &rollup->table;
-	struct unpacker unpacker = { zipper, DETAIL_FUNCTIONS, reduced_frame, table->dict, NULL };
-	int slot = source->tables >> slot_of(rollup) & 1 ? slot_of(rollup) : rollup->kind;
+	struct unpacker unpacker = { &store->catalog->codec, DETAIL_FUNCTIONS, rollup_frame_add,
+				     table->dict, NULL };
+	enum variant variant = source->tables[rollup->variant] & TABLE_BIT(table->kind)
+				       ? rollup->variant
+				       : VARIANT_MAIN;
 	struct quota quota;
 	int r;
 
 	if (table->kind == TABLE_COUNTERS)
 		forget_unlisted_calls(table);
-	if (!(source->tables >> slot & 1))
+	if (!(source->tables[variant] & TABLE_BIT(table->kind)))
 		return 0;
 	table->start_ns = source->start_ns;
-	r = catalog_load_table(store->db, &unpacker, source, slot, table);
+	r = catalog_load_table(store->catalog, &unpacker, source, variant, table);
 	if (r == -EBADMSG)
-		rollup->damaged += !rollup->twin;
+		rollup->damaged += rollup->variant == VARIANT_MAIN;
 	else if (r < 0)
 		return r;
 	/* Stacks that are rare so far get a chance to prove common. */
@@ -207,93 +206,96 @@ static int add_source(struct store *store, struct rollup *rollup, struct zipper 
 	return r > 0 ? table_compact(table) : r;
 }
 
-static int count_damage(struct rollup *rollup)
+static int count_what_is_left_out(struct rollup *rollup)
 {
 	struct interval view = { .dict = rollup->table.dict };
 
 	table_lend(&rollup->table, &view);
 	interval_count(&view, COUNTER_LOSS, "daemon", LOSS_DAMAGED, rollup->damaged);
+	vec_foreach(source, &rollup->sources.list)
+		if (source->format->has_unknown)
+			interval_count(
+				&view, COUNTER_NOTICE, "daemon",
+				"another version of profd recorded more, which was left out when it was summed",
+				source->duration_ns);
 	table_borrow(&rollup->table, &view);
 	return view.dict->failed ? -ENOMEM : 0;
 }
 
-static bool twin_is_useless(const struct rollup *rollup)
+/* The second variant is pointless once it has lost the labels that it was to keep. */
+static bool variant_is_useless(const struct rollup *rollup)
 {
-	return rollup->twin && !(rollup->main_gone & ~rollup->table.wear.labels_gone);
+	return rollup->variant == VARIANT_LABELS &&
+	       !(rollup->main_dropped & ~rollup->table.dropped.labels);
 }
 
-static int pack_table(struct store *store, struct rollup *rollup, struct zipper *zipper)
+static int pack_table(struct store *store, struct rollup *rollup)
 {
 	struct table *table = &rollup->table;
 	struct quota quota = quota_of(store, rollup);
-	__autofree struct site *sites = NULL;
-	int r = table->kind == TABLE_COUNTERS ? count_damage(rollup) : 0;
+	__autofree struct stored_frame *stored = NULL;
+	int r = table->kind == TABLE_COUNTERS ? count_what_is_left_out(rollup) : 0;
 
-	r = r ?: table_reduce(table, &quota);
-	if (r < 0 || twin_is_useless(rollup))
+	if (r == 0)
+		r = table_reduce(table, &quota);
+	if (r < 0 || variant_is_useless(rollup))
 		return MIN(r, 0);
-	sites = calloc(table->dict->frames.count, sizeof(*sites));
-	if (!sites)
+	stored = calloc(table->dict->frames.count, sizeof(*stored));
+	if (!stored)
 		return -ENOMEM;
 	for (uint32_t frame = 0; frame < table->dict->frames.count; frame++)
-		sites[frame] = reduced_site(table->dict, frame);
-	table->start_ns = rollup->draft.entry.start_ns;
-	return draft_add_table(&rollup->draft, zipper, slot_of(rollup), table, sites);
+		stored[frame] = rollup_frame_stored(table->dict, frame);
+	table->start_ns = rollup->packed.entry.start_ns;
+	return catalog_pack_table(store->catalog, &rollup->packed, rollup->variant, table, stored);
 }
 
-static void next_slot(struct rollup *rollup)
+static void next_table(struct rollup *rollup)
 {
-	uint32_t *noted = &rollup->draft.entry.labels_gone[rollup->kind != SIGNAL_CPU];
-	uint32_t gone = rollup->table.wear.labels_gone;
+	label_mask dropped = rollup->table.dropped.labels;
 
-	if (rollup->twin) {
-		*noted |= rollup->main_gone & gone;
-		rollup->twin = false;
-		rollup->kind++;
-	} else if (gone && table_has_samples(rollup->kind)) {
-		rollup->main_gone = gone;
-		rollup->twin = true;
+	if (rollup->variant == VARIANT_MAIN)
+		rollup->main_dropped = dropped;
+	if (rollup->variant == VARIANT_MAIN && dropped && table_has_samples(rollup->kind)) {
+		rollup->variant = VARIANT_LABELS;
 	} else {
-		*noted |= gone;
+		rollup->packed.entry.labels_dropped[rollup->kind != SIGNAL_CPU] |=
+			rollup->main_dropped & dropped;
+		rollup->variant = VARIANT_MAIN;
 		rollup->kind++;
 	}
 	drop_table(rollup);
 }
 
-static int advance(struct store *store, struct rollup *rollup, struct zipper *zipper)
+static int advance(struct store *store, struct rollup *rollup)
 {
 	int r;
 
-	if (!rollup->table.dict) {
-		if (!table_init(&rollup->table, rollup->kind, NULL)) {
-			rollup->kind++;
-			return 0;
-		}
-		rollup->table.dict = dict_new();
-		if (!rollup->table.dict)
-			return -ENOMEM;
-	}
-	if (rollup->next < rollup->sources.list.count && !twin_is_useless(rollup))
-		return add_source(store, rollup, zipper);
-	r = pack_table(store, rollup, zipper);
-	next_slot(rollup);
+	if (!rollup->table.dict)
+		rollup->table = table_empty(rollup->kind, dict_new());
+	if (!rollup->table.dict)
+		return -ENOMEM;
+	if (rollup->next < rollup->sources.list.count && !variant_is_useless(rollup))
+		return add_source(store, rollup);
+	r = pack_table(store, rollup);
+	next_table(rollup);
 	return r;
 }
 
-int rollup_step(struct store *store, struct marks *marks)
+int rollup_step(struct store *store)
 {
-	__cleanup(zipper_free) struct zipper zipper = { 0 };
 	struct rollup *rollup = store->rollup;
-	const struct entry *entry = &rollup->draft.entry;
+	const struct entry *entry = &rollup->packed.entry;
 	int r = 0;
 
-	while (r == 0 && rollup->kind < TABLE_KIND_COUNT) {
-		if (zipper.spent >= STEP_BYTES)
+	while (r == 0 && rollup->kind < TABLE_COUNT) {
+		if (store->catalog->codec.spent >= STEP_BYTES)
 			return 0;
-		r = advance(store, rollup, &zipper);
+		r = advance(store, rollup);
 	}
-	r = r ?: marks_set(store->db, marks, MARK_REACHED_NS + entry->level, entry->end_ns);
-	r = r ?: draft_save(&rollup->draft, store->db, marks);
+	if (r == 0)
+		r = catalog_set(store->catalog, META_REACHED_NS + entry->level, entry->end_ns);
+	if (r == 0)
+		r = catalog_save(store->catalog, &rollup->packed);
 	rollup_free(TAKE(store->rollup));
 	return r;
 }

@@ -1,63 +1,63 @@
 /* Reads the intervals of a window, and hands them to a query one by one. */
 #include "daemon/store/internal.h"
+#include "daemon/store/names_read.h"
 
 struct scanner {
 	struct store_reader *reader;
 	struct scan *scan;
-	struct zipper zipper;
 	struct name_reader names;
 	struct ids leaf_stacks;
-	struct table tables[TABLE_KIND_COUNT]; /* Their rows serve every interval in turn. */
+	struct table tables[TABLE_COUNT]; /* Their rows serve every interval in turn. */
 };
 
 static void scanner_free(struct scanner *scanner)
 {
-	for (int kind = 0; kind < TABLE_KIND_COUNT; kind++)
+	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		table_release(&scanner->tables[kind]);
 	name_reader_free(&scanner->names);
 	vec_free(&scanner->leaf_stacks.list);
-	zipper_free(&scanner->zipper);
 }
 
-static int load_slot(struct scanner *scanner, const struct entry *entry, int slot)
+static int load_variant(struct scanner *scanner, const struct entry *entry, struct table *table,
+			enum variant variant)
 {
-	struct unpacker unpacker = { &scanner->zipper, scanner->scan->detail, name_reader_frame,
+	struct catalog *catalog = scanner->reader->catalog;
+	struct unpacker unpacker = { &catalog->codec, scanner->scan->detail, name_reader_frame,
 				     &scanner->names, &scanner->leaf_stacks };
-	struct table *table = &scanner->tables[slot % TWIN];
 
 	if (table->kind == TABLE_CALLS && unpacker.detail == DETAIL_LEAF)
 		unpacker.detail = DETAIL_FUNCTIONS;
 	table->rows.count = 0;
-	table->wear = (struct wear){ 0 };
+	table->dropped = (struct detail_dropped){ 0 };
 	table->start_ns = entry->start_ns - scanner->reader->clock_ns;
-	return catalog_load_table(scanner->reader->db, &unpacker, entry, slot, table);
+	return catalog_load_table(catalog, &unpacker, entry, variant, table);
 }
 
-static int load_table(struct scanner *scanner, const struct entry *entry, int kind)
+static int load_table(struct scanner *scanner, const struct entry *entry, struct table *table)
 {
-	const struct table *table = &scanner->tables[kind];
 	struct scan *scan = scanner->scan;
-	int r = load_slot(scanner, entry, kind);
-	uint32_t missed = table->wear.labels_gone & scan->labels;
+	int r = load_variant(scanner, entry, table, VARIANT_MAIN);
+	label_mask missed = table->dropped.labels & scan->labels;
 
-	if (r == 0 && missed && entry->tables >> (kind + TWIN) & 1) {
-		r = load_slot(scanner, entry, kind + TWIN);
-		if (r == 0 && !(missed & ~table->wear.labels_gone))
-			r = load_slot(scanner, entry, kind);
+	if (r == 0 && missed && entry->tables[VARIANT_LABELS] & TABLE_BIT(table->kind)) {
+		r = load_variant(scanner, entry, table, VARIANT_LABELS);
+		if (r == -EBADMSG || (r == 0 && !(missed & ~table->dropped.labels)))
+			r = load_variant(scanner, entry, table, VARIANT_MAIN);
 	}
 	if (r < 0)
 		return r;
-	scan->labels_gone |= table->wear.labels_gone;
-	scan->leaves_folded |= table->wear.leaves_folded;
-	scan->stacks_folded |= table->wear.stacks_folded && scan->detail != DETAIL_LEAF;
-	scan->offsets_gone |= entry->level > 0 && table->rows.count && table_has_samples(kind);
+	scan->labels_gone |= table->dropped.labels;
+	scan->leaves_folded |= table->dropped.leaves;
+	scan->stacks_folded |= table->dropped.stacks && scan->detail != DETAIL_LEAF;
+	scan->offsets_gone |=
+		entry->level > 0 && table->rows.count && table_has_samples(table->kind);
 	return 0;
 }
 
 static int load_interval(struct scanner *scanner, const struct entry *entry, struct interval *ret)
 {
-	uint32_t wanted = scanner->scan->parts | 1U << TABLE_MACHINE | 1U << TABLE_COUNTERS;
-	struct table *counters = &scanner->tables[TABLE_COUNTERS];
+	table_mask wanted =
+		scanner->scan->parts | TABLE_BIT(TABLE_MACHINE) | TABLE_BIT(TABLE_COUNTERS);
 	uint64_t damaged = 0;
 
 	*ret = (struct interval){
@@ -66,21 +66,23 @@ static int load_interval(struct scanner *scanner, const struct entry *entry, str
 		.end_ns = entry->end_ns - scanner->reader->clock_ns,
 		.duration_ns = entry->duration_ns,
 	};
-	for (int kind = 0; kind < TABLE_KIND_COUNT; kind++) {
-		int r;
+	scanner->names.met_damage = false;
+	for (int kind = 0; kind < TABLE_COUNT; kind++) {
+		int r = wanted & TABLE_BIT(kind)
+				? load_table(scanner, entry, &scanner->tables[kind])
+				: 0;
 
-		if (!(wanted >> kind & 1) || !scanner->tables[kind].layout.row_size)
-			continue;
-		r = load_table(scanner, entry, kind);
-		/* One bad blob need not cost a running daemon its history, but it must show. */
-		if (r == -EBADMSG && !scanner->reader->store->read_only)
+		if (r == -EBADMSG && scanner->names.tolerates_damage)
 			damaged++;
 		else if (r < 0)
 			return r;
 		table_lend(&scanner->tables[kind], ret);
 	}
 	interval_count(ret, COUNTER_LOSS, "daemon", LOSS_DAMAGED, damaged);
-	table_borrow(counters, ret);
+	if (scanner->names.met_damage)
+		interval_notice(ret, "daemon",
+				"damage to the store lost some names, which read [unknown]");
+	table_borrow(&scanner->tables[TABLE_COUNTERS], ret);
 	return ret->dict->failed ? -ENOMEM : 0;
 }
 
@@ -88,28 +90,30 @@ static size_t scanner_bytes(const struct scanner *scanner)
 {
 	size_t bytes = scanner->names.bytes + scanner->leaf_stacks.list.count * sizeof(uint32_t);
 
-	for (const struct table *it = scanner->tables; it < scanner->tables + TABLE_KIND_COUNT;
-	     it++)
+	for (const struct table *it = scanner->tables; it < scanner->tables + TABLE_COUNT; it++)
 		bytes += it->rows.capacity * it->layout.row_size;
 	return bytes;
 }
 
 int store_scan(struct store_reader *reader, struct scan *scan, struct error *error)
 {
+	/* A damaged copy can be made again. The store itself cannot, so its damage shows as a loss.
+	 */
+	bool tolerant = !reader->store->read_only || reader->catalog->meta[META_DAMAGED_NS];
 	__cleanup(scanner_free) struct scanner scanner = {
 		.reader = reader,
 		.scan = scan,
-		.zipper.allowance = reader->allowance,
-		.names = { .db = reader->db,
-			   .zipper = &scanner.zipper,
+		.names = { .catalog = reader->catalog,
 			   .dict = scan->dict,
-			   .offsets = scan->detail == DETAIL_OFFSETS },
+			   .offsets = scan->detail == DETAIL_OFFSETS,
+			   .tolerates_damage = tolerant },
 	};
 	__cleanup(vec_free) struct entries plan = { 0 };
 	int r = plan_scan(reader, scan, &plan);
 
-	for (int kind = 0; kind < TABLE_KIND_COUNT; kind++)
-		table_init(&scanner.tables[kind], kind, scan->dict);
+	reader->catalog->codec.spent = 0;
+	for (int kind = 0; kind < TABLE_COUNT; kind++)
+		scanner.tables[kind] = table_empty(kind, scan->dict);
 	for (size_t i = 0; r == 0 && i < plan.list.count; i++) {
 		struct interval interval;
 		int verdict;

@@ -30,8 +30,8 @@ void store_close(struct store *store);
 /* New limits on size and age. */
 void store_reconfigure(struct store *store, const struct config *config);
 /*
- * Writes named intervals, in order, all or none. If the clock was stepped back, stored history
- * neither overlaps nor vanishes.
+ * Writes named intervals, in order, all or none, and does not change them. If the clock was stepped
+ * back, stored history neither overlaps nor vanishes.
  */
 int store_write(struct store *store, struct interval *const *intervals, size_t count,
 		struct error *error);
@@ -55,16 +55,36 @@ int store_reader_open(struct store *store, struct store_reader **ret, struct err
 void store_reader_close(struct store_reader *reader);
 DEFINE_CLEANUP(struct store_reader *, store_reader_close)
 
+/* The tables of an interval. Each signal's samples are one, with the signal's number. */
+enum table_kind {
+	TABLE_TIMINGS = SIGNAL_COUNT,
+	TABLE_LOCK_TIMINGS,
+	TABLE_CALLS,
+	TABLE_EVENTS,
+	TABLE_ACCOUNTS,
+	TABLE_MACHINE,
+	TABLE_COUNTERS, /* Last, so that it can count what went wrong with the others. */
+	TABLE_COUNT
+};
+
+/* A choice of tables, with a bit for each. It can be made wider without a change of format. */
+typedef uint32_t table_mask;
+#define TABLE_BIT(kind) ((table_mask)1 << (kind))
+_Static_assert(TABLE_COUNT < sizeof(table_mask) * CHAR_BIT, "widen table_mask");
+
 /* The parts of an interval to load. Times, the machine and the counters always are. */
-#define PART_SAMPLES(signal) (1U << (signal))
-#define PART_TIMINGS (1U << 8)
-#define PART_LOCK_TIMINGS (1U << 9)
-#define PART_CALLS (1U << 10)
-#define PART_EVENTS (1U << 11)
-#define PART_ACCOUNTS (1U << 12)
+#define PART_SAMPLES(signal) TABLE_BIT(signal)
+#define PART_TIMINGS TABLE_BIT(TABLE_TIMINGS)
+#define PART_LOCK_TIMINGS TABLE_BIT(TABLE_LOCK_TIMINGS)
+#define PART_CALLS TABLE_BIT(TABLE_CALLS)
+#define PART_EVENTS TABLE_BIT(TABLE_EVENTS)
+#define PART_ACCOUNTS TABLE_BIT(TABLE_ACCOUNTS)
 
 enum detail {
-	/* A sample's stack is its innermost function alone. Reads no stacks, and is the fastest. */
+	/*
+	 * The fastest. A sample's stack is only its innermost function, followed by its innermost
+	 * managed function if that is another.
+	 */
 	DETAIL_LEAF,
 	DETAIL_FUNCTIONS, /* Whole stacks. A named frame's offset is that of its function. */
 	DETAIL_OFFSETS,	  /* Whole stacks as they were sampled, where roll-ups have left them. */
@@ -72,15 +92,14 @@ enum detail {
 
 struct scan {
 	int64_t since_ns, until_ns; /* Every interval that overlaps this span is read, whole. */
-	uint32_t parts;
+	table_mask parts;
 	enum detail detail;
 	/*
 	 * A long window is read from coarse intervals where they lie inside it. This is the longest
 	 * that the caller can use, if finer ones exist; 0 leaves it to the store.
 	 */
 	int64_t step_ns;
-	label_mask labels; /* A bit for each label that is filtered or grouped by: prefer rows with
-			    it. */
+	label_mask labels; /* Those that the caller filters or groups by, and so needs. */
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */
 	int (*each)(void *data, const struct interval *interval);
@@ -104,12 +123,19 @@ struct store_snapshot {
 	struct store *store;
 	int fd;
 	uint64_t bytes;
-	int64_t since_ns, until_ns; /* The span that it covers, if it has any intervals. */
-	size_t intervals;
 };
 
-/* The snapshot outlives the reader. `cancelled` may be NULL. */
-int store_snapshot(struct store_reader *reader, int64_t since_ns, int64_t until_ns,
-		   const atomic_bool *cancelled, struct store_snapshot *ret, struct error *error);
+struct snapshot_request {
+	int64_t since_ns, until_ns;
+	/* Named intervals that are not stored yet, and follow the window. They are added. */
+	struct interval *const *extra;
+	size_t extra_count;
+	const atomic_bool *cancelled; /* May be NULL. */
+	bool may_have_addresses; /* If not, a window in which version 1 stored any is refused. */
+};
+
+/* The snapshot outlives the reader. */
+int store_snapshot(struct store_reader *reader, const struct snapshot_request *request,
+		   struct store_snapshot *ret, struct error *error);
 /* Serves as a cleanup on a zeroed one. */
 void store_snapshot_free(struct store_snapshot *snapshot);

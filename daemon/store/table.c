@@ -1,126 +1,127 @@
-/* The layouts. Fields are stored by position: add new ones at the end, and old rows read 0. */
+/*
+ * The layouts. A new field or table is a row here, in any place: a store knows them by name, and
+ * older intervals read 0 for it.
+ */
 #include "daemon/store/table.h"
 
-#include "daemon/store/store.h"
 #include "include/bpf/buckets.h"
 #include "lib/row_index.h"
 
-_Static_assert(PART_TIMINGS == 1U << TABLE_TIMINGS && PART_ACCOUNTS == 1U << TABLE_ACCOUNTS,
-	       "a table's number is its bit in scan.parts");
-_Static_assert(LABEL_COUNT <= 32, "a set of labels is a mask of 32 bits");
-_Static_assert(7 + MACHINE_FIELD_COUNT <= LAYOUT_MAX_FIELDS &&
-		       2 + ACCOUNT_FIELD_COUNT <= LAYOUT_MAX_FIELDS,
-	       "every layout fits");
-
-/* Leaves room for kinds of counter that are added without a new version of the store. */
+/* Readers pass over the kinds of counter that they do not know. */
 #define COUNTER_KIND_BOUND 64
 
-static void add(struct layout *layout, struct field field)
+#define AT(row, member)                                                                            \
+	.offset = offsetof(struct row, member), .size = sizeof((struct row){ 0 }.member)
+
+static const struct field sample_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEY, AT(sample, labels) },
+	{ "stack", FIELD_STACK, MERGE_KEY, AT(sample, stack) },
+	{ "count", FIELD_NUMBER, MERGE_SUM, AT(sample, count) },
+	{ "value_", FIELD_WEIGHT, MERGE_SUM, AT(sample, value) },
+	{ "max_", FIELD_NUMBER, MERGE_MAX, AT(sample, max) },
+};
+
+static const struct field timing_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEY, AT(timing, labels) },
+	{ "bucket", FIELD_NUMBER, MERGE_KEY, AT(timing, bucket), .bound = BUCKET_COUNT },
+	{ "count", FIELD_NUMBER, MERGE_SUM, AT(timing, count) },
+	{ "sum_ns", FIELD_NUMBER, MERGE_SUM, AT(timing, sum_ns) },
+	{ "max_ns", FIELD_NUMBER, MERGE_MAX, AT(timing, max_ns) },
+	{ "split_ns", FIELD_NUMBER, MERGE_SUM, AT(timing, split_ns) },
+	{ "on_cpu_ns", FIELD_NUMBER, MERGE_SUM, AT(timing, on_cpu_ns) },
+	{ "run_queue_ns", FIELD_NUMBER, MERGE_SUM, AT(timing, run_queue_ns) },
+};
+
+static const struct field call_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEEP, AT(call, labels) },
+	{ "stack", FIELD_STACK, MERGE_KEEP, AT(call, stack) },
+	{ "detail", FIELD_STRING, MERGE_KEEP, AT(call, detail) },
+	{ "tid", FIELD_NUMBER, MERGE_KEEP, AT(call, tid) },
+	{ "start_ns", FIELD_TIME, MERGE_KEEP, AT(call, start_ns) },
+	{ "duration_ns", FIELD_NUMBER, MERGE_KEEP, AT(call, duration_ns) },
+	{ "on_cpu_ns", FIELD_NUMBER, MERGE_KEEP, AT(call, on_cpu_ns) },
+	{ "run_queue_ns", FIELD_NUMBER, MERGE_KEEP, AT(call, run_queue_ns) },
+	{ "result", FIELD_SIGNED, MERGE_KEEP, AT(call, result) },
+	{ "in_flight", FIELD_NUMBER, MERGE_KEEP, AT(call, in_flight) },
+	{ "split", FIELD_NUMBER, MERGE_KEEP, AT(call, split) },
+	{ "has_result", FIELD_NUMBER, MERGE_KEEP, AT(call, has_result) },
+};
+
+static const struct field account_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEY, AT(account, labels) },
+	{ "present", FIELD_PRESENT, MERGE_OR, AT(account, present) },
+	{ "cpu_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_CPU_NS]) },
+	{ "user_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_USER_NS]) },
+	{ "kernel_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_KERNEL_NS]) },
+	{ "throttled_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_THROTTLED_NS]) },
+	{ "cpu_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_CPU_PRESSURE_NS]) },
+	{ "io_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_IO_PRESSURE_NS]) },
+	{ "memory_pressure_ns", FIELD_NUMBER, MERGE_SUM,
+	  AT(account, value[ACCOUNT_MEMORY_PRESSURE_NS]) },
+	{ "memory_bytes", FIELD_NUMBER, MERGE_MAX, AT(account, value[ACCOUNT_MEMORY_BYTES]) },
+	{ "cache_bytes", FIELD_NUMBER, MERGE_MAX, AT(account, value[ACCOUNT_CACHE_BYTES]) },
+	{ "traffic_bytes", FIELD_NUMBER, MERGE_SUM, AT(account, value[ACCOUNT_TRAFFIC_BYTES]) },
+	{ "local_traffic_bytes", FIELD_NUMBER, MERGE_SUM,
+	  AT(account, value[ACCOUNT_LOCAL_TRAFFIC_BYTES]) },
+};
+
+static const struct field machine_fields[] = {
+	{ "host", FIELD_STRING, MERGE_KEY, AT(machine, host) },
+	{ "kernel", FIELD_STRING, MERGE_KEY, AT(machine, kernel) },
+	{ "boot_id", FIELD_STRING, MERGE_KEY, AT(machine, boot_id) },
+	{ "event", FIELD_STRING, MERGE_KEY, AT(machine, event) },
+	{ "scope", FIELD_STRING, MERGE_KEY, AT(machine, scope) },
+	{ "frequency", FIELD_NUMBER, MERGE_KEY, AT(machine, frequency) },
+	{ "cpus", FIELD_NUMBER, MERGE_MAX, AT(machine, cpus) },
+	{ "busy_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_BUSY_NS]) },
+	{ "idle_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IDLE_NS]) },
+	{ "iowait_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IOWAIT_NS]) },
+	{ "steal_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_STEAL_NS]) },
+	{ "swap_in_pages", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_SWAP_IN_PAGES]) },
+	{ "swap_out_pages", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_SWAP_OUT_PAGES]) },
+	{ "cpu_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_CPU_PRESSURE_NS]) },
+	{ "io_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IO_PRESSURE_NS]) },
+	{ "memory_pressure_ns", FIELD_NUMBER, MERGE_SUM,
+	  AT(machine, value[MACHINE_MEMORY_PRESSURE_NS]) },
+};
+
+static const struct field counter_fields[] = {
+	{ "kind", FIELD_NUMBER, MERGE_KEY, AT(counter, kind), .bound = COUNTER_KIND_BOUND },
+	{ "topic", FIELD_STRING, MERGE_KEY, AT(counter, topic) },
+	{ "name", FIELD_STRING, MERGE_KEY, AT(counter, name) },
+	{ "value", FIELD_NUMBER, MERGE_SUM, AT(counter, value) },
+};
+
+_Static_assert(ARRAY_SIZE(account_fields) == 2 + ACCOUNT_FIELD_COUNT &&
+		       ARRAY_SIZE(machine_fields) == 7 + MACHINE_FIELD_COUNT,
+	       "each field needs a row above");
+
+#define LAYOUT(name, member, row)                                                                  \
+	{                                                                                          \
+		name, offsetof(struct interval, member), sizeof(struct row), row##_fields,         \
+			ARRAY_SIZE(row##_fields)                                                   \
+	}
+
+static const struct layout layouts[TABLE_COUNT] = {
+	[TABLE_TIMINGS] = LAYOUT("timings", timings, timing),
+	[TABLE_LOCK_TIMINGS] = LAYOUT("lock_timings", lock_timings, timing),
+	[TABLE_CALLS] = LAYOUT("calls", calls, call),
+	[TABLE_EVENTS] = LAYOUT("probe_events", events, sample),
+	[TABLE_ACCOUNTS] = LAYOUT("accounts", accounts, account),
+	[TABLE_MACHINE] = LAYOUT("machine", machine, machine),
+	[TABLE_COUNTERS] = LAYOUT("counters", counters, counter),
+};
+
+struct layout layout_of(enum table_kind kind)
 {
-	if (field.type == FIELD_STACK)
-		layout->stack_field = (int)layout->field_count;
-	layout->labelled |= field.type == FIELD_LABELS;
-	layout->fields[layout->field_count++] = field;
+	if ((int)kind < SIGNAL_COUNT)
+		return (struct layout)LAYOUT(signals[kind].name, samples[kind], sample);
+	return layouts[kind];
 }
 
-#define ADD_BELOW(row, member, type, merge, bound)                                                 \
-	add(layout, (struct field){ FIELD_##type, merge, offsetof(struct row, member),             \
-				    sizeof(((struct row *)0)->member), bound })
-#define ADD(row, member, type, merge) ADD_BELOW(row, member, type, merge, 0)
-
-static void describe_samples(struct layout *layout)
+struct table table_empty(enum table_kind kind, struct dict *dict)
 {
-	layout->row_size = sizeof(struct sample);
-	layout->key_size = offsetof(struct sample, count);
-	ADD(sample, labels, LABELS, MERGE_KEEP);
-	ADD(sample, stack, STACK, MERGE_KEEP);
-	ADD(sample, count, NUMBER, MERGE_SUM);
-	ADD(sample, value, WEIGHT, MERGE_SUM);
-	ADD(sample, max, NUMBER, MERGE_MAX);
-}
-
-static void describe_timings(struct layout *layout)
-{
-	layout->row_size = sizeof(struct timing);
-	layout->key_size = offsetof(struct timing, count);
-	ADD(timing, labels, LABELS, MERGE_KEEP);
-	ADD_BELOW(timing, bucket, NUMBER, MERGE_KEEP, BUCKET_COUNT);
-	ADD(timing, count, NUMBER, MERGE_SUM);
-	ADD(timing, sum_ns, NUMBER, MERGE_SUM);
-	ADD(timing, max_ns, NUMBER, MERGE_MAX);
-	ADD(timing, split_ns, NUMBER, MERGE_SUM);
-	ADD(timing, on_cpu_ns, NUMBER, MERGE_SUM);
-	ADD(timing, run_queue_ns, NUMBER, MERGE_SUM);
-}
-
-static void describe_calls(struct layout *layout)
-{
-	layout->row_size = sizeof(struct call);
-	ADD(call, labels, LABELS, MERGE_KEEP);
-	ADD(call, stack, STACK, MERGE_KEEP);
-	ADD(call, detail, STRING, MERGE_KEEP);
-	ADD(call, tid, NUMBER, MERGE_KEEP);
-	ADD(call, start_ns, TIME, MERGE_KEEP);
-	ADD(call, duration_ns, NUMBER, MERGE_KEEP);
-	ADD(call, on_cpu_ns, NUMBER, MERGE_KEEP);
-	ADD(call, run_queue_ns, NUMBER, MERGE_KEEP);
-	ADD(call, result, SIGNED, MERGE_KEEP);
-	ADD(call, in_flight, NUMBER, MERGE_KEEP);
-	ADD(call, split, NUMBER, MERGE_KEEP);
-	ADD(call, has_result, NUMBER, MERGE_KEEP);
-}
-
-static void describe_accounts(struct layout *layout)
-{
-	layout->row_size = sizeof(struct account);
-	layout->key_size = offsetof(struct account, present);
-	ADD(account, labels, LABELS, MERGE_KEEP);
-	ADD(account, present, NUMBER, MERGE_OR);
-	for (size_t i = 0; i < ACCOUNT_FIELD_COUNT; i++)
-		ADD(account, value[i], NUMBER, ACCOUNT_LEVELS >> i & 1 ? MERGE_MAX : MERGE_SUM);
-}
-
-static void describe_machine(struct layout *layout)
-{
-	layout->row_size = sizeof(struct machine);
-	layout->key_size = offsetof(struct machine, cpus);
-	ADD(machine, host, STRING, MERGE_KEEP);
-	ADD(machine, kernel, STRING, MERGE_KEEP);
-	ADD(machine, boot_id, STRING, MERGE_KEEP);
-	ADD(machine, event, STRING, MERGE_KEEP);
-	ADD(machine, scope, STRING, MERGE_KEEP);
-	ADD(machine, frequency, NUMBER, MERGE_KEEP);
-	ADD(machine, cpus, NUMBER, MERGE_MAX);
-	for (size_t i = 0; i < MACHINE_FIELD_COUNT; i++)
-		ADD(machine, value[i], NUMBER, MERGE_SUM);
-}
-
-static void describe_counters(struct layout *layout)
-{
-	layout->row_size = sizeof(struct counter);
-	layout->key_size = offsetof(struct counter, name) + sizeof(uint32_t);
-	ADD_BELOW(counter, kind, NUMBER, MERGE_KEEP, COUNTER_KIND_BOUND);
-	ADD(counter, topic, STRING, MERGE_KEEP);
-	ADD(counter, name, STRING, MERGE_KEEP);
-	ADD(counter, value, NUMBER, MERGE_SUM);
-}
-
-bool table_init(struct table *table, enum table_kind kind, struct dict *dict)
-{
-	*table = (struct table){ .kind = kind, .dict = dict, .layout.stack_field = -1 };
-	if (table_has_samples(kind))
-		describe_samples(&table->layout);
-	else if (kind == TABLE_TIMINGS || kind == TABLE_LOCK_TIMINGS)
-		describe_timings(&table->layout);
-	else if (kind == TABLE_CALLS)
-		describe_calls(&table->layout);
-	else if (kind == TABLE_ACCOUNTS)
-		describe_accounts(&table->layout);
-	else if (kind == TABLE_MACHINE)
-		describe_machine(&table->layout);
-	else if (kind == TABLE_COUNTERS)
-		describe_counters(&table->layout);
-	return table->layout.row_size;
+	return (struct table){ .kind = kind, .layout = layout_of(kind), .dict = dict };
 }
 
 void table_release(struct table *table)
@@ -128,51 +129,29 @@ void table_release(struct table *table)
 	vec_free(&table->rows);
 }
 
-static void *vec_of(struct interval *interval, enum table_kind kind)
+void table_borrow(struct table *table, const struct interval *interval)
 {
-	switch (kind) {
-	case TABLE_TIMINGS:
-		return &interval->timings;
-	case TABLE_LOCK_TIMINGS:
-		return &interval->lock_timings;
-	case TABLE_CALLS:
-		return &interval->calls;
-	case TABLE_EVENTS:
-		return &interval->events;
-	case TABLE_ACCOUNTS:
-		return &interval->accounts;
-	case TABLE_COUNTERS:
-		return &interval->counters;
-	default:
-		return &interval->samples[kind];
-	}
-}
-
-void table_borrow(struct table *table, struct interval *interval)
-{
-	table->start_ns = interval->start_ns;
 	if (table->kind == TABLE_MACHINE) {
-		table->rows.items = &interval->machine;
+		table->rows.items = (char *)&interval->machine;
 		table->rows.count = 1;
 	} else {
-		memcpy(&table->rows, vec_of(interval, table->kind), sizeof(table->rows));
+		memcpy(&table->rows, (const char *)interval + table->layout.member,
+		       sizeof(table->rows));
 	}
 }
 
 void table_lend(const struct table *table, struct interval *interval)
 {
 	if (table->kind != TABLE_MACHINE)
-		memcpy(vec_of(interval, table->kind), &table->rows, sizeof(table->rows));
+		memcpy((char *)interval + table->layout.member, &table->rows, sizeof(table->rows));
 	else if (table->rows.count)
-		interval->machine = *(const struct machine *)table->rows.items;
+		interval->machine = *(const struct machine *)table_row(table, 0);
 }
 
 int table_grow(struct table *table, size_t extra)
 {
 	size_t wanted = table->rows.count + extra;
 
-	if (!extra)
-		return 0;
 	if (wanted > table->rows.capacity &&
 	    vec_grow(&table->rows.items, &table->rows.capacity, wanted, table->layout.row_size) < 0)
 		return -ENOMEM;
@@ -199,11 +178,13 @@ static void merge_row(const struct layout *layout, void *into, const void *from)
 int table_merge_rows(struct table *table)
 {
 	const struct layout *layout = &table->layout;
-	const struct row_array rows = { table->rows.items, layout->row_size, layout->key_size };
+	struct row_array rows = { .items = table->rows.items, .row_size = layout->row_size };
 	__cleanup(row_index_free) struct row_index index = { 0 };
 	uint32_t kept = 0;
 
-	if (!layout->key_size)
+	for (const struct field *field = layout->fields; field->merge == MERGE_KEY; field++)
+		rows.key_size = field->offset + field->size;
+	if (!rows.key_size)
 		return 0;
 	if (row_index_reserve(&index, rows, 0, table->rows.count) < 0)
 		return -ENOMEM;

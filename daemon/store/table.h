@@ -1,36 +1,27 @@
 /*
- * The store sees each part of an interval as a table: rows of one struct, which a layout
+ * The store sees each part of an interval as a table: an array of one struct, which a layout
  * describes field by field. So one packer, one unpacker and one merge serve every part.
  */
 #pragma once
 
-#include "daemon/model/interval.h"
+#include "daemon/store/store.h"
 
-/* Stored: never renumber. A signal's samples have its number; each is its bit in `scan.parts`. */
-enum table_kind {
-	TABLE_TIMINGS = 8,
-	TABLE_LOCK_TIMINGS,
-	TABLE_CALLS,
-	TABLE_EVENTS,
-	TABLE_ACCOUNTS,
-	TABLE_MACHINE = 14,
-	TABLE_COUNTERS,
-	TABLE_KIND_COUNT
-};
-
+/* How a field is stored. */
 enum field_type {
-	FIELD_LABELS,
-	FIELD_STACK,
+	FIELD_LABELS, /* Only as the first field. */
+	FIELD_STACK,  /* Only as the second, after the labels. */
 	FIELD_STRING,
 	FIELD_NUMBER,
 	FIELD_SIGNED,
-	FIELD_TIME,   /* Stored as the distance from the start of the interval. */
-	FIELD_WEIGHT, /* A sample's nanoseconds, stored as the difference from count times period.
-		       */
+	FIELD_TIME,    /* As the distance from the start of the interval. */
+	FIELD_WEIGHT,  /* A sample's value, as the difference from its count times a period. */
+	FIELD_PRESENT, /* A bit for each of the fields after it, set if that one has a value. */
+	FIELD_TYPE_COUNT
 };
 
-/* What becomes of a field when two rows with the same key become one. */
+/* What becomes of a field when rows are summed. */
 enum field_merge {
+	MERGE_KEY, /* Rows that agree in all such fields become one. These lead the struct. */
 	MERGE_KEEP,
 	MERGE_SUM,
 	MERGE_MAX,
@@ -38,49 +29,45 @@ enum field_merge {
 };
 
 struct field {
+	/* As stored, so never change it. It ends in its unit; a final "_" takes the signal's. */
+	const char *name;
 	enum field_type type;
 	enum field_merge merge;
 	uint16_t offset, size;
 	uint32_t bound; /* If not 0, every value is below it. */
 };
 
-#define LAYOUT_MAX_FIELDS 32
-
 struct layout {
+	const char *name; /* As stored. */
+	size_t member;	  /* The offset of the rows in `struct interval`. */
 	size_t row_size;
-	size_t key_size; /* Rows that agree in this many leading bytes merge. 0: none do. */
+	const struct field *fields;
 	size_t field_count;
-	struct field fields[LAYOUT_MAX_FIELDS]; /* Labels, if there are any, come first. */
-	int stack_field;			/* Its index, or -1. */
-	bool labelled;
 };
 
+struct layout layout_of(enum table_kind kind);
+
 /* What roll-ups have taken from a table. */
-struct wear {
-	uint32_t labels_gone;
-	bool stacks_folded, leaves_folded;
+struct detail_dropped {
+	label_mask labels;
+	bool stacks, leaves;
 };
 
 struct table {
 	enum table_kind kind;
 	struct layout layout;
 	struct dict *dict; /* Borrowed. */
-	struct {
-		void *items;
-		size_t count, capacity;
-	} rows;
-	int64_t start_ns; /* Of its interval. */
-	struct wear wear;
+	VEC(char) rows;	   /* Counted in rows, not in bytes. */
+	int64_t start_ns;  /* Of its interval. */
+	struct detail_dropped dropped;
 };
 
-/* An empty table. False if no table has that number. */
-bool table_init(struct table *table, enum table_kind kind, struct dict *dict);
+struct table table_empty(enum table_kind kind, struct dict *dict);
 void table_release(struct table *table);
-/* Makes the table a view of the interval's rows. Do not free it. */
-void table_borrow(struct table *table, struct interval *interval);
-/* Makes the interval a view of the table's rows. */
+/* Makes the table a view of the interval's rows, or the interval a view of the table's. */
+void table_borrow(struct table *table, const struct interval *interval);
 void table_lend(const struct table *table, struct interval *interval);
-/* Appends zeroed rows. 0 or -ENOMEM. */
+/* Appends at least one zeroed row. 0 or -ENOMEM. */
 int table_grow(struct table *table, size_t extra);
 /* Leaves one row for each key, in order of first appearance. 0 or -ENOMEM. */
 int table_merge_rows(struct table *table);
@@ -90,9 +77,30 @@ static inline bool table_has_samples(enum table_kind kind)
 	return (int)kind < SIGNAL_COUNT || kind == TABLE_EVENTS;
 }
 
+static inline bool table_has_labels(const struct table *table)
+{
+	return table->layout.fields[0].type == FIELD_LABELS;
+}
+
+static inline bool table_has_stacks(const struct table *table)
+{
+	return table->layout.fields[1].type == FIELD_STACK;
+}
+
 static inline void *table_row(const struct table *table, size_t index)
 {
-	return (char *)table->rows.items + index * table->layout.row_size;
+	return table->rows.items + index * table->layout.row_size;
+}
+
+/* These two are only for tables that have such a field. */
+static inline uint32_t *table_labels(const struct table *table, size_t index)
+{
+	return table_row(table, index);
+}
+
+static inline uint32_t *table_stack(const struct table *table, size_t index)
+{
+	return table_labels(table, index) + 1;
 }
 
 static inline uint64_t field_get(const struct field *field, const void *row)
@@ -116,15 +124,20 @@ static inline void field_set(const struct field *field, void *row, uint64_t valu
 		*(bool *)at = value;
 }
 
-/* Only for a layout that has them. */
-static inline uint32_t table_labels(const struct table *table, size_t index)
+static inline label_mask labels_in_use(const struct labels *labels)
 {
-	return *(const uint32_t *)table_row(table, index);
+	label_mask mask = 0;
+
+	for (int label = 0; label < LABEL_COUNT; label++)
+		mask |= (label_mask)(labels->value[label] != 0) << label;
+	return mask;
 }
 
-static inline uint32_t table_stack(const struct table *table, size_t index)
+/* Without any, no stack needs to be searched for one. */
+static inline bool dict_has_managed_frames(const struct dict *dict)
 {
-	const struct field *field = &table->layout.fields[table->layout.stack_field];
-
-	return (uint32_t)field_get(field, table_row(table, index));
+	vec_foreach(frame, &dict->frames)
+		if (frame->language)
+			return true;
+	return false;
 }

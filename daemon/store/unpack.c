@@ -1,344 +1,379 @@
-/* Reads what pack.c wrote, and believes none of it. */
-#include "daemon/store/codec.h"
+#include "daemon/store/unpack.h"
+
+#include "daemon/store/version1.h"
 
 /* About what the dictionary spends on an entry, beside its bytes. */
 #define ENTRY_COST 48
-#define CLIMBS_AT_ONCE 16
+#define WALKS_AT_ONCE 16
 
-struct reading {
+struct table_decoder {
 	struct table *table;
 	const struct unpacker *unpacker;
+	const struct store_format *format;
 	size_t first, count; /* The rows that are being filled. */
+	bool *starts_run;    /* By row: its labels differ from those of the row before. */
+	uint64_t flags;
 	struct cursor cursor;
-	struct sites leaves;
+	struct stored_frames leaves;
 	struct ids strings, leaf_frames;
 	VEC(struct node) nodes;
 };
 
-static void reading_free(struct reading *reading)
+static void decoder_free(struct table_decoder *decoder)
 {
-	vec_free(&reading->leaves.list);
-	vec_free(&reading->strings.list);
-	vec_free(&reading->leaf_frames.list);
-	vec_free(&reading->nodes);
+	free(decoder->starts_run);
+	vec_free(&decoder->leaves.list);
+	vec_free(&decoder->strings.list);
+	vec_free(&decoder->leaf_frames.list);
+	vec_free(&decoder->nodes);
 }
 
-static void *row_at(const struct reading *reading, size_t index)
+static void *row_at(const struct table_decoder *decoder, size_t index)
 {
-	return table_row(reading->table, reading->first + index);
+	return table_row(decoder->table, decoder->first + index);
 }
 
-static int charge(const struct reading *reading, uint64_t bytes)
+static uint32_t *stack_at(const struct table_decoder *decoder, size_t index)
 {
-	return reading->cursor.failed ? -EBADMSG : zipper_charge(reading->unpacker->zipper, bytes);
+	return table_stack(decoder->table, decoder->first + index);
 }
 
-int sites_unpack(struct cursor *cursor, struct sites *ret)
+static int charge(const struct table_decoder *decoder, uint64_t bytes)
+{
+	return decoder->cursor.failed ? -EBADMSG : blob_charge(decoder->unpacker->codec, bytes);
+}
+
+int frames_unpack(struct cursor *cursor, struct stored_frames *ret)
 {
 	size_t count = cursor_get_count(cursor, 3);
-	static const struct site none;
+	static const struct stored_frame none;
 
 	ret->list.count = 0;
 	if (vec_reserve(&ret->list, count) < 0)
 		return -ENOMEM;
 	for (int column = 0; column < 3; column++) {
 		for (size_t i = 0; i < count; i++) {
-			struct site *site = &ret->list.items[i];
-			const struct site *last = i ? site - 1 : &none;
+			struct stored_frame *it = &ret->list.items[i];
+			const struct stored_frame *last = i ? it - 1 : &none;
 
 			if (column == 0)
-				site->object = (last->object + cursor_get_signed(cursor)) &
-					       SITE_MAX_OBJECT;
+				it->object =
+					(last->object + cursor_get_signed(cursor)) & MAX_OBJECT_ID;
 			else if (column == 1)
-				site->function =
-					(uint32_t)cursor_get_signed(cursor) +
-					(site->object == last->object ? last->function : 0);
-			else if (site->object == last->object && site->function == last->function)
-				site->offset = last->offset + cursor_get_signed(cursor);
+				it->function = (uint32_t)cursor_get_signed(cursor) +
+					       (it->object == last->object ? last->function : 0);
+			else if (it->object == last->object && it->function == last->function)
+				it->offset = last->offset + cursor_get_signed(cursor);
 			else
-				site->offset = cursor_get(cursor);
+				it->offset = cursor_get(cursor);
 		}
 	}
 	ret->list.count = count;
 	return cursor->failed ? -EBADMSG : 0;
 }
 
-static int64_t frame_of(const struct reading *reading, struct site site)
+static int64_t frame_of(const struct table_decoder *decoder, struct stored_frame frame)
 {
-	const struct unpacker *unpacker = reading->unpacker;
+	const struct unpacker *unpacker = decoder->unpacker;
 
-	if (!site.object)
-		return site.offset <= FRAME_OTHER && !site.function ? (int64_t)site.offset
-								    : -EBADMSG;
-	if (site.function && unpacker->detail != DETAIL_OFFSETS)
-		site.offset = 0;
-	return unpacker->frame_of(unpacker->data, &site);
+	if (!frame.object)
+		return frame.offset <= FRAME_OTHER && !frame.function ? (int64_t)frame.offset
+								      : -EBADMSG;
+	if (frame.function && unpacker->detail != DETAIL_OFFSETS)
+		frame.offset = 0;
+	return unpacker->frame_of(unpacker->data, &frame);
 }
 
-static int get_frames(struct reading *reading, struct sites *sites, struct ids *ret)
+static int get_frames(struct table_decoder *decoder, struct stored_frames *stored, struct ids *ret)
 {
-	int r = sites_unpack(&reading->cursor, sites);
+	int r = frames_unpack(&decoder->cursor, stored);
 
 	if (r == 0)
-		r = charge(reading, sites->list.count * 2 * ENTRY_COST);
+		r = charge(decoder, stored->list.count * 2 * ENTRY_COST);
 	if (r == 0)
-		r = vec_reserve(&ret->list, sites->list.count);
-	if (r < 0)
-		return r;
-	vec_foreach(site, &sites->list) {
-		int64_t frame = frame_of(reading, *site);
+		r = vec_reserve(&ret->list, stored->list.count);
+	for (size_t i = 0; r == 0 && i < stored->list.count; i++) {
+		int64_t frame = frame_of(decoder, stored->list.items[i]);
 
 		if (frame < 0)
 			return (int)frame;
-		if (vec_push(&ret->list, (uint32_t)frame) < 0)
-			return -ENOMEM;
+		ret->list.items[ret->list.count++] = (uint32_t)frame;
 	}
-	return 0;
+	return r;
 }
 
-static uint32_t get_string(struct reading *reading)
+static uint32_t get_string(struct table_decoder *decoder)
 {
-	uint64_t number = cursor_get_below(&reading->cursor, reading->strings.list.count + 2);
-	struct dict *dict = reading->table->dict;
+	uint64_t number = cursor_get_below(&decoder->cursor, decoder->strings.list.count + 2);
+	struct dict *dict = decoder->table->dict;
 	const char *text;
 	size_t length;
 	uint32_t id;
 
 	if (number != 1)
-		return number ? reading->strings.list.items[number - 2] : 0;
-	text = cursor_get_text(&reading->cursor, &length);
+		return number ? decoder->strings.list.items[number - 2] : 0;
+	text = cursor_get_text(&decoder->cursor, &length);
 	id = dict_add_field(dict, text, length);
-	if (vec_push(&reading->strings.list, id) < 0) {
+	if (vec_push(&decoder->strings.list, id) < 0) {
 		dict->failed = true;
-		cursor_fail(&reading->cursor);
+		cursor_fail(&decoder->cursor);
 	}
 	return id;
 }
 
-static void get_label_columns(struct reading *reading, struct labels *sets, size_t count)
+static void get_label_columns(struct table_decoder *decoder, struct labels *sets, size_t count)
 {
-	uint64_t mask = cursor_get_below(&reading->cursor, UINT64_C(1) << LABEL_COUNT);
+	struct bitset used = cursor_get_bitset(&decoder->cursor);
+	const struct store_format *format = decoder->format;
 
-	for (int label = 0; label < LABEL_COUNT; label++)
-		for (size_t run = 0; mask >> label & 1 && run < count; run++)
-			sets[run].value[label] = get_string(reading);
+	for (int at = 0; !decoder->cursor.failed && (at = bitset_next(used, at)) >= 0; at++) {
+		int label = (size_t)at < format->labels.count ? format->labels.items[at]
+							      : (int)cursor_fail(&decoder->cursor);
+
+		for (size_t run = 0; run < count; run++) {
+			uint32_t value = get_string(decoder);
+
+			if (label >= 0)
+				sets[run].value[label] = value;
+		}
+	}
+	for (size_t run = 0; format->id == FORMAT_VERSION_1 && run < count; run++)
+		version1_hide_label_addresses(decoder->table->dict, &sets[run]);
 }
 
-/* Marks, in `firsts`, each row with which a run begins. */
-static int get_labels(struct reading *reading, bool *firsts)
+static int get_labels(struct table_decoder *decoder)
 {
-	size_t runs = cursor_get_below(&reading->cursor, reading->count + 1), row = 0;
-	int r = charge(reading, runs * (2 * sizeof(struct labels) + ENTRY_COST));
+	size_t runs = cursor_get_below(&decoder->cursor, decoder->count + 1), row = 0;
+	int r = charge(decoder, runs * (2 * sizeof(struct labels) + ENTRY_COST));
 	__autofree struct labels *sets = r < 0 ? NULL : calloc(runs + 1, sizeof(*sets));
 	uint32_t id = 0;
 
 	if (!sets)
-		return r ?: -ENOMEM;
+		return r < 0 ? r : -ENOMEM;
 	for (size_t run = 0; run < runs; run++) {
-		size_t length = cursor_get_below(&reading->cursor, reading->count - row + 1);
+		size_t length = cursor_get_below(&decoder->cursor, decoder->count - row + 1);
 
 		if (!length)
 			return -EBADMSG;
-		firsts[row] = true;
+		decoder->starts_run[row] = true;
 		row += length;
 	}
-	if (row != reading->count)
+	if (row != decoder->count)
 		return -EBADMSG;
-	get_label_columns(reading, sets, runs);
-	for (size_t i = 0, run = 0; i < reading->count; i++) {
-		if (firsts[i])
-			id = dict_add_labels(reading->table->dict, &sets[run++]);
-		*(uint32_t *)row_at(reading, i) = id;
+	get_label_columns(decoder, sets, runs);
+	for (size_t i = 0, run = 0; i < decoder->count; i++) {
+		if (decoder->starts_run[i])
+			id = dict_add_labels(decoder->table->dict, &sets[run++]);
+		*(uint32_t *)row_at(decoder, i) = id;
 	}
 	return 0;
 }
 
 /* Until the stacks are known, the field holds the leaf's number + 1. */
-static void get_leaf_column(struct reading *reading, const struct field *field, const bool *firsts)
+static void get_leaf_column(struct table_decoder *decoder)
 {
-	size_t count = reading->count, size = reading->table->layout.row_size;
-	uint64_t rank = 0, leaves = reading->leaves.list.count;
-	char *at = (char *)row_at(reading, 0) + field->offset;
-	struct cursor cursor = reading->cursor;
+	size_t count = decoder->count, size = decoder->table->layout.row_size;
+	uint64_t rank = 0, leaves = decoder->leaves.list.count;
+	const bool *starts_run = decoder->starts_run;
+	char *at = (char *)stack_at(decoder, 0);
+	struct cursor cursor = decoder->cursor; /* Copies can stay in registers. */
 
 	for (size_t i = 0; i < count; i++, at += size) {
-		if (firsts[i])
+		if (starts_run[i])
 			rank = 0;
 		rank += cursor_get_below(&cursor, leaves - rank + 1);
 		*(uint32_t *)at = (uint32_t)rank;
 	}
-	reading->cursor = cursor;
+	decoder->cursor = cursor;
 }
 
-static void get_numbers(struct reading *reading, const struct field *described)
+static void get_numbers(struct table_decoder *decoder, const struct field field)
 {
-	struct cursor cursor = reading->cursor; /* Copies can stay in registers. */
-	const struct field copy = *described, *field = &copy;
-	uint64_t period = field->type == FIELD_WEIGHT ? cursor_get(&cursor) : 0;
-	size_t count = reading->count, size = reading->table->layout.row_size;
-	char *row = row_at(reading, 0);
+	struct cursor cursor = decoder->cursor;
+	uint64_t period = field.type == FIELD_WEIGHT ? cursor_get(&cursor) : 0;
+	size_t count = decoder->count, size = decoder->table->layout.row_size;
+	char *row = row_at(decoder, 0);
 
 	for (size_t i = 0; i < count; i++, row += size) {
-		uint64_t value;
+		uint64_t value = cursor_get(&cursor);
 
-		if (field->type == FIELD_NUMBER)
-			value = field->bound ? cursor_get_below(&cursor, field->bound)
-					     : cursor_get(&cursor);
-		else
-			value = cursor_get_signed(&cursor);
-		if (field->type == FIELD_WEIGHT) {
-			value += ((struct sample *)row)->count * period;
-		} else if (field->type == FIELD_TIME) {
-			int64_t time = (int64_t)(value + (uint64_t)reading->table->start_ns);
+		if (field.type == FIELD_NUMBER) {
+			if (value > (uint64_t)field.bound - 1)
+				value = cursor_fail(&cursor);
+		} else if (field.type == FIELD_WEIGHT) {
+			value = zigzag_decode(value) + ((struct sample *)row)->count * period;
+		} else if (field.type == FIELD_TIME) {
+			int64_t time = (int64_t)(zigzag_decode(value) +
+						 (uint64_t)decoder->table->start_ns);
 
 			value = (uint64_t)CLAMP(time, -STORE_MAX_TIME, STORE_MAX_TIME);
+		} else {
+			value = zigzag_decode(value);
 		}
 		if (value) /* The row was zeroed, and whole columns are often zero. */
-			field_set(field, row, value);
+			field_set(&field, row, value);
 	}
-	reading->cursor = cursor;
+	decoder->cursor = cursor;
 }
 
-static int get_columns(struct reading *reading, size_t field_count)
+/* The stored bits are for the columns that follow, and a row's for the fields that follow. */
+static uint64_t get_presence(struct table_decoder *decoder, const struct stored_column *column,
+			     const struct stored_column *end)
 {
-	__autofree bool *firsts = calloc(reading->count, sizeof(*firsts));
-	int r = firsts ? 0 : -ENOMEM;
+	struct bitset stored = cursor_get_bitset(&decoder->cursor);
+	uint64_t present = 0;
 
-	for (size_t i = 0; r == 0 && i < field_count; i++) {
-		const struct field *field = &reading->table->layout.fields[i];
-
-		if (field->type == FIELD_LABELS)
-			r = get_labels(reading, firsts);
-		else if (field->type == FIELD_STACK)
-			get_leaf_column(reading, field, firsts);
-		else if (field->type != FIELD_STRING)
-			get_numbers(reading, field);
-		else
-			for (size_t row = 0; row < reading->count; row++)
-				field_set(field, row_at(reading, row), get_string(reading));
-	}
-	return r ?: charge(reading, reading->strings.list.count * ENTRY_COST);
+	for (int at = 0; (at = bitset_next(stored, at)) >= 0 && at + 1 < end - column; at++)
+		if (column->field && column[at + 1].field && column[at + 1].field > column->field)
+			present |= UINT64_C(1) << (column[at + 1].field - column->field - 1);
+	return present;
 }
 
-static int get_flat(struct reading *reading, struct wear *wear)
+/* The rarer types, and any column that this build does not know and only reads past. */
+static void get_other_column(struct table_decoder *decoder, const struct stored_column *column,
+			     const struct stored_column *end)
 {
-	const struct layout *layout = &reading->table->layout;
-	struct cursor *cursor = &reading->cursor;
-	int r = get_frames(reading, &reading->leaves, &reading->leaf_frames);
-	size_t field_count;
-	uint64_t folded;
+	if (column->type == FIELD_WEIGHT)
+		cursor_get(&decoder->cursor);
+	for (size_t i = 0; i < decoder->count; i++) {
+		uint64_t value = column->type == FIELD_STRING ? get_string(decoder)
+				 : column->type == FIELD_PRESENT
+					 ? get_presence(decoder, column, end)
+					 : cursor_get(&decoder->cursor);
+
+		if (column->field)
+			field_set(column->field, row_at(decoder, i), value);
+	}
+}
+
+static int get_flat(struct table_decoder *decoder, label_mask *ret_dropped)
+{
+	const struct store_format *format = decoder->format;
+	const struct stored_table *stored =
+		&format->tables.items[format->positions[decoder->table->kind]];
+	const struct stored_column *column = stored->columns.items,
+				   *end = column + stored->columns.count;
+	struct cursor *cursor = &decoder->cursor;
+	int r = get_frames(decoder, &decoder->leaves, &decoder->leaf_frames);
 
 	if (r < 0)
 		return r;
-	wear->labels_gone |= (uint32_t)cursor_get_below(cursor, UINT64_C(1) << LABEL_COUNT);
-	folded = cursor_get_below(cursor, 4);
-	wear->stacks_folded |= folded & 1;
-	wear->leaves_folded |= folded >> 1;
-	field_count = cursor_get_below(cursor, layout->field_count + 1);
-	if (field_count < 2)
+	store_format_labels(format, cursor_get_bitset(cursor), ret_dropped, 1);
+	decoder->flags = cursor_get(cursor);
+	if (cursor_get(cursor) != stored->columns.count)
 		return -EBADMSG;
-	reading->count = cursor_get_count(cursor, field_count - 1);
-	if (!reading->count)
-		return -EBADMSG;
-	r = charge(reading, reading->count * layout->row_size);
-	if (r == 0)
-		r = table_grow(reading->table, reading->count);
-	return r ?: get_columns(reading, field_count);
+	decoder->count = cursor_get_count(cursor, stored->columns.count - 1);
+	r = decoder->count ? charge(decoder, decoder->count * decoder->table->layout.row_size)
+			   : -EBADMSG;
+	if (r < 0)
+		return r;
+	decoder->starts_run = calloc(decoder->count, sizeof(bool));
+	r = decoder->starts_run ? table_grow(decoder->table, decoder->count) : -ENOMEM;
+	for (; r == 0 && column < end; column++) {
+		if (column->type == FIELD_LABELS)
+			r = get_labels(decoder);
+		else if (column->type == FIELD_STACK)
+			get_leaf_column(decoder);
+		else if (!column->field || column->type == FIELD_STRING ||
+			 column->type == FIELD_PRESENT)
+			get_other_column(decoder, column, end);
+		else
+			get_numbers(decoder, *column->field);
+	}
+	return r < 0 ? r : charge(decoder, decoder->strings.list.count * ENTRY_COST);
 }
 
-static int make_leaf_stacks(struct reading *reading, const struct field *field)
+static int make_leaf_stacks(struct table_decoder *decoder)
 {
-	struct ids *known = reading->unpacker->leaf_stacks;
-	struct dict *dict = reading->table->dict;
+	struct ids *known = decoder->unpacker->leaf_stacks;
+	const uint32_t *frames = decoder->leaf_frames.list.items;
+	struct dict *dict = decoder->table->dict;
 
 	if (vec_reserve(&known->list, dict->frames.count - known->list.count) < 0)
 		return -ENOMEM;
 	while (known->list.count < dict->frames.count)
 		known->list.items[known->list.count++] = 0;
-	vec_foreach(id, &reading->leaf_frames.list) {
-		if (!known->list.items[*id])
-			known->list.items[*id] = dict_add_stack(dict, id, 1);
-		*id = known->list.items[*id];
-	}
-	for (size_t i = 0; i < reading->count; i++) {
-		uint64_t rank = field_get(field, row_at(reading, i));
+	for (size_t i = 0; i < decoder->count; i++) {
+		uint32_t *stack = stack_at(decoder, i), pair[2];
+		size_t managed = 0;
 
-		if (rank)
-			field_set(field, row_at(reading, i),
-				  reading->leaf_frames.list.items[rank - 1]);
+		if (decoder->flags & FLAT_HAS_MANAGED)
+			managed =
+				cursor_get_below(&decoder->cursor, decoder->leaves.list.count + 1);
+		if (!*stack)
+			continue;
+		pair[0] = frames[*stack - 1];
+		*stack = known->list.items[pair[0]];
+		if (managed) {
+			pair[1] = frames[managed - 1];
+			*stack = dict_add_stack(dict, pair, 2);
+		} else if (!*stack) {
+			*stack = known->list.items[pair[0]] = dict_add_stack(dict, pair, 1);
+		}
 	}
-	return 0;
+	return charge(decoder, decoder->flags & FLAT_HAS_MANAGED ? decoder->count * ENTRY_COST : 0);
 }
 
-static int get_nodes(struct reading *reading)
+static int get_nodes(struct table_decoder *decoder)
 {
-	__cleanup(vec_free) struct sites sites = { 0 };
+	__cleanup(vec_free) struct stored_frames stored = { 0 };
 	__cleanup(vec_free) struct ids frames = { 0 };
-	int r = get_frames(reading, &sites, &frames);
-	size_t count = cursor_get_count(&reading->cursor, 1);
+	int r = get_frames(decoder, &stored, &frames);
+	size_t count = cursor_get_count(&decoder->cursor, 1);
 
 	if (r == 0)
 		r = count > TABLE_MAX_FRAMES ? -EBADMSG
-					     : charge(reading, count * sizeof(struct node));
+					     : charge(decoder, count * sizeof(struct node));
 	if (r == 0)
-		r = vec_reserve(&reading->nodes, count + 1);
+		r = vec_reserve(&decoder->nodes, count + 1);
 	if (r < 0)
 		return r;
-	reading->nodes.items[reading->nodes.count++] = (struct node){ 0 };
+	decoder->nodes.items[decoder->nodes.count++] = (struct node){ 0 };
 	for (size_t i = 0; i < count; i++) {
-		size_t number = cursor_get_below(&reading->cursor, frames.list.count);
+		size_t number = cursor_get_below(&decoder->cursor, frames.list.count);
 
-		if (reading->cursor.failed)
+		if (decoder->cursor.failed)
 			return -EBADMSG;
-		reading->nodes.items[reading->nodes.count++].frame = frames.list.items[number];
+		decoder->nodes.items[decoder->nodes.count++].frame = frames.list.items[number];
 	}
 	return 0;
 }
 
-static struct cursor get_sized(struct cursor *cursor)
-{
-	size_t size = cursor_get_count(cursor, 1);
-	struct cursor column = { cursor->at, cursor->at + size, cursor->failed };
-
-	cursor->at += size;
-	return column;
-}
-
 struct branches {
-	struct cursor joints, lengths, offsets;
-	uint32_t grown; /* The nodes that have their caller. */
-	size_t frames;	/* In the stacks so far. */
+	struct cursor parents, lengths, offsets;
+	uint32_t linked; /* The nodes that have their caller. */
+	size_t frames;	 /* In the stacks so far. */
 };
 
-/* A row's way from its leaf to the root. */
-struct climb {
-	void *row;
+/* A row's walk from its leaf to the root. */
+struct walk {
+	uint32_t *stack;
 	uint32_t node, depth;
 	uint32_t frames[STORE_MAX_DEPTH];
 };
 
 /* The node of the next row's innermost caller. A caller comes before its callee: no cycles. */
-static uint32_t get_branch(struct reading *reading, struct branches *branches)
+static uint32_t get_branch(struct table_decoder *decoder, struct branches *branches)
 {
-	uint32_t node = (uint32_t)cursor_get_below(&branches->joints, branches->grown);
+	uint32_t node = (uint32_t)cursor_get_below(&branches->parents, branches->linked);
 	size_t added =
-		cursor_get_below(&branches->lengths, reading->nodes.count - branches->grown + 1);
+		cursor_get_below(&branches->lengths, decoder->nodes.count - branches->linked + 1);
 
 	for (; added; added--) {
-		reading->nodes.items[branches->grown].caller = node;
-		node = branches->grown++;
+		decoder->nodes.items[branches->linked].caller = node;
+		node = branches->linked++;
 	}
 	return node;
 }
 
-/* In a large tree many steps miss the cache. Climbing side by side lets the misses overlap. */
-static void climb_all(const struct node *nodes, struct climb *climbs, size_t count)
+/* In a large tree many steps miss the cache. Walking side by side lets the misses overlap. */
+static void walk_to_root(const struct node *nodes, struct walk *walks, size_t count)
 {
 	bool going = true;
 
 	for (uint32_t depth = 1; going && depth < STORE_MAX_DEPTH; depth++) {
 		going = false;
-		for (struct climb *it = climbs; it < climbs + count; it++) {
+		for (struct walk *it = walks; it < walks + count; it++) {
 			if (!it->node)
 				continue;
 			it->frames[it->depth++] = nodes[it->node].frame;
@@ -348,104 +383,95 @@ static void climb_all(const struct node *nodes, struct climb *climbs, size_t cou
 	}
 }
 
-static int64_t get_leaf_frame(struct reading *reading, size_t number, struct cursor *offsets)
+static int64_t get_leaf_frame(struct table_decoder *decoder, size_t number, struct cursor *offsets)
 {
-	struct site site = reading->leaves.list.items[number];
+	struct stored_frame frame = decoder->leaves.list.items[number];
 
-	if (site.function && reading->unpacker->detail == DETAIL_OFFSETS) {
-		site.offset = cursor_get(offsets);
-		if (site.offset)
-			return frame_of(reading, site);
+	if (frame.function && decoder->unpacker->detail == DETAIL_OFFSETS) {
+		frame.offset = cursor_get(offsets);
+		if (frame.offset)
+			return frame_of(decoder, frame);
 	}
-	return reading->leaf_frames.list.items[number];
+	return decoder->leaf_frames.list.items[number];
 }
 
-static int add_stacks(struct reading *reading, const struct field *field, struct branches *branches,
-		      struct climb *climbs, size_t count)
+static int add_stacks(struct table_decoder *decoder, struct branches *branches, struct walk *walks,
+		      size_t count)
 {
-	struct dict *dict = reading->table->dict;
+	struct dict *dict = decoder->table->dict;
 
-	climb_all(reading->nodes.items, climbs, count);
-	for (const struct climb *it = climbs; it < climbs + count; it++)
+	walk_to_root(decoder->nodes.items, walks, count);
+	for (const struct walk *it = walks; it < walks + count; it++)
 		intern_prefetch(&dict->stacks, it->frames, it->depth * sizeof(*it->frames));
-	for (const struct climb *it = climbs; it < climbs + count; it++) {
-		int r;
+	for (const struct walk *it = walks; it < walks + count; it++) {
+		int r = charge(decoder, it->depth * sizeof(*it->frames));
 
 		branches->frames += it->depth;
-		if (it->node || branches->frames > TABLE_MAX_FRAMES)
-			return -EBADMSG;
-		r = charge(reading, it->depth * sizeof(*it->frames));
-		if (r < 0)
-			return r;
-		field_set(field, it->row, dict_add_stack(dict, it->frames, it->depth));
+		if (r < 0 || it->node || branches->frames > TABLE_MAX_FRAMES)
+			return r < 0 ? r : -EBADMSG;
+		*it->stack = dict_add_stack(dict, it->frames, it->depth);
 	}
 	return 0;
 }
 
-static int make_stacks(struct reading *reading, const struct field *field)
+static int make_stacks(struct table_decoder *decoder)
 {
-	__autofree struct climb *climbs = malloc(CLIMBS_AT_ONCE * sizeof(*climbs));
-	struct branches branches = { .grown = 1 };
-	int r = climbs ? 0 : -ENOMEM;
+	__autofree struct walk *walks = malloc(WALKS_AT_ONCE * sizeof(*walks));
+	struct branches branches = { .linked = 1 };
+	int r = walks ? get_nodes(decoder) : -ENOMEM;
 	size_t count = 0;
 
-	branches.joints = get_sized(&reading->cursor);
-	branches.lengths = get_sized(&reading->cursor);
-	branches.offsets = get_sized(&reading->cursor);
-	for (size_t i = 0; r == 0 && i < reading->count; i++) {
-		uint64_t rank = field_get(field, row_at(reading, i));
-		struct climb *climb = &climbs[count];
+	branches.parents = cursor_get_sized(&decoder->cursor);
+	branches.lengths = cursor_get_sized(&decoder->cursor);
+	branches.offsets = cursor_get_sized(&decoder->cursor);
+	for (size_t i = 0; r == 0 && i < decoder->count; i++) {
+		struct walk *walk = &walks[count];
 		int64_t leaf;
 
-		if (!rank)
+		walk->stack = stack_at(decoder, i);
+		if (!*walk->stack)
 			continue;
-		leaf = get_leaf_frame(reading, rank - 1, &branches.offsets);
+		leaf = get_leaf_frame(decoder, *walk->stack - 1, &branches.offsets);
 		if (leaf < 0)
 			return (int)leaf;
-		climb->row = row_at(reading, i);
-		climb->node = get_branch(reading, &branches);
-		climb->depth = 1;
-		climb->frames[0] = (uint32_t)leaf;
-		if (branches.joints.failed || branches.lengths.failed || branches.offsets.failed)
+		walk->node = get_branch(decoder, &branches);
+		walk->depth = 1;
+		walk->frames[0] = (uint32_t)leaf;
+		if (branches.parents.failed || branches.lengths.failed || branches.offsets.failed)
 			return -EBADMSG;
-		if (++count == CLIMBS_AT_ONCE) {
-			r = add_stacks(reading, field, &branches, climbs, count);
+		if (++count == WALKS_AT_ONCE) {
+			r = add_stacks(decoder, &branches, walks, count);
 			count = 0;
 		}
 	}
-	return r ?: add_stacks(reading, field, &branches, climbs, count);
+	return r < 0 ? r : add_stacks(decoder, &branches, walks, count);
 }
 
-static int get_stacks(struct reading *reading, const struct bytes *deep)
+int table_unpack(struct table *table, const struct unpacker *unpacker,
+		 const struct store_format *format, const struct bytes halves[static HALF_COUNT])
 {
-	const struct layout *layout = &reading->table->layout;
-	const struct field *field = &layout->fields[layout->stack_field];
-
-	if (reading->unpacker->detail == DETAIL_LEAF)
-		return make_leaf_stacks(reading, field);
-	reading->cursor = cursor_over(deep);
-	return get_nodes(reading) ?: make_stacks(reading, field);
-}
-
-int table_unpack(struct table *table, const struct unpacker *unpacker, const struct bytes *flat,
-		 const struct bytes *deep)
-{
-	__cleanup(reading_free) struct reading reading = {
+	__cleanup(decoder_free) struct table_decoder decoder = {
 		.table = table,
 		.unpacker = unpacker,
+		.format = format,
 		.first = table->rows.count,
-		.cursor = cursor_over(flat),
+		.cursor = cursor_over(&halves[HALF_FLAT]),
 	};
-	struct wear wear = table->wear;
-	int r = get_flat(&reading, &wear);
+	label_mask dropped = 0;
+	int r = get_flat(&decoder, &dropped);
 
-	if (r == 0 && table->layout.stack_field >= 0)
-		r = get_stacks(&reading, deep);
-	if (table->dict->failed)
-		r = -ENOMEM;
-	if (r < 0)
-		table->rows.count = reading.first;
-	else
-		table->wear = wear;
-	return r;
+	if (r == 0 && table_has_stacks(table) && unpacker->detail == DETAIL_LEAF) {
+		r = make_leaf_stacks(&decoder);
+	} else if (r == 0 && table_has_stacks(table)) {
+		decoder.cursor = cursor_over(&halves[HALF_DEEP]);
+		r = make_stacks(&decoder);
+	}
+	if (r < 0 || table->dict->failed) {
+		table->rows.count = decoder.first;
+		return table->dict->failed ? -ENOMEM : r;
+	}
+	table->dropped.labels |= dropped;
+	table->dropped.stacks |= (decoder.flags & FLAT_STACKS_DROPPED) != 0;
+	table->dropped.leaves |= (decoder.flags & FLAT_LEAVES_DROPPED) != 0;
+	return 0;
 }

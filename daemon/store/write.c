@@ -2,85 +2,103 @@
 #include "daemon/store/internal.h"
 #include "lib/hash.h"
 
-struct batch {
-	struct interval *const *intervals;
-	size_t count;
-};
-
-static int64_t setup_of(const struct interval *interval)
+static int64_t setup_of(const struct interval *interval, int64_t format_id)
 {
 	const struct machine *machine = &interval->machine;
 	const uint32_t strings[] = { machine->host, machine->kernel, machine->boot_id,
 				     machine->event, machine->scope };
-	uint64_t hash = machine->frequency;
+	uint64_t hash = (uint64_t)format_id << 32 | machine->frequency;
 
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
 		const char *text = dict_string(interval->dict, strings[i]);
 
 		hash = hash_u64(hash) ^ hash_bytes(text, strlen(text));
 	}
-	return (int64_t)hash;
+	return (int32_t)hash;
 }
 
-static int write_tables(struct name_writer *writer, struct interval *interval, struct draft *draft,
-			const struct site *sites)
+static int pack_table(struct catalog *catalog, struct packed_interval *packed, enum table_kind kind,
+		      const struct interval *interval, const struct stored_frame *stored,
+		      uint64_t *lost)
 {
-	for (int kind = 0; kind < TABLE_KIND_COUNT; kind++) {
-		struct table table;
-		int r;
+	struct table table = table_empty(kind, interval->dict);
+	int r;
 
-		if (!table_init(&table, kind, interval->dict))
-			continue;
-		table_borrow(&table, interval);
-		table.start_ns = draft->entry.start_ns - writer->marks->value[MARK_CLOCK_NS];
-		r = draft_add_table(draft, writer->zipper, kind, &table, sites);
-		/* To fail would hold up every later interval. The counters are saved last. */
-		if (r == -E2BIG)
-			interval_count(interval, COUNTER_LOSS, "daemon", "rows too many to store",
-				       table.rows.count);
-		else if (r < 0)
-			return r;
-	}
+	table_borrow(&table, interval);
+	table.start_ns = packed->entry.start_ns - catalog->meta[META_CLOCK_NS];
+	r = catalog_pack_table(catalog, packed, VARIANT_MAIN, &table, stored);
+	if (r != -E2BIG)
+		return r;
+	/* To fail would hold up every later interval. */
+	*lost += table.rows.count;
 	return 0;
 }
 
-static int write_interval(struct store *store, struct name_writer *writer,
-			  struct interval *interval)
+/* Queries may be reading the interval, so the loss is added to a copy of its counters. */
+static int pack_counters_with_loss(struct catalog *catalog, struct packed_interval *packed,
+				   const struct interval *interval, uint64_t lost)
 {
-	__autofree struct site *sites = calloc(interval->dict->frames.count, sizeof(*sites));
-	__cleanup(draft_free) struct draft draft = { .entry.setup = setup_of(interval) };
-	int r = sites ? clock_place(store, writer->marks, interval, &draft.entry) : -ENOMEM;
+	__cleanup(interval_freep) struct interval *copy = interval_new();
 
-	r = r ?: names_save(writer, interval->dict, &draft.entry, sites);
-	r = r ?: write_tables(writer, interval, &draft, sites);
-	return r ?: draft_save(&draft, store->db, writer->marks);
+	if (!copy)
+		return -ENOMEM;
+	vec_foreach(it, &interval->counters)
+		interval_count(copy, it->kind, dict_string(interval->dict, it->topic),
+			       dict_string(interval->dict, it->name), it->value);
+	interval_count(copy, COUNTER_LOSS, "daemon", "rows too many to store", lost);
+	return copy->dict->failed ? -ENOMEM
+				  : pack_table(catalog, packed, TABLE_COUNTERS, copy, NULL, &lost);
 }
 
-static int write_batch(struct store *store, struct marks *marks, void *data)
+int write_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
+		   const struct interval *interval)
 {
-	__cleanup(zipper_free) struct zipper zipper = { 0 };
-	struct name_writer writer = { store->db, &zipper, marks, &store->names };
+	__autofree struct stored_frame *stored =
+		calloc(interval->dict->frames.count, sizeof(*stored));
+	__cleanup(packed_interval_free) struct packed_interval packed = {
+		.entry.setup = setup_of(interval, catalog->format_id)
+	};
+	int r = stored ? clock_set_times(clock, catalog, interval, &packed.entry) : -ENOMEM;
+	uint64_t lost = 0;
+
+	if (r == 0)
+		r = names_save(catalog, names, interval->dict, &packed.entry, stored);
+	for (int kind = 0; r == 0 && kind < TABLE_COUNT; kind++)
+		r = pack_table(catalog, &packed, kind, interval, stored, &lost);
+	if (r == 0 && lost)
+		r = pack_counters_with_loss(catalog, &packed, interval, lost);
+	return r < 0 ? r : catalog_save(catalog, &packed);
+}
+
+struct batch {
+	struct interval *const *intervals;
+	size_t count;
+};
+
+static int write_batch(struct store *store, void *data)
+{
 	const struct batch *batch = data;
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < batch->count; i++)
-		r = write_interval(store, &writer, batch->intervals[i]);
+		r = write_interval(store->catalog, &store->names, &store->clock,
+				   batch->intervals[i]);
 	return r;
 }
 
 int store_write(struct store *store, struct interval *const *intervals, size_t count,
 		struct error *error)
 {
-	int64_t leap_ns;
+	struct store_clock before;
 	int r;
 
-	clock_watch(store);
-	leap_ns = store->leap_ns;
+	clock_watch(&store->clock);
+	before = store->clock;
 	r = store_transact(store, write_batch, &(struct batch){ intervals, count });
 	if (r == 0) {
-		store->spared_until_ns = 0;
+		store->next_set_aside_ns = 0;
 		return 0;
 	}
-	store->leap_ns = leap_ns;
+	store->clock = before;
 	return store_explain(store, r, "write", error);
 }

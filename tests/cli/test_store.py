@@ -121,6 +121,12 @@ def released_stores():
     return sorted(STORES.glob("v*.db.zst"))
 
 
+def unpack(packed, state):
+    state.mkdir()
+    run(["zstd", "-dq", packed, "-o", state / "profd.db"])
+    return state
+
+
 LABELS = ("pid comm thread uid cgroup unit container run context cpu during during_buckets probe error fields "
           "state cause idle lock class type caller owner").split()
 ACCOUNTS = ("cpu_ns user_ns kernel_ns throttled_ns cpu_pressure_ns io_pressure_ns memory_pressure_ns "
@@ -163,22 +169,28 @@ def check_planted(profctl, store):
         "app;main;work 75", "dd;[truncated];[libx.so+0x1234];vfs_read_[k] 25"]
 
 
-@pytest.mark.parametrize("packed", released_stores(), ids=lambda path: path.name)
-def test_the_store_of_a_released_version_is_read_and_continued(profctl, public_tmp, packed):
-    state = public_tmp / "state"
-    state.mkdir()
-    run(["zstd", "-dq", packed, "-o", state / "profd.db"])
-    check_planted(profctl, state)
-    check_every_field(profctl, state)
+@pytest.mark.parametrize("packed", [*released_stores(), STORES / "other-build.db.zst"], ids=lambda path: path.name)
+def test_the_store_of_another_version_is_read_copied_and_continued(profctl, public_tmp, packed):
+    """docs/internals/store.md says how each was made."""
+    state, snapshot = unpack(packed, public_tmp / "state"), public_tmp / "x.profd"
+    before = fingerprint(state)
+    profctl("--file", state, "snapshot", "--since", "@1", "-o", snapshot)
+    for store in state, snapshot:
+        check_planted(profctl, store)
+        check_every_field(profctl, store)
+    assert fingerprint(state) == before
     plant(state, [{"start": START + 95000}])
     assert os.listdir(state) == ["profd.db"]
     check_planted(profctl, state)
+    plant(state, [{"start": START + 200000}], roll_up=True)
+    check_planted(profctl, state)
+    check_every_field(profctl, state)
 
 
 def test_this_version_has_a_committed_store(daemon, history):
     version = daemon("--no-collect", state_dir=history).json("status")["store"]["version"]
     assert [path.name for path in released_stores()] == sorted(
-        f"v{number}.db.zst" for number in range(1, version + 1)), "see docs/store.md"
+        f"v{number}.db.zst" for number in range(1, version + 1)), "see docs/internals/store.md"
 
 
 def test_status_says_how_far_each_level_reaches(daemon, tmp_path):

@@ -77,6 +77,7 @@ HARMS = {
     "overlapping intervals": "UPDATE intervals SET start_ns = 5",
     "huge id": "UPDATE intervals SET id = 9223372036854775807",
     "negative duration": "UPDATE intervals SET duration_ns = -1",
+    "unknown format": "UPDATE intervals SET format = 7",
     "missing blob": f"DELETE FROM blobs WHERE id = {DEEP}",
     "text for a blob": "UPDATE blobs SET data = 'text'",
     "empty blob": "UPDATE blobs SET data = x''",
@@ -132,7 +133,7 @@ def test_a_harmed_snapshot_is_refused(profctl, snapshot, harm):
 
 def test_many_small_bombs_are_refused_together(profctl, snapshot):
     edit(snapshot, "DELETE FROM intervals; DELETE FROM blobs;" + "".join(
-        f"INSERT INTO intervals VALUES (0, {i + 1}, {i}, 1, {i}, 0, 1, 1, 0, 0, 0);"
+        f"INSERT INTO intervals VALUES (0, {i + 1}, {i}, 1, {i}, 0, 1, 1, 0, 0, 0, 0);"
         + set_blob(64 * i, many_rows(10**6)) for i in range(1, 200)))
     assert_refused(profctl("--file", snapshot, "top", check=False, timeout=60), "unpacks to far more")
 
@@ -155,12 +156,12 @@ def test_what_is_no_snapshot_is_refused(profctl, snapshot, public_tmp):
     assert_refused(profctl("--file", public_tmp, "top", check=False, timeout=30), "not a regular file")
 
 
-def test_h8_a_newer_snapshot_is_refused(profctl, snapshot):
+def test_a_newer_snapshot_is_refused(profctl, snapshot):
     edit(snapshot, "PRAGMA user_version = 9999")
     assert_refused(profctl("--file", snapshot, "top", check=False), "version 9999, newer")
 
 
-def test_c5_names_stay_text(profctl, snapshot):
+def test_names_stay_text(profctl, snapshot):
     nasty = b"\x1b[2J\n\xff"
     edit(snapshot, set_blob(PAGE, zstd(numbers(16, len(nasty)), nasty), "names")
          + set_blob(FLAT, flat(label=(1, len(nasty), *nasty)))

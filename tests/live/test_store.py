@@ -30,7 +30,7 @@ def test_history_survives_a_restart_and_a_snapshot_has_it_all(daemon, profctl, p
     assert not list(d.state_dir.glob("profd.db-??????"))
 
 
-def test_h5_kill_9_loses_no_closed_interval(daemon):
+def test_kill_9_loses_no_closed_interval(daemon):
     kill_at_random_moments(daemon, 4)
 
 
@@ -50,7 +50,7 @@ def fill(disk):
     assert full.value.errno == errno.ENOSPC
 
 
-def test_h5_a_full_disk_is_reported_and_nothing_is_lost(small_disk, daemon):
+def test_a_full_disk_is_reported_and_nothing_is_lost(small_disk, daemon):
     d = busy_daemon(daemon, state_dir=small_disk / "state")
     window, samples = closed_so_far(d)
     wait_until(lambda: fill(small_disk) or "disk is full" in d.json("status")["write_error"], timeout=30)
@@ -69,7 +69,7 @@ def test_h5_a_full_disk_is_reported_and_nothing_is_lost(small_disk, daemon):
 
 
 @pytest.mark.parametrize("history", [False, True])
-def test_h5_it_starts_on_a_full_disk_and_writes_once_there_is_room(small_disk, daemon, history):
+def test_it_starts_on_a_full_disk_and_writes_once_there_is_room(small_disk, daemon, history):
     d = daemon.prepare("--interval", "200ms", config=CPU_ONLY, state_dir=small_disk / "state")
     if history:
         d.start().stop()
@@ -82,7 +82,7 @@ def test_h5_it_starts_on_a_full_disk_and_writes_once_there_is_room(small_disk, d
     assert not list(d.state_dir.glob("*damaged*"))
 
 
-def test_h5_a_damaged_store_is_set_aside_and_collection_goes_on(daemon):
+def test_a_damaged_store_is_set_aside_and_collection_goes_on(daemon):
     d = busy_daemon(daemon)
     d.stop()
     database = d.state_dir / "profd.db"
@@ -95,7 +95,7 @@ def test_h5_a_damaged_store_is_set_aside_and_collection_goes_on(daemon):
     assert str(aside) in d.log and str(aside) in d.ctl("status").stdout
 
 
-def test_h8_a_second_daemon_on_the_store_is_refused(daemon):
+def test_a_second_daemon_on_the_store_is_refused(daemon):
     d = busy_daemon(daemon)
     second = daemon.once(state_dir=d.state_dir)
     assert second.returncode == 1 and "another profd is using the store" in second.stderr

@@ -128,10 +128,14 @@ static int run(struct store *store, const struct job *job, struct error *error)
 	struct costs costs = { 0 };
 	int r = 0;
 
-	while (r == 0 && generator.next_ns < end_ns)
-		r = write_one(store, &generator, &costs, error)
-			    ?: tidy(store, generator.next_ns, &costs, error);
-	return r ?: tidy(store, end_ns, &costs, error) ?: report(store, &costs);
+	while (r == 0 && generator.next_ns < end_ns) {
+		r = write_one(store, &generator, &costs, error);
+		if (r == 0)
+			r = tidy(store, generator.next_ns, &costs, error);
+	}
+	if (r == 0)
+		r = tidy(store, end_ns, &costs, error);
+	return r < 0 ? r : report(store, &costs);
 }
 
 int main(int argc, char **argv)
@@ -155,7 +159,9 @@ int main(int argc, char **argv)
 		      stderr);
 		return 2;
 	}
-	r = store_open(&job.config, &store, &error) ?: run(store, &job, &error);
+	r = store_open(&job.config, &store, &error);
+	if (r == 0)
+		r = run(store, &job, &error);
 	if (r < 0)
 		fprintf(stderr, "generate_store: %s\n", error_text(&error, r));
 	store_close(store);

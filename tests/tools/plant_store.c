@@ -23,10 +23,11 @@ int main(int argc, char **argv)
 	config.retention = 100 * 365 * NS_PER_DAY;
 	list = json_loadf(stdin, 0, &problem);
 	if (json_is_array(list))
-		r = store_open(&config, &store, &error)
-			    ?: stores_plant(store, list, now_ns, &error);
+		r = store_open(&config, &store, &error);
 	else
 		r = error_set(&error, -EINVAL, "expected a JSON array: %s", problem.text);
+	if (r == 0)
+		r = stores_plant(store, list, now_ns, &error);
 	if (r == 0 && argc == 3)
 		r = stores_settle(store, now_ns, &error);
 	if (r < 0)

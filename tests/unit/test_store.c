@@ -1,5 +1,6 @@
 /* What is written is read back: every part, at every detail, across restarts and clock steps. */
 #include "daemon/store/internal.h"
+#include "daemon/store/schema.h"
 
 #include "tests/unit/support/store_checks.h"
 
@@ -133,7 +134,7 @@ static void deep_stacks_and_long_names_are_cut_to_the_limits(void **state)
 
 #define ONE_SAMPLE "'cpu': [{'stack': 'work'}]"
 
-static void c6_a_step_back_neither_overlaps_nor_loses_history(void **state)
+static void a_step_back_neither_overlaps_nor_loses_history(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -157,7 +158,7 @@ static void c6_a_step_back_neither_overlaps_nor_loses_history(void **state)
 	store_close(store);
 }
 
-static void c6_jitter_and_backward_intervals_move_no_history(void **state)
+static void jitter_and_backward_intervals_move_no_history(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -177,10 +178,10 @@ static void c6_jitter_and_backward_intervals_move_no_history(void **state)
 /* The store notices a step by the wall time of the boot. */
 static void step_clock_forward(struct store *store, int64_t step_ns)
 {
-	store->boot_ns -= step_ns;
+	store->clock.boot_ns -= step_ns;
 }
 
-static void c6_a_step_forward_expires_nothing_early(void **state)
+static void a_step_forward_expires_nothing_early(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -203,7 +204,7 @@ static void c6_a_step_forward_expires_nothing_early(void **state)
 	store_close(store);
 }
 
-static void c6_a_boot_in_1970_is_put_right_with_the_clock(void **state)
+static void a_boot_in_1970_is_put_right_with_the_clock(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -236,7 +237,7 @@ static void assert_refused_untouched(const struct config *config, int code, cons
 	assert_string_equal(before, after);
 }
 
-static void h8_a_second_daemon_is_refused(void **state)
+static void a_second_daemon_is_refused(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -260,85 +261,18 @@ static struct config copy_of(const struct config *config)
 	return copy;
 }
 
-static void h8_a_newer_store_is_refused_even_if_only_its_log_says_so(void **state)
+static void a_newer_store_is_refused_even_if_only_its_log_says_so(void **state)
 {
 	struct config config = fresh_config(), copy;
 	struct store *store = must_open(&config);
 
-	must_sql(&config, "PRAGMA user_version = %d", store_schema.version + 1);
+	must_sql(&config, "PRAGMA user_version = %d", STORE_VERSION + 1);
 	copy = copy_of(&config);
 	store_close(store);
 	assert_refused_untouched(&config, -EPROTO, "newer");
 	assert_refused_untouched(&copy, -EPROTO, "newer");
 	copy.no_collect = true;
 	assert_refused_untouched(&copy, -EPROTO, "newer");
-}
-
-static int convert_for_test(struct db *db)
-{
-	return db_run(db, "UPDATE objects SET name = 'converted'", NULL);
-}
-
-static int fail_to_convert(struct db *db)
-{
-	return convert_for_test(db) ?: -EIO;
-}
-
-static int open_as_next_version(const struct config *config, int (*convert)(struct db *db),
-				struct store **ret)
-{
-	static struct migration steps[64];
-	static struct schema next = { steps, 0 };
-
-	memcpy(steps, store_schema.steps, store_schema.version * sizeof(*steps));
-	steps[store_schema.version] = (struct migration){ "CREATE TABLE added (x)", convert };
-	next.version = store_schema.version + 1;
-	return store_open_as(&next, config, ret, &(struct error){ 0 });
-}
-
-static void assert_converted(struct store *store)
-{
-	__reading all = must_read(store, (struct scan){ .parts = 1 });
-
-	assert_has_line(&all, "cpu [converted+0x10]: 1 10000000 0");
-	store_close(store);
-}
-
-static void an_older_store_is_migrated_whole_or_not_at_all(void **state)
-{
-	struct config config = fresh_config();
-	struct store *store = must_open(&config);
-
-	must_plant(store, "[{'start': 0, 'cpu': [{'stack': 'lib!0x10'}]}]");
-	store_close(store);
-	assert_int_equal(open_as_next_version(&config, fail_to_convert, &store), -EIO);
-	assert_int_equal(must_sql(&config, "PRAGMA user_version"), store_schema.version);
-	assert_int_equal(must_sql(&config, "SELECT count(*) FROM objects WHERE name = 'lib'"), 1);
-	assert_int_equal(open_as_next_version(&config, convert_for_test, &store), 0);
-	assert_converted(store);
-	assert_int_equal(must_sql(&config, "PRAGMA user_version"), store_schema.version + 1);
-}
-
-static void an_older_copy_is_read_without_being_changed(void **state)
-{
-	struct config config = fresh_config(), copy, scratch = fresh_config();
-	struct store *store = must_open(&config);
-	__autofree char *before = NULL;
-	__autofree char *after = NULL;
-
-	must_plant(store, "[{'start': 0, 'cpu': [{'stack': 'lib!0x10'}]}]");
-	copy = copy_of(&config);
-	copy.no_collect = true;
-	store_close(store);
-	before = must_shell(&copy, "cksum *");
-	setenv("TMPDIR", scratch.state_dir, 1);
-	assert_int_equal(open_as_next_version(&copy, convert_for_test, &store), 0);
-	free(must_shell(&scratch, "test -z \"$(ls)\""));
-	assert_converted(store);
-	after = must_shell(&copy, "cksum *");
-	assert_string_equal(before, after);
-	*strrchr(scratch.state_dir, '/') = '\0';
-	setenv("TMPDIR", scratch.state_dir, 1);
 }
 
 int main(void)
@@ -349,14 +283,12 @@ int main(void)
 		cmocka_unit_test(a_scan_reads_whole_intervals_that_overlap_its_window),
 		cmocka_unit_test(a_reader_sees_one_state_and_holds_up_no_writer),
 		cmocka_unit_test(deep_stacks_and_long_names_are_cut_to_the_limits),
-		cmocka_unit_test(c6_a_step_back_neither_overlaps_nor_loses_history),
-		cmocka_unit_test(c6_jitter_and_backward_intervals_move_no_history),
-		cmocka_unit_test(c6_a_step_forward_expires_nothing_early),
-		cmocka_unit_test(c6_a_boot_in_1970_is_put_right_with_the_clock),
-		cmocka_unit_test(h8_a_second_daemon_is_refused),
-		cmocka_unit_test(h8_a_newer_store_is_refused_even_if_only_its_log_says_so),
-		cmocka_unit_test(an_older_store_is_migrated_whole_or_not_at_all),
-		cmocka_unit_test(an_older_copy_is_read_without_being_changed),
+		cmocka_unit_test(a_step_back_neither_overlaps_nor_loses_history),
+		cmocka_unit_test(jitter_and_backward_intervals_move_no_history),
+		cmocka_unit_test(a_step_forward_expires_nothing_early),
+		cmocka_unit_test(a_boot_in_1970_is_put_right_with_the_clock),
+		cmocka_unit_test(a_second_daemon_is_refused),
+		cmocka_unit_test(a_newer_store_is_refused_even_if_only_its_log_says_so),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,13 +11,15 @@
 /* How many more operations of each kind succeed; negative for all. */
 static struct fuse {
 	long left;
-	bool blown, lasting;
+	bool blown, lasting, fatal;
 } memory = { .left = -1 }, disk = { .left = -1 };
 
 static bool blows(struct fuse *fuse)
 {
 	if (fuse->left < 0 || fuse->left-- > 0)
 		return fuse->blown && fuse->lasting;
+	if (fuse->fatal)
+		raise(SIGKILL);
 	return fuse->blown = true;
 }
 
@@ -107,7 +109,11 @@ static int read_and_copy(struct store *store, struct error *error)
 			     .each = ignore_interval };
 	int r = dict ? store_reader_open(store, &reader, error) : -ENOMEM;
 
-	return r ?: store_scan(reader, &scan, error) ?: store_snapshot(reader, 0, INT64_MAX, NULL, &snapshot, error);
+	if (r == 0)
+		r = store_scan(reader, &scan, error);
+	return r < 0 ? r
+		     : store_snapshot(reader, &(struct snapshot_request){ .until_ns = INT64_MAX },
+				      &snapshot, error);
 }
 
 #define STAGES 6
@@ -173,8 +179,8 @@ static void sweep(struct fuse *fuse, bool lasting, long least, long stride)
 	/* PROFD_EVERY_FAULT=1 tries them all, which takes minutes. */
 	stride = getenv("PROFD_EVERY_FAULT") ? 1 : stride;
 	for (at = 0, blown = true; blown; at += stride) {
-		__autofree char *text =
-			live_through(fuse, (struct fuse){ at, false, lasting }, intervals, &blown);
+		__autofree char *text = live_through(
+			fuse, (struct fuse){ .left = at, .lasting = lasting }, intervals, &blown);
 
 		if (!streq(text, expected))
 			fail_msg("the store differs after fault %ld", at);
@@ -199,9 +205,56 @@ static void an_io_error_loses_nothing(void **state)
 	sweep(&disk, false, 100, 3);
 }
 
-static void h5_a_spell_with_a_full_disk_loses_nothing(void **state)
+static void a_spell_with_a_full_disk_loses_nothing(void **state)
 {
 	sweep(&disk, true, 100, 3);
+}
+
+static char *text_of(struct config config)
+{
+	struct store *store;
+	struct reading all;
+
+	config.no_collect = true;
+	store = must_open(&config);
+	all = must_read(store, (struct scan){ .parts = ALL_PARTS, .detail = DETAIL_OFFSETS });
+	store_close(store);
+	return all.text;
+}
+
+/* At each operation on the disk in turn, the process dies, or the disk fills and stays full. */
+static void an_interrupted_migration_loses_nothing(void **state)
+{
+	__autofree char *expected = text_of(released_store("v1"));
+	int versions_left[3] = { 0 }, status = 1;
+
+	hook_sqlite();
+	for (long at = 0; status; at++) {
+		for (int dies = 0; dies < 2; dies++) {
+			struct config config = released_store("v1");
+			__autofree char *before = NULL;
+			__autofree char *after = NULL;
+			pid_t child = fork();
+
+			if (child == 0) {
+				struct store *store = NULL;
+
+				disk = (struct fuse){ .left = at, .lasting = true, .fatal = dies };
+				store_open(&config, &store, &(struct error){ 0 });
+				store_close(store);
+				_exit(disk.blown);
+			}
+			assert_int_equal(waitpid(child, &status, 0), child);
+			before = text_of(config);
+			assert_string_equal(before, expected);
+			versions_left[must_sql(&config, "PRAGMA user_version")]++;
+			store_close(must_open(&config));
+			assert_int_equal(must_sql(&config, "PRAGMA user_version"), 2);
+			after = text_of(config);
+			assert_string_equal(after, expected);
+		}
+	}
+	assert_true(versions_left[1] >= 4 && versions_left[2] >= 4);
 }
 
 static struct generator writing_from(int64_t next_ns)
@@ -277,7 +330,7 @@ static void await_interval(pid_t child, const volatile int64_t *written_ns)
 	}
 }
 
-static void h5_killed_at_any_moment_it_has_all_that_it_wrote(void **state)
+static void killed_at_any_moment_it_has_all_that_it_wrote(void **state)
 {
 	volatile int64_t *written_ns = mmap(NULL, sizeof(int64_t), PROT_READ | PROT_WRITE,
 					    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -331,7 +384,7 @@ static struct config some_history(void)
 	return config;
 }
 
-static void h5_a_store_found_damaged_at_the_start_is_set_aside(void **state)
+static void a_store_found_damaged_at_the_start_is_set_aside(void **state)
 {
 	static const char *const harms[] = {
 		"echo not a database > profd.db",
@@ -351,7 +404,7 @@ static void h5_a_store_found_damaged_at_the_start_is_set_aside(void **state)
 	}
 }
 
-static void h5_damage_that_a_write_or_a_query_meets_is_set_aside(void **state)
+static void damage_that_a_write_or_a_query_meets_is_set_aside(void **state)
 {
 	for (int by_query = 0; by_query < 2; by_query++) {
 		struct config config = some_history();
@@ -403,7 +456,7 @@ static void a_reader_of_the_damaged_store_does_not_condemn_the_new_one(void **st
 	store_close(store);
 }
 
-static void h5_a_store_that_was_removed_begins_again(void **state)
+static void a_store_that_was_removed_begins_again(void **state)
 {
 	struct config config = some_history();
 	struct store *store = must_open(&config);
@@ -420,7 +473,7 @@ static void h5_a_store_that_was_removed_begins_again(void **state)
 	store_close(store);
 }
 
-static int find_damage(struct store *store, struct marks *marks, void *data)
+static int find_damage(struct store *store, void *data)
 {
 	return -EUCLEAN;
 }
@@ -462,12 +515,13 @@ int main(void)
 		cmocka_unit_test(a_failed_allocation_loses_nothing),
 		cmocka_unit_test(a_spell_without_memory_loses_nothing),
 		cmocka_unit_test(an_io_error_loses_nothing),
-		cmocka_unit_test(h5_a_spell_with_a_full_disk_loses_nothing),
-		cmocka_unit_test(h5_killed_at_any_moment_it_has_all_that_it_wrote),
-		cmocka_unit_test(h5_a_store_found_damaged_at_the_start_is_set_aside),
-		cmocka_unit_test(h5_damage_that_a_write_or_a_query_meets_is_set_aside),
+		cmocka_unit_test(a_spell_with_a_full_disk_loses_nothing),
+		cmocka_unit_test(an_interrupted_migration_loses_nothing),
+		cmocka_unit_test(killed_at_any_moment_it_has_all_that_it_wrote),
+		cmocka_unit_test(a_store_found_damaged_at_the_start_is_set_aside),
+		cmocka_unit_test(damage_that_a_write_or_a_query_meets_is_set_aside),
 		cmocka_unit_test(a_reader_of_the_damaged_store_does_not_condemn_the_new_one),
-		cmocka_unit_test(h5_a_store_that_was_removed_begins_again),
+		cmocka_unit_test(a_store_that_was_removed_begins_again),
 		cmocka_unit_test(damage_that_never_ends_does_not_fill_the_disk),
 		cmocka_unit_test(one_bad_blob_is_counted_as_a_loss_at_every_level),
 	};

@@ -75,7 +75,7 @@ static void each_name_is_stored_once_across_pages_and_restarts(void **state)
 	store_close(store);
 }
 
-static void n9_replaced_code_keeps_its_old_name_in_old_samples(void **state)
+static void replaced_code_keeps_its_old_name_in_old_samples(void **state)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
@@ -241,7 +241,7 @@ static void names_of_dead_programs_do_not_squeeze_out_recent_history(void **stat
 		must_settle(store, EPOCH_NS + 600 * i * NS_PER_SEC);
 		all = must_read(store, (struct scan){ 0 });
 		assert_true(all.end_ns - all.start_ns >= MIN(i, 12) * 600 * NS_PER_SEC);
-		assert_true(store_file_bytes(store, "") <= MIB);
+		assert_true(db_file_bytes(store->path, "") <= MIB);
 	}
 	store_close(store);
 }
@@ -250,7 +250,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_name_is_stored_once_across_pages_and_restarts),
-		cmocka_unit_test(n9_replaced_code_keeps_its_old_name_in_old_samples),
+		cmocka_unit_test(replaced_code_keeps_its_old_name_in_old_samples),
 		cmocka_unit_test(an_object_that_never_stops_growing_sheds_its_old_names),
 		cmocka_unit_test(late_names_reach_bare_offsets_at_every_level),
 		cmocka_unit_test(late_names_reach_nameless_functions_at_every_level),

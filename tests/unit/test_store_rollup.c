@@ -3,6 +3,7 @@
 
 #include "daemon/store/internal.h"
 #include "lib/hash.h"
+#include "lib/u64map.h"
 #include "tests/unit/support/store_checks.h"
 
 #define SEEDS 4
@@ -236,7 +237,7 @@ static void any_window_has_the_true_totals_whatever_levels_are_left(void **state
 				 "DELETE FROM intervals WHERE level = %d AND end_ns <= %" PRId64
 				 " AND end_ns <= (SELECT value FROM marks WHERE id = %d)",
 				 level, intervals.items[draw(&seed, intervals.count)]->end_ns,
-				 MARK_REACHED_NS + level + 1);
+				 META_REACHED_NS + level + 1);
 		check_random_windows(store, &seed, &intervals);
 		assert_true(must_sql(&config, "SELECT count(*) FROM intervals WHERE level = 4") >
 			    0);
@@ -246,8 +247,8 @@ static void any_window_has_the_true_totals_whatever_levels_are_left(void **state
 
 static uint64_t bytes_on_disk(struct store *store)
 {
-	return store_file_bytes(store, "") + store_file_bytes(store, "-wal") +
-	       store_file_bytes(store, "-shm");
+	return db_file_bytes(store->path, "") + db_file_bytes(store->path, "-wal") +
+	       db_file_bytes(store->path, "-shm");
 }
 
 static void a_tiny_store_stays_in_its_limit_with_true_totals(void **state)
@@ -385,7 +386,7 @@ static void a_scan_by_pid_goes_down_to_the_level_that_has_them(void **state)
 	__autofree char *rows = calloc(1, 256 * KIB);
 	__reading plain = { 0 };
 	__reading exact = { 0 };
-	__reading worn = { 0 };
+	__reading reduced = { 0 };
 	struct store *store;
 
 	config.store = 64 * MIB;
@@ -409,10 +410,10 @@ static void a_scan_by_pid_goes_down_to_the_level_that_has_them(void **state)
 	assert_has_line(&exact, "cpu pid=7777 comm=cc work: 1 10000000 0");
 
 	must_sql(&config, "DELETE FROM intervals WHERE level < 2");
-	worn = must_read(store, by_pid);
-	assert_int_equal(worn.scan.labels_gone, LABEL_BIT(LABEL_PID));
-	assert_has_line(&worn, "cpu pid=99999 work: 5000 50000000000 0");
-	assert_non_null(strstr(worn.text, "cpu comm=cc work: "));
+	reduced = must_read(store, by_pid);
+	assert_int_equal(reduced.scan.labels_gone, LABEL_BIT(LABEL_PID));
+	assert_has_line(&reduced, "cpu pid=99999 work: 5000 50000000000 0");
+	assert_non_null(strstr(reduced.text, "cpu comm=cc work: "));
 	store_close(store);
 }
 

@@ -56,14 +56,20 @@ static int method_snapshot(struct request *request, struct query *query, json_t 
 	struct scan scan = { .parts = PART_SAMPLES(SIGNAL_CPU),
 			     .each = count_samples,
 			     .data = &samples };
+	struct snapshot_request window = {
+		.since_ns = query->since_ns,
+		.until_ns = query->until_ns,
+		.cancelled = query->limits->cancelled,
+		/* A daemon that is not root serves a file that its user can read anyway. */
+		.may_have_addresses = request->privileged || geteuid() != 0,
+	};
 	int r = check_request(request, error);
 
 	query->history->ignores_cuts = true;
 	if (r == 0)
 		r = query_scan(query, &scan, error);
 	if (r >= 0)
-		r = history_snapshot(query->history, query->since_ns, query->until_ns,
-				     query->limits->cancelled, &snapshot, error);
+		r = history_snapshot(query->history, window, &snapshot, error);
 	if (r < 0)
 		return r;
 	if (!query->seen.intervals)

@@ -28,6 +28,18 @@ struct store *must_open(const struct config *config)
 	return store;
 }
 
+struct config released_store(const char *name)
+{
+	struct config config = fresh_config();
+	char command[2 * PATH_MAX], top[PATH_MAX];
+
+	assert_non_null(getcwd(top, sizeof(top)));
+	snprintf(command, sizeof(command), "zstd -dq '%s/tests/cli/stores/%s.db.zst' -o profd.db",
+		 top, name);
+	free(must_shell(&config, command));
+	return config;
+}
+
 void must_plant(struct store *store, const char *format, ...)
 {
 	__autofree char *text = NULL;
@@ -135,6 +147,9 @@ static void print_row(struct printer *printer, const char *part, uint32_t labels
 
 		fprintf(printer->line, "%c%s", i + 1 == depth ? ' ' : ';',
 			dict_string(dict, dict_frame_name(dict, frames[i])));
+		if (frame->language)
+			fprintf(printer->line, "(%s %s)", dict_string(dict, frame->language),
+				dict_string(dict, frame->file));
 		if (frame->symbol && frame->offset != frame->start)
 			fprintf(printer->line, "+%#" PRIx64, frame->offset - frame->start);
 	}
@@ -283,7 +298,9 @@ int try_read(struct store *store, struct scan scan, struct reading *ret, struct 
 	ret->scan.data = &printer;
 	printer.line = open_memstream(&printer.text, &printer.size);
 	assert_true(dict && printer.line);
-	r = store_reader_open(store, &reader, error) ?: store_scan(reader, &ret->scan, error);
+	r = store_reader_open(store, &reader, error);
+	if (r == 0)
+		r = store_scan(reader, &ret->scan, error);
 	ret->text = sorted_text(&printer);
 	fclose(printer.line);
 	free(printer.text);

@@ -11,10 +11,12 @@
 
 /* A midnight, in UTC. */
 #define EPOCH_NS (20000 * NS_PER_DAY)
-#define ALL_PARTS 0x1f07U
+#define ALL_PARTS (TABLE_BIT(TABLE_MACHINE) - 1)
 
 /* The default limits, on a directory that is new to this test. */
 struct config fresh_config(void);
+/* The same, with a copy of one of the stores in tests/cli/stores. */
+struct config released_store(const char *name);
 struct store *must_open(const struct config *config);
 /* Plants intervals from JSON in which ' stands for ", with times that count from EPOCH_NS. */
 void must_plant(struct store *store, const char *format, ...) PRINTF(2, 3);

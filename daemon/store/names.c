@@ -1,35 +1,41 @@
-/* The rows of `objects` and `names`. A page is a run of (start, name), one for each function. */
 #include "daemon/store/names.h"
+
+/* A kind of object that a later build adds is read as a file. */
+#define OBJECT_KIND_BOUND 64
 
 static const char insert_page[] = "REPLACE INTO names VALUES (?, ?)";
 static const char select_page[] = "SELECT data FROM names WHERE id = ?";
 static const char select_object[] = "SELECT * FROM objects WHERE id = ?";
 
-#define PAGE_RANGE(object)                                                                         \
-	DB_VALUES(DB_INT(names_page_id(object, 0)), DB_INT(names_page_id(object, NAMES_MAX)))
-
-int names_load_page(struct db *db, struct zipper *zipper, uint32_t object, uint32_t function,
-		    struct bytes *ret)
+/* A page's id is made of its object and its first function. Page 0 has the late ranges. */
+static int64_t page_id(uint32_t object, uint32_t function)
 {
-	int64_t base = names_page_id(object, 0), id = 0;
-	int r = db_get(db, "SELECT max(id) FROM names WHERE id <= ?",
+	return (int64_t)object << 24 | function;
+}
+
+#define PAGE_RANGE(object) DB_VALUES(DB_INT(page_id(object, 0)), DB_INT(page_id(object, NAMES_MAX)))
+
+int names_load_page(struct catalog *catalog, uint32_t object, uint32_t function, struct bytes *ret)
+{
+	int64_t base = page_id(object, 0), id = 0;
+	int r = db_get(catalog->db, "SELECT max(id) FROM names WHERE id <= ?",
 		       DB_VALUES(DB_INT(base + function)), &id);
 
 	if (r < 0)
 		return r;
 	if (id <= base || id > base + function)
 		return -EBADMSG;
-	r = catalog_load_blob(db, zipper, select_page, id, ret);
-	return r == -ENOENT ? -EBADMSG : r ?: (int)(id - base);
+	r = catalog_load_blob(catalog, select_page, id, false, ret);
+	return r < 0 ? r : (int)(id - base);
 }
 
-int names_walk(struct db *db, struct zipper *zipper, uint32_t object, uint32_t next, uint32_t last,
-	       int (*each)(void *data, uint64_t start, const char *name, size_t length), void *data)
+int names_walk(struct catalog *catalog, uint32_t object, uint32_t next, uint32_t last,
+	       int (*each)(void *data, uint64_t start, const char *text, size_t length), void *data)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
 
 	while (next <= last) {
-		int r = names_load_page(db, zipper, object, next, &page);
+		int r = names_load_page(catalog, object, next, &page);
 		struct cursor cursor = cursor_over(&page);
 
 		if (r != (int)next)
@@ -47,29 +53,29 @@ int names_walk(struct db *db, struct zipper *zipper, uint32_t object, uint32_t n
 	return next == last + 1 ? 0 : -EBADMSG;
 }
 
-int names_save_page(struct db *db, struct zipper *zipper, uint32_t object, uint32_t first,
+int names_save_page(struct catalog *catalog, uint32_t object, uint32_t first,
 		    const struct bytes *page)
 {
 	__cleanup(bytes_free) struct bytes blob = { 0 };
-	int r = zipper_compress(zipper, page, &blob);
+	int r = blob_compress(&catalog->codec, page, NULL, 0, &blob);
 
 	if (r < 0)
 		return r;
-	return db_run(db, insert_page,
-		      DB_VALUES(DB_INT(names_page_id(object, first)), DB_BLOB(&blob.data)));
+	return db_run(catalog->db, insert_page,
+		      DB_VALUES(DB_INT(page_id(object, first)), DB_BLOB(&blob.data)));
 }
 
-int names_load_late(struct db *db, struct zipper *zipper, uint32_t object, struct late_ranges *ret)
+int names_load_late(struct catalog *catalog, uint32_t object, struct late_ranges *ret)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
-	int r = catalog_load_blob(db, zipper, select_page, names_page_id(object, 0), &page);
+	int r = catalog_load_blob(catalog, select_page, page_id(object, 0), true, &page);
 	struct cursor cursor = cursor_over(&page);
 	size_t count = cursor_get_count(&cursor, 3);
 	struct late_range range = { 0 };
 
-	if (r < 0)
-		return r == -ENOENT ? 0 : r;
-	r = zipper_charge(zipper, count * sizeof(range));
+	if (r < 0 || !page.data.count)
+		return r;
+	r = blob_charge(&catalog->codec, count * sizeof(range));
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		range.low = range.high + cursor_get(&cursor);
 		range.high = range.low + cursor_get(&cursor);
@@ -79,8 +85,7 @@ int names_load_late(struct db *db, struct zipper *zipper, uint32_t object, struc
 	return cursor.failed ? -EBADMSG : r;
 }
 
-int names_save_late(struct db *db, struct zipper *zipper, uint32_t object,
-		    const struct late_ranges *ranges)
+int names_save_late(struct catalog *catalog, uint32_t object, const struct late_ranges *ranges)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
 	uint64_t last = 0;
@@ -92,7 +97,7 @@ int names_save_late(struct db *db, struct zipper *zipper, uint32_t object,
 		bytes_put(&page, range->function);
 		last = range->high;
 	}
-	return names_save_page(db, zipper, object, 0, &page);
+	return names_save_page(catalog, object, 0, &page);
 }
 
 static int compare_with_range(const void *key, const void *item)
@@ -114,16 +119,16 @@ uint32_t names_find_late(const struct late_ranges *ranges, uint64_t offset)
 	return range ? range->function : 0;
 }
 
-int names_load_object(struct db *db, uint32_t id, struct dict *dict, struct object *ret)
+int names_load_object(struct catalog *catalog, uint32_t id, struct dict *dict, struct object *ret)
 {
 	uint32_t *const strings[] = { &ret->key, &ret->name, &ret->path, &ret->build_id,
 				      &ret->problem };
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(db, select_object, DB_VALUES(DB_INT(id)), &row);
+	int r = db_first(catalog->db, select_object, DB_VALUES(DB_INT(id)), &row);
 	int64_t kind, functions;
 
 	if (r <= 0)
-		return r ?: -EBADMSG;
+		return r < 0 ? r : -EBADMSG;
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
 		const char *text;
 
@@ -133,9 +138,9 @@ int names_load_object(struct db *db, uint32_t id, struct dict *dict, struct obje
 	}
 	kind = sqlite3_column_int64(row, 6);
 	functions = sqlite3_column_int64(row, 7);
-	if (kind < 0 || kind > OBJECT_ANON || functions < 0 || functions > NAMES_MAX)
+	if (kind < 0 || kind >= OBJECT_KIND_BOUND || functions < 0 || functions > NAMES_MAX)
 		return -EBADMSG;
-	ret->kind = (enum object_kind)kind;
+	ret->kind = kind <= OBJECT_ANON ? (enum object_kind)kind : OBJECT_FILE;
 	return dict->failed ? -ENOMEM : (int)functions;
 }
 
@@ -145,22 +150,16 @@ int names_remove(struct db *db, uint32_t object)
 
 	if (r == 0 && db_changes(db) != 1)
 		return -EUCLEAN;
-	return r ?: db_run(db, "DELETE FROM names WHERE id BETWEEN ? AND ?", PAGE_RANGE(object));
+	return r < 0 ? r
+		     : db_run(db, "DELETE FROM names WHERE id BETWEEN ? AND ?", PAGE_RANGE(object));
 }
 
 int names_copy(struct db *from, struct db *to, uint32_t object)
 {
-	__finish sqlite3_stmt *row = NULL;
-	__finish sqlite3_stmt *page = NULL;
-	int r = db_first(from, select_object, DB_VALUES(DB_INT(object)), &row);
+	int r = db_copy_rows(from, select_object, DB_VALUES(DB_INT(object)), to, INSERT_OBJECT);
 
-	if (r <= 0)
+	if (r < 0)
 		return r;
-	r = db_copy_row(to, "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row);
-	if (r == 0)
-		r = db_first(from, "SELECT * FROM names WHERE id BETWEEN ? AND ?",
-			     PAGE_RANGE(object), &page);
-	while (r > 0)
-		r = db_copy_row(to, "INSERT INTO names VALUES (?, ?)", page) ?: db_step(page);
-	return r;
+	return db_copy_rows(from, "SELECT * FROM names WHERE id BETWEEN ? AND ?",
+			    PAGE_RANGE(object), to, insert_page);
 }

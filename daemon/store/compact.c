@@ -1,5 +1,4 @@
-/* Frees the strings, labels and stacks that a roll-up has given up, by moving the rest. */
-#include "daemon/store/reduce.h"
+#include "daemon/store/compact.h"
 
 struct mover {
 	const struct dict *from;

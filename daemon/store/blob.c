@@ -1,0 +1,156 @@
+#include "daemon/store/blob.h"
+
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#define COMPRESSION_LEVEL 3
+/* These two keep the compressor under a megabyte. */
+#define WINDOW_LOG 17
+#define TABLE_LOG 15
+
+void bytes_put_text(struct bytes *bytes, const char *text)
+{
+	size_t length = strnlen(text, BLOB_MAX_TEXT);
+
+	while (length && (text[length] & 0xc0) == 0x80)
+		length--;
+	bytes_put(bytes, length);
+	bytes_put_raw(bytes, text, length);
+}
+
+struct cursor cursor_get_sized(struct cursor *cursor)
+{
+	uint64_t size = cursor_get(cursor);
+	const uint8_t *start = cursor->at;
+
+	if (size > (size_t)(cursor->end - start))
+		cursor_fail(cursor);
+	else if (size)
+		cursor->at += size;
+	return (struct cursor){ start, cursor->at, cursor->failed };
+}
+
+const char *cursor_get_text(struct cursor *cursor, size_t *ret_length)
+{
+	struct cursor text = cursor_get_sized(cursor);
+
+	*ret_length = (size_t)(text.end - text.at);
+	if (text.failed || *ret_length > BLOB_MAX_TEXT)
+		*ret_length = cursor_fail(cursor);
+	return *ret_length ? (const char *)text.at : "";
+}
+
+struct bitset cursor_get_bitset(struct cursor *cursor)
+{
+	const uint8_t *start = cursor->at;
+
+	while (cursor->at != cursor->end)
+		if (*cursor->at++ < 0x80)
+			return (struct bitset){ start, (size_t)(cursor->at - start) };
+	return (struct bitset){ .size = cursor_fail(cursor) };
+}
+
+int bitset_next(struct bitset set, int from)
+{
+	for (int byte = from / 7, skip = from % 7; (size_t)byte < set.size; byte++, skip = 0) {
+		unsigned int bits = (set.bytes[byte] & 0x7fU) >> skip << skip;
+
+		if (bits)
+			return 7 * byte + __builtin_ctz(bits);
+	}
+	return -1;
+}
+
+void blob_codec_free(struct blob_codec *codec)
+{
+	ZSTD_freeCCtx(TAKE(codec->compressor));
+	ZSTD_freeDCtx(TAKE(codec->expander));
+}
+
+int blob_charge(struct blob_codec *codec, uint64_t bytes)
+{
+	codec->spent += bytes;
+	return codec->budget && codec->spent > codec->budget ? -E2BIG : 0;
+}
+
+static ZSTD_CCtx *start_frame(struct blob_codec *codec, size_t size)
+{
+	ZSTD_CCtx *context = codec->compressor ?: ZSTD_createCCtx();
+
+	if (!context)
+		return NULL;
+	codec->compressor = context;
+	ZSTD_CCtx_reset(context, ZSTD_reset_session_only);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_windowLog, WINDOW_LOG);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, TABLE_LOG);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, TABLE_LOG);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+	ZSTD_CCtx_setPledgedSrcSize(context, size);
+	return context;
+}
+
+static int compress_column(ZSTD_CCtx *context, ZSTD_inBuffer *in, ZSTD_EndDirective how,
+			   struct bytes *ret)
+{
+	size_t left;
+
+	do {
+		ZSTD_outBuffer out;
+
+		if (vec_reserve(&ret->data, (in->size - in->pos) / 4 + KIB) < 0)
+			return -ENOMEM;
+		out = (ZSTD_outBuffer){ ret->data.items, ret->data.capacity, ret->data.count };
+		left = ZSTD_compressStream2(context, &out, in, how);
+		if (ZSTD_isError(left))
+			return -ENOMEM;
+		ret->data.count = out.pos;
+	} while (left);
+	return 0;
+}
+
+int blob_compress(struct blob_codec *codec, const struct bytes *plain, const size_t *cuts,
+		  size_t cut_count, struct bytes *ret)
+{
+	ZSTD_inBuffer in = { .src = plain->data.items };
+	ZSTD_CCtx *context;
+	int r = 0;
+
+	if (plain->data.count > BLOB_MAX_BYTES)
+		return -E2BIG;
+	context = plain->failed ? NULL : start_frame(codec, plain->data.count);
+	if (!context)
+		return -ENOMEM;
+	ret->data.count = 0;
+	for (size_t i = 0; r == 0 && i <= cut_count; i++) {
+		in.size = i < cut_count ? cuts[i] : plain->data.count;
+		r = compress_column(context, &in, i < cut_count ? ZSTD_e_flush : ZSTD_e_end, ret);
+	}
+	return r;
+}
+
+int blob_expand(struct blob_codec *codec, const void *blob, size_t size, struct bytes *ret)
+{
+	unsigned long long promised = size ? ZSTD_getFrameContentSize(blob, size) : 0;
+	size_t delivered;
+	int r;
+
+	/* zstd's codes for "unknown" and "error" are huge too. */
+	if (!promised || promised > BLOB_MAX_BYTES)
+		return -EBADMSG;
+	r = blob_charge(codec, promised + size);
+	if (r < 0)
+		return r;
+	if (!codec->expander)
+		codec->expander = ZSTD_createDCtx();
+	ret->data.count = 0;
+	if (!codec->expander || vec_reserve(&ret->data, promised) < 0)
+		return -ENOMEM;
+	delivered = ZSTD_decompressDCtx(codec->expander, ret->data.items, promised, blob, size);
+	if (ZSTD_getErrorCode(delivered) == ZSTD_error_memory_allocation)
+		return -ENOMEM;
+	if (delivered != promised)
+		return -EBADMSG;
+	ret->data.count = delivered;
+	return 0;
+}

@@ -1,0 +1,28 @@
+/* Saves objects, numbers their functions, and appends the new ones to their pages of names. */
+#pragma once
+
+#include "daemon/store/names.h"
+
+/* The functions of the objects that were written lately, so that pages need not be read again. */
+struct name_cache {
+	VEC(struct cached_object) list;
+	uint64_t clock;
+};
+
+/* Forgets the objects that were used longest ago. After a rollback, forget them all. */
+void name_cache_trim(struct name_cache *cache, size_t bytes);
+
+/* Saves the objects and names of a dictionary, and fills in `stored` for each of its frames. */
+int names_save(struct catalog *catalog, struct name_cache *cache, const struct dict *dict,
+	       const struct entry *entry, struct stored_frame *stored);
+
+struct frames_to_save {
+	const struct dict *dict;
+	const uint32_t *ids;
+	size_t count;
+	struct stored_frame *stored; /* Is filled in, by id. */
+};
+
+/* The same for some frames that belong to one stored object, which has `functions` so far. */
+int names_save_frames(struct catalog *catalog, struct name_cache *cache, uint32_t object,
+		      uint32_t functions, const struct frames_to_save *frames);
