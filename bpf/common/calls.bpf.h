@@ -13,7 +13,7 @@ struct {
 } shared_calls SEC(".maps");
 
 /* Tells one system call or fault of a task from the next, by where it came from. Never 0. */
-static __always_inline __u16 kernel_visit(struct task_struct *task)
+static __always_inline __u16 kernel_entry_tag(struct task_struct *task)
 {
 	const struct arch_regs *regs = (const void *)bpf_task_pt_regs(task);
 
@@ -47,7 +47,7 @@ static __always_inline bool call_was_left(const struct open_call *call, struct t
 	const struct arch_regs *regs = (const void *)bpf_task_pt_regs(task);
 
 	if (call->nesting != NEST_USER)
-		return call->visit && call->visit != kernel_visit(task);
+		return call->entry_tag && call->entry_tag != kernel_entry_tag(task);
 	return *arch_stack_pointer_in(regs) > call->sp ||
 	       (task->pid == (__s32)bpf_get_current_pid_tgid() && frame_is_overwritten(call));
 }

@@ -52,7 +52,7 @@ static __always_inline __u32 probe_of_syscall_end(__u64 number)
 }
 
 /* A call that never comes back is counted at its start, with no duration. */
-__noinline int tally_one_way_call(__u32 probe)
+__noinline int tally_call_without_return(__u32 probe)
 {
 	struct call_measure measure = { .context = CONTEXT_KERNEL };
 	struct call_values values = {};
@@ -81,7 +81,7 @@ int syscall_begin(__u64 *ctx)
 	struct probe_plan *plan = plan_hit(hit.probe);
 
 	if (plan && plan->flags & PLAN_NO_RETURN)
-		tally_one_way_call(hit.probe);
+		tally_call_without_return(hit.probe);
 	else if (plan)
 		thread_call_begin(plan, &hit);
 	return 0;

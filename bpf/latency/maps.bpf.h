@@ -3,6 +3,7 @@
 
 #include "bpf/common/calls.bpf.h"
 #include "bpf/common/context.bpf.h"
+#include "bpf/common/hash.bpf.h"
 
 /* The daemon sets these, and the sizes of the maps, before it loads a program. */
 const volatile __u32 probe_slots = 1, slowest_kept = 1, ring_bytes = 4096;
@@ -22,7 +23,7 @@ MAPPED_ARRAY(usage, struct probe_usage); /* By CPU, then by probe. */
 MAPPED_ARRAY(routes, __u64);
 MAPPED_ARRAY(series_table, struct series); /* By side, then by slot. */
 MAPPED_ARRAY(cell_table, struct cell);
-/* By side and probe: the least of the longest durations, then them. */
+/* By side and probe: a threshold, which is the least of the longest durations, then those. */
 MAPPED_ARRAY(slowest, __u64);
 
 struct {
@@ -137,14 +138,6 @@ static __always_inline bool stack_allowed(struct probe_plan *plan, __u64 now, __
 		return false;
 	plan->stacks++;
 	return true;
-}
-
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
-static __always_inline __u64 hash_step(__u64 hash, __u64 word)
-{
-	hash = (hash ^ word) * GOLDEN_RATIO;
-	return hash ^ hash >> 32;
 }
 
 /* An address as a plain number, which the verifier lets a program pass on and store. */

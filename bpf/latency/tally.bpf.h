@@ -11,25 +11,29 @@
 #include "include/bpf/buckets.h"
 
 #define TABLE_TRIES 8
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
-/* Finds or claims the slot that starts with `tag`. NULL if there is no room near its place. */
+/* Finds or claims the slot that starts with `tag`. NULL if there is no room after a few tries. */
 static __always_inline void *table_slot(void *table, const volatile struct table_size *size,
 					__u32 side, bool coarse, __u64 tag, __u32 *ret_index,
 					bool *ret_claimed)
 {
 	__u32 first = side * (size->fine + size->coarse) + (coarse ? size->fine : 0);
 	__u32 count = coarse ? size->coarse : size->fine;
-	__u64 place = tag * GOLDEN_RATIO;
+	__u64 position = tag * GOLDEN_RATIO;
 
 #pragma nounroll
-	for (int tries = 0; tries < TABLE_TRIES; tries++, place = (place + 1) * GOLDEN_RATIO) {
+	for (int tries = 0; tries < TABLE_TRIES;
+	     tries++, position = (position + 1) * GOLDEN_RATIO) {
 		__u64 *slot, found;
 
-		*ret_index = first + ((place >> 32) * count >> 32);
+		*ret_index = first + ((position >> 32) * count >> 32);
 		slot = bpf_map_lookup_elem(table, ret_index);
 		if (!slot)
 			break;
-		found = READ_ONCE(*slot) ?: __sync_val_compare_and_swap(slot, 0, tag);
+		found = READ_ONCE(*slot);
+		if (!found)
+			found = __sync_val_compare_and_swap(slot, 0, tag);
 		*ret_claimed = !found;
 		if (!found || found == tag)
 			return slot;
@@ -51,48 +55,33 @@ static __always_inline void cell_add(struct cell *cell, const struct call_measur
 		most = __sync_val_compare_and_swap(&cell->max_ns, most, duration);
 }
 
-static __always_inline __u16 error_of(const struct call_measure *measure)
-{
-	__u64 error = -measure->result;
-
-	return measure->has_result && error <= ERROR_MOST ? error : 0;
-}
-
-static __always_inline __u64 hash_words(__u64 hash, const void *data, const __u32 size)
-{
-#pragma unroll
-	for (__u32 i = 0; i < size / sizeof(__u64); i++)
-		hash = hash_step(hash, ((const __u64 *)data)[i]);
-	return hash;
-}
-
 /* A series is known by a hash of its parts, so only its first call has to put them together. */
-static __always_inline __u64 hash_of_call(__u32 probe, __u32 bounded,
+static __always_inline __u64 hash_of_call(__u32 probe, __u32 labels,
 					  const struct call_values *values,
 					  const struct call_measure *measure)
 {
-	__u64 hash = hash_step(probe | (__u32)error_of(measure) << 16, (__u64)measure->split << 32);
+	__u64 hash = hash_add(probe | (__u32)error_of(measure) << 16, (__u64)measure->split << 32);
 
 	hash = hash_words(hash, measure->during, sizeof(measure->during));
-	if (!bounded)
+	if (!labels)
 		return hash;
 #pragma unroll
 	for (int i = 0; i < VALUE_NUMBERS; i++)
-		hash = hash_step(hash, values->number[i] & -(__u64)(bounded >> i & 1));
-	return bounded & BOUNDED_TEXT ? hash_words(hash, values->text, VALUE_TEXT_SIZE) : hash;
+		hash = hash_add(hash, values->number[i] & -(__u64)(labels >> i & 1));
+	return labels & LABEL_TEXT_BIT ? hash_words(hash, values->text, VALUE_TEXT_SIZE) : hash;
 }
 
-/* Stands for what labels_of_current() would give. */
+/* A hash of what labels_of_current() would give. */
 static __always_inline __u64 hash_of_current(enum context context)
 {
 	struct task_struct *task = bpf_get_current_task_btf(), *leader = task->group_leader;
 	__u64 hash;
 
 	if (is_interrupt(context))
-		return hash_step(context, (__u64)bpf_get_smp_processor_id() << 32);
-	hash = hash_step((__u64)task->tgid << 32 | task->real_cred->uid.val, 0);
-	hash = hash_step(hash, task_cgroup_id(task));
-	hash = hash_step(hash, run_of_task(task));
+		return hash_add(context, (__u64)bpf_get_smp_processor_id() << 32);
+	hash = hash_add((__u64)task->tgid << 32 | task->real_cred->uid.val, 0);
+	hash = hash_add(hash, task_cgroup_id(task));
+	hash = hash_add(hash, run_of_task(task));
 	hash = hash_words(hash, task->comm, COMM_SIZE);
 	return leader == task ? hash : hash_words(hash, leader->comm, COMM_SIZE);
 }
@@ -158,13 +147,13 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 
 	if (!plan || !values || !measure)
 		return 0;
-	what = hash_of_call(probe, plan->bounded, values, measure);
+	what = hash_of_call(probe, plan->labels, values, measure);
 	if (origin)
-		who = hash_words(plan->flags & PLAN_COUNT ? hash_step(0, origin->stack) : 0,
+		who = hash_words(plan->flags & PLAN_COUNT ? hash_add(0, origin->stack) : 0,
 				 &origin->task, sizeof(origin->task));
 	else
 		who = hash_of_current(measure->context);
-	tally.hash = hash_step(what * GOLDEN_RATIO, who);
+	tally.hash = hash_add(what * GOLDEN_RATIO, who);
 	if (series_add(&tally, values, measure, origin))
 		return 0;
 	tally.hash = what;
@@ -200,31 +189,31 @@ static long slowest_step(__u32 step, void *data)
 	return 0;
 }
 
-/* Puts a duration in place of the least, and raises the bar. */
+/* Puts a duration in place of the least, and raises the threshold. */
 __noinline int slowest_replace(__u32 first, __u64 duration)
 {
 	struct slowest_walk walk = { .first = first, .least = ~0ULL, .second = ~0ULL };
-	__u64 *bar = bpf_map_lookup_elem(&slowest, &first), *slot;
+	__u64 *threshold = bpf_map_lookup_elem(&slowest, &first), *slot;
 
 	bpf_loop(slowest_kept, slowest_step, &walk, 0);
 	slot = bpf_map_lookup_elem(&slowest, &(__u32){ walk.least_at });
-	if (bar && slot) {
+	if (threshold && slot) {
 		*slot = duration;
-		*bar = duration < walk.second ? duration : walk.second;
+		*threshold = duration < walk.second ? duration : walk.second;
 	}
 	return 0;
 }
 
 /*
  * Whether a call is among its probe's slowest so far, which it then joins. A race between CPUs
- * can only leave the bar too low, so the daemon gets all of the slowest and picks them out.
+ * can only leave the threshold too low, so the daemon gets all of the slowest and picks them out.
  */
 static __always_inline bool joins_slowest(__u32 probe, __u32 side, __u64 duration)
 {
 	__u32 first = (side * probe_slots + probe) * (slowest_kept + 1);
-	__u64 *bar = bpf_map_lookup_elem(&slowest, &first);
+	__u64 *threshold = bpf_map_lookup_elem(&slowest, &first);
 
-	if (!bar || !slowest_kept || duration <= *bar)
+	if (!threshold || !slowest_kept || duration <= *threshold)
 		return false;
 	slowest_replace(first, duration);
 	return true;
@@ -238,15 +227,15 @@ static __always_inline void report_submit(void *report)
 	bpf_ringbuf_submit(report, crowded ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-__noinline int report_outcome(__u32 probe, __u32 serial, __u64 duration)
+__noinline int report_duration(__u32 probe, __u32 serial, __u64 duration)
 {
-	struct outcome_report *report = bpf_ringbuf_reserve(&reports, sizeof(*report), 0);
+	struct duration_report *report = bpf_ringbuf_reserve(&reports, sizeof(*report), 0);
 
 	if (!report) {
 		count(LATENCY_RING_FULL);
 		return 0;
 	}
-	*report = (struct outcome_report){ REPORT_OUTCOME, probe, serial, duration };
+	*report = (struct duration_report){ REPORT_DURATION, probe, serial, duration };
 	report_submit(report);
 	return 0;
 }

@@ -33,7 +33,7 @@ int thread_execs(__u64 *ctx)
 /* While a probe that may not allocate is on, these two give every thread its storage ahead. */
 
 SEC("tp_btf/task_newtask")
-int adopt_new_task(__u64 *ctx)
+int storage_for_new_task(__u64 *ctx)
 {
 	bpf_task_storage_get(&shared_calls, (struct task_struct *)ctx[0], NULL,
 			     BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -41,7 +41,7 @@ int adopt_new_task(__u64 *ctx)
 }
 
 SEC("iter/task")
-int adopt_tasks(struct bpf_iter__task___latency *ctx)
+int storage_for_task(struct bpf_iter__task___latency *ctx)
 {
 	struct task_struct *task = ctx->task;
 
@@ -66,14 +66,14 @@ static __always_inline __u64 time_asleep(struct task_struct *task)
 	return clamp_ns(entity->cfs_rq->rq->clock_task - task->se.exec_start, 0, ~0ULL >> 1);
 }
 
-struct flight_walk {
+struct in_flight_walk {
 	struct bpf_iter__task___latency *ctx;
 	struct thread_calls *calls;
 };
 
-static long flight_step(__u32 step, void *data)
+static long in_flight_step(__u32 step, void *data)
 {
-	struct flight_walk *walk = data;
+	struct in_flight_walk *walk = data;
 	struct task_struct *task = walk->ctx->task;
 	struct call_report report = {};
 	struct probe_plan *plan;
@@ -116,14 +116,14 @@ static long flight_step(__u32 step, void *data)
 SEC("iter/task")
 int list_thread_calls(struct bpf_iter__task___latency *ctx)
 {
-	struct flight_walk walk = { .ctx = ctx };
+	struct in_flight_walk walk = { .ctx = ctx };
 	struct task_struct *task = ctx->task;
 
 	if (!task)
 		return 0;
 	walk.calls = bpf_task_storage_get(&shared_calls, task, NULL, 0);
 	if (walk.calls)
-		bpf_loop(CALLS_INLINE, flight_step, &walk, 0);
+		bpf_loop(CALLS_INLINE, in_flight_step, &walk, 0);
 	return 0;
 }
 

@@ -99,9 +99,9 @@ static __always_inline struct pending_call *pending_open(struct probe_plan *plan
 
 static __always_inline struct pending_key user_call_key(__u32 probe, __u64 goroutine, __u64 sp)
 {
-	__u64 hash = hash_step(hash_step(bpf_get_current_pid_tgid() >> 32, 0), goroutine);
+	__u64 hash = hash_add(hash_add(bpf_get_current_pid_tgid() >> 32, 0), goroutine);
 
-	return (struct pending_key){ .key = hash_step(hash, sp), .probe = probe };
+	return (struct pending_key){ .key = hash_add(hash, sp), .probe = probe };
 }
 
 /*
@@ -145,8 +145,8 @@ static __always_inline bool superseded(const struct open_call *top, const struct
 	switch (walk->nesting) {
 	case NEST_KERNEL: /* Only calls on the task's own stack can be compared by depth. */
 		return again ||
-		       (top->visit && top->probe == walk->hit.probe && top->sp < walk->hit.sp &&
-			!((top->flags | walk->hit.flags) & CALL_BLIND));
+		       (top->entry_tag && top->probe == walk->hit.probe && top->sp < walk->hit.sp &&
+			!((top->flags | walk->hit.flags) & CALL_NO_FIELDS));
 	case NEST_SYSCALL:
 		return top->nesting == NEST_KERNEL || top->nesting == NEST_SYSCALL;
 	case NEST_USER:
@@ -195,7 +195,7 @@ static __always_inline bool call_matches(const struct open_call *call, const str
 		return false;
 	if (call->nesting == NEST_USER)
 		return call->sp == hit->sp && call->key == hit->key;
-	return call->key == hit->key || (call->flags | hit->flags) & CALL_BLIND;
+	return call->key == hit->key || (call->flags | hit->flags) & CALL_NO_FIELDS;
 }
 
 static long find_step(__u32 step, void *data)
@@ -373,9 +373,9 @@ static __always_inline struct open_call *call_prepare(struct thread_calls *calls
 	call->nesting = plan->nesting;
 	call->flags = hit->flags;
 	call->sampled = false;
-	call->visit = plan->nesting == NEST_KERNEL && !(plan->flags & PLAN_ANY_CONTEXT)
-			      ? kernel_visit(bpf_get_current_task_btf())
-			      : 0;
+	call->entry_tag = plan->nesting == NEST_KERNEL && !(plan->flags & PLAN_ANY_CONTEXT)
+				  ? kernel_entry_tag(bpf_get_current_task_btf())
+				  : 0;
 	__builtin_memset(&call->values, 0, sizeof(call->values));
 	return call;
 }
@@ -386,7 +386,7 @@ static __always_inline void call_start(struct thread_calls *calls, struct open_c
 
 	clocks_start(call, task);
 	call->start_ns = bpf_ktime_get_ns();
-	call->serial = hash_step(task->pid, call->start_ns);
+	call->serial = hash_add(task->pid, call->start_ns);
 	barrier();
 	calls->depth++;
 	calls_release(calls);
@@ -446,7 +446,7 @@ static __always_inline __u32 call_match(struct thread_calls *calls, struct probe
 			return depth;
 		calls_release(calls);
 	}
-	if (!(hit->flags & CALL_BLIND) && task_in_scope(bpf_get_current_task_btf()))
+	if (!(hit->flags & CALL_NO_FIELDS) && task_in_scope(bpf_get_current_task_btf()))
 		count_lone_end(plan);
 	return 0;
 }
@@ -464,8 +464,8 @@ static __always_inline void call_record(void *ctx, struct probe_plan *plan, stru
 		__builtin_memset(measure->during, 0, sizeof(measure->during));
 		stack_flags &= STACK_KERNEL;
 	}
-	if (call->flags & CALL_BLIND)
-		count(LATENCY_BLIND);
+	if (call->flags & CALL_NO_FIELDS)
+		count(LATENCY_NO_FIELDS);
 	tally_call(call->probe, &call->values, measure, NULL);
 	if (joins_slowest(call->probe, measure->side, measure->duration_ns)) {
 		if (stack_flags && stack_allowed(plan, call->start_ns + measure->duration_ns,
@@ -486,7 +486,7 @@ static __always_inline void call_finish(void *ctx, struct thread_calls *calls,
 		call_record(ctx, plan, call, measure, stack_flags);
 	/* Last, since a sample may fall on the recording too. */
 	if (call && READ_ONCE(call->sampled))
-		report_outcome(call->probe, call->serial, measure->duration_ns);
+		report_duration(call->probe, call->serial, measure->duration_ns);
 	if (depth == calls->depth)
 		calls_pop(calls);
 	else

@@ -6,7 +6,7 @@
 
 #include "bpf/latency/keyed.bpf.h"
 
-static __always_inline const char *field_string(__u64 record, const struct field_place *field)
+static __always_inline const char *field_string(__u64 record, const struct field_location *field)
 {
 	__u32 location = 0;
 
@@ -17,7 +17,7 @@ static __always_inline const char *field_string(__u64 record, const struct field
 }
 
 /* A number, or the first seven bytes of a string. */
-static __always_inline __u64 field_read(__u64 record, const struct field_place *field)
+static __always_inline __u64 field_read(__u64 record, const struct field_location *field)
 {
 	__u32 spare = (64 - field->size * 8) & 63;
 	__u64 value = 0;
@@ -32,7 +32,7 @@ static __always_inline __u64 field_read(__u64 record, const struct field_place *
 }
 
 /* Global, so that the verifier goes through the kinds of field once. */
-__noinline int field_store(__u64 record, const struct field_place *field, __u64 *to)
+__noinline int field_store(__u64 record, const struct field_location *field, __u64 *to)
 {
 	if (field && to)
 		*to = field_read(record, field);
@@ -47,7 +47,7 @@ __noinline int event_key(__u64 record, const struct event_layout *layout, struct
 		return 0;
 	for (int i = 0; i < KEY_FIELDS && layout->key[i].kind; i++) {
 		field_store(record, &layout->key[i], &value);
-		hit->key = hash_step(hit->key + 1, value);
+		hit->key = hash_add(hit->key + 1, value);
 	}
 	return 0;
 }
@@ -93,7 +93,7 @@ static __always_inline void pair_begin(__u64 record, struct probe_plan *plan, st
 
 	if (!calls)
 		return;
-	if (plan->flags & PLAN_BACKSTOP)
+	if (plan->flags & PLAN_FALLBACK)
 		calls->handled++;
 	if (plan->nesting == NEST_KERNEL)
 		hit->sp = event_stack_pointer(record);
@@ -115,7 +115,7 @@ static __always_inline void pair_end(void *ctx, __u64 record, struct probe_plan 
 	__u32 depth;
 
 	if (calls) {
-		if (plan->flags & PLAN_BACKSTOP)
+		if (plan->flags & PLAN_FALLBACK)
 			calls->handled++;
 		if (plan->exit.key[0].kind)
 			event_key(record, &plan->exit, hit);
@@ -151,12 +151,12 @@ int thread_pair(void *ctx)
  * This one follows thread_pair() and does its work, without the fields, when it was skipped.
  */
 SEC("raw_tp")
-int pair_backstop(void *ctx)
+int pair_fallback(void *ctx)
 {
 	struct thread_calls *calls = calls_of(bpf_get_current_task_btf(), false);
 	struct call_measure measure = {};
 	struct probe_plan *plan;
-	struct hit hit = { .sp = plain_address(ctx), .flags = CALL_BLIND };
+	struct hit hit = { .sp = plain_address(ctx), .flags = CALL_NO_FIELDS };
 	__u64 cookie;
 
 	if (calls && calls->handled) {

@@ -108,7 +108,7 @@ static __always_inline bool pending_user_call_end(void *ctx, struct probe_plan *
 	measure->duration_ns = bpf_ktime_get_ns() - call->start_ns;
 	call_record(ctx, plan, call, measure, STACK_USER | STACK_NO_FRAME);
 	if (call->sampled)
-		report_outcome(call->probe, call->serial, measure->duration_ns);
+		report_duration(call->probe, call->serial, measure->duration_ns);
 	bpf_map_delete_elem(&pending, &key);
 	return true;
 }

@@ -1,6 +1,7 @@
 /* The identity and the path of a mapped file. */
 #pragma once
 
+#include "bpf/common/hash.bpf.h"
 #include "bpf/stacks/trail.bpf.h"
 #include "include/arch.h"
 #include "include/bpf/stack.h"
@@ -70,24 +71,10 @@ struct backing_file___files {
 
 #pragma clang attribute pop
 
-/* For a given `hash`, no two words give the same result. */
-static __always_inline __u64 hash_add(__u64 hash, __u64 word)
-{
-	hash = (hash ^ word) * 0xd6e8feb86659fd93ULL;
-	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
-	return hash ^ hash >> 32;
-}
-
 /* Of a struct that is a whole number of words, with no padding. Never 0. */
 static __always_inline __u64 hash_struct(const void *key, __u32 size)
 {
-	const __u64 *words = key;
-	__u64 hash = 0;
-
-#pragma unroll
-	for (__u32 i = 0; i < size / sizeof(*words); i++)
-		hash = hash_add(hash, words[i]);
-	return hash ?: 1;
+	return hash_words(0, key, size) ?: 1;
 }
 
 static __always_inline __u64 code_id(enum code_kind kind, __u64 hash)

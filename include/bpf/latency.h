@@ -18,7 +18,7 @@ enum field_kind {
 };
 
 /* A field of a tracepoint's record. */
-struct field_place {
+struct field_location {
 	__u16 offset;
 	__u8 size;
 	__u8 kind; /* enum field_kind */
@@ -26,7 +26,7 @@ struct field_place {
 
 /* What to read from one tracepoint. Each list ends at its first FIELD_NONE, except `number`. */
 struct event_layout {
-	struct field_place key[KEY_FIELDS], number[VALUE_NUMBERS], text, result;
+	struct field_location key[KEY_FIELDS], number[VALUE_NUMBERS], text, result;
 };
 
 /* How a probe's calls lie among the others of their thread. */
@@ -38,10 +38,9 @@ enum nesting {
 };
 
 #define PLAN_ACTIVE (1U << 0)
-#define PLAN_ANY_THREAD (1U << 1)     /* The key alone matches an end to its start. */
 #define PLAN_COUNT (1U << 2)	      /* A single event, with no duration. */
 #define PLAN_ANY_CONTEXT (1U << 3)    /* May fire in an interrupt, or where allocating is unsafe. */
-#define PLAN_BACKSTOP (1U << 4)	      /* A raw tracepoint program follows each classic one. */
+#define PLAN_FALLBACK (1U << 4)	      /* A raw tracepoint program follows each classic one. */
 #define PLAN_NEGATED (1U << 5)	      /* The result is stored as a positive errno. */
 #define PLAN_RESULT_INT (1U << 6)     /* A function returns 32 bits, */
 #define PLAN_RESULT_LONG (1U << 7)    /* or 64, */
@@ -51,7 +50,7 @@ enum nesting {
 #define PLAN_VALUES_AT_START (1U << 11)
 #define PLAN_VALUES_AT_END (1U << 12)
 
-#define BOUNDED_TEXT (1U << VALUE_NUMBERS)
+#define LABEL_TEXT_BIT (1U << VALUE_NUMBERS)
 
 /* One probe, as the programs see it. Its index is its id; 0 is no probe. */
 struct probe_plan {
@@ -59,7 +58,7 @@ struct probe_plan {
 	__u32 divisor;	       /* Time one call in this many. */
 	__u64 since_ns;	       /* Calls that began earlier belong to an earlier probe. */
 	__u8 nesting;	       /* enum nesting */
-	__u8 bounded;	       /* A bit for each number that is a label, and BOUNDED_TEXT. */
+	__u8 labels;	       /* A bit for each number that is a label, and LABEL_TEXT_BIT. */
 	__u8 time_next;	       /* Whatever the divisor, so that each interval has a timed call. */
 	__u32 unmatched, lost; /* These only rise. */
 	__u32 left_serial;     /* The daemon has found that this call of a user function is over. */
@@ -114,9 +113,9 @@ enum block_value {
 	BLOCK_BYTES
 };
 
-#define CALL_UNTIMED (1U << 0)	/* Left out by the divisor, and kept only to pair its end. */
-#define CALL_BLIND (1U << 1)	/* Its fields could not be read. */
-#define CALL_RESTARTS (1U << 2) /* A user function is jumping back to its own entry. */
+#define CALL_UNTIMED (1U << 0)	 /* Left out by the divisor, and kept only to pair its end. */
+#define CALL_NO_FIELDS (1U << 1) /* Its fields could not be read. */
+#define CALL_RESTARTS (1U << 2)	 /* A user function is jumping back to its own entry. */
 
 struct open_call {
 	__u64 start_ns;
@@ -129,8 +128,8 @@ struct open_call {
 	__u16 probe; /* 0 once it is void. */
 	__u8 nesting;
 	__u8 flags;
-	__u8 sampled; /* A sample carries its serial, so the daemon wants to know how it ends. */
-	__u16 visit;  /* If it is not 0, the call ends before this visit to the kernel does. */
+	__u8 sampled;	 /* A sample carries its serial, so the daemon wants to know how it ends. */
+	__u16 entry_tag; /* If not 0, the call ends before the thread leaves the kernel. */
 	struct call_values values;
 };
 
@@ -143,7 +142,7 @@ struct thread_calls {
 	__u16 too_deep; /* Calls that found no room, and whose ends are still to come. */
 	__u16 too_deep_probe;
 	__u8 busy;
-	__u8 handled;	 /* Events that the backstop need not repeat. */
+	__u8 handled;	 /* Events that pair_fallback() need not repeat. */
 	__u64 queued_ns; /* When it joined a run queue, if that is watched. */
 	struct open_call call[CALLS_INLINE];
 };
@@ -185,7 +184,7 @@ struct series {
 	__u16 probe, error;
 	__u32 split; /* Their time is known to divide into on-CPU, run queue and blocked. */
 	__u16 during[CALL_MARK_DEPTH];
-	struct call_values values; /* Only the bounded ones hold for all. */
+	struct call_values values; /* Only those that are labels hold for all. */
 	/* These do not hold for a coarse series. */
 	__u64 stack; /* Of a counted event. */
 	struct task_labels task;
@@ -209,12 +208,12 @@ struct table_size {
 /* Reports */
 
 enum report_type {
-	REPORT_OUTCOME,
+	REPORT_DURATION,
 	REPORT_CALL,
 };
 
 /* How long a sampled call took. */
-struct outcome_report {
+struct duration_report {
 	__u16 type, probe;
 	__u32 serial;
 	__u64 duration_ns;
@@ -230,6 +229,13 @@ struct call_measure {
 	__u8 unused;
 	__u32 side;
 };
+
+static inline __attribute__((always_inline)) __u16 error_of(const struct call_measure *measure)
+{
+	__u64 error = -measure->result;
+
+	return measure->has_result && error <= ERROR_MOST ? error : 0;
+}
 
 /* A slow call, on the ring buffer, or a call in flight, from an iterator. */
 struct call_report {
@@ -252,6 +258,6 @@ enum latency_counter {
 	LATENCY_TABLE_FULL,
 	LATENCY_COARSE,
 	LATENCY_RING_FULL,
-	LATENCY_BLIND,
+	LATENCY_NO_FIELDS,
 	LATENCY_COUNTER_COUNT
 };

@@ -1,8 +1,8 @@
 /* Any text, as a tracepoint's format and as a SPEC, is refused or gives something within bounds. */
 #include <assert.h>
 
-#include "daemon/collect/latency/format.h"
-#include "daemon/collect/latency/spec.h"
+#include "daemon/collect/latency/target/format.h"
+#include "daemon/collect/latency/target/spec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -17,9 +17,10 @@ static void check_format(const char *text)
 		const struct event_field *field = &format.field[i];
 
 		assert(field->name[0] && format_field(&format, field->name));
-		assert(field->place.offset >= 8 && field->place.offset + field->place.size <= 8192);
-		if (field->place.kind == FIELD_SIGNED || field->place.kind == FIELD_UNSIGNED)
-			assert(field->place.size && field->place.size <= 8);
+		assert(field->location.offset >= 8 &&
+		       field->location.offset + field->location.size <= 8192);
+		if (field->location.kind == FIELD_SIGNED || field->location.kind == FIELD_UNSIGNED)
+			assert(field->location.size && field->location.size <= 8);
 	}
 }
 

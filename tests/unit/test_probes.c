@@ -1,11 +1,11 @@
-/* Tracepoint formats, the playing of rules, and how values are spelled. */
+/* Tracepoint formats, how rules are applied, and how values are spelled. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <cmocka.h>
 
-#include "daemon/collect/latency/rules.h"
-#include "daemon/collect/latency/values.h"
+#include "daemon/collect/latency/read/values.h"
+#include "daemon/collect/latency/requests.h"
 #include "lib/file.h"
 
 static void a_format_gives_kinds_and_signs(void **state)
@@ -20,9 +20,9 @@ static void a_format_gives_kinds_and_signs(void **state)
 	assert_true(format_field(&format, "error")->negated);
 	assert_true(format_field(&format, "dev")->is_device);
 	assert_false(format_field(&format, "dev")->negated);
-	assert_int_equal(format_field(&format, "rwbs")->place.kind, FIELD_CHARS);
-	assert_int_equal(format_field(&format, "name")->place.kind, FIELD_DATA_LOC);
-	assert_int_equal(format_field(&format, "name")->place.offset, 28);
+	assert_int_equal(format_field(&format, "rwbs")->location.kind, FIELD_CHARS);
+	assert_int_equal(format_field(&format, "name")->location.kind, FIELD_DATA_LOC);
+	assert_int_equal(format_field(&format, "name")->location.offset, 28);
 	assert_true(format_field(&format, "at")->is_pointer);
 }
 
@@ -34,16 +34,16 @@ static void change(struct rules *rules, const char *text, bool removes, enum rul
 }
 
 /* The names that the rules ask for, with no tracefs: system calls and ready-made probes alone. */
-static void assert_wishes(struct rules *rules, const char *expected)
+static void assert_requests(struct rules *rules, const char *expected)
 {
 	__cleanup(catalog_free) struct catalog catalog = { 0 };
-	__cleanup(wishes_free) struct wishes wishes = { 0 };
+	__cleanup(requests_free) struct probe_requests requests = { 0 };
 	char names[256] = "", *end = names;
 
 	assert_int_equal(catalog_load(-ENOENT, &catalog), 0);
-	assert_int_equal(wishes_of_rules(rules, &catalog, &wishes), 0);
-	vec_foreach(wish, &wishes.list)
-		end = stpcpy(stpcpy(end, end > names ? " " : ""), wish->name);
+	assert_int_equal(requests_of_rules(rules, &catalog, &requests), 0);
+	vec_foreach(request, &requests.list)
+		end = stpcpy(stpcpy(end, end > names ? " " : ""), request->name);
 	assert_string_equal(names, expected);
 }
 
@@ -55,12 +55,12 @@ static void later_rules_win_until_they_run_out(void **state)
 	change(&rules, "nfs_*", true, SOURCE_ADDED, 100);
 	change(&rules, "nfs_write", false, SOURCE_ADDED, 0);
 	change(&rules, "s=syscall:fsync", false, SOURCE_ADDED, 200);
-	assert_wishes(&rules, "nfs_write s");
+	assert_requests(&rules, "nfs_write s");
 	assert_int_equal(rules_next_expiry(&rules), 100);
 	assert_true(rules_expire(&rules, 100));
-	assert_wishes(&rules, "nfs_read nfs_write nfs_commit s");
+	assert_requests(&rules, "nfs_read nfs_write nfs_commit s");
 	assert_true(rules_expire(&rules, 200));
-	assert_wishes(&rules, "nfs_read nfs_write nfs_commit");
+	assert_requests(&rules, "nfs_read nfs_write nfs_commit");
 }
 
 static void repeated_changes_do_not_pile_up(void **state)
@@ -72,7 +72,7 @@ static void repeated_changes_do_not_pile_up(void **state)
 		change(&rules, "fsync", true, SOURCE_ADDED, 0);
 	}
 	assert_int_equal(rules.list.count, 2);
-	assert_wishes(&rules, "fdatasync");
+	assert_requests(&rules, "fdatasync");
 }
 
 static void only_saved_rules_come_back(void **state)
@@ -84,10 +84,10 @@ static void only_saved_rules_come_back(void **state)
 	change(&rules, "x=func:/a path:f", false, SOURCE_SAVED, 0);
 	change(&rules, "syscall:read", false, SOURCE_ADDED, 0);
 	change(&rules, "x", true, SOURCE_ADDED, 0);
-	assert_wishes(&rules, "read");
+	assert_requests(&rules, "read");
 	assert_int_equal(rules_save(&rules, getenv("TMPDIR"), &error), 0);
 	assert_int_equal(rules_load(&loaded, getenv("TMPDIR")), 0);
-	assert_wishes(&loaded, "x");
+	assert_requests(&loaded, "x");
 }
 
 static void values_hide_addresses_and_separators(void **state)
@@ -98,7 +98,7 @@ static void values_hide_addresses_and_separators(void **state)
 		.value = { { "at", VALUE_UNSIGNED },
 			   { "n", VALUE_SIGNED },
 			   [4] = { "name", VALUE_TEXT } },
-		.bounded = 1U << 1,
+		.labels = 1U << 1,
 	};
 	const struct call_values values = { { 0xffffffff81000000, (uint64_t)-5 }, "a;b\n" };
 

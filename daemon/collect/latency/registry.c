@@ -1,290 +1,354 @@
-/* Keeps the probes in step with the rules, the kernel's modules and the governor. */
-#include "daemon/collect/latency/state.h"
-#include "daemon/collect/loop.h"
+#include "daemon/collect/latency/registry.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
 #include "lib/log.h"
 
 #define MODULE_CHECK_LEAST_NS (100 * NS_PER_MS)
 #define PATH_CHECK_NS NS_PER_SEC
 
-void probe_free(struct probe *probe)
+static void probe_free(struct probe *probe)
 {
-	loaded_set_close(&probe->own);
-	uprobes_free(probe->uprobes);
-	free(probe->spec);
+	if (!probe)
+		return;
+	uprobes_free(probe->attachment.uprobes);
+	free(probe->request.spec);
 	free(probe->reason);
 	free(probe);
 }
 
-struct probe *registry_find(const struct latency *latency, const char *name)
+struct probe *registry_find(const struct registry *registry, const char *name)
 {
-	vec_foreach(probe, &latency->probes)
-		if (streq((*probe)->name, name))
+	vec_foreach(probe, &registry->table.list)
+		if (streq((*probe)->request.name, name))
 			return *probe;
 	return NULL;
 }
 
-/* The other ids are for probes that have just gone. */
-uint32_t registry_limit(const struct latency *latency)
+/* The other half of the ids is for probes that have just been removed. */
+uint32_t registry_limit(const struct registry *registry)
 {
-	return latency->programs.slots / 2;
-}
-
-static void set_routes(struct latency *latency, const struct probe *probe, uint16_t id)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(probe->route); i++)
-		if (probe->route[i])
-			latency->programs.routes[probe->route[i]] = id;
-}
-
-/* These two need the lock. */
-
-static void switch_on(struct latency *latency, struct probe *probe, const struct recipe *recipe)
-{
-	volatile struct probe_plan *plan = &latency->programs.plans[probe->id];
-
-	probe->hook = recipe->hook;
-	probe->values = recipe->values;
-	probe->caveat = recipe->caveat;
-	probe->uneven = recipe->uneven;
-	memcpy(probe->route, recipe->route, sizeof(probe->route));
-	probe->state = PROBE_WATCHED;
-	probe->watched_since_ns = clock_ns(CLOCK_MONOTONIC);
-	plan->divisor = probe->divisor;
-	plan->since_ns = (uint64_t)probe->watched_since_ns;
-	atomic_thread_fence(memory_order_release);
-	plan->flags |= PLAN_ACTIVE;
-	set_routes(latency, probe, probe->id);
-}
-
-static void switch_off(struct latency *latency, struct probe *probe, enum probe_state state)
-{
-	if (probe->state == PROBE_WATCHED) {
-		set_routes(latency, probe, 0);
-		latency->programs.plans[probe->id].flags &= ~PLAN_ACTIVE;
-		probe->watched_ns +=
-			(uint64_t)MAX(clock_ns(CLOCK_MONOTONIC) - probe->watched_since_ns, 0);
-		probe->watched_since_ns = 0;
-		latency->threads_in_calls = true; /* The next pass over them voids its calls. */
-	}
-	latency->misses += loaded_set_misses(&probe->own);
-	loaded_set_close(&probe->own); /* A program for a module's function pins the module. */
-	probe->state = state;
+	return registry->attacher.programs->slots / 2;
 }
 
 /* Ids go round, so that one is reused as late as can be. */
-static int take_id(struct latency *latency, struct probe *probe, struct error *error)
+static int take_id(struct registry *registry, struct probe *probe, struct error *error)
 {
-	size_t holders = 0;
+	uint32_t slots = registry->attacher.programs->slots, holders = 0;
+	LOCKED(&registry->table.lock);
 
-	vec_foreach(other, &latency->probes)
-		holders += (*other)->id != 0;
-	if (holders >= registry_limit(latency))
+	vec_foreach(other, &registry->table.list)
+		holders += (*other)->attachment.id != 0;
+	if (holders >= registry_limit(registry))
 		return error_set(error, -E2BIG,
 				 "too many probes: at most %u can be watched at once; remove some",
-				 registry_limit(latency));
-	pthread_mutex_lock(&latency->lock);
-	for (uint32_t tries = 1; !probe->id && tries < latency->programs.slots; tries++) {
-		latency->last_id = latency->last_id % (latency->programs.slots - 1) + 1;
-		if (latency->by_id[latency->last_id])
+				 registry_limit(registry));
+	for (uint32_t tries = 1; tries < slots; tries++) {
+		uint32_t id = registry->last_id = registry->last_id % (slots - 1) + 1;
+
+		if (registry->table.by_id[id] && !registry->table.by_id[id]->is_drained)
 			continue;
-		probe->id = (uint16_t)latency->last_id;
-		latency->by_id[probe->id] = probe;
-		probe->totals = probe_read_totals(latency, probe->id);
+		probe_free(registry->table.by_id[id]);
+		registry->table.by_id[id] = probe;
+		probe->attachment.id = (uint16_t)id;
+		return 0;
 	}
-	pthread_mutex_unlock(&latency->lock);
-	if (!probe->id)
-		return error_set(
-			error, -EAGAIN,
-			"too many probes were removed a moment ago; try again in a minute");
-	return 0;
+	return error_set(error, -EAGAIN,
+			 "too many probes were removed a moment ago; try again in a minute");
 }
 
-static int start_probe(struct latency *latency, struct probe *probe, const struct catalog *catalog,
-		       struct error *error)
+/* Needs the lock. Does not block. */
+static void switch_off(struct registry *registry, struct probe *probe, enum probe_state state,
+		       struct links *closing)
 {
-	char text[PROBE_NAME_SIZE + SPEC_SIZE];
-	struct recipe recipe;
-	struct spec spec;
-	int r = spec_parse(probe->spec, &spec, error);
-
-	if (r == 0 && spec.is_glob)
-		return wishes_explain_none(&spec, catalog, error);
-	/* Some SPECs are whole only with their name. */
-	snprintf(text, sizeof(text), "%s=%s", probe->name, probe->spec);
-	if (r < 0 && !skip_prefix(probe->spec, probe->name) && spec_parse(text, &spec, error) == 0)
-		r = 0;
-	if (r < 0)
-		return r;
-	*error = (struct error){ 0 };
-	r = recipe_make(&spec, catalog, &recipe, error);
-	if (r == 0 && !probe->id)
-		r = take_id(latency, probe, error);
-	if (r == 0)
-		r = probe_attach(latency, probe, &recipe, error);
-	if (r < 0) {
-		links_close(&probe->links, NULL);
-		return r;
-	}
-	pthread_mutex_lock(&latency->lock);
-	switch_on(latency, probe, &recipe);
-	pthread_mutex_unlock(&latency->lock);
-	return 0;
+	if (probe->state == PROBE_WATCHED)
+		probe->watched_ns +=
+			(uint64_t)(clock_ns(CLOCK_MONOTONIC) - probe->watched_since_ns);
+	detach(&registry->attacher, &probe->attachment, closing);
+	probe->state = state;
 }
 
-static void try_probe(struct latency *latency, struct probe *probe, const struct catalog *catalog)
+/* A probe that is watched already is a user function's, whose path has a new file. */
+static void try_probe(struct registry *registry, struct probe *probe, const struct catalog *catalog)
 {
+	const struct probe_request *request = &probe->request;
+	struct attachment *attachment = &probe->attachment;
+	struct links closing = { 0 };
 	struct error error = { 0 };
-	int r = probe->state == PROBE_WATCHED ? probe_attach_uprobes(latency, probe, &error)
-					      : start_probe(latency, probe, catalog, &error);
-	const char *reason = error_text(&error, r);
+	struct target target;
+	struct spec spec;
+	int r = request_resolve(request, catalog, &spec, &target, &error);
 
-	if (r < 0 && r != probe->failure &&
-	    (probe->source == SOURCE_CONFIG || probe->source == SOURCE_SAVED) && !latency->adding)
-		log_warning("the probe %s waits: %s", probe->name, reason);
-	pthread_mutex_lock(&latency->lock);
-	if (probe->uprobes)
-		probe->caveat = uprobes_caveat(probe->uprobes);
-	if (r < 0 && !(probe->uprobes && uprobes_are_attached(probe->uprobes)))
-		switch_off(latency, probe, PROBE_WAITING);
+	if (r == 0 && !attachment->id)
+		r = take_id(registry, probe, &error);
+	if (r == 0)
+		r = attach(&registry->attacher, attachment, &spec, &target, &error);
+	if (r == -EEXIST)
+		error_format(&error, "%s is already watched as '%s'; remove that first", spec.item,
+			     registry->table.by_id[route_holder(&registry->attacher, &target)]
+				     ->request.name);
+	if (r < 0 && r != probe->failure && !registry->adding &&
+	    (request->source == SOURCE_CONFIG || request->source == SOURCE_SAVED))
+		log_warning("the probe %s waits: %s", request->name, error_text(&error, r));
+
+	pthread_mutex_lock(&registry->table.lock);
+	if (r == 0)
+		probe->target = target;
+	if (r == 0 && probe->state != PROBE_WATCHED) {
+		probe->state = PROBE_WATCHED;
+		probe->watched_since_ns = clock_ns(CLOCK_MONOTONIC);
+		activate(&registry->attacher, attachment, &target, probe_divisor(probe));
+	} else if (r < 0 && !uprobes_are_attached(attachment->uprobes)) {
+		switch_off(registry, probe, PROBE_WAITING, &closing);
+	}
 	probe->failure = r;
 	free(probe->reason);
-	probe->reason = r < 0 ? strdup(reason) : NULL;
-	pthread_mutex_unlock(&latency->lock);
+	probe->reason = r < 0 ? strdup(error_text(&error, r)) : NULL;
+	pthread_mutex_unlock(&registry->table.lock);
+	links_close(&closing, NULL);
 }
 
-/* These two need the lock. */
-
-static void retire_unwanted(struct latency *latency, const struct wishes *wishes,
-			    struct links *closing)
+/* Switches off what is paused or no longer requested, and lists what is new as waiting. */
+static int update_table(struct registry *registry, struct probe_requests *requests,
+			struct links *closing)
 {
+	struct probe_table *table = &registry->table;
+	LOCKED(&table->lock);
 	size_t kept = 0;
 
-	vec_foreach(slot, &latency->probes) {
+	vec_foreach(slot, &table->list) {
 		struct probe *probe = *slot;
-		const struct wish *wish = wishes_find(wishes, probe->name);
-		bool wanted = wish && streq(wish->spec, probe->spec);
+		const struct probe_request *request = requests_find(requests, probe->request.name);
+		bool wanted = request && streq(request->spec, probe->request.spec);
 
-		if (!wanted || !probe->divisor) {
-			switch_off(latency, probe, wanted ? PROBE_PAUSED : PROBE_RETIRED);
-			links_take(closing, &probe->links);
-			if (probe->uprobes)
-				uprobes_detach(probe->uprobes, closing);
-		}
-		probe->drains_left = RETIRED_DRAINS;
+		if (!wanted || !probe_divisor(probe))
+			switch_off(registry, probe, wanted ? PROBE_PAUSED : PROBE_REMOVED, closing);
 		if (wanted)
-			latency->probes.items[kept++] = probe;
-		else if (!probe->id)
+			table->list.items[kept++] = probe;
+		else if (!probe->attachment.id)
 			probe_free(probe);
 	}
-	latency->probes.count = kept;
-}
-
-static int admit_wanted(struct latency *latency, struct wishes *wishes)
-{
-	vec_foreach(wish, &wishes->list) {
-		struct probe *probe = registry_find(latency, wish->name);
+	table->list.count = kept;
+	vec_foreach(request, &requests->list) {
+		struct probe *probe = registry_find(registry, request->name);
 
 		if (!probe) {
-			if (vec_reserve(&latency->probes, 1) < 0 ||
+			if (vec_reserve(&table->list, 1) < 0 ||
 			    !(probe = calloc(1, sizeof(*probe))))
 				return -ENOMEM;
-			memcpy(probe->name, wish->name, sizeof(probe->name));
-			probe->spec = TAKE(wish->spec);
-			probe->divisor = probe->own_divisor = probe->shared_divisor = 1;
-			latency->probes.items[latency->probes.count++] = probe;
+			probe->own_divisor = probe->shared_divisor = 1;
+			table->list.items[table->list.count++] = probe;
 		}
-		probe->source = wish->source;
-		probe->until_ns = wish->until_ns;
+		free(probe->request.spec);
+		probe->request = *request;
+		request->spec = NULL;
 	}
 	return 0;
 }
 
-/* Trying again can take seconds, so it needs a reason to hope. */
-static bool is_due(struct latency *latency, const struct probe *probe)
+/* An attempt can take seconds, so one that failed is repeated only if it may now succeed. */
+static bool is_due(struct registry *registry, const struct probe *probe)
 {
 	bool lacks_room =
 		probe->failure == -E2BIG || probe->failure == -EEXIST || probe->failure == -EAGAIN;
-	bool due;
+	LOCKED(&registry->table.lock);
 
-	if (probe->failure && !lacks_room && !latency->retry)
-		return false;
-	pthread_mutex_lock(&latency->lock);
-	due = probe->state != PROBE_WATCHED && probe->divisor;
-	pthread_mutex_unlock(&latency->lock);
-	return due && !latency->stopping;
+	return probe->state != PROBE_WATCHED && probe_divisor(probe) && !registry->stopping &&
+	       (!probe->failure || lacks_room || registry->retry);
 }
 
-int registry_sync(struct latency *latency, const struct catalog *catalog)
+/* Looking twice in each interval leaves time to attach to a module within one. */
+static void schedule_upkeep(struct registry *registry)
 {
-	__cleanup(wishes_free) struct wishes wishes = { 0 };
-	struct links closing = { 0 };
-	int r = wishes_of_rules(&latency->rules, catalog, &wishes);
+	int64_t expiry = rules_next_expiry(&registry->rules), delay = INT64_MAX;
 
-	if (r < 0)
-		return r;
-	pthread_mutex_lock(&latency->lock);
-	retire_unwanted(latency, &wishes, &closing);
-	r = admit_wanted(latency, &wishes);
-	pthread_mutex_unlock(&latency->lock);
-	vec_foreach(probe, &latency->probes)
-		if (is_due(latency, *probe))
-			try_probe(latency, *probe, catalog);
-	latency->retry = false;
-	latency->refused_sets = 0;
-	latency_release_shared(latency, &closing);
-	registry_schedule(latency);
-	links_close(&closing, &latency->stopping);
+	if (expiry)
+		delay = MAX(expiry - clock_ns(CLOCK_MONOTONIC), 0);
+	if (registry->modules)
+		delay = MIN(delay, MAX(registry->interval_ns / 2, MODULE_CHECK_LEAST_NS));
+	vec_foreach(probe, &registry->table.list)
+		if ((*probe)->attachment.uprobes)
+			delay = MIN(delay, PATH_CHECK_NS);
+	timer_set(registry->timer, delay == INT64_MAX ? -1 : delay);
+}
+
+int registry_sync(struct registry *registry, const struct catalog *catalog)
+{
+	__cleanup(requests_free) struct probe_requests requests = { 0 };
+	struct links closing = { 0 };
+	uint32_t sets_in_use = 0;
+	int r = requests_of_rules(&registry->rules, catalog, &requests);
+
+	if (r == 0)
+		r = update_table(registry, &requests, &closing);
+	vec_foreach(probe, &registry->table.list) {
+		if (is_due(registry, *probe))
+			try_probe(registry, *probe, catalog);
+		sets_in_use |= (*probe)->attachment.shared_sets;
+	}
+	registry->retry = false;
+	attacher_release(&registry->attacher, sets_in_use, &closing);
+	schedule_upkeep(registry);
+	links_close(&closing, &registry->stopping);
 	return r;
 }
 
-int registry_load_catalog(struct latency *latency, struct catalog *catalog)
+int registry_load_catalog(struct registry *registry, struct catalog *catalog)
 {
 	uint64_t modules = modules_fingerprint();
 
-	latency->retry |= modules != latency->modules;
-	latency->modules = modules;
-	return catalog_load(latency->tracefs, catalog);
+	registry->retry |= modules != registry->modules;
+	registry->modules = modules;
+	return catalog_load(registry->tracefs, catalog);
 }
 
-void registry_refresh(struct latency *latency)
+void registry_refresh(struct registry *registry)
 {
 	__cleanup(catalog_free) struct catalog catalog = { 0 };
-	int r = registry_load_catalog(latency, &catalog);
+	int r = registry_load_catalog(registry, &catalog);
 
 	if (r == 0)
-		r = registry_sync(latency, &catalog);
+		r = registry_sync(registry, &catalog);
 	if (r < 0)
 		log_warning("cannot update the probes: %s", strerror(-r));
 }
 
-/* Looking twice in each interval leaves time to attach to a module within one. */
-void registry_schedule(struct latency *latency)
+static void upkeep(void *argument)
 {
-	int64_t expiry = rules_next_expiry(&latency->rules);
-	int64_t delay =
-		latency->modules ? MAX(latency->interval_ns / 2, MODULE_CHECK_LEAST_NS) : -1;
+	struct registry *registry = argument;
+	bool changed;
 
-	vec_foreach(probe, &latency->probes)
-		if ((*probe)->uprobes)
-			delay = delay < 0 ? PATH_CHECK_NS : MIN(delay, PATH_CHECK_NS);
-	if (expiry) {
-		expiry = MAX(expiry - clock_ns(CLOCK_MONOTONIC), 0);
-		delay = delay < 0 ? expiry : MIN(delay, expiry);
-	}
-	timer_set(latency->timer, delay);
+	registry->upkeep_posted = false;
+	if (registry->stopping)
+		return;
+	vec_foreach(probe, &registry->table.list)
+		if ((*probe)->state != PROBE_PAUSED &&
+		    uprobes_are_stale((*probe)->attachment.uprobes))
+			try_probe(registry, *probe, NULL);
+	changed = atomic_exchange(&registry->throttled, false);
+	changed |= rules_expire(&registry->rules, clock_ns(CLOCK_MONOTONIC));
+	if (changed || (registry->modules && modules_fingerprint() != registry->modules))
+		registry_refresh(registry);
+	else
+		schedule_upkeep(registry);
 }
 
-void registry_upkeep(struct latency *latency)
+static void post_upkeep(void *data)
 {
-	bool changed = atomic_exchange(&latency->throttled, false);
+	struct registry *registry = data;
+	struct signalfd_siginfo ignored;
 
-	vec_foreach(probe, &latency->probes)
-		if ((*probe)->uprobes && (*probe)->state != PROBE_PAUSED &&
-		    uprobes_are_stale((*probe)->uprobes))
-			try_probe(latency, *probe, NULL);
-	changed |= rules_expire(&latency->rules, clock_ns(CLOCK_MONOTONIC));
-	if (changed || (latency->modules && modules_fingerprint() != latency->modules))
-		registry_refresh(latency);
-	else
-		registry_schedule(latency);
+	timer_fired(registry->timer);
+	while (read(registry->lease_breaks, &ignored, sizeof(ignored)) > 0)
+		continue;
+	if (!atomic_exchange(&registry->upkeep_posted, true) &&
+	    worker_post(registry->worker, upkeep, registry) < 0)
+		registry->upkeep_posted = false;
+}
+
+void registry_throttle(struct registry *registry, const char *part, uint32_t divisor)
+{
+	LOCKED(&registry->table.lock);
+
+	vec_foreach(slot, &registry->table.list) {
+		struct probe *probe = *slot;
+		bool was_paused = !probe_divisor(probe);
+
+		if (streq(part, SYSCALLS_PART) && probe->target.hook == HOOK_SYSCALL)
+			probe->shared_divisor = divisor;
+		else if (streq(part, probe->request.name))
+			probe->own_divisor = divisor;
+		if (probe_divisor(probe) && probe->attachment.id)
+			registry->attacher.programs->plans[probe->attachment.id].divisor =
+				probe_divisor(probe);
+		if (was_paused != !probe_divisor(probe)) /* Only detaching spares a hook's cost. */
+			registry->throttled = true;
+	}
+	if (registry->throttled)
+		post_upkeep(registry);
+}
+
+struct configuration {
+	struct registry *registry;
+	struct config config;
+};
+
+static void reconfigure(void *argument)
+{
+	__autofree struct configuration *job = argument;
+	struct registry *registry = job->registry;
+
+	registry->interval_ns = job->config.interval;
+	registry->retry = true;
+	if (rules_configure(&registry->rules, &job->config) < 0)
+		log_warning("cannot reload the probes: out of memory");
+	else if (!registry->stopping)
+		registry_refresh(registry);
+}
+
+void registry_reconfigure(struct registry *registry, const struct config *config)
+{
+	struct configuration *job = malloc(sizeof(*job));
+
+	if (job)
+		*job = (struct configuration){ registry, *config };
+	if (!job || worker_post(registry->worker, reconfigure, job) < 0) {
+		free(job);
+		log_warning("cannot reload the probes: out of memory");
+	}
+}
+
+static int first_sync(void *registry)
+{
+	registry_refresh(registry);
+	return 0;
+}
+
+int registry_start(struct registry *registry, struct programs *programs)
+{
+	const struct config *config = collect_config(programs->collect);
+	sigset_t sigio;
+	int r;
+
+	sigemptyset(&sigio);
+	sigaddset(&sigio, SIGIO);
+	*registry =
+		(struct registry){ .table.lock = PTHREAD_MUTEX_INITIALIZER,
+				   .attacher.programs = programs,
+				   .tracefs = tracefs_open_root(),
+				   .timer = timer_new(),
+				   .lease_breaks = signalfd(-1, &sigio, SFD_CLOEXEC | SFD_NONBLOCK),
+				   .interval_ns = config->interval };
+	snprintf(registry->state_dir, sizeof(registry->state_dir), "%s", config->state_dir);
+	r = rules_configure(&registry->rules, config);
+	if (r == 0)
+		r = rules_load(&registry->rules, registry->state_dir);
+	if (r == 0)
+		r = worker_new("profd-probes", &registry->worker);
+	if (r == 0)
+		r = collect_watch(programs->collect, registry->timer, post_upkeep, registry);
+	if (r == 0)
+		r = collect_watch(programs->collect, registry->lease_breaks, post_upkeep, registry);
+	return r < 0 ? r : worker_call(registry->worker, first_sync, registry);
+}
+
+void registry_stop(struct registry *registry)
+{
+	struct links closing = { 0 };
+
+	if (!registry->attacher.programs)
+		return;
+	registry->stopping = true;
+	worker_free(registry->worker);
+	update_table(registry, &(struct probe_requests){ 0 }, &closing);
+	attacher_release(&registry->attacher, 0, &closing);
+	links_close(&closing, &registry->stopping);
+	for (size_t id = 0; id < PROBE_SLOTS_MAX; id++)
+		probe_free(registry->table.by_id[id]);
+	vec_free(&registry->table.list);
+	rules_free(&registry->rules);
+	closep(&registry->tracefs);
+	closep(&registry->timer);
+	closep(&registry->lease_breaks);
 }

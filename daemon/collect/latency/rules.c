@@ -1,8 +1,14 @@
 #include "daemon/collect/latency/rules.h"
 
-#include "daemon/collect/latency/ready_made.h"
+#include "daemon/collect/latency/target/spec.h"
 #include "lib/file.h"
 #include "lib/log.h"
+
+/* A name without a glob shows as waiting until its module is loaded. */
+static const char default_specs[] =
+	"ext4:ext4_sync_file *_sync_file vmscan:mm_vmscan_direct_reclaim "
+	"vmscan:mm_vmscan_memcg_reclaim compaction:mm_compaction block:block_io nfs:nfs_fsync nfs:* "
+	"sunrpc:rpc_task nfsd:nfsd_read nfsd:nfsd_write";
 
 void rules_free(struct rules *rules)
 {
@@ -49,10 +55,9 @@ int rules_configure(struct rules *rules, const struct config *config)
 {
 	__cleanup(rules_free) struct rules made = { 0 };
 	struct rules old = *rules;
-	int r = 0;
+	int r = append_words(&made, config->latency.defaults ? default_specs : "", false,
+			     SOURCE_DEFAULT);
 
-	for (size_t i = 0; r == 0 && config->latency.defaults && default_specs[i]; i++)
-		r = rules_append(&made, default_specs[i], false, SOURCE_DEFAULT, 0);
 	if (r == 0)
 		r = append_words(&made, config->latency.skip, true, SOURCE_CONFIG);
 	if (r == 0)

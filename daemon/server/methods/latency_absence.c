@@ -1,6 +1,6 @@
 #include "daemon/server/methods/latency_absence.h"
 
-#include "daemon/collect/latency/live.h"
+#include "daemon/collect/latency/list.h"
 
 #define MAX_RELATED 5
 #define MIN_WORD_LENGTH 3

@@ -1,16 +1,10 @@
 /* io.profd.probes: listing, adding and removing what is timed. */
-#include "daemon/collect/latency/live.h"
+#include "daemon/collect/drain.h"
+#include "daemon/collect/latency/changes.h"
+#include "daemon/collect/latency/list.h"
 #include "daemon/server/method.h"
 
 #define LONGEST_CHANGE_NS (365 * NS_PER_DAY)
-
-static int reply_with(int r, json_t *probes, json_t **ret)
-{
-	if (r < 0)
-		return r;
-	*ret = json_pack("{so}", "probes", probes);
-	return *ret ? 0 : -ENOMEM;
-}
 
 static int list(struct request *request, json_t **ret, struct error *error)
 {
@@ -25,52 +19,49 @@ static int list(struct request *request, json_t **ret, struct error *error)
 	return *ret ? 0 : -ENOMEM;
 }
 
-static int read_change(const json_t *parameters, const char *key, struct probe_change *change,
-		       struct error *error)
+static int change(struct request *request, const char *text, bool removes, json_t **ret,
+		  struct error *error)
 {
-	*change = (struct probe_change){ .text = json_text(parameters, key),
-					 .save = json_flag(parameters, "save"),
-					 .wait = json_flag(parameters, "wait"),
-					 .for_ns = json_i64(parameters, "duration_ns") };
-	if (!*change->text)
-		return error_set(error, -EINVAL, "'%s' is missing or empty", key);
-	if (change->for_ns < 0 || change->for_ns > LONGEST_CHANGE_NS)
+	const json_t *parameters = request->parameters;
+	struct probe_change wanted = { text, removes, json_flag(parameters, "save"),
+				       json_flag(parameters, "wait"),
+				       json_i64(parameters, "duration_ns") };
+	json_auto_t *reply = json_pack("{s[]}", "probes");
+	int r;
+
+	if (!*json_text(parameters, removes ? "pattern" : "spec"))
+		return error_set(error, -EINVAL, "'%s' is missing or empty",
+				 removes ? "pattern" : "spec");
+	if (wanted.for_ns < 0 || wanted.for_ns > LONGEST_CHANGE_NS)
 		return error_set(
 			error, -EINVAL,
 			"a change can last up to 365 days; use --save to keep it for good");
-	return 0;
+	r = latency_change(request->services->collect, &wanted, json_object_get(reply, "probes"),
+			   error);
+	collect_flush(request->services->collect); /* Frees the ids of removed probes. */
+	if (r == 0)
+		*ret = TAKE(reply);
+	return r;
 }
 
 static int add(struct request *request, json_t **ret, struct error *error)
 {
 	const char *name = json_text(request->parameters, "name");
+	const char *spec = json_text(request->parameters, "spec");
 	__autofree char *named = NULL;
-	struct probe_change change;
-	json_t *probes = NULL;
-	int r = read_change(request->parameters, "spec", &change, error);
 
-	if (r < 0)
-		return r;
 	if (strpbrk(name, ":="))
 		return error_set(error, -EINVAL, "a --name may hold neither ':' nor '='");
-	if (*name && asprintf(&named, "%s=%s", name, change.text) < 0) {
+	if (*name && asprintf(&named, "%s=%s", name, spec) < 0) {
 		named = NULL;
 		return -ENOMEM;
 	}
-	change.text = named ?: change.text;
-	r = latency_add(request->services->collect, &change, &probes, error);
-	return reply_with(r, probes, ret);
+	return change(request, named ?: spec, false, ret, error);
 }
 
 static int remove_probes(struct request *request, json_t **ret, struct error *error)
 {
-	struct probe_change change;
-	json_t *probes = NULL;
-	int r = read_change(request->parameters, "pattern", &change, error);
-
-	if (r == 0)
-		r = latency_remove(request->services->collect, &change, &probes, error);
-	return reply_with(r, probes, ret);
+	return change(request, json_text(request->parameters, "pattern"), true, ret, error);
 }
 
 EMBED(probes_description, "include/varlink/io.profd.probes.varlink");
