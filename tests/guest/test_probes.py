@@ -29,7 +29,7 @@ def unload_nfs(guest):
 
 
 @pytest.mark.usually_on("6.1")
-def test_l5_nfs_from_modprobe_to_rmmod(guest):
+def test_nfs_from_modprobe_to_rmmod(guest):
     unload_nfs(guest)
     guest.start_profd(QUIET + "probes = count:nfs4:nfs4_open_f* syscall:fsync\n")
     waiting = states(guest, "nfs_fsync")["nfs_fsync"]
@@ -70,7 +70,7 @@ def test_l5_nfs_from_modprobe_to_rmmod(guest):
     assert procedures["nfs", "WRITE"]["count"] == table["nfs_write"]["count"]
     assert (procedures.get(("nfs", "READ")) or procedures["nfs", "READ_PLUS"])["count"] == 1
 
-    check_l2_a_start_whose_end_never_fires(guest, mount)
+    check_a_start_whose_end_never_fires(guest, mount)
 
     guest.sh(f"umount {mount}; ! modprobe -r nfsv4 nfs")
     guest.ctl("probe", "remove", "nfs:*", "count:nfs4:*")
@@ -78,7 +78,7 @@ def test_l5_nfs_from_modprobe_to_rmmod(guest):
     assert states(guest, "rpc_task")["rpc_task"]["state"] == "watched"
 
 
-def check_l2_a_start_whose_end_never_fires(guest, mount):
+def check_a_start_whose_end_never_fires(guest, mount):
     """Reopening a file over NFSv4 can leave nfs_lookup_revalidate without its exit event."""
     guest.ctl("probe", "remove", "fsync")  # Its end would clear up after the calls inside it.
     pid = guest.sh(f"""
@@ -104,7 +104,7 @@ def test_kernel_functions_and_disks(guest):
     try:
         wait_until(lambda: states(guest, "probed_nest")["probed_nest"]["state"] == "watched",
                    timeout=60, interval=1)
-        check_l1_l2_l3_with_kprobes(guest)
+        check_with_kprobes(guest)
     finally:
         guest.ctl("probe", "remove", "probed_nest")
         guest.sh("rmmod probed")
@@ -121,11 +121,11 @@ def test_kernel_functions_and_disks(guest):
                       "--comm", "calls")["count"] == 5
     assert guest.json("latency", "ttwu_do_activate")["count"] > 10
 
-    check_l7_unsafe_functions(guest)
+    check_unsafe_functions(guest)
     check_block_io(guest)
 
 
-def check_l1_l2_l3_with_kprobes(guest):
+def check_with_kprobes(guest):
     """The module has no BTF, so fentry cannot reach it."""
     parameters = "/sys/module/probed/parameters"
     guest.sh(f"echo 3 >{parameters}/depth")
@@ -142,7 +142,7 @@ def check_l1_l2_l3_with_kprobes(guest):
     assert ended["in_flight"] == 0 and ended["max_ns"] < 60_000 * MS
 
 
-def check_l7_unsafe_functions(guest):
+def check_unsafe_functions(guest):
     for name in ("_raw_spin_lock_irqsave", "kfree"):
         refusal = guest.ctl("probe", "add", f"func:{name}", check=False)
         assert refusal.returncode == 1 and "unsafe" in refusal.stderr
@@ -165,3 +165,18 @@ def check_block_io(guest):
     name = device.removeprefix("/dev/")
     assert (rows[name, "write"]["count"], rows[name, "read"]["count"]) == (20, 30)
     assert guest.json("latency", "block_io")["unmatched"] <= 1
+
+
+def test_a_user_function_is_timed_and_its_file_may_be_overwritten(guest):
+    """Under the unit's capabilities, on a file that is not root's."""
+    calls = guest.workload("calls")
+    guest.sh(f"install -o nobody {calls} /tmp/deployed")
+    guest.start_profd(QUIET + "defaults = no\nprobes = func:/tmp/deployed:leave\n")
+    assert states(guest, "leave")["leave"]["reason"] == ""
+    guest.sh("/tmp/deployed jump")
+    left = guest.json("latency", "leave")
+    assert (left["count"], left["unmatched"], left["in_flight"]) == (1, 1, 0)
+    guest.sh(f"cp /bin/gzip /tmp/deployed; /tmp/deployed <{calls} | gunzip | cmp - {calls}")
+    guest.sh(f"cp {calls} /tmp/deployed")
+    wait_until(lambda: guest.sh("/tmp/deployed jump") and guest.json("latency", "leave")["count"] > 1,
+               timeout=60, interval=1)

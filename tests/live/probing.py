@@ -1,10 +1,12 @@
 """What the tests of probes share."""
 
+import itertools
 import subprocess
 
 from harness import workload
 
 MS = 1_000_000
+NUMBERS = itertools.count()
 
 # The governor would rightly step in, and the other signals only slow the start.
 PROBES_ONLY = """budget = 0
@@ -44,3 +46,21 @@ def start_blocked(d, mode="block", program=None):
 def release(process):
     process.stdin.close()
     process.wait(timeout=10)
+
+
+def unskipped(d, attempt):
+    """The result of attempt(name) from a run in which the kernel skipped no tracepoint program.
+
+    It skips them while any process is preempted inside a system call on a BPF map. Each run gets a
+    new name for its probe, and the test fails if none is free of skips.
+    """
+    def skips():
+        return d.json("status")["lost"].get("skipped_by_kernel", 0)
+
+    for _ in range(5):
+        before, name = skips(), f"probe{next(NUMBERS)}"
+        result = attempt(name)
+        d.ctl("probe", "remove", "*")
+        if skips() == before:
+            return result
+    raise AssertionError("the kernel skipped a program in each of five runs")

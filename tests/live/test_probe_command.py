@@ -49,7 +49,7 @@ def shared(module_daemon):
     (["x" * 5000], 2, "at most"),
     ([], 2, "what to watch"),
 ], ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "")
-def test_l7_bad_input_is_refused_and_changes_nothing(shared, arguments, status, words):
+def test_bad_input_is_refused_and_changes_nothing(shared, arguments, status, words):
     refusal = shared.ctl("probe", "add", *arguments, check=False)
     assert refusal.returncode == status and words in refusal.stderr
     assert refusal.stderr.count("\n") == 1
@@ -81,6 +81,7 @@ def test_a_relative_path_is_the_callers(shared):
     assert shared.json("latency", "tick")["count"] == 9
 
 
+@pytest.mark.timing
 def test_for_ends_a_change_by_itself(shared):
     began = time.monotonic_ns()
     shared.ctl("probe", "add", "syscall:fchdir", "--for", "1s")
@@ -117,7 +118,7 @@ def test_saved_changes_outlive_a_restart_and_others_do_not(daemon):
     assert (after["cd"]["state"], after["cd"]["source"]) == ("watched", "saved")
 
 
-def test_l5_what_cannot_start_waits_and_says_why(daemon, tmp_path):
+def test_what_cannot_start_waits_and_says_why(daemon, tmp_path):
     late = tmp_path / "late"
     config = NO_DEFAULTS + (
         "probes = count:sched:no_such_event syscall:getppid count:gfs2:*\n"

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import require, run, tool, wait_until, workload
-from live.probing import MS, NO_DEFAULTS, PROBES_ONLY, calls, function, probes
+from live.probing import MS, NO_DEFAULTS, PROBES_ONLY, calls, function, probes, unskipped
 
 
 @pytest.fixture
@@ -40,21 +40,23 @@ def test_fsyncs_are_counted_exactly_across_many_drains(daemon, ext4_file, tmp_pa
                and "ext4_sync_file" in call["frames"] for call in fsync["slowest"])
 
 
-def test_c4_a_million_system_calls(daemon, map_reader):
+def test_a_million_system_calls(daemon, map_reader):
     d = daemon("--interval", "100ms", config=NO_DEFAULTS + "probes = syscall:getppid\n")
     calls(d, "getppid", 1_000_000, 1000)
     counted = d.json("latency", "getppid")
     assert (counted["count"], counted["unmatched"], counted["lost"]) == (1_000_000, 0, 0)
 
 
-def test_c4_a_million_user_calls_on_four_threads(daemon, map_reader):
+def test_a_million_user_calls_on_four_threads(daemon, map_reader):
     d = daemon("--interval", "100ms", config=NO_DEFAULTS + f"probes = {function('tick')}\n")
     calls(d, "threads", 250_000)
     counted = d.json("latency", "tick")
     assert (counted["count"], counted["unmatched"], counted["lost"]) == (1_000_000, 0, 0)
 
 
-def test_c4_a_million_tracepoint_pairs(daemon, map_reader):
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 10),
+                    reason="before Linux 6.10 nothing makes up for a program that the kernel skips")
+def test_a_million_tracepoint_pairs(daemon, map_reader):
     d = daemon("--interval", "100ms", config=NO_DEFAULTS)
     d.ctl("probe", "add", "--name", "any", "--enter", "raw_syscalls:sys_enter",
           "--exit", "raw_syscalls:sys_exit")
@@ -62,8 +64,6 @@ def test_c4_a_million_tracepoint_pairs(daemon, map_reader):
     overhead = 2 * d.json("latency", "any", "--comm", "calls")["count"]
     calls(d, "getppid", 1_000_000, 1000)  # It also sleeps after each thousand.
     counted = d.json("latency", "any", "--comm", "calls")
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 10) and counted["lost"]:
-        pytest.skip("before Linux 6.10 nothing makes up for a program that the kernel skips")
     assert counted["count"] == 1_001_000 + overhead
 
 
@@ -75,15 +75,36 @@ def test_a_pair_that_is_one_system_call_is_exact(daemon, map_reader):
     assert d.json("latency", "parent")["count"] == 300_000
 
 
-def test_events_are_counted_by_error_and_stack_or_shown_as_lost(daemon, map_reader):
+def test_events_are_counted_by_error_and_stack(daemon):
+    d = daemon(config=NO_DEFAULTS)
+
+    def attempt(name):
+        d.ctl("probe", "add", f"{name}=count:syscalls:sys_exit_fchdir")
+        calls(d, "errors")
+        return d.json("latency", name)
+
+    counted = unskipped(d, attempt)
+    assert counted["errors_by_name"] == {"EBADF": 7, "ENOTDIR": 3}
+    assert counted["count"] == sum(event["count"] for event in counted["events"]) == 11
+    assert all(event["frames"] for event in counted["events"])
+
+
+def test_events_that_the_kernel_skips_are_shown_as_lost(daemon, map_reader):
     d = daemon(config=NO_DEFAULTS + "probes = count:syscalls:sys_exit_fchd*\n")
     calls(d, "errors")
     counted = d.json("latency", "sys_exit_fchdir")
-    assert counted["count"] + counted["lost"] >= 11
-    if not counted["lost"]:
-        assert counted["errors_by_name"] == {"EBADF": 7, "ENOTDIR": 3}
-        assert sum(event["count"] for event in counted["events"]) == 11
-        assert all(event["frames"] for event in counted["events"])
+    assert counted["count"] <= 11 <= counted["count"] + counted["lost"]
+
+
+def test_a_result_that_is_an_address_is_not_shown(daemon, tmp_path):
+    """The heap of a program that is not position-independent lies below 2 GB."""
+    (tmp_path / "heap.c").write_text("#include <unistd.h>\nint main() { sbrk(4096); getppid(); }")
+    run([require("gcc"), "-no-pie", "heap.c", "-o", "heap"], cwd=tmp_path)
+    d = daemon(config=NO_DEFAULTS + "probes = syscall:brk syscall:getppid\n")
+    d.run([tmp_path / "heap"])
+    results = {name: [call.get("result") for call in d.json("latency", name, "--slowest")["slowest"]]
+               for name in ("brk", "getppid")}
+    assert set(results["brk"]) == {None} and results["getppid"][0] > 0
 
 
 def test_counts_agree_with_bpftrace(daemon, tmp_path):
@@ -98,6 +119,7 @@ def test_counts_agree_with_bpftrace(daemon, tmp_path):
         assert d.json("latency", name, "--comm", "calls")["count"] == int(counts[name])
 
 
+@pytest.mark.timing
 def test_quantiles_are_within_3_percent_of_the_callers_timing(daemon):
     d = daemon(config=NO_DEFAULTS + f"probes = {function('vary')}\n")
     # Real-time priority keeps other work from coming between the probe and the caller's clock.
@@ -113,6 +135,7 @@ def test_quantiles_are_within_3_percent_of_the_callers_timing(daemon):
     assert ours["sum_ns"] == pytest.approx(sum(own), rel=0.03)
 
 
+@pytest.mark.timing
 def test_the_split_is_exact_for_calls_shorter_than_a_tick(daemon):
     d = daemon(config=NO_DEFAULTS + f"probes = {function('flicker')}\n")
     own_cpu_ns = int(calls(d, "flicker", 300).stdout)
@@ -122,6 +145,7 @@ def test_the_split_is_exact_for_calls_shorter_than_a_tick(daemon):
     assert ours["on_cpu_ns"] + ours["run_queue_ns"] + ours["blocked_ns"] == ours["sum_ns"]
 
 
+@pytest.mark.timing
 def test_run_queue_time_is_told_from_cpu_time(daemon):
     d = daemon(config=NO_DEFAULTS + f"probes = {function('compute')} run_queue\n")
     d.run(["taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c",
@@ -145,25 +169,21 @@ def test_full_histograms_cost_labels_and_no_calls(daemon):
     assert "histograms were full" in d.ctl("latency", "getppid").stdout
 
 
-def test_h6_a_governed_probe_keeps_its_count_and_then_pauses(daemon):
+@pytest.mark.timing
+def test_a_governed_probe_keeps_its_count_and_then_pauses(daemon):
     config = NO_DEFAULTS.replace("budget = 0", "budget = 0.05") + "probes = syscall:getppid\n"
     d = daemon("--interval", "1s", config=config)
-    made = 0
+    made, divisors = 0, set()
 
-    def slowed():
+    def paused():
         nonlocal made
         calls(d, "getppid", 200_000)
         made += 200_000
-        return probes(d)["getppid"]["divisor"] > 1
+        counted, probe = d.json("latency", "getppid"), probes(d)["getppid"]
+        if probe["state"] == "watched":
+            assert counted["count"] == made
+            divisors.add(probe["divisor"])
+        return probe["state"] == "paused"
 
-    wait_until(slowed, timeout=30)
-    calls(d, "getppid", 50_000)
-    counted = d.json("latency", "getppid")
-    if probes(d)["getppid"]["state"] == "watched":
-        assert counted["count"] == made + 50_000
-
-    def paused():
-        calls(d, "getppid", 1_000_000)
-        return probes(d)["getppid"]["state"] == "paused"
-
-    wait_until(paused, timeout=30)
+    wait_until(paused, timeout=60)
+    assert max(divisors) > 1

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.probing import MS, NO_DEFAULTS, calls, function, release, start_blocked
+from live.probing import MS, NO_DEFAULTS, calls, function, release, start_blocked, unskipped
 
 # Ways to watch the workload's blocking read. Without a key a pair stays on its thread.
 READ_PROBES = {
@@ -42,9 +42,9 @@ def in_flight(d, name, process):
     return listed[0] if listed and listed[0]["duration_ns"] > 100 * MS else None
 
 
-def skip_if_the_kernel_skipped(d):
-    if "skipped_by_kernel" in d.json("status")["lost"]:
-        pytest.skip("another process's use of BPF made the kernel skip a tracepoint")
+def watch_marks(d, name, enter="getuid"):
+    d.ctl("probe", "add", "--name", name, "--enter", f"syscalls:sys_enter_{enter}",
+          "--exit", "syscalls:sys_enter_getgid")
 
 
 def steps(lengths):
@@ -52,7 +52,7 @@ def steps(lengths):
 
 
 @pytest.mark.sanitize
-def test_l1_a_function_nests_in_itself_and_in_others(d):
+def test_a_function_nests_in_itself_and_in_others(d):
     d.ctl("probe", "add", function("outer"), function("recurse"), "syscall:clock_nanosleep")
     calls(d, "nest", 3)
     levels = durations(d, "outer") + durations(d, "recurse")
@@ -63,7 +63,7 @@ def test_l1_a_function_nests_in_itself_and_in_others(d):
         "outer;recurse;recurse;recurse": 1}
 
 
-def test_l1_deep_recursion_is_timed_at_every_level(d):
+def test_deep_recursion_is_timed_at_every_level(d):
     d.ctl("probe", "add", function("recurse"), "--name", "deep")
     calls(d, "nest", 30)
     deep = d.json("latency", "deep")
@@ -72,19 +72,20 @@ def test_l1_deep_recursion_is_timed_at_every_level(d):
     assert min(steps(durations(d, "deep"))) >= 10 * MS
 
 
-def test_l1_a_pair_nests_in_itself_and_past_the_limit_is_counted_as_lost(d):
-    d.ctl("probe", "add", "--name", "marks", "--enter", "syscalls:sys_enter_getuid",
-          "--exit", "syscalls:sys_enter_getgid")
-    calls(d, "marks", 70)
-    marks = d.json("latency", "marks")
-    skip_if_the_kernel_skipped(d)
+def test_a_pair_nests_in_itself_and_past_the_limit_is_counted_as_lost(d):
+    def attempt(name):
+        watch_marks(d, name)
+        calls(d, "marks", 70)
+        return d.json("latency", name)
+
+    marks = unskipped(d, attempt)
     assert (marks["count"], marks["lost_calls"], marks["unmatched"]) == (64, 6, 0)
     assert marks["max_ns"] >= 700 * MS
     assert marks["buckets"][0]["le_ns"] >= 70 * MS  # No end of a lost call was taken for another's.
 
 
 @pytest.mark.parametrize("kind", ["function", "syscall"])
-def test_l2_a_killed_thread_invents_nothing(d, kind):
+def test_a_killed_thread_invents_nothing(d, kind):
     watch_read(d, kind, f"killed_{kind}")
     process = start_blocked(d)
     wait_until(lambda: in_flight(d, f"killed_{kind}", process))
@@ -96,17 +97,19 @@ def test_l2_a_killed_thread_invents_nothing(d, kind):
     assert after["unmatched"] == before["unmatched"] + 1
 
 
-def test_l2_a_pair_whose_thread_exits_is_unmatched(d):
-    d.ctl("probe", "add", "--name", "open_ended", "--enter", "syscalls:sys_enter_getppid",
-          "--exit", "syscalls:sys_enter_getgid")
-    calls(d, "getppid", 3)
-    ended = d.json("latency", "open_ended")
-    skip_if_the_kernel_skipped(d)
+def test_a_pair_whose_thread_exits_is_unmatched(d):
+    def attempt(name):
+        watch_marks(d, name, enter="getppid")
+        calls(d, "getppid", 3)
+        return d.json("latency", name)
+
+    ended = unskipped(d, attempt)
     assert (ended["count"], ended["in_flight"], ended["unmatched"]) == (0, 0, 3)
 
 
 @pytest.mark.parametrize("kind", ["function", "syscall", "pair"])
-def test_l2_attaching_in_the_middle_of_a_call_invents_nothing(d, kind):
+@pytest.mark.timing
+def test_attaching_in_the_middle_of_a_call_invents_nothing(d, kind):
     name = f"late_{kind}"
     watch_read(d, kind, name)
     process = start_blocked(d)
@@ -118,12 +121,12 @@ def test_l2_attaching_in_the_middle_of_a_call_invents_nothing(d, kind):
     release(process)
     after = d.json("latency", name)
     assert after["max_ns"] < 100 * MS and after["in_flight"] == 0
-    # The kernel does not report the return of a function that was entered before its probe.
-    assert after["unmatched"] > before or kind == "function"
+    assert after["unmatched"] > before
 
 
 @pytest.mark.parametrize("kind", ["function", "syscall", "pair"])
-def test_l3_a_blocked_call_shows_with_its_age_and_stack(d, kind):
+@pytest.mark.timing
+def test_a_blocked_call_shows_with_its_age_and_stack(d, kind):
     name = f"hung_{kind}"
     watch_read(d, kind, name)
     process = start_blocked(d)
@@ -137,7 +140,7 @@ def test_l3_a_blocked_call_shows_with_its_age_and_stack(d, kind):
     assert ended["in_flight"] == 0 and ended["max_ns"] > later["duration_ns"]
 
 
-def test_l3_a_keyed_call_shows_in_flight_and_ends_on_another_thread(d):
+def test_a_keyed_call_shows_in_flight_and_ends_on_another_thread(d):
     d.ctl("probe", "add", "--name", "lifetime", "--enter", "task:task_newtask",
           "--exit", "sched:sched_process_exit", "--key", "pid")
     shell = d.spawn(["sh", "-c", '/bin/true; "$0" block; true', workload("calls")],
@@ -151,14 +154,15 @@ def test_l3_a_keyed_call_shows_in_flight_and_ends_on_another_thread(d):
     assert ended["max_ns"] > call["duration_ns"]
 
 
-def test_l2_a_longjmp_leaves_no_call_behind(d):
+@pytest.mark.timing
+def test_a_longjmp_leaves_no_call_behind(d):
     d.ctl("probe", "add", function("leave"))
     calls(d, "jump")
     left = d.json("latency", "leave")
     assert (left["count"], left["unmatched"]) == (1, 1) and left["max_ns"] < 200 * MS
 
 
-def test_l4_exit_exec_and_fork_leave_nothing_stuck(d):
+def test_exit_exec_and_fork_leave_nothing_stuck(d):
     d.ctl("probe", "add", "syscall:all", function("replace"))
     process = start_blocked(d, "exec")
     replace = d.json("latency", "replace")
@@ -172,7 +176,7 @@ def test_l4_exit_exec_and_fork_leave_nothing_stuck(d):
         assert (rows[name]["in_flight"], rows[name]["unmatched"]) == (0, 0), name
 
 
-def test_l4_execveat_ends_although_the_kernel_renumbers_it(d):
+def test_execveat_ends_although_the_kernel_renumbers_it(d):
     d.ctl("probe", "add", "plain=syscall:execve", "at=syscall:execveat")
     calls(d, "fexec")
     for name in ("at", "plain"):  # The workload itself is started by execve.
@@ -180,7 +184,7 @@ def test_l4_execveat_ends_although_the_kernel_renumbers_it(d):
         assert (counted["count"] - counted["errors"], counted["unmatched"]) == (1, 0), name
 
 
-def test_l4_a_restart_is_not_an_error(d):
+def test_a_restart_is_not_an_error(d):
     d.ctl("probe", "add", "syscall:read", "--name", "interrupted")
     d.ctl("probe", "add", "syscall:fchdir")
     process = start_blocked(d, "interrupted")
@@ -191,7 +195,7 @@ def test_l4_a_restart_is_not_an_error(d):
     assert d.json("latency", "fchdir")["errors_by_name"] == {"EBADF": 7, "ENOTDIR": 3}
 
 
-def test_l4_32_bit_system_calls_have_their_own_names(d, tmp_path):
+def test_32_bit_system_calls_have_their_own_names(d, tmp_path):
     program = tmp_path / "calls32"
     built = run([require("gcc"), "-m32", "-D_GNU_SOURCE", TOP / "tests/workloads/calls.c",
                  "-o", program], check=False)
@@ -219,12 +223,13 @@ def test_two_probes_of_one_function_do_not_disturb_each_other(d):
 
 
 def test_probes_may_share_a_tracepoint(d):
-    for name in ("one", "other"):
-        d.ctl("probe", "add", "--name", name, "--enter", "syscalls:sys_enter_getuid",
-              "--exit", "syscalls:sys_enter_getgid")
-    calls(d, "marks", 2)
-    d.ctl("probe", "remove", "one")
-    calls(d, "marks", 1)
-    skip_if_the_kernel_skipped(d)
-    for name, count in ("one", 2), ("other", 3):
-        assert d.json("latency", name, "--comm", "calls")["count"] == count
+    def attempt(name):
+        names = (f"{name}_one", f"{name}_other")
+        for each in names:
+            watch_marks(d, each)
+        calls(d, "marks", 2)
+        d.ctl("probe", "remove", names[0])
+        calls(d, "marks", 1)
+        return [d.json("latency", each, "--comm", "calls")["count"] for each in names]
+
+    assert unskipped(d, attempt) == [2, 3]
