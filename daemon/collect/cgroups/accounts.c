@@ -1,8 +1,8 @@
 /*
- * Reading one cgroup's files takes tens of microseconds, which a thousand cgroups make too dear for
- * every drain. So a drain reads only the busiest; a thread reads the rest for the next one; and
- * idle cgroups are read less often the more there are. The files hold running totals, so a late
- * reading loses nothing.
+ * Reading one cgroup's files takes tens of microseconds, which is too slow to do for a thousand
+ * cgroups at every drain. So a drain reads only the busiest, a thread reads the rest for the next
+ * drain, and idle cgroups are read less often the more there are. The files hold running totals, so
+ * a late reading loses nothing.
  */
 #include "daemon/collect/cgroups/accounts.h"
 
@@ -140,8 +140,8 @@ static uint64_t sampled_take(const struct u64map *map, const struct cgroup *cgro
 }
 
 /* Accounts for the jobs that were read. `interval` is NULL for the first readings. */
-static int harvest(struct accounts *accounts, const struct job *jobs, size_t count,
-		   const struct sampled *sampled, struct interval *interval)
+static int add_readings(struct accounts *accounts, const struct job *jobs, size_t count,
+			const struct sampled *sampled, struct interval *interval)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct cgroup *cgroup = cgroup_tree_find(accounts->tree, jobs[i].id);
@@ -225,23 +225,45 @@ static int most_urgent_first(const void *a, const void *b)
 	return COMPARE(((const struct job *)b)->urgency, ((const struct job *)a)->urgency);
 }
 
-static struct batch *plan(const struct cgroup_tree *tree, const struct sampled *sampled)
+/* A parent is read whenever a child is, or its figures would lag behind the child's. */
+static void mark_due(const struct cgroup_tree *tree, const struct sampled *sampled)
 {
-	__cleanup(batch_freep) struct batch *batch = calloc(1, sizeof(*batch));
 	int64_t rest =
 		MIN((int64_t)tree->by_id.count * IDLE_REST_NS_PER_CGROUP, IDLE_REST_LIMIT_NS);
 	int64_t now = clock_ns(CLOCK_MONOTONIC);
 
+	u64map_foreach(entry, &tree->by_id) {
+		struct cgroup *cgroup = cgroup_of_entry(entry);
+		bool busy = cgroup->busy;
+
+		if (cgroup->removed || (!busy && now - cgroup->read_ns < rest &&
+					!u64map_find(&sampled->all, path_key(cgroup))))
+			continue;
+		for (; cgroup; cgroup = cgroup->id == tree->top
+						? NULL
+						: cgroup_tree_find(tree, cgroup->parent)) {
+			cgroup->due = true;
+			cgroup->busy |= busy;
+		}
+	}
+}
+
+static struct batch *plan(const struct cgroup_tree *tree, const struct sampled *sampled)
+{
+	__cleanup(batch_freep) struct batch *batch = calloc(1, sizeof(*batch));
+
 	if (!batch)
 		return NULL;
 	batch->root_fd = tree->root_fd;
+	mark_due(tree, sampled);
 	u64map_foreach(entry, &tree->by_id) {
-		const struct cgroup *cgroup = cgroup_of_entry(entry);
+		struct cgroup *cgroup = cgroup_of_entry(entry);
 		const uint64_t *ns = u64map_find(&sampled->all, path_key(cgroup));
 		struct job job = { .id = cgroup->id, .urgency = (ns ? *ns : 0) + cgroup->busy };
 
-		if (cgroup->removed || (!job.urgency && now - cgroup->read_ns < rest))
+		if (cgroup->removed || !cgroup->due)
 			continue;
+		cgroup->due = false;
 		job.path = strdup(cgroup->path);
 		if (!job.path || vec_push(&batch->jobs, job) < 0) {
 			free(job.path);
@@ -264,13 +286,13 @@ static int read_due(struct accounts *accounts, const struct sampled *sampled,
 		return -ENOMEM;
 	for (size_t i = 0; i < at_once; i++)
 		read_cgroup(batch->root_fd, &batch->jobs.items[i]);
-	r = harvest(accounts, batch->jobs.items, at_once, sampled, interval);
+	r = add_readings(accounts, batch->jobs.items, at_once, sampled, interval);
 	if (r < 0 || at_once == batch->jobs.count)
 		return r;
 	if (interval && batch->jobs.items[at_once].urgency > 1)
 		interval_notice(
 			interval, "cgroups",
-			"many cgroups were busy, so the accounts of the less busy ones are up to an interval late");
+			"many cgroups were busy, so the figures of the less busy ones are up to one interval late");
 	/* One that ran must be read soon, although it may have no sample next time. */
 	for (size_t i = at_once; i < batch->jobs.count && batch->jobs.items[i].urgency; i++)
 		cgroup_tree_find(accounts->tree, batch->jobs.items[i].id)->busy = true;
@@ -305,8 +327,8 @@ int accounts_close(struct accounts *accounts, struct interval *interval)
 		__cleanup(batch_freep) struct batch *batch = TAKE(accounts->background);
 
 		/* These readings are of earlier intervals, so they explain none of the samples. */
-		r = harvest(accounts, batch->jobs.items, batch->jobs.count, &(struct sampled){ 0 },
-			    interval);
+		r = add_readings(accounts, batch->jobs.items, batch->jobs.count,
+				 &(struct sampled){ 0 }, interval);
 	}
 	if (r == 0)
 		r = read_due(accounts, &sampled, interval);

@@ -23,7 +23,7 @@ struct cgroup {
 
 	/* For accounts.c. */
 	bool counted; /* All that its files showed up to `last` is accounted for. */
-	bool busy, unreadable;
+	bool busy, due, unreadable;
 	int64_t read_ns;
 	struct cgroup_reading last;
 
