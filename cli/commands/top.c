@@ -95,7 +95,7 @@ static int top_run(struct cli *cli, struct error *error)
 const struct command top_command = {
 	.name = "top",
 	.summary = "Show where the time went, as a flat profile",
-	.help = "Rows are merged over processes and ranked by self time: the samples taken in the "
+	.help = "Like perf report --no-children: rows are merged over processes, and ranked by the samples taken in the "
 		"function itself. [k] marks the kernel and [.] user code. Code with no name shows as "
 		"[DSO+0xOFFSET]; --sort dso sums it.",
 	.examples = "profctl top --kernel\n"

@@ -1,5 +1,5 @@
 /* profctl why: where the time inside one watched call went, on one screen. */
-#include "cli/latency/accounts.h"
+#include "cli/latency/breakdown.h"
 
 #define DEFAULT_BRANCHES 10
 #define NESTED_SHOWN 6
@@ -121,7 +121,8 @@ static void show_nested(struct page *page, size_t limit)
 
 		if (!is_shown(row, &shown, NESTED_SHOWN, limit))
 			continue;
-		table = table ?: share_table(page, "Calls", "Watched calls inside it");
+		if (!table)
+			table = share_table(page, "Calls", "Watched calls inside it");
 		add_share(table, row, "sum_ns");
 		table_cell(table, STYLE_PLAIN, "%*s%s%s", 2 * depth, "", json_text(row, "name"),
 			   json_flag(row, "asynchronous") ? " (asynchronous: these may overlap)"
@@ -143,9 +144,9 @@ static void show_locks(struct page *page, size_t limit)
 
 		if (!is_shown(row, &shown, LOCKS_SHOWN, limit))
 			continue;
-		table = table
-				?: share_table(page, "Waits",
-					       "Contended kernel locks (part of the above)");
+		if (!table)
+			table = share_table(page, "Waits",
+					    "Contended kernel locks (part of the above)");
 		add_share(table, row, "wait_ns");
 		table_cell(table, STYLE_PLAIN, "%s (%s)%s%s", json_text(row, "lock"),
 			   json_text(row, "type"), *caller ? " in " : "", caller);
@@ -187,8 +188,8 @@ static void say_too_few(struct page *page)
 
 	snprintf(
 		text, sizeof(text),
-		"Too few samples to say which code accounts for it: %s fell inside these calls. "
-		"The split above is exact. For more, widen the window, or raise 'frequency' under [waits] "
+		"Too few samples to say which code took the time: %s fell inside these calls. "
+		"The table above is exact. For more, widen the window, or raise 'frequency' under [waits] "
 		"in profd.conf.",
 		samples ? format_count(samples).text : "none");
 	say(page, STYLE_WARM, text);
@@ -235,12 +236,12 @@ static void show_why(struct page *page, size_t limit)
 		say(page, STYLE_PLAIN,
 		    "These calls begin on one thread and end on another, so no thread runs or waits inside them. Here is who began them, and on what.");
 	} else {
-		page_verdict(page);
+		page_main_causes(page);
 		show_split(page);
 		show_nested(page, limit);
 		if (too_few)
 			say_too_few(page);
-		page_accounts(page, limit);
+		page_breakdown(page, limit);
 		show_locks(page, limit);
 	}
 	page_blank(page);
@@ -278,7 +279,7 @@ const struct command why_command = {
 	.help = "Divides the time of a call into on CPU, in the run queue and blocked, and lists the "
 		"watched calls and contended kernel locks inside it. Those figures are measured on "
 		"every call.\n\n"
-		"It then shares each part out among the causes and stacks that were sampled while a "
+		"It then divides each part among the causes and stacks that were sampled while a "
 		"thread was inside the call. These are estimates: it shows their margins, and says when "
 		"the samples are too few. All percentages are of the call's whole time. --limit sets the "
 		"number of branches in the call trees.\n\n"

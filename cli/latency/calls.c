@@ -42,9 +42,11 @@ void page_call_losses(struct page *page, const json_t *probe)
 	uint64_t unmatched = json_u64(probe, "unmatched"), lost = json_u64(probe, "lost_calls");
 
 	if (unmatched)
-		page_note(page,
-			  "%s: %s unmatched (a start or an end alone was seen), in no figure here.",
-			  json_text(probe, "name"), format_count(unmatched).text);
+		page_note(
+			page,
+			"%s: %s unmatched call%s left out: only the start or only the end was seen.",
+			json_text(probe, "name"), format_count(unmatched).text,
+			unmatched == 1 ? " is" : "s are");
 	if (lost)
 		page_note(page, "%s: %s call%s could not be recorded; 'profctl status' says why.",
 			  json_text(probe, "name"), format_count(lost).text, plural(lost));
@@ -66,7 +68,7 @@ bool page_call_header(struct page *page, const char *title)
 		page_note(page, "%s was watched for only %s of this window.",
 			  json_text(reply, "name"), format_duration(watched_ns).text);
 	if (json_array_size(related))
-		page_line(page, STYLE_PLAIN, "Related calls that did fire:");
+		page_line(page, STYLE_PLAIN, "Calls with similar names that were made:");
 	json_array_foreach(related, i, row) {
 		page_line(page, STYLE_PLAIN, "  %s (%s)", json_text(row, "name"),
 			  format_count(json_u64(row, "count")).text);
@@ -200,7 +202,7 @@ void page_slowest(struct page *page, const json_t *calls, size_t limit)
 	if (!json_array_size(calls)) {
 		page_line(
 			page, STYLE_PLAIN,
-			"None of these calls was kept whole: only the slowest of each interval are.");
+			"None of these calls can be listed: profd stores only the slowest few singly.");
 		return;
 	}
 	page_line(page, STYLE_BOLD, "Slowest calls");
@@ -213,7 +215,7 @@ void page_in_flight(struct page *page, size_t limit, bool all)
 	uint64_t total = MAX(json_u64(page->json, "in_flight"), json_array_size(calls));
 	size_t shown = MIN(json_array_size(calls), limit);
 
-	/* A busy probe always has young ones. Where no call has ended they are all there is. */
+	/* A busy probe always has young calls in flight. They matter only if no call has ended. */
 	all |= json_object_get(page->json, "count") && !json_u64(page->json, "count");
 	while (!all && shown &&
 	       json_i64(json_array_get(calls, shown - 1), "duration_ns") < NOTICEABLE_AGE_NS)

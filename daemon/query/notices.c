@@ -55,14 +55,15 @@ static void notice_roll_ups(struct query *query)
 	const struct query_seen *seen = &query->seen;
 
 	if (seen->offsets_gone || seen->stacks_folded || seen->leaves_folded)
-		query_notice(
-			query, "part of this window was rolled up%s%s%s",
-			seen->offsets_gone ? "; it has only functions, not the places inside them"
-					   : "",
-			seen->stacks_folded
-				? "; the callers of its rare stacks are folded into [other]"
-				: "",
-			seen->leaves_folded ? "; its rare functions are summed as [other]" : "");
+		query_notice(query, "part of this window was rolled up to save space%s%s%s",
+			     seen->offsets_gone
+				     ? "; it has only functions, not their instructions or lines"
+				     : "",
+			     seen->stacks_folded
+				     ? "; the callers of its rare stacks are folded into [other]"
+				     : "",
+			     seen->leaves_folded ? "; its rare functions are summed as [other]"
+						 : "");
 	for (int label = 0; label < LABEL_COUNT; label++)
 		if (seen->labels_gone & LABEL_BIT(label))
 			query_notice(

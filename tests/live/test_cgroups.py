@@ -14,6 +14,7 @@ def rows_by(d, key, *args):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_cpu_agrees_with_cpu_stat_and_so_does_the_profile(daemon, cgroup):
     old = cgroup.child("app.slice/old.service")
     old.run([workload("contender"), "cpu", "0.3"])
@@ -41,6 +42,7 @@ def test_cpu_agrees_with_cpu_stat_and_so_does_the_profile(daemon, cgroup):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_cgroup_that_is_gone_has_its_name_and_its_time(daemon, cgroup):
     d = daemon("--interval", "5m", "--frequency", "997", config="budget = 0")
     brief = cgroup.child("brief.service")
@@ -52,7 +54,23 @@ def test_a_cgroup_that_is_gone_has_its_name_and_its_time(daemon, cgroup):
     assert row["cpu_ns"] == pytest.approx(used, rel=0.1)
 
 
-def test_l8_short_lived_cgroups_are_named_and_then_forgotten(daemon):
+def test_no_short_window_shows_a_parent_below_its_child(daemon, cgroup):
+    # The parent's past is in the kernel, so cpu.stat divides its time otherwise than the child's.
+    parent = cgroup.child("parent")
+    parent.child("past").run("timeout 1 cat /dev/zero >/dev/null || true")
+    d = daemon()
+    since = d.json("cgroups")["until"]
+    for i in range(8):
+        child = parent.child(f"child{i}")
+        child.run([workload("contender"), "cpu", "0.02"] if i % 2 else "head -c 300M /dev/zero >/dev/null")
+        reply = d.json("cgroups", "--since", since, "-n", "0")
+        since, rows = reply["until"], {row["cgroup"]: row for row in reply["rows"]}
+        for key in "cpu_ns", "user_ns", "kernel_ns":
+            assert rows[cgroup.name][key] >= rows[parent.name][key] >= rows[child.name][key]
+        assert rows[child.name]["cpu_ns"] > 0
+
+
+def test_short_lived_cgroups_are_named_and_then_forgotten(daemon):
     check_churn(daemon, 2000)
 
 
@@ -99,7 +117,7 @@ def test_labels_need_no_accounts_and_a_reload_starts_them(daemon, cgroup):
     wait_until(lambda: rows_by(d, "cgroup")[group.name]["cpu_ns"] == group.cpu_ns() - before)
 
 
-def test_c5_a_hostile_cgroup_name_stays_text(daemon, cgroup):
+def test_a_hostile_cgroup_name_stays_text(daemon, cgroup):
     d = daemon()
     cgroup.child('a b;"<script>\x1b[31m\udcff.service').run([workload("contender"), "cpu", "0.3"])
     for view in [], ["--tree"], ["--by", "unit"]:

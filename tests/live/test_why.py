@@ -40,6 +40,7 @@ def unqueued_percent(reply, ns):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_30_ms_of_computing_and_70_of_sleep_are_explained_with_both_stacks(d):
     run = Run(d, "mixed", 20)
     reply = run.json("why", "handle_request")
@@ -63,6 +64,7 @@ def test_30_ms_of_computing_and_70_of_sleep_are_explained_with_both_stacks(d):
     assert run.json("top", "--during", "handle_request")["rows"][0]["symbol"] == "compute"
 
 
+@pytest.mark.timing
 def test_slower_than_finds_the_other_cause_of_rare_slow_calls(d):
     run = Run(d, "tail", 50)
     assert share(run.json("why", "handle_request"), "cpu", "compute") > 3
@@ -73,7 +75,8 @@ def test_slower_than_finds_the_other_cause_of_rare_slow_calls(d):
     assert share(tail, "cpu", "compute") < 2
 
 
-def test_l1_nested_calls_have_their_shares(d):
+@pytest.mark.timing
+def test_nested_calls_have_their_shares(d):
     run = Run(d, "nested", 20)
     reply, inner = run.json("why", "handle_request"), run.json("latency", "fetch_row")
     [nested] = reply["nested"]
@@ -82,7 +85,8 @@ def test_l1_nested_calls_have_their_shares(d):
     assert re.search(r"\d% .* 20  fetch_row", run.text("why", "handle_request"))
 
 
-def test_l1_recursion_is_not_counted_twice(d):
+@pytest.mark.timing
+def test_recursion_is_not_counted_twice(d):
     run = Run(d, "recursive", 10)
     reply = run.json("why", "descend")
     assert (reply["count"], reply["recursive_calls"], run.json("latency", "descend")["count"]) == (10, 20, 30)
@@ -90,13 +94,14 @@ def test_l1_recursion_is_not_counted_twice(d):
     assert sum(stack["percent"] for stack in reply["stacks"]) <= 100.01
 
 
+@pytest.mark.timing
 def test_short_calls_have_too_few_samples(d):
     run = Run(d, "quick", 3)
     assert run.json("why", "handle_request")["too_few_samples"]
     assert "Too few samples" in run.text("why", "handle_request")
 
 
-def test_l3_a_hanging_call_shows_while_it_lasts_and_its_idle_wait_is_not_hidden(d):
+def test_a_hanging_call_shows_while_it_lasts_and_its_idle_wait_is_not_hidden(d):
     process = d.spawn([workload("explained"), "hang", "1"])
     only = ("--pid", str(process.pid))
     reply = wait_until(lambda: (r := d.json("why", "handle_request", *only))["total_ns"] > 1200 * MS and r, timeout=30)

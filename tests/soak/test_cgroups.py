@@ -3,5 +3,5 @@
 from live.churn import check_churn
 
 
-def test_l8_ten_thousand_cgroups(daemon):
+def test_ten_thousand_cgroups(daemon):
     check_churn(daemon, 10_000)

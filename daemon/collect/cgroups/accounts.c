@@ -239,9 +239,7 @@ static void mark_due(const struct cgroup_tree *tree, const struct sampled *sampl
 		if (cgroup->removed || (!busy && now - cgroup->read_ns < rest &&
 					!u64map_find(&sampled->all, path_key(cgroup))))
 			continue;
-		for (; cgroup; cgroup = cgroup->id == tree->top
-						? NULL
-						: cgroup_tree_find(tree, cgroup->parent)) {
+		for (; cgroup; cgroup = cgroup_tree_find(tree, cgroup->parent)) {
 			cgroup->due = true;
 			cgroup->busy |= busy;
 		}
