@@ -66,8 +66,9 @@ void pool_release(struct pool *pool, void *memory);
 		__auto_type key_ = (__VA_ARGS__);                                                  \
 		struct row_array rows_ = { (table)->items, sizeof(*(table)->items),                \
 					   sizeof(key_) };                                         \
-		uint32_t number_ =                                                                 \
-			(table)->index ? *row_index_slot((table)->index, rows_, &key_) : 0;        \
+		uint32_t number_ = (table)->items && (table)->index                                \
+					   ? *row_index_slot((table)->index, rows_, &key_)         \
+					   : 0;                                                    \
 		number_ ? &(table)->items[number_ - 1] : NULL;                                     \
 	})
 

@@ -19,7 +19,7 @@
  * group by. Checks the limits at each interval. Losses and notices that concern the parts count
  * once, however often those are scanned.
  */
-int query_scan(struct query *query, const struct scan *scan, struct error *error);
+int query_scan(struct query *query, const struct scan *asked, struct error *error);
 /* Reads the scan's own span into the query's dictionary, and records nothing. */
 int query_read(struct query *query, struct scan *scan, struct error *error);
 /* The start of the oldest interval that the query can read and the end of the newest, or zeros. */

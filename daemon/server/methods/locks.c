@@ -31,7 +31,7 @@ static int method_list(struct request *request, struct query *query, json_t *rep
 	struct locks locks;
 	int r = read_keys(request->parameters, "by", LOCKS_KEYS, &asked.keys, error);
 
-	if (r == 0)
+	if (r >= 0)
 		r = query_locks(query, &asked, &locks, error);
 	if (r < 0)
 		return r;

@@ -18,7 +18,7 @@ static int method_top(struct request *request, struct query *query, json_t *repl
 	struct top top;
 	int r = read_keys(request->parameters, "sort", SORT_KEYS, &asked.keys, error);
 
-	if (r == 0)
+	if (r >= 0)
 		r = query_top(query, &asked, &top, error);
 	if (r < 0)
 		return r;
@@ -147,7 +147,7 @@ static int method_timeline(struct request *request, struct query *query, json_t 
 	struct timeline timeline;
 	int r = read_keys(parameters, "by", SORT_KEYS, &asked.keys, error);
 
-	if (r == 0)
+	if (r >= 0)
 		r = query_timeline(query, &asked, &timeline, error);
 	if (r < 0)
 		return r;

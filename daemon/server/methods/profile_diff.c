@@ -132,9 +132,9 @@ int method_diff(struct request *request, struct query *query, json_t *reply, str
 	int r = read_baseline(parameters, query, spec, &base, error);
 
 	asked.overview = !asked.by_share && !parameter(parameter(parameters, "query"), "signal");
-	if (r == 0)
+	if (r >= 0)
 		r = read_keys(parameters, "sort", SORT_KEYS, &asked.keys, error);
-	if (r == 0)
+	if (r >= 0)
 		r = query_diff(query, &base, &asked, &diff, error);
 	if (r < 0)
 		return r;

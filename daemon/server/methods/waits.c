@@ -22,7 +22,7 @@ static int method_waits(struct request *request, struct query *query, json_t *re
 	label_mask keys;
 	int r = read_keys(request->parameters, "by", WAITS_KEYS, &keys, error);
 
-	if (r == 0)
+	if (r >= 0)
 		r = query_waits(query, keys, &waits, error);
 	if (r < 0)
 		return r;
