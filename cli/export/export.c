@@ -65,6 +65,13 @@ struct sentence export_window(const struct profile *profile)
 	return caption;
 }
 
+const char *export_subject(const struct profile *profile)
+{
+	return profile->signal->measure && profile->samples.count
+		       ? json_text(profile->header, "event")
+		       : profile->signal->title;
+}
+
 struct sentence export_title(const struct profile *profile)
 {
 	const char *host = json_text(profile->header, "host");
@@ -72,7 +79,7 @@ struct sentence export_title(const struct profile *profile)
 	bool named = clean && *clean;
 	struct sentence caption;
 
-	snprintf(caption.text, sizeof(caption.text), "%s%s%s", profile->signal->title,
+	snprintf(caption.text, sizeof(caption.text), "%s%s%s", export_subject(profile),
 		 named ? " on " : "", named ? clean : "");
 	return caption;
 }

@@ -22,6 +22,8 @@ int export_to(const char *path, export_fn write, void *data, struct error *error
 
 /* "2026-12-25 03:10:00 to 03:15:00 UTC" */
 struct sentence export_window(const struct profile *profile);
+/* "CPU time", or what was measured: "cache-misses". */
+const char *export_subject(const struct profile *profile);
 /* "CPU time on HOST" */
 struct sentence export_title(const struct profile *profile);
 /* The sentences that belong beside the result: why it is empty, losses and notices. Or NULL. */

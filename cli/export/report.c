@@ -34,7 +34,8 @@ static int64_t pin_window(struct client *client, json_t *query, struct error *er
 	return (until - since) / SLICES;
 }
 
-static json_t *about_json(const json_t *header)
+/* `header` is that of CPU time, which has the clock event and its frequency. */
+static json_t *about_json(const json_t *header, const struct signal *first)
 {
 	int64_t since = time_from_rfc3339(json_text(header, "since"));
 	int64_t until = time_from_rfc3339(json_text(header, "until"));
@@ -49,13 +50,26 @@ static json_t *about_json(const json_t *header)
 			 json_text(header, "scope"), "filter", filter, "version", PROFD_VERSION,
 			 "zone", local.tm_zone ?: "", "offset", (int)local.tm_gmtoff * 1000,
 			 "start", (json_int_t)(since / NS_PER_MS), "end",
-			 (json_int_t)(until / NS_PER_MS), "first", json_text(header, "signal"));
+			 (json_int_t)(until / NS_PER_MS), "first", first->name);
+}
+
+/*
+ * The daemon refuses to add up samples that measure different things, such as two perf events.
+ * That must not cost the other signals, so this one is left empty, with the reason.
+ */
+static int make_empty(const struct signal *signal, struct profile *ret, struct error *error)
+{
+	*ret = (struct profile){ dict_new(), signal,
+				 .header = json_pack("{ss}", "empty", error->message) };
+	*error = (struct error){ 0 };
+	return ret->dict && ret->header ? 0 : -ENOMEM;
 }
 
 int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		 struct error *error)
 {
-	json_auto_t *pinned = json_deep_copy(query), *list = json_array(), *latency = NULL;
+	json_auto_t *pinned = json_deep_copy(query), *list = json_array(), *about = NULL,
+		    *latency = NULL;
 	int first = MAX(signal_from_name(json_text(query, "signal")), SIGNAL_CPU);
 	int64_t step_ns = pin_window(client, pinned, error);
 
@@ -65,24 +79,31 @@ int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		const struct profile_request request = { pinned, report_labels(&signals[signal]),
 							 .step_ns = step_ns };
 		__cleanup(profile_free) struct profile profile = { 0 };
+		bool on_request = signals[signal].measure && signal != first;
 		int r = json_put(pinned, "signal", json_string(signals[signal].name));
 
 		if (r == 0)
 			r = profile_fetch(client, &request, &profile, error);
+		/* A signal that is sampled only on request needs no tab if it is empty. */
+		if (r == 0 && on_request && !profile.samples.count)
+			continue;
+		if (r == -EINVAL && on_request)
+			r = make_empty(&signals[signal], &profile, error);
 		if (r == 0)
 			r = json_push(list, report_signal(&profile));
 		if (r == 0 && signal == SIGNAL_CPU)
 			r = report_calls(client, pinned, &profile, &latency, error);
 		if (r < 0)
 			return r;
+		if (signal == SIGNAL_CPU)
+			about = about_json(profile.header, &signals[first]);
 		if (signal != first)
 			continue;
 		ret->header = json_incref(profile.header);
 		ret->title = export_title(&profile);
 		ret->window = export_window(&profile);
 	}
-	ret->data = json_pack("{so sO sO}", "about", about_json(ret->header), "signals", list,
-			      "latency", latency);
+	ret->data = json_pack("{sO sO sO}", "about", about, "signals", list, "latency", latency);
 	return ret->data ? 0 : -ENOMEM;
 }
 

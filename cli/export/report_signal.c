@@ -201,11 +201,11 @@ json_t *report_signal(const struct profile *profile)
 	vec_foreach(slice, &profile->slices)
 		push(&encoder, slices, slice_json(&encoder, slice));
 	data = json_pack("{ss ss ss ss ss ss sb so so so so so sO}", "name", signal->name, "title",
-			 signal->title, "unit", unit_names[signal->unit].suffix, "valueTitle",
-			 unit_names[signal->unit].title, "countTitle", signal->count_title,
-			 "rateName", signal->rate_name, "hasMax", signal->has_max, "notes",
-			 export_notes(profile->header), "names", names_json(&encoder), "functions",
-			 functions_json(&encoder), "paths", paths_json(&encoder), "labels",
-			 groups_json(&encoder), "slices", slices);
+			 export_subject(profile), "unit", unit_names[signal->unit].suffix,
+			 "valueTitle", unit_names[signal->unit].title, "countTitle",
+			 signal->count_title, "rateName", signal->rate_name, "hasMax",
+			 signal->has_max, "notes", export_notes(profile->header), "names",
+			 names_json(&encoder), "functions", functions_json(&encoder), "paths",
+			 paths_json(&encoder), "labels", groups_json(&encoder), "slices", slices);
 	return encoder.failed ? NULL : TAKE(data);
 }

@@ -1,6 +1,7 @@
 /* Lists stacks by their value, each from its innermost frame outwards. */
 #include "cli/tui/stack_list.h"
 
+#include "cli/export/export.h"
 #include "cli/export/stacks.h"
 #include "cli/render/keys.h"
 
@@ -78,7 +79,7 @@ int stack_list_fill(struct client *client, const json_t *query, struct page *pag
 	if (r < 0)
 		return r;
 	page->json = json_incref(profile.header);
-	if (page_header(page, "%s, by stack", profile.signal->title))
+	if (page_header(page, "%s, by stack", export_subject(&profile)))
 		r = describe_stacks(page, &profile);
 	return r < 0 ? r : page_layout(page);
 }
