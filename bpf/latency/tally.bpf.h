@@ -10,7 +10,7 @@
 #include "bpf/latency/maps.bpf.h"
 #include "include/bpf/buckets.h"
 
-#define TABLE_TRIES 8
+#define TABLE_TRIES 48
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 /* Finds or claims the slot that starts with `tag`. NULL if there is no room after a few tries. */

@@ -169,6 +169,14 @@ def test_full_histograms_cost_labels_and_no_calls(daemon):
     assert "histograms were full" in d.ctl("latency", "getppid").stdout
 
 
+def test_as_many_rows_fit_as_the_manual_says(daemon):
+    """6,000 processes in one interval, of the 6,144 entries that there are by default."""
+    d = daemon("--interval", "1m", config=NO_DEFAULTS + "probes = syscall:exit\n")
+    calls(d, "forks", 6000)
+    counted = d.json("latency", "exit", "--by", "pid", "-n", "0")
+    assert counted["count"] == 6000 and len(counted["rows"]) == 6000
+
+
 @pytest.mark.timing
 def test_a_governed_probe_keeps_its_count_and_then_pauses(daemon):
     config = NO_DEFAULTS.replace("budget = 0", "budget = 0.05") + "probes = syscall:getppid\n"

@@ -95,6 +95,17 @@ def test_a_function_and_its_tail_call_are_both_timed(d, shapes):
     assert inside["count"] == 100
 
 
+def test_busy_functions_of_a_copy_of_libc_change_nothing(d, tmp_path):
+    libc = shutil.copy(run([require("gcc"), "-print-file-name=libc.so.6"]).stdout.strip(), tmp_path)
+    script = f"seq 300 | LD_LIBRARY_PATH={tmp_path} sort -rn | LD_LIBRARY_PATH={tmp_path} xargs printf '%x\\n'"
+    unprobed, functions = run(script).stdout, ["malloc", "free", "fclose", "fwrite_unlocked"]
+    watched = Watched(d, libc, *functions)
+    assert d.run(script).stdout == unprobed
+    for function in functions:
+        count, unmatched, in_flight = watched.counts(function)
+        assert count > 0 and (unmatched, in_flight) == (0, 0), function
+
+
 def test_a_function_sees_its_own_return_address(d, shapes):
     assert run_probed(d, shapes, "address", "own_return_address").counts("own_return_address")[0] == 1
 
@@ -112,11 +123,13 @@ def test_a_seccomp_filter_sees_no_new_system_call(d, shapes):
     assert watched.counts("with_cold_part") == (100, 0, 0)
 
 
-@pytest.mark.parametrize("compiler, source", [("g++", "throws.cc"), ("rustc", "panics.rs")])
-def test_an_exception_is_caught_and_leaves_no_call_in_flight(d, tmp_path, compiler, source):
+@pytest.mark.parametrize("compiler, source, undecided", [("g++", "throws.cc", 0), ("rustc", "panics.rs", 1)])
+def test_an_exception_is_caught_and_leaves_no_call_in_flight(d, tmp_path, compiler, source, undecided):
+    """A call that was left is known to be over once the program has reused its stack."""
     run([require(compiler), "-O", SOURCES / source, "-o", tmp_path / "program"])
     watched, process = start_probed(d, tmp_path / "program", "may_fail")
-    assert watched.counts("may_fail") in [(75, 24, 0), (75, 25, 0)]  # The last may be undecided.
+    assert watched.counts("may_fail")[::2] == (75, 0)
+    wait_until(lambda: watched.counts("may_fail")[1] >= 25 - undecided)
     release(process)
     assert (process.returncode, watched.counts("may_fail")) == (0, (75, 25, 0))
 

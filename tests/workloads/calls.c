@@ -8,6 +8,7 @@
  *   calls flicker COUNT                             CPU, sleep, CPU, all short; prints the CPU time
  *   calls tail COUNT                                serve() spins, but sleeps every tenth time
  *   calls varied COUNT                              prints how long each vary() took
+ *   calls forks COUNT                               that many children, which each call exit
  *   calls block                                     reads standard input inside blocked()
  *   calls jump|exec|fexec|errors|interrupted        calls that end badly
  */
@@ -22,6 +23,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -170,6 +172,15 @@ static void run_flicker(long count)
 	printf("%lld\n", (long long)(now(CLOCK_THREAD_CPUTIME_ID) - start));
 }
 
+static void run_forks(long count)
+{
+	while (count--) {
+		if (fork() == 0)
+			syscall(SYS_exit, 0);
+		wait(NULL);
+	}
+}
+
 static void run_jump(void)
 {
 	jmp_buf here;
@@ -248,6 +259,8 @@ int main(int argc, char **argv)
 			serve(i);
 	else if (!strcmp(mode, "varied"))
 		run_varied(count);
+	else if (!strcmp(mode, "forks"))
+		run_forks(count);
 	else if (!strcmp(mode, "block"))
 		blocked();
 	else if (!strcmp(mode, "jump"))

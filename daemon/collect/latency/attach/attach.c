@@ -6,7 +6,7 @@
 #define TYPED_HOOK_NS 40
 #define CLASSIC_HOOK_NS 100
 #define KPROBE_HOOK_NS 200
-#define UPROBE_HOOK_NS 900
+#define UPROBE_HOOK_NS 1500 /* The mean of an entry and a return, which is single-stepped. */
 
 struct job {
 	struct attacher *attacher;

@@ -28,13 +28,16 @@ static const char *const set_programs[][SET_MAX_PROGRAMS] = {
 
 static void choose_sizes(struct programs *programs, const struct config *config)
 {
-	uint32_t cells = config->latency.entries ?: (uint32_t)MIN(config_scale(config, 6144), MIB);
+	uint32_t entries =
+		config->latency.entries ?: (uint32_t)MIN(config_scale(config, 6144), MIB);
+	/* Each entry may be a series of its own, and a table that is 3/4 full still finds room. */
+	uint32_t slots = entries + entries / 3;
 
 	programs->slots = config->memory < 32 * MIB ? PROBE_SLOTS_MAX / 4 : PROBE_SLOTS_MAX;
 	programs->slowest = config->latency.slowest;
 	programs->cpus = (uint32_t)libbpf_num_possible_cpus();
-	programs->cells = (struct table_size){ cells, MAX(cells / 3, 1024) };
-	programs->series = (struct table_size){ MAX(cells / 8, 1), MAX(cells / 16, 128) };
+	programs->cells = (struct table_size){ slots, MAX(entries / 3, 1024) };
+	programs->series = (struct table_size){ slots, MAX(entries / 16, 128) };
 }
 
 static uint32_t ring_size(const struct config *config)
