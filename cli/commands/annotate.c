@@ -192,7 +192,7 @@ const struct command annotate_command = {
 			  .help = "show only N instructions around each one with samples" },
 			{ 0 },
 		},
-	.groups = OPTIONS_QUERY,
+	.groups = OPTIONS_QUERY | OPTIONS_SIGNAL,
 	.min_operands = 1,
 	.max_operands = 1,
 	.view = annotate_view,

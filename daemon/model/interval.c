@@ -39,6 +39,7 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
+	u64map_free(&interval->call_buckets);
 }
 
 #define VEC_BYTES(vec) ((vec).capacity * sizeof(*(vec).items))

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/dict.h"
+#include "lib/u64map.h"
 
 /* One bucket of one histogram. */
 struct timing {
@@ -117,6 +118,11 @@ struct interval {
 	uint64_t duration_ns; /* Time observed, by the monotonic clock. */
 	/* A query caused this drain, so it is one part of an interval that is still open. */
 	bool partial;
+	/*
+	 * In such a part, a call that has not ended reads "BUCKET@CALL" in LABEL_DURING_BUCKETS.
+	 * Later parts give here, by that number, the bucket that it has reached. Never stored.
+	 */
+	struct u64map call_buckets;
 	struct machine machine;
 	VEC(struct sample) samples[SIGNAL_COUNT];
 	VEC(struct timing) timings; /* Of watched calls. Each has LABEL_PROBE. */

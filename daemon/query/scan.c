@@ -178,7 +178,9 @@ int query_fit_to_run(struct query *query, struct error *error)
 
 	if (!span.run || (query->since_given && query->until_given))
 		return 0;
+	query->history->cuts = CUTS_ALL;
 	r = query_read(query, &scan, error);
+	query->history->cuts = CUTS_AT_EDGES;
 	/* Where a roll-up has taken the label, the run's ends are not known. */
 	if (r < 0 || !span.until_ns || (scan.labels_gone & LABEL_BIT(LABEL_RUN)))
 		return r;

@@ -33,44 +33,63 @@ void history_reach(const struct history_reader *history, int64_t *ret_since_ns,
 
 struct scanner {
 	const struct history_reader *history;
-	struct scan asked; /* The store is given another window and another `each`. */
+	struct scan asked; /* The store is given another `each`. */
 	size_t next;	   /* The first held interval that has not been dealt with. */
 };
 
-/* Memory serves for an interval that the store lacks, or that the window may want only part of. */
 static bool is_read_from_memory(const struct history_reader *history,
 				const struct held_interval *held, const struct scan *scan)
 {
+	bool at_edge = held->start_ns < scan->since_ns || held->end_ns > scan->until_ns;
+
 	if (held->end_ns <= scan->since_ns || held->start_ns >= scan->until_ns)
 		return false;
-	return !held->stored || (!history->ignores_cuts && (held->start_ns < scan->since_ns ||
-							    held->end_ns > scan->until_ns));
+	return !held->stored || history->cuts == CUTS_ALL ||
+	       (history->cuts == CUTS_AT_EDGES && at_edge);
+}
+
+static int scan_one_held(const struct scanner *scanner, const struct held_interval *held)
+{
+	int64_t until_ns = MIN(scanner->asked.until_ns, held->end_ns);
+	struct scan piece = scanner->asked;
+	int r = 0;
+
+	piece.since_ns = MAX(piece.since_ns, held->start_ns);
+	while (r >= 0 && piece.since_ns < until_ns) {
+		struct interval interval;
+
+		piece.until_ns = scanner->history->cuts == CUTS_ALL ? piece.since_ns + 1 : until_ns;
+		r = recent_copy(scanner->history->recent, held, &piece, &interval);
+		if (r == 0)
+			r = piece.each(piece.data, &interval);
+		piece.since_ns = interval.end_ns;
+		interval_free_rows(&interval);
+	}
+	return r;
 }
 
 /*
- * Hands over the held intervals that end by `before_ns`. It passes over the others that begin
- * before `covered_ns`, which a roll-up in the store has taken in.
+ * Hands over the held intervals up to the span of a stored one. Returns 1 if one of them has that
+ * very span, and so takes its place. One that lies inside a longer span has been rolled up there.
  */
-static int scan_held(struct scanner *scanner, int64_t before_ns, int64_t covered_ns)
+static int scan_held(struct scanner *scanner, int64_t start_ns, int64_t end_ns)
 {
 	const struct history_reader *history = scanner->history;
+	bool same = false;
 	int r = 0;
 
-	for (; r >= 0 && scanner->next < history->held.list.count; scanner->next++) {
+	for (; r >= 0 && !same && scanner->next < history->held.list.count; scanner->next++) {
 		const struct held_interval *held = &history->held.list.items[scanner->next];
-		struct interval interval;
 
-		if (held->start_ns >= covered_ns)
+		if (held->start_ns >= end_ns)
 			break;
-		if (held->end_ns > before_ns ||
-		    !is_read_from_memory(history, held, &scanner->asked))
+		if (!is_read_from_memory(history, held, &scanner->asked))
 			continue;
-		r = recent_copy(history->recent, held, &scanner->asked, &interval);
-		if (r == 0)
-			r = scanner->asked.each(scanner->asked.data, &interval);
-		interval_free_rows(&interval);
+		same = held->start_ns == start_ns && held->end_ns == end_ns;
+		if (same || held->end_ns <= start_ns)
+			r = scan_one_held(scanner, held);
 	}
-	return MIN(r, 0);
+	return r < 0 ? r : same;
 }
 
 static int scan_stored(void *data, const struct interval *interval)
@@ -78,7 +97,7 @@ static int scan_stored(void *data, const struct interval *interval)
 	struct scanner *scanner = data;
 	int r = scan_held(scanner, interval->start_ns, interval->end_ns);
 
-	return r < 0 ? r : scanner->asked.each(scanner->asked.data, interval);
+	return r != 0 ? MIN(r, 0) : scanner->asked.each(scanner->asked.data, interval);
 }
 
 int history_scan(const struct history_reader *history, struct scan *scan, struct error *error)
@@ -86,20 +105,15 @@ int history_scan(const struct history_reader *history, struct scan *scan, struct
 	struct scanner scanner = { history, .asked = *scan };
 	int r = 0;
 
-	/* What comes from memory lies at the ends of the window. The store has the middle. */
-	vec_foreach(held, &history->held.list) {
-		if (!is_read_from_memory(history, held, &scanner.asked))
-			continue;
-		if (held->start_ns <= scan->since_ns)
-			scan->since_ns = held->end_ns;
-		else
+	/* An interval that was open when it was held may have been stored since, with more in it.
+	 */
+	vec_foreach(held, &history->held.list)
+		if (!held->stored)
 			scan->until_ns = MIN(scan->until_ns, held->start_ns);
-	}
 	scan->each = scan_stored;
 	scan->data = &scanner;
 	if (scan->since_ns < scan->until_ns)
 		r = store_scan(history->reader, scan, error);
-	scan->since_ns = scanner.asked.since_ns;
 	scan->until_ns = scanner.asked.until_ns;
 	scan->each = scanner.asked.each;
 	scan->data = scanner.asked.data;

@@ -1,6 +1,8 @@
 #include "daemon/recent/merge.h"
 
-#include "lib/u64map.h"
+#include <inttypes.h>
+
+#include "daemon/store/reduce_calls.h"
 
 enum id_kind {
 	ID_LABELS,
@@ -14,8 +16,7 @@ struct merger {
 	const struct dict *from;
 	struct interval *to;
 	const struct merge_options *options;
-	struct u64map ids;  /* The new id for an old one, by kind. */
-	struct u64map rows; /* The index of a row in the table at hand, by its key. */
+	struct u64map ids; /* The new id for an old one, by kind. */
 };
 
 static uint32_t copy_string(struct merger *merger, uint32_t id)
@@ -36,12 +37,32 @@ static uint32_t translate(struct merger *merger, enum id_kind kind, uint32_t id,
 	return id;
 }
 
+/* Replaces each "BUCKET@CALL" in a LABEL_DURING_BUCKETS by the bucket that the call has reached. */
+static uint32_t settle_buckets(struct merger *merger, const char *text)
+{
+	char settled[128] = "", *end;
+
+	for (size_t length = 0; *text && length < sizeof(settled); text = end + (*end != '\0')) {
+		uint64_t bucket = strtoull(text, &end, 10), *latest = NULL;
+
+		if (*end == '@')
+			latest = u64map_find(merger->options->call_buckets,
+					     strtoull(end + 1, &end, 16));
+		length += (size_t)snprintf(settled + length, sizeof(settled) - length, "%s%" PRIu64,
+					   length ? ";" : "", latest ? *latest : bucket);
+	}
+	return dict_add_string(merger->to->dict, settled);
+}
+
 static uint32_t copy_labels(struct merger *merger, uint32_t id)
 {
 	struct labels labels = *dict_labels(merger->from, id);
 
 	for (int label = 0; label < LABEL_COUNT; label++)
-		labels.value[label] = copy_string(merger, labels.value[label]);
+		labels.value[label] =
+			label == LABEL_DURING_BUCKETS && merger->options->call_buckets
+				? settle_buckets(merger, dict_label(merger->from, id, label))
+				: copy_string(merger, labels.value[label]);
 	return dict_add_labels(merger->to->dict, &labels);
 }
 
@@ -90,182 +111,93 @@ static uint32_t copy_stack(struct merger *merger, uint32_t id)
 static uint32_t copy_leaf(struct merger *merger, uint32_t id)
 {
 	size_t depth;
-	uint32_t leaf =
-		translate(merger, ID_FRAME, dict_stack(merger->from, id, &depth)[0], copy_frame);
+	const uint32_t *old = dict_stack(merger->from, id, &depth);
+	uint32_t frames[] = { old[0], dict_managed_frame(merger->from, old, depth) };
 
-	return dict_add_stack(merger->to->dict, &leaf, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+		frames[i] = translate(merger, ID_FRAME, frames[i], copy_frame);
+	return dict_add_stack(merger->to->dict, frames,
+			      frames[1] && frames[1] != frames[0] ? 2 : 1);
 }
 
-static uint32_t labels_of(struct merger *merger, uint32_t id)
+static void translate_row(struct merger *merger, const struct table *table, void *row)
 {
-	return translate(merger, ID_LABELS, id, copy_labels);
-}
+	bool leaf = merger->options->detail == DETAIL_LEAF && table->kind != TABLE_CALLS;
 
-static uint32_t stack_of(struct merger *merger, uint32_t id)
-{
-	return merger->options->detail == DETAIL_LEAF ? translate(merger, ID_LEAF, id, copy_leaf)
-						      : translate(merger, ID_STACK, id, copy_stack);
-}
+	for (size_t i = 0; i < table->layout.field_count; i++) {
+		const struct field *field = &table->layout.fields[i];
+		uint32_t id = (uint32_t)field_get(field, row);
 
-/* The row of `table` for a key, which is added, zeroed, if it is new. NULL: out of memory. */
-#define ROW_FOR(merger, table, high, low)                                                          \
-	({                                                                                         \
-		uint64_t *place_ = u64map_slot(&(merger)->rows, (uint64_t)(high) << 32 | (low));   \
-		if (place_ && !*place_ &&                                                          \
-		    vec_push(table, (__typeof__(*(table)->items)){ 0 }) == 0)                      \
-			*place_ = (table)->count;                                                  \
-		(merger)->to->dict->failed |= !place_ || !*place_;                                 \
-		(place_ && *place_) ? &(table)->items[*place_ - 1] : NULL;                         \
-	})
-
-/* Adds up one table of samples, which lies `offset` bytes into each interval. */
-static void merge_samples(struct merger *merger, const struct interval *from, size_t count,
-			  size_t offset)
-{
-	__typeof__(&merger->to->events) table = (void *)((char *)merger->to + offset);
-
-	for (size_t i = 0; i < count; i++) {
-		vec_foreach(old, (__typeof__(&from->events))((const char *)&from[i] + offset)) {
-			uint32_t labels = labels_of(merger, old->labels);
-			uint32_t stack = stack_of(merger, old->stack);
-			struct sample *row = ROW_FOR(merger, table, labels, stack);
-
-			if (row)
-				*row = (struct sample){ labels, stack, row->count + old->count,
-							row->value + old->value,
-							MAX(row->max, old->max) };
-		}
+		if (field->type == FIELD_LABELS)
+			field_set(field, row, translate(merger, ID_LABELS, id, copy_labels));
+		else if (field->type == FIELD_STACK && leaf)
+			field_set(field, row, translate(merger, ID_LEAF, id, copy_leaf));
+		else if (field->type == FIELD_STACK)
+			field_set(field, row, translate(merger, ID_STACK, id, copy_stack));
+		else if (field->type == FIELD_STRING)
+			field_set(field, row, copy_string(merger, id));
 	}
-	u64map_free(&merger->rows);
 }
 
-static void merge_timings(struct merger *merger, const struct interval *from, size_t count,
-			  size_t offset)
+/* Whether a row says how things stood at the end of its part, so that the next part replaces it. */
+static bool is_state(const struct table *table, const void *row)
 {
-	__typeof__(&merger->to->timings) table = (void *)((char *)merger->to + offset);
+	if (table->kind == TABLE_CALLS)
+		return ((const struct call *)row)->in_flight;
+	return table->kind == TABLE_COUNTERS &&
+	       streq(dict_string(table->dict, ((const struct counter *)row)->name),
+		     COUNTER_UNLISTED);
+}
+
+static int merge_table(struct merger *merger, enum table_kind kind, const struct interval *from,
+		       size_t count)
+{
+	__cleanup(table_release) struct table sum = table_empty(kind, merger->to->dict);
+	int r = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		vec_foreach(old, (__typeof__(&from->timings))((const char *)&from[i] + offset)) {
-			uint32_t labels = labels_of(merger, old->labels);
-			struct timing *row = ROW_FOR(merger, table, labels, old->bucket);
+		struct table part = table_empty(kind, from->dict);
 
-			if (!row)
+		table_borrow(&part, &from[i]);
+		for (size_t row = 0; row < part.rows.count; row++) {
+			if (i < count - 1 && is_state(&part, table_row(&part, row)))
 				continue;
-			row->labels = labels;
-			row->bucket = old->bucket;
-			row->count += old->count;
-			row->sum_ns += old->sum_ns;
-			row->max_ns = MAX(row->max_ns, old->max_ns);
-			row->split_ns += old->split_ns;
-			row->on_cpu_ns += old->on_cpu_ns;
-			row->run_queue_ns += old->run_queue_ns;
+			if (table_grow(&sum, 1) < 0)
+				return -ENOMEM;
+			translate_row(merger, &sum,
+				      memcpy(table_row(&sum, sum.rows.count - 1),
+					     table_row(&part, row), sum.layout.row_size));
 		}
 	}
-	u64map_free(&merger->rows);
-}
-
-static void merge_accounts(struct merger *merger, const struct interval *from, size_t count)
-{
-	for (size_t i = 0; i < count; i++) {
-		vec_foreach(old, &from[i].accounts) {
-			uint32_t labels = labels_of(merger, old->labels);
-			struct account *row = ROW_FOR(merger, &merger->to->accounts, 0, labels);
-
-			if (!row)
-				continue;
-			row->labels = labels;
-			row->present |= old->present;
-			for (int field = 0; field < ACCOUNT_FIELD_COUNT; field++)
-				row->value[field] =
-					ACCOUNT_LEVELS >> field & 1
-						? MAX(row->value[field], old->value[field])
-						: row->value[field] + old->value[field];
-		}
+	if (count > 1)
+		r = kind == TABLE_CALLS ? reduce_calls(&sum, merger->options->slowest)
+					: table_merge_rows(&sum);
+	/* The room that is left over would count against the limit on memory. */
+	if (sum.rows.count) {
+		sum.rows.items = realloc(sum.rows.items, sum.rows.count * sum.layout.row_size)
+					 ?: sum.rows.items;
+		sum.rows.capacity = sum.rows.count;
 	}
-	u64map_free(&merger->rows);
-}
-
-static int slowest_first(const void *a, const void *b)
-{
-	return COMPARE(((const struct call *)b)->duration_ns,
-		       ((const struct call *)a)->duration_ns);
-}
-
-/* Keeps the slowest calls that ended, and those that were in flight at the very end. */
-static void merge_calls(struct merger *merger, const struct interval *from, size_t count)
-{
-	__cleanup(vec_free) VEC(struct call) calls = { 0 };
-	struct dict *dict = merger->to->dict;
-
-	for (size_t i = 0; i < count; i++)
-		vec_foreach(call, &from[i].calls)
-			if (!call->in_flight || i == count - 1)
-				dict->failed |= vec_push(&calls, *call) < 0;
-	vec_sort(&calls, slowest_first);
-	vec_foreach(call, &calls) {
-		uint32_t probe = dict_labels(merger->from, call->labels)->value[LABEL_PROBE];
-		uint64_t *kept = u64map_slot(&merger->rows, probe);
-
-		if (count > 1 && !call->in_flight && kept && (*kept)++ >= merger->options->slowest)
-			continue;
-		call->labels = labels_of(merger, call->labels);
-		call->stack = translate(merger, ID_STACK, call->stack, copy_stack);
-		call->detail = copy_string(merger, call->detail);
-		dict->failed |= vec_push(&merger->to->calls, *call) < 0;
-	}
-	u64map_free(&merger->rows);
-}
-
-static void merge_machine_and_counters(struct merger *merger, const struct interval *from,
-				       size_t count)
-{
-	const struct interval *last = &from[count - 1];
-	struct interval *to = merger->to;
-
-	to->start_ns = from->start_ns;
-	to->end_ns = last->end_ns;
-	to->machine = (struct machine){ .host = copy_string(merger, last->machine.host),
-					.kernel = copy_string(merger, last->machine.kernel),
-					.boot_id = copy_string(merger, last->machine.boot_id),
-					.event = copy_string(merger, last->machine.event),
-					.scope = copy_string(merger, last->machine.scope),
-					.frequency = last->machine.frequency,
-					.cpus = last->machine.cpus };
-	for (; from <= last; from++) {
-		to->duration_ns += from->duration_ns;
-		for (int field = 0; field < MACHINE_FIELD_COUNT; field++)
-			to->machine.value[field] += from->machine.value[field];
-		vec_foreach(counter, &from->counters) {
-			const char *name = dict_string(from->dict, counter->name);
-
-			if (from == last || !streq(name, COUNTER_UNLISTED))
-				interval_count(to, counter->kind,
-					       dict_string(from->dict, counter->topic), name,
-					       counter->value);
-		}
-	}
+	table_lend(&sum, merger->to);
+	if (kind != TABLE_MACHINE) /* The interval has taken the rows over. */
+		sum.rows.items = NULL;
+	return MIN(r, 0);
 }
 
 int intervals_merge(struct interval *to, const struct interval *from, size_t count,
 		    const struct merge_options *options)
 {
+	table_mask tables = options->parts | TABLE_BIT(TABLE_MACHINE) | TABLE_BIT(TABLE_COUNTERS);
 	struct merger merger = { from->dict, to, .options = options };
+	int r = 0;
 
-	merge_machine_and_counters(&merger, from, count);
-	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
-		if (options->parts & PART_SAMPLES(signal))
-			merge_samples(&merger, from, count,
-				      offsetof(struct interval, samples[signal]));
-	if (options->parts & PART_EVENTS)
-		merge_samples(&merger, from, count, offsetof(struct interval, events));
-	if (options->parts & PART_TIMINGS)
-		merge_timings(&merger, from, count, offsetof(struct interval, timings));
-	if (options->parts & PART_LOCK_TIMINGS)
-		merge_timings(&merger, from, count, offsetof(struct interval, lock_timings));
-	if (options->parts & PART_ACCOUNTS)
-		merge_accounts(&merger, from, count);
-	if (options->parts & PART_CALLS)
-		merge_calls(&merger, from, count);
+	to->start_ns = from->start_ns;
+	to->end_ns = from[count - 1].end_ns;
+	for (size_t i = 0; i < count; i++)
+		to->duration_ns += from[i].duration_ns;
+	for (enum table_kind kind = 0; r == 0 && kind < TABLE_COUNT; kind++)
+		if (tables & TABLE_BIT(kind))
+			r = merge_table(&merger, kind, from, count);
 	u64map_free(&merger.ids);
-	return to->dict->failed ? -ENOMEM : 0;
+	return to->dict->failed ? -ENOMEM : r;
 }

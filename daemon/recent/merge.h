@@ -6,9 +6,11 @@
 #define ALL_PARTS UINT32_MAX
 
 struct merge_options {
-	uint64_t parts;	    /* As in `struct scan`. */
+	table_mask parts;   /* As in `struct scan`. */
 	enum detail detail; /* Likewise. */
 	size_t slowest;	    /* How many finished calls to keep whole for each probe. */
+	/* Those of the whole interval, or NULL if more parts will come. See `struct interval`. */
+	const struct u64map *call_buckets;
 };
 
 /*

@@ -10,6 +10,7 @@
 struct record {
 	struct dict *dict;
 	VEC(struct interval) parts;
+	struct u64map call_buckets; /* The latest that any part has given. */
 	size_t row_bytes;
 	unsigned int holders;
 };
@@ -38,6 +39,7 @@ static void record_release(struct record *record)
 	vec_foreach(part, &record->parts)
 		interval_free_rows(part);
 	vec_free(&record->parts);
+	u64map_free(&record->call_buckets);
 	dict_free(record->dict);
 	free(record);
 }
@@ -62,9 +64,10 @@ static size_t record_bytes(const struct record *record)
 
 /* Adds the sum of some intervals to a record, as its next part. */
 static int record_append(struct recent *recent, struct record *record, const struct interval *from,
-			 size_t count)
+			 size_t count, const struct u64map *call_buckets)
 {
-	const struct merge_options everything = { ALL_PARTS, DETAIL_OFFSETS, recent->slowest };
+	const struct merge_options everything = { ALL_PARTS, DETAIL_OFFSETS, recent->slowest,
+						  call_buckets };
 	struct interval part = { .dict = record->dict = record->dict ?: dict_new() };
 
 	if (!part.dict || intervals_merge(&part, from, count, &everything) < 0 ||
@@ -120,7 +123,8 @@ static int close_entry(struct recent *recent, struct entry *entry)
 	struct record *whole = record_new();
 
 	if (whole &&
-	    record_append(recent, whole, entry->cut->parts.items, entry->cut->parts.count) == 0 &&
+	    record_append(recent, whole, entry->cut->parts.items, entry->cut->parts.count,
+			  &entry->cut->call_buckets) == 0 &&
 	    add_whole(recent, entry, whole) == 0)
 		return 0;
 	record_release(whole);
@@ -149,17 +153,19 @@ static int add_part(struct recent *recent, struct interval *part)
 	struct entry *open = open_entry(recent);
 
 	if (open) {
-		if (record_append(recent, open->cut, part, 1) < 0)
+		if (record_append(recent, open->cut, part, 1, NULL) < 0)
 			return -ENOMEM;
 	} else {
 		__cleanup(record_releasep) struct record *cut = record_new();
 
-		if (!cut || record_append(recent, cut, part, 1) < 0 ||
+		if (!cut || record_append(recent, cut, part, 1, NULL) < 0 ||
 		    vec_push(&recent->entries, (struct entry){ .open = true }) < 0)
 			return -ENOMEM;
 		open = open_entry(recent);
 		open->cut = TAKE(cut);
 	}
+	u64map_foreach(call, &part->call_buckets)
+		u64map_set(&open->cut->call_buckets, call->key, call->value);
 	/* If this fails the interval stays open, and is closed with the next. */
 	if (!part->partial || record_bytes(open->cut) > recent->cut_limit)
 		close_entry(recent, open);
@@ -291,7 +297,8 @@ void recent_let_go(struct recent *recent, struct held_intervals *held)
 int recent_copy(struct recent *recent, const struct held_interval *held, const struct scan *scan,
 		struct interval *ret)
 {
-	const struct merge_options options = { scan->parts, scan->detail, recent->slowest };
+	const struct merge_options options = { scan->parts, scan->detail, recent->slowest,
+					       &held->record->call_buckets };
 	const struct interval *first = NULL;
 	size_t count = 0;
 

@@ -1,11 +1,12 @@
 """Asking changes nothing: what is stored and governed, and what the printed times select."""
+import json
 import os
 import re
 import time
 from datetime import datetime
 
 import pytest
-from harness import wait_until, workload
+from harness import BUILD, wait_until, workload
 from live.storing import BUSY, CPU_ONLY
 
 
@@ -102,6 +103,37 @@ def test_a_note_gives_the_overlap_once_a_cut_is_forgotten(daemon):
     second = d.json("top", "--since", first["until"])
     assert second["since"] == first["since"]
     assert any("overlaps the time before --since by" in notice for notice in second["notices"])
+
+
+def test_a_runs_window_is_that_of_the_run_and_not_of_its_interval(daemon):
+    d = daemon("--interval", "3s", config=CPU_ONLY)
+    time.sleep(0.5)
+    began = time.time_ns()
+    result = d.run([BUILD / "profctl", "--socket", d.socket, "run", "--json", workload("hot_loop"), "0.1"])
+    ended, report = time.time_ns(), json.loads(result.stdout)
+    wait_until(lambda: stored_until(d) > ended)
+    top = d.json("top", "--run", report["run"])
+    assert began <= ns_of(top["since"]) and ns_of(top["until"]) <= ended + 10**6
+    assert top["samples"] == report["samples"]
+
+
+@pytest.mark.timing
+def test_polling_takes_no_samples_from_slow_calls(daemon):
+    away_from_the_hour()
+    d = daemon("--interval", "1h", config="budget = off\n[waits]\nfrequency = 100\n")
+    d.ctl("probe", "add", f"func:{workload('explained')}:handle_request")
+    process = d.spawn([workload("explained"), "mixed", "10"])  # Each call takes 100 ms.
+    while process.poll() is None:
+        d.call("io.profd.daemon.Status", {})
+        time.sleep(0.03)
+
+    def share_in_slow_calls():
+        during = ["top", "--signal", "waits", "--during", "handle_request"]
+        return d.json(*during, "--slower-than", "90ms")["samples"] / d.json(*during)["samples"]
+
+    assert share_in_slow_calls() > 0.9
+    d.restart()
+    assert share_in_slow_calls() > 0.9
 
 
 @pytest.mark.timing

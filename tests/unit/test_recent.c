@@ -41,7 +41,8 @@ static struct interval *part(int64_t n, bool partial)
 		 (struct sample){ labels, dict_add_stack(dict, &id, 1), 1, 10, (uint64_t)n });
 	vec_push(&it->timings, (struct timing){ labels, 5, .count = 1, .sum_ns = 3 });
 	vec_push(&it->calls, (struct call){ labels, .duration_ns = (uint64_t)n });
-	vec_push(&it->calls, (struct call){ labels, .duration_ns = 100 + n, .in_flight = true });
+	vec_push(&it->calls,
+		 (struct call){ labels, .tid = 1, .duration_ns = 100 + n, .in_flight = true });
 	vec_push(&it->accounts,
 		 (struct account){
 			 labels, 1, { [ACCOUNT_CPU_NS] = 2, [ACCOUNT_MEMORY_BYTES] = 9 } });
@@ -79,7 +80,7 @@ static void parts_are_written_as_one_interval(void **unused)
 	assert_int_equal(whole->accounts.items->value[ACCOUNT_MEMORY_BYTES], 9);
 	assert_int_equal(whole->calls.count, 3);
 	for (size_t i = 0; i < 3; i++)
-		assert_int_equal(whole->calls.items[i].duration_ns, ((uint64_t[]){ 104, 4, 3 })[i]);
+		assert_int_equal(whole->calls.items[i].duration_ns, ((uint64_t[]){ 4, 3, 104 })[i]);
 	vec_foreach(counter, &whole->counters)
 		assert_int_equal(counter->value, counter->kind == COUNTER_LOSS ? 20 : 4);
 	recent_free(recent);

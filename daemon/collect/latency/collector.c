@@ -56,8 +56,7 @@ static void label(void *state, struct interval *interval, const struct task_labe
 		  const struct call_mark *mark, struct labels *labels)
 {
 	if (mark->probe[0])
-		reader_label_sample(((struct latency *)state)->reader, interval->dict, mark,
-				    labels);
+		reader_label_sample(((struct latency *)state)->reader, interval, mark, labels);
 }
 
 static void reconfigure(void *state)

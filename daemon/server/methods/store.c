@@ -65,7 +65,7 @@ static int method_snapshot(struct request *request, struct query *query, json_t 
 	};
 	int r = check_request(request, error);
 
-	query->history->ignores_cuts = true;
+	query->history->cuts = CUTS_NONE;
 	if (r == 0)
 		r = query_scan(query, &scan, error);
 	if (r >= 0)

@@ -76,9 +76,12 @@ static int add_to_list(struct pass *pass, const struct call_report *report)
 {
 	if (is_set_aside(report))
 		return 0;
-	if (report->sampled)
-		reports_note_duration(pass->in_flight->reports, report->probe, report->serial,
-				      report->measure.duration_ns);
+	if (report->sampled) {
+		uint64_t call = call_key(report->probe, report->serial);
+
+		reports_note_duration(pass->in_flight->reports, call, report->measure.duration_ns);
+		u64map_slot(&pass->in_flight->reports->cut_calls, call);
+	}
 	if (pass->list.count == GATHERED_MAX)
 		keep_oldest(pass);
 	return vec_push(&pass->list, *report);

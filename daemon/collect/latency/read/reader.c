@@ -184,20 +184,22 @@ int reader_drain(struct reader *reader, uint32_t side, struct interval *interval
 	return MIN(MIN(r, results[0]), MIN(results[1], results[2]));
 }
 
-void reader_label_sample(struct reader *reader, struct dict *dict, const struct call_mark *mark,
-			 struct labels *labels)
+void reader_label_sample(struct reader *reader, struct interval *interval,
+			 const struct call_mark *mark, struct labels *labels)
 {
-	char buckets[CALL_MARK_DEPTH * 12] = "";
+	char buckets[CALL_MARK_DEPTH * 32] = "", *end = buckets;
 	LOCKED(&reader->rows.table->lock);
-	size_t length = 0;
 
-	for (size_t i = 0; i < CALL_MARK_DEPTH; i++)
-		if (probe_of_id(reader->rows.table, mark->probe[i]))
-			length += (size_t)snprintf(
-				buckets + length, sizeof(buckets) - length, "%s%u",
-				length ? ";" : "",
-				bucket_of(reports_duration(&reader->reports, mark->probe[i],
-							   mark->serial[i])));
-	labels->value[LABEL_DURING] = rows_during(&reader->rows, dict, mark->probe);
-	labels->value[LABEL_DURING_BUCKETS] = dict_add_string(dict, buckets);
+	for (size_t i = 0; i < CALL_MARK_DEPTH; i++) {
+		uint64_t call = call_key(mark->probe[i], mark->serial[i]);
+
+		if (!probe_of_id(reader->rows.table, mark->probe[i]))
+			continue;
+		end += snprintf(end, 12, "%s%u", end > buckets ? ";" : "",
+				bucket_of(reports_duration(&reader->reports, call)));
+		if (u64map_find(&reader->reports.cut_calls, call))
+			end += snprintf(end, 20, "@%jx", (uintmax_t)call);
+	}
+	labels->value[LABEL_DURING] = rows_during(&reader->rows, interval->dict, mark->probe);
+	labels->value[LABEL_DURING_BUCKETS] = dict_add_string(interval->dict, buckets);
 }

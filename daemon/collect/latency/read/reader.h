@@ -13,5 +13,5 @@ int reader_drain(struct reader *reader, uint32_t side, struct interval *interval
  * Labels a sample with the watched calls that its thread was inside, and with the bucket of each
  * one's duration, or 0 if that is not known. Call it after reader_drain().
  */
-void reader_label_sample(struct reader *reader, struct dict *dict, const struct call_mark *mark,
-			 struct labels *labels);
+void reader_label_sample(struct reader *reader, struct interval *interval,
+			 const struct call_mark *mark, struct labels *labels);

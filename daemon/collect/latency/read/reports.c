@@ -1,5 +1,6 @@
 #include "daemon/collect/latency/read/reports.h"
 
+#include "include/bpf/buckets.h"
 #include "skel/latency.skel.h"
 
 #define SLOW_TRIM_STEP 512
@@ -35,25 +36,25 @@ size_t reports_pick_longest(struct call_report *reports, size_t count, uint32_t 
 }
 
 /* A call only grows, so its end outranks any age that was seen before. */
-void reports_note_duration(struct reports *reports, uint32_t probe, uint32_t serial, uint64_t ns)
+void reports_note_duration(struct reports *reports, uint64_t call, uint64_t ns)
 {
 	const struct config *config = collect_config(reports->rows->programs->collect);
 	uint64_t *slot = NULL;
 
 	if (reports->durations[0].count < config_scale(config, DURATIONS_USUAL))
-		slot = u64map_slot(&reports->durations[0], (uint64_t)probe << 32 | serial);
+		slot = u64map_slot(&reports->durations[0], call);
 	if (slot)
 		*slot = MAX(*slot, ns);
 	else
 		reports->dropped++;
 }
 
-uint64_t reports_duration(const struct reports *reports, uint32_t probe, uint32_t serial)
+uint64_t reports_duration(const struct reports *reports, uint64_t call)
 {
 	const uint64_t *ns = NULL;
 
 	for (size_t i = 0; !ns && i < DURATION_GENERATIONS; i++)
-		ns = u64map_find(&reports->durations[i], (uint64_t)probe << 32 | serial);
+		ns = u64map_find(&reports->durations[i], call);
 	return ns ? *ns : 0;
 }
 
@@ -72,7 +73,7 @@ static int on_report(void *context, void *data, size_t size)
 	uint32_t side;
 
 	if (sampled->type == REPORT_DURATION) {
-		reports_note_duration(reports, sampled->probe, sampled->serial,
+		reports_note_duration(reports, call_key(sampled->probe, sampled->serial),
 				      sampled->duration_ns);
 		return 0;
 	}
@@ -105,6 +106,7 @@ void reports_free(struct reports *reports)
 	ring_buffer__free(reports->ring);
 	vec_free(&reports->slow[0]);
 	vec_free(&reports->slow[1]);
+	u64map_free(&reports->cut_calls);
 	for (size_t i = 0; i < DURATION_GENERATIONS; i++)
 		u64map_free(&reports->durations[i]);
 }
@@ -118,7 +120,11 @@ int reports_drain(struct reports *reports, uint32_t side, bool has_calls, struct
 	ring_buffer__consume(reports->ring);
 	interval_count(interval, COUNTER_TALLY, "latency", "reports_dropped", reports->dropped);
 	reports->dropped = 0;
+	u64map_foreach(call, &reports->cut_calls)
+		u64map_set(&interval->call_buckets, call->key,
+			   bucket_of(reports_duration(reports, call->key)));
 	if (!interval->partial) {
+		u64map_free(&reports->cut_calls);
 		u64map_free(&durations[DURATION_GENERATIONS - 1]);
 		memmove(durations + 1, durations, (DURATION_GENERATIONS - 1) * sizeof(*durations));
 		durations[0] = (struct u64map){ 0 };
