@@ -172,24 +172,22 @@ static void show_table(struct cli *cli, struct page *page, const json_t *keys, s
 
 static void show_errors(struct page *page)
 {
-	json_auto_t *left = json_copy(json_object_get(page->json, "errors_by_name"));
+	json_t *errors = json_object_get(page->json, "errors_by_name"), *count;
 	uint64_t restarts = json_u64(page->json, "restarts");
+	const char *name;
+	size_t shown = 0;
 
-	for (size_t shown = 0; json_object_size(left) && shown < ERRORS_SHOWN; shown++) {
-		const char *name, *most = NULL;
-		const json_t *count;
-
-		json_object_foreach(left, name, count)
-			if (!most || json_integer_value(count) > json_i64(left, most))
-				most = name;
+	/* The daemon puts the commonest first. */
+	json_object_foreach(errors, name, count) {
+		if (shown == ERRORS_SHOWN)
+			break;
 		if (!shown)
 			page_line(page, STYLE_PLAIN, "Errors:");
-		page_append(page, STYLE_HOT, "%s %s", shown ? "," : "", most);
-		page_append(page, STYLE_PLAIN, " %s", format_count(json_u64(left, most)).text);
-		json_object_del(left, most);
+		page_append(page, STYLE_HOT, "%s %s", shown++ ? "," : "", name);
+		page_append(page, STYLE_PLAIN, " %s", format_count(json_u64(errors, name)).text);
 	}
-	if (json_object_size(left))
-		page_append(page, STYLE_PLAIN, " and %zu more%s", json_object_size(left),
+	if (json_object_size(errors) > shown)
+		page_append(page, STYLE_PLAIN, " and %zu more%s", json_object_size(errors) - shown,
 			    page_advice(page, " (--by error)", ""));
 	if (restarts)
 		page_note(

@@ -96,23 +96,17 @@ static void add_share(struct table *table, const json_t *call, const char *key)
 
 static void add_fields(struct page *page, struct table *table, const json_t *call)
 {
-	__autofree char *text = NULL;
-	const json_t *value;
-	const char *key;
-	size_t size;
-	FILE *stream = open_memstream(&text, &size);
+	json_t *fields = json_object_get(call, "fields"), *value;
+	const char *during = json_text(call, "during"), *key;
 
-	if (stream) {
-		json_object_foreach(json_object_get(call, "fields"), key, value)
-			fprintf(stream, "%s=%s  ", key, json_string_value(value) ?: "");
-		if (*json_text(call, "during"))
-			fprintf(stream, "inside %s  ",
-				join_parts(json_text(call, "during"), " > ").text);
-	}
-	if (!stream || fclose(stream) != 0)
-		page->failed = true;
-	else if (size)
-		table_detail(table, STYLE_PLAIN, "%*s%.*s", DETAIL_INDENT, "", (int)size - 2, text);
+	if (!json_object_size(fields) && !*during)
+		return;
+	/* Each item begins with two spaces. */
+	table_detail(table, STYLE_PLAIN, "%*s", DETAIL_INDENT - 2, "");
+	json_object_foreach(fields, key, value)
+		page_append(page, STYLE_PLAIN, "  %s=%s", key, json_string_value(value) ?: "");
+	if (*during)
+		page_append(page, STYLE_PLAIN, "  inside %s", join_parts(during, " > ").text);
 }
 
 static void add_who(struct table *table, const json_t *call)

@@ -6,7 +6,7 @@
 #define KERNEL_MARK "[k] "
 #define ELLIPSIS "..."
 
-static bool is_plumbing(const char *name)
+static bool is_boilerplate(const char *name)
 {
 	static const char *const prefixes[] = {
 		"entry_SYS",	 "do_syscall_",	  "x64_sys_call",
@@ -34,7 +34,7 @@ struct chain chain_of(struct page *page, const json_t *row, size_t first, size_t
 			chain.frames.count = 0;
 			seen_main = true;
 		}
-		if (is_plumbing(name) && i + 1 < depth)
+		if (is_boilerplate(name) && i + 1 < depth)
 			continue;
 		if (vec_push(&chain.frames, (struct chain_frame){ name, i + kernel >= depth }) < 0)
 			page->failed = true;
@@ -130,30 +130,16 @@ void page_chain(struct page *page, const struct chain_frame *frames, size_t coun
 	}
 }
 
-static void add_detail_line(struct page *page, struct table *table, const struct layout *layout,
-			    size_t first, size_t end)
-{
-	__autofree char *text = NULL;
-	size_t size;
-	FILE *stream = open_memstream(&text, &size);
-
-	for (size_t i = first; stream && i < end; i++)
-		fprintf(stream, "%s%s%s", i == first ? (i ? "> " : "") : ARROW, mark_at(layout, i),
-			name_at(layout, i));
-	if (!stream || fclose(stream) != 0)
-		page->failed = true;
-	else
-		table_detail(table, STYLE_DIM, "%*s%s", DETAIL_INDENT, "", text);
-}
-
 void table_chain(struct page *page, struct table *table, const json_t *row)
 {
 	__cleanup(chain_free) struct chain chain = chain_of(page, row, 0, SIZE_MAX);
 	struct layout layout =
 		lay_out(page, chain.frames.items, chain.frames.count, DETAIL_INDENT, 0);
 
-	for (size_t i = 0, end; i < layout.count; i = end) {
-		end = line_end(&layout, i);
-		add_detail_line(page, table, &layout, i, end);
+	for (size_t i = 0; i < layout.count;) {
+		table_detail(table, STYLE_DIM, "%*s%s", DETAIL_INDENT, "", i ? "> " : "");
+		for (size_t end = line_end(&layout, i); i < end; i++)
+			page_append(page, STYLE_DIM, "%s%s%s", mark_at(&layout, i),
+				    name_at(&layout, i), i + 1 < end ? ARROW : "");
 	}
 }

@@ -17,11 +17,6 @@ struct builds {
 	uint64_t value;
 };
 
-static int add_interval(void *sums, const struct interval *interval)
-{
-	return sums_add(sums, interval);
-}
-
 static int compare_builds(const void *left, const void *right)
 {
 	const struct build *a = left, *b = right;
@@ -121,17 +116,11 @@ static int add_instructions(const struct sums *sums, struct annotation *annotati
 int query_annotate(struct query *query, const char *pattern, const char *dso,
 		   struct annotation *annotation, struct error *error)
 {
-	struct sums sums = { .query = query, .signal = query->signal };
-	const struct scan scan = {
-		.parts = PART_SAMPLES(query->signal),
-		.detail = DETAIL_OFFSETS,
-		.step_ns = 1,
-		.each = add_interval,
-		.data = &sums,
-	};
+	/* The shortest intervals are the likeliest to have kept their instructions. */
+	struct sums sums = { .query = query, .signal = query->signal, .step_ns = 1 };
 	struct builds builds = { 0 };
 	uint64_t left_out;
-	int r = query_scan(query, &scan, error);
+	int r = sums_scan(&sums, DETAIL_OFFSETS, error);
 
 	*annotation = (struct annotation){
 		.total = sums.total, .function = { pattern, dso, .leaves = true, .one_dso = true }

@@ -1,9 +1,6 @@
 #include "daemon/query/cgroups.h"
 
-#define NO_CONTROLLER(name)                                                                        \
-	"the " name                                                                                \
-	" controller is not enabled for these cgroups on cgroup v2 (a hybrid host has "            \
-	"it on cgroup v1)"
+#define NOT_ON_V2 " controller is not enabled for these cgroups, or is on cgroup v1"
 #define NO_RESCTRL "none of these cgroups is monitored; see 'resctrl' under [cgroups] in profd.conf"
 
 /* What an order ranks by, and why the figure can be missing. Samples are never missing. */
@@ -11,10 +8,10 @@ static const struct order {
 	const char *figure, *why_missing;
 	enum account_field field;
 } orders[BY_NAME] = {
-	[BY_THROTTLED] = { "throttled time", NO_CONTROLLER("cpu"), ACCOUNT_THROTTLED_NS },
+	[BY_THROTTLED] = { "throttled time", "the cpu" NOT_ON_V2, ACCOUNT_THROTTLED_NS },
 	[BY_PRESSURE] = { "pressure", "the kernel does not track it; boot with psi=1",
 			  ACCOUNT_CPU_PRESSURE_NS },
-	[BY_MEMORY] = { "memory", NO_CONTROLLER("memory"), ACCOUNT_MEMORY_BYTES },
+	[BY_MEMORY] = { "memory", "the memory" NOT_ON_V2, ACCOUNT_MEMORY_BYTES },
 	[BY_WAIT] = { .figure = "waits" },
 	[BY_LOCK] = { .figure = "lock waits" },
 	[BY_CACHE] = { "cache occupancy", NO_RESCTRL, ACCOUNT_CACHE_BYTES },

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/query/latency/latency.h"
 #include "daemon/query/significance.h"
 #include "daemon/query/usage.h"
 
@@ -125,34 +126,6 @@ struct call_histograms {
 	struct histogram sides[SIDES];
 };
 
-struct calls {
-	struct diff *diff;
-	enum side side;
-	TABLE(struct call_histograms) list;
-};
-
-static int add_timings(void *data, const struct interval *interval)
-{
-	struct calls *calls = data;
-	struct query *query = calls->diff->sides[calls->side];
-	struct pool *pool = calls->diff->sides[NOW]->pool;
-
-	vec_foreach(timing, &interval->timings) {
-		struct call_histograms *call;
-
-		/* A counted event has no duration. */
-		if (!timing->sum_ns || timing->bucket >= BUCKET_COUNT ||
-		    !query_match_labels(query, timing->labels))
-			continue;
-		call = table_find(pool, &calls->list,
-				  dict_labels(query->dict, timing->labels)->value[LABEL_PROBE]);
-		if (!call || pool_histogram_add(pool, &call->sides[calls->side], timing->bucket,
-						timing->count, timing->sum_ns, timing->max_ns) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
 static struct change compare_calls(const struct diff *diff, const struct call_histograms *call)
 {
 	struct change change = { .key.kind = CHANGE_LATENCY, .name = call->name };
@@ -182,16 +155,31 @@ static struct change compare_calls(const struct diff *diff, const struct call_hi
 
 static int add_calls(struct diff *diff, struct error *error)
 {
-	struct calls calls = { .diff = diff };
-	struct scan scan = { .parts = PART_TIMINGS, .each = add_timings, .data = &calls };
-	int r = 0;
+	const struct latency_request request = { .name = "*", .glob = true, .timings_only = true };
+	struct pool *pool = diff->sides[NOW]->pool;
+	TABLE(struct call_histograms) calls = { 0 };
 
-	for (calls.side = 0; calls.side < SIDES && r == 0; calls.side++)
-		r = query_scan(diff->sides[calls.side], &scan, error);
-	for (size_t i = 0; i < calls.list.count && r == 0; i++)
-		r = array_push(diff->sides[NOW]->pool, &diff->changes,
-			       compare_calls(diff, &calls.list.items[i]));
-	return r;
+	for (int side = 0; side < SIDES; side++) {
+		struct latency latency;
+		int r = query_latency(diff->sides[side], &request, &latency, error);
+
+		if (r < 0)
+			return r;
+		vec_foreach(probe, &latency.probes) {
+			struct call_histograms *call = table_find(pool, &calls, probe->name);
+
+			if (!call)
+				return -ENOMEM;
+			/* A counted event has no duration. */
+			if (probe->stats.histogram.sum_ns)
+				call->sides[side] = probe->stats.histogram;
+		}
+	}
+	vec_foreach(call, &calls)
+		if ((call->sides[BASE].count || call->sides[NOW].count) &&
+		    array_push(pool, &diff->changes, compare_calls(diff, call)) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 /* Takes the pressure from the cgroups that the filters select: the highest, if they are several. */

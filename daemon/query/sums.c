@@ -78,6 +78,7 @@ int sums_scan(struct sums *sums, enum detail detail, struct error *error)
 	struct scan scan = {
 		.parts = PART_SAMPLES(sums->signal),
 		.detail = detail,
+		.step_ns = sums->step_ns,
 		.labels = sums->labels,
 		.each = add_interval,
 		.data = sums,
@@ -93,7 +94,8 @@ void sums_clear(struct sums *sums)
 	pool_release(sums->query->pool, sums->by_stack.items);
 	*sums = (struct sums){ .query = sums->query,
 			       .signal = sums->signal,
-			       .labels = sums->labels };
+			       .labels = sums->labels,
+			       .step_ns = sums->step_ns };
 }
 
 int compare_samples(const void *left, const void *right)

@@ -15,11 +15,12 @@ struct sample_key {
 	uint32_t labels, stack;
 };
 
-/* Zero it, and set the first three members. */
+/* Zero it, and set the first members. */
 struct sums {
 	struct query *query;
 	enum signal_kind signal;
 	label_mask labels; /* The labels that the rows keep. */
+	int64_t step_ns;   /* As in `struct scan`. */
 
 	TABLE(struct sample) rows; /* Each (labels, stack) once. */
 	struct sample_totals total;

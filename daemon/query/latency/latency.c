@@ -340,7 +340,8 @@ int query_latency(struct query *query, const struct latency_request *request,
 		  struct latency *latency, struct error *error)
 {
 	struct scan scan = {
-		.parts = PART_TIMINGS | PART_CALLS | (request->glob ? 0 : PART_EVENTS),
+		.parts = PART_TIMINGS | (request->timings_only ? 0 : PART_CALLS) |
+			 (request->glob ? 0 : PART_EVENTS),
 		.detail = DETAIL_FUNCTIONS,
 		.each = add_interval,
 		.data = latency,

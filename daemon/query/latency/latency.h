@@ -11,7 +11,8 @@
 struct latency_request {
 	const char *name; /* One probe, or with `glob` a pattern. */
 	bool glob;
-	bool outermost; /* Leave out calls made inside another of the same probe. */
+	bool timings_only; /* Read no single calls, not even those in flight. */
+	bool outermost;	   /* Leave out calls made inside another of the same probe. */
 	uint64_t slower_than_ns;
 	/* What to group by: names of labels, or of a probe's own fields. */
 	const char *keys[LATENCY_MAX_KEYS];

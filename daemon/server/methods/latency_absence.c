@@ -116,6 +116,8 @@ static json_t *unwatched_sentence(const char *name, const json_t *now,
 static int refuse_unknown(const struct latency *latency, const json_t *probes, struct error *error)
 {
 	struct nearest nearest = { .typed = latency->request.name };
+	const char *advice = probes ? "'profctl probe list' shows those that can be watched"
+				    : "'profctl latency' lists those that were watched";
 	const json_t *entry;
 	size_t i;
 
@@ -124,21 +126,15 @@ static int refuse_unknown(const struct latency *latency, const json_t *probes, s
 	json_array_foreach(probes, i, entry) {
 		const char *name = json_text(entry, "name");
 
-		/* A SPEC in place of its name is no typing error, but has the same remedy. */
+		/* If a probe's SPEC was given, suggest its name. */
 		if (streq(json_text(entry, "spec"), latency->request.name)) {
 			nearest.best = name;
 			break;
 		}
 		nearest_offer(&nearest, name);
 	}
-	if (nearest.best)
-		return error_set(error, -ENOENT, "no call named '%s' is known; did you mean '%s'?",
-				 latency->request.name, nearest.best);
-	return error_set(
-		error, -ENOENT,
-		"no call named '%s' is known; 'profctl latency' lists those that were watched%s",
-		latency->request.name,
-		probes ? ", and 'profctl probe list' those that can be" : "");
+	return error_set(error, -ENOENT, "no call named '%s' is known; %s", nearest.typed,
+			 did_you_mean(latency->query, &nearest, advice));
 }
 
 static const json_t *find_live(const json_t *probes, const char *name)
