@@ -189,6 +189,7 @@ def test_a_probe_follows_its_path_to_a_new_build(d, tmp_path, shapes, other_shap
     path, expected = tmp_path / "program", run([shapes, "tails"]).stdout
     deploy(shapes, path)
     d.ctl("probe", "add", "func:./program:with_switch", "--name", deploy.__name__, cwd=tmp_path)
+    Watched(d, path, "with_cold_part")
 
     def is_counted():
         before = d.json("latency", deploy.__name__)["count"]
@@ -209,7 +210,7 @@ def holds(d, text):
 def test_an_old_build_is_timed_until_its_last_process_ends(d, tmp_path, shapes):
     path = tmp_path / "program"
     by_rename(workload("calls"), path)
-    watched = Watched(d, path, "blocked")
+    watched = Watched(d, path, "blocked", "tick")
     process = start_blocked(d, program=path)
     by_rename(shapes, path)
     wait_until(lambda: "has no function 'blocked'" in watched.listed("blocked")["reason"])

@@ -120,7 +120,8 @@ static int attach_user_function(const struct job *job, const struct spec *spec)
 {
 	struct attachment *attachment = job->attachment;
 	int r = programs_need(job->programs, SET_UPROBES, job->error);
-	struct uprobes_setup setup = { collect_hooks(job->programs->collect),
+	struct uprobes_setup setup = { &job->attacher->uprobes,
+				       collect_hooks(job->programs->collect),
 				       job->programs->set[SET_UPROBES].fd[0],
 				       bpf_map__fd(job->programs->base->maps.indirect_jumps),
 				       attachment->id };

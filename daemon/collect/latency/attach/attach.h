@@ -9,6 +9,7 @@
 struct attacher {
 	struct programs *programs;
 	struct links shared[SET_COUNT];
+	struct uprobes_list uprobes;
 };
 
 /* What one probe holds in the kernel. A zeroed one holds nothing. */

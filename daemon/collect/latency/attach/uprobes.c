@@ -30,6 +30,7 @@ struct path_lookup {
 };
 
 struct uprobes {
+	LIST_ENTRY(uprobes) link;
 	struct uprobes_setup setup;
 	char *function;
 	struct path_lookup seen; /* At the last attempt to attach. */
@@ -48,6 +49,7 @@ int uprobes_new(const struct uprobes_setup *setup, const char *path, const char 
 		return -ENOMEM;
 	uprobes->setup = *setup;
 	snprintf(uprobes->seen.path, sizeof(uprobes->seen.path), "%s", path);
+	LIST_INSERT_HEAD(setup->all, uprobes, link);
 	*ret = TAKE(uprobes);
 	return 0;
 }
@@ -56,6 +58,7 @@ void uprobes_free(struct uprobes *uprobes)
 {
 	if (!uprobes)
 		return;
+	LIST_REMOVE(uprobes, link);
 	timed_job_free(uprobes->stuck);
 	vec_free(&uprobes->builds);
 	free(uprobes->function);
@@ -171,18 +174,29 @@ static int take_lease(struct build *build)
 	return -ETXTBSY;
 }
 
-/* Opens nothing but a regular file, since opening a device can have effects. */
-static int open_build(const char *path, struct build *build)
+/* Opening a file twice would make it look in use for ever, so another probe's is duplicated. */
+static int reopen(const struct uprobes_list *all, int handle, const struct build *build)
 {
-	__autoclose int handle = open(path, O_PATH | O_CLOEXEC);
 	char link[32];
+
+	for (const struct uprobes *other = LIST_FIRST(all); other; other = LIST_NEXT(other, link))
+		vec_foreach(known, &other->builds)
+			if (known != build && is_same_inode(&known->status, &build->status))
+				return fcntl(known->fd, F_DUPFD_CLOEXEC, 3);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/* Opens nothing but a regular file, since opening a device can have effects. */
+static int open_build(const struct uprobes *uprobes, struct build *build)
+{
+	__autoclose int handle = open(uprobes->seen.path, O_PATH | O_CLOEXEC);
 
 	if (handle < 0 || fstat(handle, &build->status) < 0)
 		return -errno;
 	if (!S_ISREG(build->status.st_mode))
 		return -EMEDIUMTYPE;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-	build->fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	build->fd = reopen(uprobes->setup.all, handle, build);
 	if (build->fd < 0)
 		return -errno;
 	return links_add_file(&build->links, build->fd) < 0 ? -ENOMEM : take_lease(build);
@@ -226,7 +240,7 @@ static int attach_build(struct uprobes *uprobes, struct build *build, struct err
 {
 	__autofree struct probe_sites *sites = malloc(sizeof(*sites));
 	const char *path = uprobes->seen.path;
-	int r = sites ? open_build(path, build) : -ENOMEM;
+	int r = sites ? open_build(uprobes, build) : -ENOMEM;
 
 	if (r < 0)
 		return explain_open_failure(r, path, error);

@@ -7,12 +7,15 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "daemon/collect/collector.h"
 #include "daemon/collect/latency/attach/links.h"
 
-struct uprobes;
+LIST_HEAD(uprobes_list, uprobes);
 
 struct uprobes_setup {
+	struct uprobes_list *all; /* Those of one file share its lease. */
 	const struct collect_hooks *hooks;
 	int program_fd, jumps_fd; /* The program, and its map of indirect jumps. Borrowed. */
 	uint16_t probe;
