@@ -111,7 +111,7 @@ int block_complete(__u64 *ctx)
 	if (begun)
 		keyed_finish(&key, begun, &measure);
 	else if (request->state != MQ_RQ_IDLE && request->q->disk)
-		count_lone_keyed_end(plan); /* An idle one only waited for a flush of another's. */
+		count_lone_keyed_end(plan); /* An idle one shared a flush, and was never issued. */
 	return 0;
 }
 

@@ -31,7 +31,7 @@ __noinline int origin_of_current(struct call_origin *origin)
 	return 0;
 }
 
-/* Notes that the current task is behind a call. Fill in its values, then its start. */
+/* Opens a call in the name of the current task. The caller sets its values, then its start. */
 static __always_inline struct pending_call *keyed_prepare(void *ctx, struct probe_plan *plan,
 							  const struct pending_key *key)
 {
@@ -50,7 +50,7 @@ static __always_inline struct pending_call *keyed_prepare(void *ctx, struct prob
 	return begun;
 }
 
-/* An end may come in any task, so with only one cgroup observed it may be another's. */
+/* An end may come in any task, so under --only-cgroup it may be another cgroup's. */
 static __always_inline void count_lone_keyed_end(struct probe_plan *plan)
 {
 	struct control *control = control_get();

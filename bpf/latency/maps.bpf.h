@@ -106,7 +106,7 @@ static __always_inline void count_lone_end(struct probe_plan *plan)
 		count_unmatched(plan);
 }
 
-/* Whether the divisor leaves this call out. It is then counted, and nothing more. */
+/* Whether the divisor leaves this call out. It is then counted, but not timed. */
 static __always_inline bool leave_untimed(struct probe_plan *plan, __u32 probe)
 {
 	__u32 divisor = plan->divisor;

@@ -30,7 +30,7 @@ int thread_execs(__u64 *ctx)
 	return 0;
 }
 
-/* While a probe that may not allocate is on, these two give every thread its storage ahead. */
+/* While a probe that may not allocate is on, these two give each thread its storage early. */
 
 SEC("tp_btf/task_newtask")
 int storage_for_new_task(__u64 *ctx)

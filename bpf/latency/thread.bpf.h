@@ -1,6 +1,7 @@
 /*
  * Calls that begin and end on one thread. Each thread has a stack of them, which only it changes,
- * except that the daemon voids the calls of a probe that has gone.
+ * except that the daemon voids a call that can no longer end. A void call has probe 0, and is
+ * popped when it comes to the top.
  */
 #pragma once
 
@@ -427,7 +428,7 @@ __noinline int call_measure_end(struct thread_calls *calls, const struct hit *hi
 	return depth;
 }
 
-/* Finds the call that ends here. Unless that gives 0, go on to call_finish() with the depth. */
+/* The depth of the call that ends here, or 0. After a depth, call_finish() must follow. */
 static __always_inline __u32 call_match(struct thread_calls *calls, struct probe_plan *plan,
 					const struct hit *hit, struct call_measure *measure)
 {
@@ -484,7 +485,7 @@ static __always_inline void call_finish(void *ctx, struct thread_calls *calls,
 
 	if (call)
 		call_record(ctx, plan, call, measure, stack_flags);
-	/* Last, since a sample may fall on the recording too. */
+	/* This comes last, since a sample may be taken while the call is being recorded. */
 	if (call && READ_ONCE(call->sampled))
 		report_duration(call->probe, call->serial, measure->duration_ns);
 	if (depth == calls->depth)

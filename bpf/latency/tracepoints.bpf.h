@@ -208,7 +208,7 @@ int keyed_pair(void *ctx)
 	return 1;
 }
 
-/* Apart from its caller, which must leave stack for stack_capture(). */
+/* This is a separate function, since its caller needs the BPF stack for stack_capture(). */
 __noinline int tally_event(__u64 record, __u32 probe, __u32 side, __u64 stack)
 {
 	struct probe_plan *plan = bpf_map_lookup_elem(&plans, &probe);

@@ -53,7 +53,7 @@ static void add_row(struct table *table, const json_t *probe)
 	add_remark(table, probe);
 }
 
-/* Without a pattern, what is only available would drown the rest. */
+/* Without a pattern, the many probes that are only available would hide the rest. */
 static bool is_shown(const json_t *probe, bool everything)
 {
 	return everything || !has_state(probe, "available") || *json_text(probe, "reason");
@@ -263,7 +263,7 @@ static void tell_changes(const struct cli *cli, struct page *page)
 	const json_t *first = json_array_get(probes, 0);
 	char ending[128] = "";
 
-	/* What was watched for good before stays so. */
+	/* --for does not shorten a probe that was already watched without a limit. */
 	if (cli_flag(cli, "for") &&
 	    (has_state(first, "removed") || json_object_get(first, "remaining_ns")))
 		snprintf(ending, sizeof(ending), " for %s", cli_value(cli, "for"));
@@ -286,23 +286,24 @@ static void tell_changes(const struct cli *cli, struct page *page)
 
 static int add(struct cli *cli, struct page *page, struct error *error)
 {
-	const char *method = "io.profd.probes.Add";
+	bool is_pair = cli_flag(cli, "enter") || cli_flag(cli, "exit") || cli_flag(cli, "key") ||
+		       cli_flag(cli, "field");
+	size_t count = is_pair ? 1 : cli->operand_count - 1;
 	char spec[SPEC_TEXT_SIZE];
 	int r = 0;
 
-	if (cli_flag(cli, "enter") || cli_flag(cli, "exit") || cli_flag(cli, "key") ||
-	    cli_flag(cli, "field"))
-		return pair_spec(cli, spec, error)
-			       ?: change(cli, method, "spec", spec, page, error);
-	if (cli->operand_count < 2)
+	if (!count)
 		return error_set(
 			error, -EINVAL,
 			"say what to watch, such as syscall:fsync; `profctl probe list` shows more");
-	if (cli->operand_count > 2 && cli_flag(cli, "name"))
-		return error_set(error, -EINVAL, "--name fits one SPEC; add the others apart");
-	for (size_t i = 1; r == 0 && i < cli->operand_count; i++)
-		r = absolute_spec(cli->operands[i], spec, error)
-			    ?: change(cli, method, "spec", spec, page, error);
+	if (!is_pair && count > 1 && cli_flag(cli, "name"))
+		return error_set(error, -EINVAL, "--name fits one SPEC; add the others separately");
+	for (size_t i = 1; r == 0 && i <= count; i++) {
+		r = is_pair ? pair_spec(cli, spec, error)
+			    : absolute_spec(cli->operands[i], spec, error);
+		if (r == 0)
+			r = change(cli, "io.profd.probes.Add", "spec", spec, page, error);
+	}
 	return r;
 }
 
@@ -325,10 +326,12 @@ static int run(struct cli *cli, struct error *error)
 {
 	__cleanup(page_free) struct page page = page_for(stdout);
 	const char *verb = cli->operand_count ? cli->operands[0] : "list";
-	int r;
+	int r, printed;
 
-	if (streq(verb, "list"))
-		return list(cli, &page, error) ?: cli_print(cli, &page, error);
+	if (streq(verb, "list")) {
+		r = list(cli, &page, error);
+		return r < 0 ? r : cli_print(cli, &page, error);
+	}
 	if (!streq(verb, "add") && !streq(verb, "remove"))
 		return error_set(error, -EINVAL, "`probe` takes list, add or remove, not '%s'",
 				 verb);
@@ -338,8 +341,9 @@ static int run(struct cli *cli, struct error *error)
 	r = streq(verb, "add") ? add(cli, &page, error) : remove_probes(cli, &page, error);
 	if (r < 0 && !json_array_size(json_object_get(page.json, "probes")))
 		return r;
-	tell_changes(cli, &page); /* Those before a failure stand. */
-	return cli_print(cli, &page, error) ?: r;
+	tell_changes(cli, &page); /* The changes before a failure have been made. */
+	printed = cli_print(cli, &page, error);
+	return printed < 0 ? printed : r;
 }
 
 const struct command probe_command = {

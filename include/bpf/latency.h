@@ -59,7 +59,7 @@ struct probe_plan {
 	__u64 since_ns;	       /* Calls that began earlier belong to an earlier probe. */
 	__u8 nesting;	       /* enum nesting */
 	__u8 labels;	       /* A bit for each number that is a label, and LABEL_TEXT_BIT. */
-	__u8 time_next;	       /* Whatever the divisor, so that each interval has a timed call. */
+	__u8 time_next;	       /* Time the next call, so that each drain has one. */
 	__u32 unmatched, lost; /* These only rise. */
 	__u32 left_serial;     /* The daemon has found that this call of a user function is over. */
 	__u16 stack_second, stacks; /* How many stacks were taken in which second. */
@@ -157,8 +157,8 @@ struct call_origin {
 
 struct pending_key {
 	__u64 key;
-	__u32 probe; /* Or 0, where the key is a thread, */
-	__u32 depth; /* for one of its deep calls. */
+	__u32 probe; /* 0 for a thread's call past CALLS_INLINE. */
+	__u32 depth; /* Of such a call, whose key is the thread. */
 };
 
 struct pending_call {
@@ -185,7 +185,7 @@ struct series {
 	__u32 split; /* Their time is known to divide into on-CPU, run queue and blocked. */
 	__u16 during[CALL_MARK_DEPTH];
 	struct call_values values; /* Only those that are labels hold for all. */
-	/* These do not hold for a coarse series. */
+	/* A coarse series merges calls that differ in these. */
 	__u64 stack; /* Of a counted event. */
 	struct task_labels task;
 };
