@@ -81,9 +81,10 @@ _/var/lib/profd_
 
 # SECURITY
 
-The unit keeps nine capabilities: CAP_BPF and CAP_PERFMON to load and attach programs;
+The unit keeps ten capabilities: CAP_BPF and CAP_PERFMON to load and attach programs;
 CAP_SYS_ADMIN for Debian's perf_event_paranoid=3, modules' BTF and /proc/PID/map_files; CAP_SYSLOG
-for kallsyms; CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH to open other users' programs; and CAP_SETUID,
+for kallsyms; CAP_LEASE to take a probe out of a file before that is overwritten;
+CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH to open other users' programs; and CAP_SETUID,
 CAP_SETGID and CAP_KILL to run and end the unprivileged process that parses them.
 
 Members of the group *profd* see what every user's processes ran and waited for, so add only those
