@@ -172,6 +172,16 @@ static void shrink(struct table *table)
 	}
 }
 
+/* The last part of a name such as "Table<Key, Value>::insert", or "" if that is not short. */
+static const char *method_name(const char *text, size_t room)
+{
+	const char *found = "";
+
+	for (const char *at = text; (at = strstr(at, ">::")); at++)
+		found = at;
+	return text_width(found) <= room * 2 / 3 ? found : "";
+}
+
 static char *cut(const char *text, const struct column *column)
 {
 	size_t room = column->width - strlen(ELLIPSIS), excess = text_width(text) - room;
@@ -185,7 +195,10 @@ static char *cut(const char *text, const struct column *column)
 			tail = text + text_fit(text, excess + 1);
 		r = asprintf(&short_text, ELLIPSIS "%s", tail);
 	} else {
-		r = asprintf(&short_text, "%.*s" ELLIPSIS, (int)text_fit(text, room), text);
+		const char *tail = method_name(text, room);
+
+		r = asprintf(&short_text, "%.*s" ELLIPSIS "%s",
+			     (int)text_fit(text, room - text_width(tail)), text, tail);
 	}
 	return r < 0 ? NULL : short_text;
 }

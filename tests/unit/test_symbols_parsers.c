@@ -7,7 +7,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "daemon/symbols/parse/list.h"
+#include "daemon/symbols/parse/demangle.h"
+#include "daemon/symbols/parse/gopclntab.h"
 #include "daemon/symbols/parse/names.h"
 #include "daemon/symbols/parse/perfmap.h"
 #include "lib/interpreters.h"
@@ -86,7 +87,7 @@ static void test_a_long_perf_map_loses_no_line(void **state)
 }
 
 /* The layout of Go 1.20 and later. The live tests have a real one from the installed Go. */
-struct go_table {
+struct planted_table {
 	uint32_t magic;
 	uint8_t padding[2], quantum, word;
 	uint64_t count, files, text, names_at, unused[3], pairs_at;
@@ -96,27 +97,54 @@ struct go_table {
 
 static void test_go_tables_are_read_or_refused(void **state)
 {
-	struct go_table table = {
+	struct planted_table table = {
 		.magic = 0xfffffff1,
 		.quantum = 1,
 		.word = 8,
 		.count = 2,
-		.names_at = offsetof(struct go_table, names),
-		.pairs_at = offsetof(struct go_table, pairs),
+		.text = 0x401000,
+		.names_at = offsetof(struct planted_table, names),
+		.pairs_at = offsetof(struct planted_table, pairs),
 		.names = "main.main\0main.(*T).f",
 		.pairs = { 0, 20, 0x40, 28, 0x60 },
 		.records = { 0, 0, 0x40, 10 },
 	};
-	__cleanup(symbol_list_free) struct symbol_list list = { 0 };
-	const uint8_t *bytes = (const uint8_t *)&table;
+	struct elf_bytes bytes = { .start = (const uint8_t *)&table };
+	struct go_function function;
+	struct go_table parsed;
 
-	for (size_t size = 0; size < sizeof(table); size++)
-		assert_int_equal(symbol_list_add_pclntab(&list, bytes, size, 0), -EBADMSG);
-	assert_int_equal(symbol_list_add_pclntab(&list, bytes, sizeof(table), 0x401000), 0);
-	assert_int_equal(list.symbols.count, 2);
-	assert_string_equal(list.symbols.items[1].name, "main.(*T).f");
-	assert_int_equal(list.symbols.items[1].address, 0x401040);
-	assert_int_equal(list.symbols.items[1].size, 0x20);
+	for (; bytes.size < sizeof(table); bytes.size++)
+		assert_false(go_table_parse(bytes, &parsed));
+	assert_true(go_table_parse(bytes, &parsed));
+	assert_false(go_table_function(&parsed, 2, &function));
+	assert_true(go_table_function(&parsed, 1, &function));
+	assert_string_equal(function.name, "main.(*T).f");
+	assert_int_equal(function.address, 0x401040);
+	assert_int_equal(function.size, 0x20);
+}
+
+/* Names that differ only far past the limit, whether mangled, nested deeply or plain. */
+static void test_long_names_stay_apart(void **state)
+{
+	static const char *const shapes[][3] = {
+		{ "_ZN1EI", "8Argument", "E3runEv" },
+		{ "_ZN1EI", "P", "E3runEv" },
+		{ "", "plain", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		char raw[32 * KIB], names[2][SYMBOL_NAME_MAX], *end = stpcpy(raw, shapes[i][0]);
+
+		while (end < raw + (i ? sizeof(raw) - 32 : 4 * KIB))
+			end = stpcpy(end, shapes[i][1]);
+		for (int last = 0; last < 2; last++) {
+			sprintf(end, "%c%s", "il"[last], shapes[i][2]);
+			symbol_display_name(raw, names[last]);
+		}
+		assert_string_not_equal(names[0], names[1]);
+		assert_true(i || (skip_prefix(names[0], "E<Argument, ") &&
+				  has_suffix(names[0], ">::run")));
+	}
 }
 
 static void test_names_are_shown_plainly(void **state)
@@ -180,6 +208,7 @@ int main(void)
 		cmocka_unit_test(test_addresses_in_the_names_of_a_perf_map_are_removed),
 		cmocka_unit_test(test_a_long_perf_map_loses_no_line),
 		cmocka_unit_test(test_go_tables_are_read_or_refused),
+		cmocka_unit_test(test_long_names_stay_apart),
 		cmocka_unit_test(test_names_are_shown_plainly),
 		cmocka_unit_test(test_a_function_is_found_at_its_bytes),
 		cmocka_unit_test(test_a_key_from_a_store_cannot_name_another_path),

@@ -27,7 +27,6 @@ int code_image_read(struct code_image *image, Elf *code, Elf *debug, struct deco
 {
 	struct go_table go;
 	GElf_Ehdr header;
-	uint32_t magic = 0;
 	int r;
 
 	if (!gelf_getehdr(code, &header))
@@ -42,8 +41,7 @@ int code_image_read(struct code_image *image, Elf *code, Elf *debug, struct deco
 	vec_sort(&image->functions.symbols, by_address);
 	if (r < 0 || !elf_is_go(code) || !go_table_find(code, &go))
 		return r;
-	memcpy(&magic, go.bytes, sizeof(magic));
-	image->go_is_known = (magic == GO_MAGIC_1_18 || magic == GO_MAGIC_1_20) &&
+	image->go_is_known = (go.magic == GO_MAGIC_1_18 || go.magic == GO_MAGIC_1_20) &&
 			     gelf_getclass(code) == ELFCLASS64;
 	return symbol_list_add_go(&image->go_functions, code);
 }

@@ -27,7 +27,9 @@ struct announcements {
 	VEC(struct announcement) list;
 };
 
-/* On few CPUs one ring may get all of profd's own programs. An overflow costs a read of kallsyms.
+/*
+ * With few CPUs, one ring may get the announcements of all of profd's own programs, so rings are
+ * larger. After an overflow, kallsyms is read again.
  */
 static size_t ring_bytes(long cpus)
 {

@@ -2,11 +2,11 @@
 #include "daemon/symbols/kernel/kernel.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "daemon/symbols/kernel/events.h"
 #include "daemon/symbols/problem.h"
+#include "lib/lock.h"
 #include "lib/log.h"
 
 #define UNKNOWN_KEY KERNEL_PREFIX "unknown"
@@ -54,22 +54,23 @@ static void refresh(struct kernel *kernel, bool modules)
 		read_symbols(kernel, lost);
 }
 
-static void lock_and_read(struct kernel *kernel)
+/* The first caller may come before the thread has read kallsyms. */
+static void read_once(struct kernel *kernel)
 {
-	pthread_mutex_lock(&kernel->lock);
+	LOCKED(&kernel->lock);
+
 	if (!kernel->reads)
 		refresh(kernel, true);
 }
 
-/* A module may be gone before its interval closes, and another may then take its place. */
+/* A module may be gone before its interval closes, and another may then get its addresses. */
 static void *follow_modules(void *argument)
 {
 	struct kernel *kernel = argument;
 	struct pollfd fds[] = { { .fd = kernel->stop_fd, .events = POLLIN },
 				{ .fd = kernel->module_fd, .events = POLLIN } };
 
-	lock_and_read(kernel);
-	pthread_mutex_unlock(&kernel->lock);
+	read_once(kernel);
 	while (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0 && !fds[0].revents) {
 		bool unloaded;
 
@@ -153,7 +154,7 @@ static uint32_t region_object(struct dict *dict, const struct region *region)
 	return dict_add_object(dict, &object);
 }
 
-/* Frames that cannot be placed all become one, since an offset would be an address. */
+/* Frames in no known code all become one, since an offset would be an address. */
 static uint32_t nameless_object(struct dict *dict, bool hidden)
 {
 	struct object object = {
@@ -257,12 +258,10 @@ int kernel_name_address(struct kernel *kernel, uint64_t address, char *name, siz
 			uint64_t *ret_offset)
 {
 	struct ksym symbol;
-	bool found;
 
-	lock_and_read(kernel);
-	found = !kernel->map.hidden && kernel_map_symbol(&kernel->map, address, &symbol);
-	pthread_mutex_unlock(&kernel->lock);
-	if (!found)
+	read_once(kernel);
+	LOCKED(&kernel->lock);
+	if (kernel->map.hidden || !kernel_map_symbol(&kernel->map, address, &symbol))
 		return -ENOENT;
 	snprintf(name, size, "%s", symbol.name);
 	*ret_offset = address - symbol.address;
@@ -271,15 +270,13 @@ int kernel_name_address(struct kernel *kernel, uint64_t address, char *name, siz
 
 bool kernel_in_section(struct kernel *kernel, uint64_t offset, const char *name)
 {
-	bool inside = false;
-
-	lock_and_read(kernel);
+	read_once(kernel);
+	LOCKED(&kernel->lock);
 	offset += kernel->map.core.start;
 	vec_foreach(section, &kernel->map.sections)
-		inside |= offset >= section->start && offset < section->end &&
-			  streq(section->name, name);
-	pthread_mutex_unlock(&kernel->lock);
-	return inside;
+		if (offset >= section->start && offset < section->end && streq(section->name, name))
+			return true;
+	return false;
 }
 
 static bool is_loaded_as(const struct region *region, const char *object_key)
@@ -297,23 +294,20 @@ int kernel_locate(struct kernel *kernel, const char *object_key, uint64_t offset
 {
 	const struct region *found = NULL;
 	struct ksym symbol;
-	int r = -ESTALE;
 	uint64_t end;
+	LOCKED(&kernel->lock);
 
-	pthread_mutex_lock(&kernel->lock);
 	refresh(kernel, true);
 	if (is_loaded_as(&kernel->map.core, object_key))
 		found = &kernel->map.core;
 	vec_foreach(region, &kernel->map.regions)
 		if (is_loaded_as(region, object_key))
 			found = region;
-	if (found && region_function(found, found->start + offset, &symbol, &end)) {
-		*ret_address = symbol.address;
-		*ret_size = end - symbol.address;
-		r = 0;
-	}
-	pthread_mutex_unlock(&kernel->lock);
-	return r;
+	if (!found || !region_function(found, found->start + offset, &symbol, &end))
+		return -ESTALE;
+	*ret_address = symbol.address;
+	*ret_size = end - symbol.address;
+	return 0;
 }
 
 struct kernel_status kernel_status(struct kernel *kernel)

@@ -3,8 +3,10 @@
 
 #include <ctype.h>
 
+#include "lib/search.h"
+#include "lib/varint.h"
+
 #define BLOCK_SYMBOLS 32
-#define VARINT_MAX_BYTES 10
 
 static const char *copy_word(const char *text, const char *ends, char *word, size_t size)
 {
@@ -32,7 +34,9 @@ bool ksym_parse(const char *line, struct ksym *ret, char module[MODULE_NAME_SIZE
 /* The padding before a function has a symbol of its own, but is part of that function. */
 static const char *ordinary_name(const char *name)
 {
-	return skip_prefix(name, "__pfx_") ?: skip_prefix(name, "__cfi_") ?: name;
+	bool is_padding = skip_prefix(name, "__pfx_") || skip_prefix(name, "__cfi_");
+
+	return is_padding ? name + strlen("__pfx_") : name;
 }
 
 bool ksym_is_marker(const struct ksym *symbol)
@@ -64,7 +68,6 @@ static int write_pending(struct ksyms_writer *writer)
 	struct ksym *written = &writer->written;
 	const char *name = ordinary_name(writer->pending.name);
 	size_t shared = 0, length = strlen(name);
-	uint64_t distance;
 	uint8_t *out;
 
 	if (!writer->pending.name[0])
@@ -79,10 +82,8 @@ static int write_pending(struct ksyms_writer *writer)
 	}
 	while (shared < length && name[shared] == written->name[shared])
 		shared++;
-	out = table->bytes.items + table->bytes.count;
-	for (distance = writer->pending.address - written->address; distance > 0x7f; distance >>= 7)
-		*out++ = (uint8_t)(distance | 0x80);
-	*out++ = distance;
+	out = varint_put(table->bytes.items + table->bytes.count,
+			 writer->pending.address - written->address);
 	*out++ = writer->pending.type;
 	*out++ = shared;
 	*out++ = length - shared;
@@ -122,30 +123,17 @@ int ksyms_finish(struct ksyms_writer *writer)
 bool ksyms_find(const struct ksyms *table, uint64_t address, struct ksym *ret, uint64_t *ret_next)
 {
 	const struct ksyms_block *blocks = table->blocks.items;
-	size_t low = 0, high = table->blocks.count;
+	size_t next = partition_point(i, table->blocks.count, blocks[i].address <= address);
+	bool last = next == table->blocks.count;
 	const uint8_t *in, *end;
-	bool last;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (blocks[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low)
+	if (!next)
 		return false;
-	last = low == table->blocks.count;
-	in = table->bytes.items + blocks[low - 1].position;
-	end = table->bytes.items + (last ? table->bytes.count : blocks[low].position);
-	ret->address = blocks[low - 1].address;
-	*ret_next = last ? UINT64_MAX : blocks[low].address;
-	while (in < end) {
-		uint64_t distance = 0;
-
-		for (unsigned int shift = 0, more = 0x80; more; shift += 7, more = *in++ & 0x80)
-			distance |= (uint64_t)(*in & 0x7f) << shift;
+	in = table->bytes.items + blocks[next - 1].position;
+	end = table->bytes.items + (last ? table->bytes.count : blocks[next].position);
+	ret->address = blocks[next - 1].address;
+	*ret_next = last ? UINT64_MAX : blocks[next].address;
+	for (uint64_t distance; varint_get(&in, end, &distance);) {
 		if (ret->address + distance > address) {
 			*ret_next = ret->address + distance;
 			break;

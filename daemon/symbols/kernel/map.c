@@ -260,7 +260,7 @@ static int read_core_symbol(struct reading *reading, const struct ksym *symbol)
 	if (!map->core.start && !ksym_is_text(symbol))
 		return 0;
 	map->image_end = MAX(map->image_end, symbol->address);
-	return note_section(map, symbol) ?: ksyms_add(&reading->core, symbol);
+	return note_section(map, symbol) < 0 ? -ENOMEM : ksyms_add(&reading->core, symbol);
 }
 
 static int by_address(const void *a, const void *b)
@@ -282,7 +282,7 @@ static int finish_module(struct reading *reading)
 		r = ksyms_add(&writer, &reading->symbols.items[i]);
 	reading->symbols.count = 0;
 	module->read = true;
-	return r ?: ksyms_finish(&writer);
+	return r < 0 ? r : ksyms_finish(&writer);
 }
 
 static int read_symbol(struct reading *reading, const struct ksym *symbol, const char *module)
@@ -330,7 +330,10 @@ static int finish_core(struct reading *reading, int r)
 
 	if (r == 0 && (!map->core.start || map->core.end <= map->core.start))
 		r = -EACCES;
-	r = r ?: ksyms_finish(&reading->core) ?: identify_core(map);
+	if (r == 0)
+		r = ksyms_finish(&reading->core);
+	if (r == 0)
+		r = identify_core(map);
 	map->core.read = r == 0;
 	map->hidden = r < 0;
 	if (r < 0)
@@ -366,7 +369,8 @@ int kernel_map_read(struct kernel_map *map, bool resync, int64_t now_ns)
 		if (ksym_parse(line, &symbol, module))
 			r = read_symbol(&reading, &symbol, module);
 	}
-	r = r ?: finish_module(&reading);
+	if (r == 0)
+		r = finish_module(&reading);
 	vec_free(&reading.symbols);
 	if (!map->core.read)
 		r = finish_core(&reading, r);
@@ -404,8 +408,10 @@ static int64_t time_within(const struct region *region, int64_t since_ns, int64_
 }
 
 /*
- * A known end beats a guessed one, and of two known ones that overlap the earlier has gone
- * unannounced. A module's end is a guess too, since its size counts data that lies elsewhere.
+ * Whether `a` rather than `b` held an address that both cover. A region whose end is known is
+ * preferred to one whose end is guessed; a module's is guessed too, since its size includes data
+ * that lies elsewhere. If two with known ends seem loaded at once, the earlier was unloaded
+ * without an announcement.
  */
 static bool is_likelier(const struct region *a, const struct region *b, int64_t since_ns,
 			int64_t until_ns)

@@ -45,12 +45,31 @@ Elf_Scn *elf_section_named(Elf *elf, const char *name, GElf_Shdr *ret_header)
 	return NULL;
 }
 
-const uint8_t *elf_section_bytes(Elf_Scn *section, size_t *ret_size)
+struct elf_bytes elf_section_bytes(Elf *elf, const char *name)
 {
-	const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+	GElf_Shdr header;
+	const Elf_Data *data = elf_rawdata(elf_section_named(elf, name, &header), NULL);
 
-	*ret_size = data && data->d_buf ? data->d_size : 0;
-	return *ret_size ? data->d_buf : NULL;
+	if (!data || !data->d_buf)
+		return (struct elf_bytes){ 0 };
+	return (struct elf_bytes){ data->d_buf, MIN(data->d_size, UINT32_MAX), header.sh_addr };
+}
+
+struct elf_bytes elf_bytes_from(Elf *elf, uint64_t address)
+{
+	size_t size = 0;
+	const uint8_t *image = (const uint8_t *)elf_rawfile(elf, &size);
+	GElf_Phdr header;
+
+	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(elf, i, &header); i++) {
+		uint64_t into = address - header.p_vaddr, offset = header.p_offset + into;
+
+		if (header.p_type == PT_LOAD && into < header.p_filesz && offset < size)
+			return (struct elf_bytes){ image + offset,
+						   MIN(header.p_filesz - into, size - offset),
+						   address };
+	}
+	return (struct elf_bytes){ 0 };
 }
 
 static bool has_section(Elf *elf, const char *name)
@@ -69,19 +88,14 @@ bool elf_is_go(Elf *elf)
 /* The section holds a path, a NUL and a build id. */
 static void read_alt_link(Elf *elf, struct elf_facts *facts)
 {
-	GElf_Shdr header;
-	size_t size, length;
-	const uint8_t *bytes =
-		elf_section_bytes(elf_section_named(elf, ".gnu_debugaltlink", &header), &size);
+	struct elf_bytes link = elf_section_bytes(elf, ".gnu_debugaltlink");
+	size_t length = link.size ? strnlen((const char *)link.start, link.size) + 1 : 0;
 
-	if (!bytes)
+	if (length >= link.size || length > sizeof(facts->alt_path) ||
+	    link.size - length > BUILD_ID_MAX_BYTES)
 		return;
-	length = strnlen((const char *)bytes, size) + 1;
-	if (length >= size || length > sizeof(facts->alt_path) ||
-	    size - length > BUILD_ID_MAX_BYTES)
-		return;
-	memcpy(facts->alt_path, bytes, length);
-	hex_encode(bytes + length, size - length, facts->alt_build_id);
+	memcpy(facts->alt_path, link.start, length);
+	hex_encode(link.start + length, link.size - length, facts->alt_build_id);
 }
 
 static void read_bias(Elf *elf, struct elf_facts *facts)
@@ -148,15 +162,21 @@ void layout_free(struct layout *layout)
 	vec_free(&layout->segments);
 }
 
+const struct segment *layout_segment(const struct layout *layout, uint64_t address, bool code)
+{
+	vec_foreach(segment, &layout->segments)
+		if (segment->code == code && address - segment->address < segment->size)
+			return segment;
+	return NULL;
+}
+
 bool layout_offset(const struct layout *layout, uint64_t address, bool code, uint64_t *ret)
 {
-	vec_foreach(segment, &layout->segments) {
-		if (segment->code == code && address - segment->address < segment->size) {
-			*ret = address - segment->address + segment->offset;
-			return true;
-		}
-	}
-	return false;
+	const struct segment *segment = layout_segment(layout, address, code);
+
+	if (segment)
+		*ret = address - segment->address + segment->offset;
+	return segment;
 }
 
 bool layout_address(const struct layout *layout, uint64_t offset, uint64_t *ret)

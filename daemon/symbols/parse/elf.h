@@ -15,8 +15,18 @@ DEFINE_CLEANUP(Elf *, elf_end)
 Elf *elf_from_fd(int fd);
 /* NULL if there is no such section, or it has no bytes in the file. */
 Elf_Scn *elf_section_named(Elf *elf, const char *name, GElf_Shdr *ret_header);
-/* A section's bytes as they are in the file. NULL if it has none. */
-const uint8_t *elf_section_bytes(Elf_Scn *section, size_t *ret_size);
+
+/* Bytes of a file, and the address that they are linked at. */
+struct elf_bytes {
+	const uint8_t *start;
+	size_t size;
+	uint64_t address;
+};
+
+/* A section as it is in the file. Empty if there is none. */
+struct elf_bytes elf_section_bytes(Elf *elf, const char *name);
+/* The bytes from an address to the end of its segment. Empty if the file has none there. */
+struct elf_bytes elf_bytes_from(Elf *elf, uint64_t address);
 bool elf_is_go(Elf *elf);
 
 /* What it takes to name a file in the cache and to find its debug files. */
@@ -46,6 +56,8 @@ struct layout {
 /* With no `elf`, code lies at its offset plus `bias`. */
 int layout_read(Elf *elf, uint64_t bias, struct layout *ret);
 void layout_free(struct layout *layout);
+/* The segment of code, or else of data, that holds an address. NULL if there is none. */
+const struct segment *layout_segment(const struct layout *layout, uint64_t address, bool code);
 bool layout_offset(const struct layout *layout, uint64_t address, bool code, uint64_t *ret);
 /* For code only. */
 bool layout_address(const struct layout *layout, uint64_t offset, uint64_t *ret);

@@ -1,13 +1,12 @@
 /*
- * Finds Go's table, and reads the names of functions from it. It is a header, a list of (entry,
- * position) pairs closed by the end of the code, and at each position a record that begins with its
- * entry and its name.
+ * The table is a header, a list of (entry, position) pairs closed by the end of the code, and at
+ * each position a record that begins with the function's entry and the offset of its name.
  */
 #include "daemon/symbols/parse/gopclntab.h"
 
 #include <limits.h>
 
-#include "daemon/symbols/parse/list.h"
+#include "daemon/symbols/parse/cursor.h"
 
 #define HEADER_WORDS_AT 8
 
@@ -16,141 +15,88 @@
 #define MODULE_PAIRS_CAPACITY 18
 #define MODULE_TEXT 22
 
-struct pclntab {
-	const uint8_t *bytes;
-	size_t size;
-	bool overrun;
-	bool relative; /* Entries count from `text`. */
-	size_t word;
-	size_t field; /* The size of an entry and of a position. */
-	uint64_t count, text, names, pairs, records;
-};
-
-static uint64_t read_number(struct pclntab *table, uint64_t at, size_t size)
+static uint64_t header_word(const struct go_table *table, size_t index)
 {
-	uint64_t value = 0;
-
-	if (at > table->size || size > table->size - at)
-		table->overrun = true;
-	else
-		memcpy(&value, table->bytes + at, size);
-	return value;
+	return number_at(&table->bytes, HEADER_WORDS_AT + index * table->word, table->word);
 }
 
-static bool read_header(struct pclntab *table, uint64_t text)
+bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret)
 {
-	uint64_t magic = read_number(table, 0, 4), padding = read_number(table, 4, 2);
-	size_t word = read_number(table, 7, 1);
+	const struct elf_bytes *bytes = &table->bytes;
+	struct cursor pair = cursor_at(bytes, table->pairs + 2 * index * table->field);
+	uint64_t entry = cursor_number(&pair, table->field);
+	uint64_t position = table->records + cursor_number(&pair, table->field);
+	uint64_t end = cursor_number(&pair, table->field);
+	struct cursor record = cursor_at(bytes, position);
+	bool agrees = cursor_number(&record, table->field) == entry;
+	uint64_t name = table->names + cursor_number(&record, 4);
 
-	if (padding || (word != 4 && word != 8))
+	if (index >= table->count || pair.failed || record.failed || !agrees || end < entry ||
+	    name >= bytes->size || !memchr(bytes->start + name, 0, bytes->size - name))
 		return false;
-	table->count = read_number(table, HEADER_WORDS_AT, word);
-	table->word = table->field = word;
-	switch (magic) {
+	*ret = (struct go_function){ table->text + entry, end - entry, position,
+				     (const char *)bytes->start + name };
+	return true;
+}
+
+bool go_table_parse(struct elf_bytes bytes, struct go_table *ret)
+{
+	size_t word = number_at(&bytes, 7, 1);
+	struct go_function ignored;
+
+	if (number_at(&bytes, 4, 2) || (word != 4 && word != 8))
+		return false;
+	*ret = (struct go_table){ bytes, number_at(&bytes, 0, 4), word, .field = word };
+	ret->count = header_word(ret, 0);
+	switch (ret->magic) {
 	case GO_MAGIC_1_2:
-		table->pairs = HEADER_WORDS_AT + word;
+		ret->pairs = HEADER_WORDS_AT + word;
 		break;
 	case GO_MAGIC_1_16:
-		table->names = read_number(table, HEADER_WORDS_AT + 2 * word, word);
-		table->pairs = table->records =
-			read_number(table, HEADER_WORDS_AT + 6 * word, word);
+		ret->names = header_word(ret, 2);
+		ret->pairs = ret->records = header_word(ret, 6);
 		break;
 	case GO_MAGIC_1_18:
 	case GO_MAGIC_1_20:
-		table->field = 4;
-		table->relative = true;
-		table->text = read_number(table, HEADER_WORDS_AT + 2 * word, word) ?: text;
-		table->names = read_number(table, HEADER_WORDS_AT + 3 * word, word);
-		table->pairs = table->records =
-			read_number(table, HEADER_WORDS_AT + 7 * word, word);
+		ret->field = 4;
+		ret->text = header_word(ret, 2);
+		ret->names = header_word(ret, 3);
+		ret->values = header_word(ret, 6);
+		ret->pairs = ret->records = header_word(ret, 7);
 		break;
 	default:
 		return false;
 	}
-	return !table->overrun && table->count && table->count < table->size;
-}
-
-static bool read_function(struct pclntab *table, uint64_t index, struct symbol *ret)
-{
-	uint64_t pair = table->pairs + 2 * index * table->field;
-	uint64_t entry = read_number(table, pair, table->field);
-	uint64_t record = table->records + read_number(table, pair + table->field, table->field);
-	uint64_t end = read_number(table, pair + 2 * table->field, table->field);
-	uint64_t name = table->names + read_number(table, record + table->field, 4);
-
-	if (table->overrun || end < entry || read_number(table, record, table->field) != entry ||
-	    name >= table->size || !memchr(table->bytes + name, 0, table->size - name))
-		return false;
-	*ret = (struct symbol){ table->text + entry, end - entry, (const char *)table->bytes + name,
-				.binding = STB_GLOBAL };
-	return true;
-}
-
-int symbol_list_add_pclntab(struct symbol_list *list, const uint8_t *bytes, size_t size,
-			    uint64_t text)
-{
-	struct pclntab table = { .bytes = bytes, .size = size };
-	size_t before = list->symbols.count;
-
-	if (!read_header(&table, text))
-		return -EBADMSG;
-	for (uint64_t i = 0; i < table.count; i++) {
-		struct symbol symbol;
-
-		if (!read_function(&table, i, &symbol)) {
-			list->symbols.count = before;
-			return -EBADMSG;
-		}
-		if (symbol.size && symbol.name[0] && vec_push(&list->symbols, symbol) < 0)
-			return -ENOMEM;
-	}
-	list->complete = true;
-	return 0;
+	return ret->count < bytes.size && go_table_function(ret, 0, &ignored) &&
+	       go_table_function(ret, ret->count - 1, &ignored);
 }
 
 /* Some linkers leave a pointer zero in the file, and give its value in a relocation. */
-static uint64_t relocated(Elf *code, uint64_t address)
+static uint64_t pointer_at(Elf *code, const struct elf_bytes *data, uint64_t offset, size_t word)
 {
+	uint64_t value = number_at(data, offset, word);
 	GElf_Shdr header;
-	Elf_Scn *section = elf_section_named(code, ".rela.dyn", &header);
-	Elf_Data *data = elf_getdata(section, NULL);
+	Elf_Data *relocations = elf_getdata(elf_section_named(code, ".rela.dyn", &header), NULL);
 	GElf_Rela relocation;
 
-	for (int i = 0; i < INT_MAX && gelf_getrela(data, i, &relocation); i++)
-		if (relocation.r_offset == address)
-			return relocation.r_addend;
-	return 0;
+	for (int i = 0; !value && i < INT_MAX && gelf_getrela(relocations, i, &relocation); i++)
+		if (relocation.r_offset == data->address + offset)
+			value = relocation.r_addend;
+	return value;
 }
 
-/* The start of Go's code, by the record of the table at `address`, if the section has that. */
-static uint64_t text_by_module(Elf *code, const char *section, const struct pclntab *table,
-			       uint64_t address)
+/* The start of Go's code, by the record of the module, or 0 if that is not in the section. */
+static uint64_t text_by_module(Elf *code, const char *section, const struct go_table *table)
 {
-	struct pclntab data = { 0 };
+	struct elf_bytes data = elf_section_bytes(code, section);
 	size_t word = table->word;
-	GElf_Shdr header;
 
-	data.bytes = elf_section_bytes(elf_section_named(code, section, &header), &data.size);
-	for (size_t at = 0; at + MODULE_TEXT * word < data.size; at += word) {
-		size_t text_at = at + MODULE_TEXT * word;
-
-		if (read_number(&data, at + MODULE_PAIRS_LENGTH * word, word) == table->count + 1 &&
-		    read_number(&data, at + MODULE_PAIRS_CAPACITY * word, word) ==
-			    table->count + 1 &&
-		    (read_number(&data, at, word) ?: relocated(code, header.sh_addr + at)) ==
-			    address)
-			return read_number(&data, text_at, word)
-				       ?: relocated(code, header.sh_addr + text_at);
-	}
+	for (size_t at = 0; at + MODULE_TEXT * word < data.size; at += word)
+		if (number_at(&data, at + MODULE_PAIRS_LENGTH * word, word) == table->count + 1 &&
+		    number_at(&data, at + MODULE_PAIRS_CAPACITY * word, word) == table->count + 1 &&
+		    pointer_at(code, &data, at, word) == table->bytes.address)
+			return pointer_at(code, &data, at + MODULE_TEXT * word, word);
 	return 0;
-}
-
-static bool is_table(struct pclntab *table)
-{
-	struct symbol ignored;
-
-	return read_header(table, 0) && read_function(table, 0, &ignored) &&
-	       read_function(table, table->count - 1, &ignored);
 }
 
 bool go_table_find(Elf *code, struct go_table *ret)
@@ -160,35 +106,21 @@ bool go_table_find(Elf *code, struct go_table *ret)
 						".data.rel.ro" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-		GElf_Shdr header;
-		size_t size;
-		const uint8_t *bytes =
-			elf_section_bytes(elf_section_named(code, sections[i], &header), &size);
+		struct elf_bytes all = elf_section_bytes(code, sections[i]);
 
-		for (size_t at = 0; at < size; at += sizeof(uint32_t)) {
-			struct pclntab table = { .bytes = bytes + at, .size = size - at };
+		for (size_t at = 0; at < all.size; at += sizeof(uint32_t)) {
+			struct elf_bytes rest = { all.start + at, all.size - at, all.address + at };
 
-			if (!is_table(&table))
+			if (!go_table_parse(rest, ret))
 				continue;
+			if (ret->text || ret->magic == GO_MAGIC_1_2 || ret->magic == GO_MAGIC_1_16)
+				return true;
 			/* From Go 1.26 the header does not say, and C may come first in .text. */
-			if (table.relative && !table.text)
-				table.text = text_by_module(code, ".go.module", &table,
-							    header.sh_addr + at)
-						     ?: text_by_module(code, ".noptrdata", &table,
-								       header.sh_addr + at);
-			*ret = (struct go_table){ table.bytes, table.size, table.text };
-			return table.text || !table.relative;
+			ret->text = text_by_module(code, ".go.module", ret);
+			if (!ret->text)
+				ret->text = text_by_module(code, ".noptrdata", ret);
+			return ret->text;
 		}
 	}
 	return false;
-}
-
-int symbol_list_add_go(struct symbol_list *list, Elf *code)
-{
-	struct go_table table;
-	int r = go_table_find(code, &table)
-			? symbol_list_add_pclntab(list, table.bytes, table.size, table.text)
-			: 0;
-
-	return r == -EBADMSG ? 0 : r;
 }

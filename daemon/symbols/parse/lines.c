@@ -7,7 +7,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
-#include "daemon/symbols/parse/list.h"
+#include "daemon/symbols/parse/demangle.h"
 #include "lib/intern.h"
 #include "lib/search.h"
 

@@ -1,18 +1,18 @@
 /* Gathers symbols from symbol tables and MiniDebugInfo, and chooses among them. */
 #include "daemon/symbols/parse/list.h"
 
-#include <libiberty/demangle.h>
 #include <limits.h>
 #include <lzma.h>
 
-#include "daemon/symbols/parse/extents.h"
+#include "daemon/symbols/arch.h"
+#include "daemon/symbols/parse/fde.h"
+#include "daemon/symbols/parse/gopclntab.h"
+#include "lib/search.h"
 
 #define MINI_DEBUG_MAX (128 * MIB)
 #define VERSION_HIDDEN 0x8000
 /* The least that can hold a futex, which is what variables are named for. */
 #define VARIABLE_MIN_BYTES 4
-#define X86_JUMP 0xe9
-#define X86_JUMP_SIZE 5
 
 /* Fills in what depends on the symbol's type and section. False if it is of no use. */
 static bool classify(Elf *elf, const GElf_Sym *raw, bool full_table, struct symbol *symbol)
@@ -88,13 +88,13 @@ static int add_mini_debug_info(struct symbol_list *list, Elf *code)
 {
 	__cleanup(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
 	__cleanup(vec_free) VEC(char) image = { 0 };
-	GElf_Shdr header;
+	struct elf_bytes packed = elf_section_bytes(code, ".gnu_debugdata");
 	lzma_ret result;
 
-	stream.next_in = elf_section_bytes(elf_section_named(code, ".gnu_debugdata", &header),
-					   &stream.avail_in);
-	if (!stream.next_in)
+	if (!packed.size)
 		return 0;
+	stream.next_in = packed.start;
+	stream.avail_in = packed.size;
 	result = lzma_stream_decoder(&stream, MINI_DEBUG_MAX, 0);
 	while (result == LZMA_OK && image.count < MINI_DEBUG_MAX) {
 		if (vec_reserve(&image, 64 * KIB) < 0)
@@ -112,6 +112,23 @@ static int add_mini_debug_info(struct symbol_list *list, Elf *code)
 						 : 0;
 }
 
+int symbol_list_add_go(struct symbol_list *list, Elf *code)
+{
+	struct go_function function;
+	struct go_table table;
+
+	if (!go_table_find(code, &table))
+		return 0;
+	for (uint64_t i = 0; go_table_function(&table, i, &function); i++)
+		if (function.size && function.name[0] &&
+		    vec_push(&list->symbols,
+			     (struct symbol){ function.address, function.size, function.name,
+					      .binding = STB_GLOBAL }) < 0)
+			return -ENOMEM;
+	list->complete = true;
+	return 0;
+}
+
 int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug)
 {
 	int r = add_first_table(list, debug, SHT_SYMTAB);
@@ -126,7 +143,7 @@ int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug)
 		r = symbol_list_add_go(list, code);
 	if (r == 0)
 		r = add_first_table(list, code, SHT_DYNSYM);
-	return r < 0 ? r : symbol_list_add_plt(list, code);
+	return r < 0 ? r : arch_add_plt_symbols(list, code);
 }
 
 void symbol_list_free(struct symbol_list *list)
@@ -149,57 +166,72 @@ static int by_address_then_rank(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
 
-	return COMPARE(a->address, b->address)			     ?:
-		       COMPARE(rank(a), rank(b))		     ?:
-		       COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@")) ?:
-								       strcmp(a->name, b->name);
+	int order = COMPARE(a->address, b->address);
+
+	if (!order)
+		order = COMPARE(rank(a), rank(b));
+	if (!order)
+		order = COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@"));
+	return order ? order : strcmp(a->name, b->name);
+}
+
+/* Lists, with the name "" and by address, all the functions that .eh_frame describes. */
+static int read_described(Elf *code, struct symbol_list *ret)
+{
+	struct cfi_section section = cfi_find_eh_frame(code);
+	struct fde fde;
+
+	for (uint64_t at = 0; fde_next(&section, &at, &fde);)
+		if (fde.size && vec_push(&ret->symbols,
+					 (struct symbol){ fde.address, fde.size, .name = "" }) < 0)
+			return -ENOMEM;
+	vec_sort(&ret->symbols, by_address_then_rank);
+	return 0;
+}
+
+/* UINT64_MAX if no function starts after the address. */
+static uint64_t next_start(const struct symbol_list *described, uint64_t address)
+{
+	const struct symbol *items = described->symbols.items;
+	size_t next = partition_point(i, described->symbols.count, items[i].address <= address);
+
+	return next < described->symbols.count ? items[next].address : UINT64_MAX;
 }
 
 /* In some kernels a function of the vDSO is one jump to a body that has no symbol. */
-static int add_vdso_bodies(struct symbol_list *list, Elf *code, const struct extents *extents)
+static int add_vdso_bodies(struct symbol_list *list, Elf *code, const struct symbol_list *described)
 {
-	GElf_Shdr header;
-	size_t size, count = list->symbols.count;
-	const uint8_t *text = elf_section_bytes(elf_section_named(code, ".text", &header), &size);
-
-	for (size_t i = 0; text && i < count; i++) {
+	for (size_t i = 0, count = list->symbols.count; i < count; i++) {
 		struct symbol body = list->symbols.items[i];
-		uint64_t end = body.address + body.size - header.sh_addr;
-		int32_t distance;
 
-		if (!skip_prefix(body.name, "__vdso_") || body.size > 32 || end < X86_JUMP_SIZE ||
-		    end > size || text[end - X86_JUMP_SIZE] != X86_JUMP)
+		if (!skip_prefix(body.name, "__vdso_"))
 			continue;
-		memcpy(&distance, text + end - sizeof(distance), sizeof(distance));
-		body.address += body.size + distance;
-		body.size = header.sh_addr + size - body.address;
+		body.address = arch_final_jump(code, &body);
+		body.size = elf_bytes_from(code, body.address).size;
 		body.unsized = true;
-		if (extents_next_start(extents, body.address - 1) == body.address &&
+		if (body.address && next_start(described, body.address - 1) == body.address &&
 		    vec_push(&list->symbols, body) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-/* Adds, with the name "", the functions that lie wholly between the settled symbols. */
-static int add_nameless(struct symbol_list *list, const struct extents *extents)
+/* Adds the described functions that lie wholly between the settled symbols. */
+static int add_nameless(struct symbol_list *list, const struct symbol_list *described)
 {
 	size_t named = list->symbols.count, next = 0;
 	uint64_t taken = 0;
 
-	for (size_t i = 0; i < extents->count; i++) {
-		struct symbol function = { .name = "" };
+	vec_foreach(function, &described->symbols) {
 		const struct symbol *symbols = list->symbols.items;
+		uint64_t end = function->address + function->size;
 
-		if (!extents_get(extents, i, &function.address, &function.size))
-			continue;
-		for (; next < named && symbols[next].address < function.address + function.size;
-		     next++)
+		for (; next < named && symbols[next].address < end; next++)
 			taken = MAX(taken, symbols[next].address + symbols[next].size);
-		if (function.address < taken)
+		if (function->address < taken)
 			continue;
-		taken = function.address + function.size;
-		if (vec_push(&list->symbols, function) < 0)
+		taken = end;
+		if (vec_push(&list->symbols, *function) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -207,10 +239,11 @@ static int add_nameless(struct symbol_list *list, const struct extents *extents)
 
 int symbol_list_settle(struct symbol_list *list, Elf *code)
 {
-	struct extents extents = extents_read(code);
+	__cleanup(symbol_list_free) struct symbol_list described = { 0 };
 	struct symbol *last = NULL;
 
-	if (!list->complete && add_vdso_bodies(list, code, &extents) < 0)
+	if (read_described(code, &described) < 0 ||
+	    (!list->complete && add_vdso_bodies(list, code, &described) < 0))
 		return -ENOMEM;
 	vec_sort(&list->symbols, by_address_then_rank);
 	vec_foreach(symbol, &list->symbols) {
@@ -225,39 +258,11 @@ int symbol_list_settle(struct symbol_list *list, Elf *code)
 			last->size = distance;
 		}
 		if (symbol->unsized)
-			symbol->size =
-				MIN(symbol->size, extents_next_start(&extents, symbol->address) -
-							  symbol->address);
+			symbol->size = MIN(symbol->size, next_start(&described, symbol->address) -
+								 symbol->address);
 		last = last ? last + 1 : list->symbols.items;
 		*last = *symbol;
 	}
 	list->symbols.count = last ? last - list->symbols.items + 1 : 0;
-	return list->complete ? 0 : add_nameless(list, &extents);
-}
-
-static void append_piece(const char *piece, size_t length, void *name)
-{
-	size_t used = strlen(name);
-
-	snprintf((char *)name + used, SYMBOL_NAME_MAX - used, "%.*s",
-		 (int)MIN(length, SYMBOL_NAME_MAX), piece);
-}
-
-void symbol_display_name(const char *raw, char name[SYMBOL_NAME_MAX])
-{
-	/* Go has import paths such as "example.com/mod@v1" in its names. */
-	int length = (int)MIN(strcspn(raw, strchr(raw, '/') ? "" : "@"), INT_MAX);
-
-	if (raw[0] == '_' && (raw[1] == 'Z' || raw[1] == 'R')) {
-		__autofree char *mangled = strndup(raw, length);
-
-		/* Rust's older names are valid C++ too, so it comes first. */
-		name[0] = '\0';
-		if (mangled && rust_demangle_callback(mangled, DMGL_NO_OPTS, append_piece, name))
-			return;
-		name[0] = '\0';
-		if (mangled && cplus_demangle_v3_callback(mangled, DMGL_ANSI, append_piece, name))
-			return;
-	}
-	snprintf(name, SYMBOL_NAME_MAX, "%.*s", length, raw);
+	return list->complete ? 0 : add_nameless(list, &described);
 }

@@ -1,6 +1,7 @@
 /* Turns a file's symbols into a table by file offset, and finds single functions. */
 #include "daemon/symbols/parse/names.h"
 
+#include "daemon/symbols/parse/demangle.h"
 #include "daemon/symbols/parse/list.h"
 #include "lib/bytes.h"
 #include "lib/file.h"

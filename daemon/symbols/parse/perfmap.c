@@ -11,7 +11,7 @@
 /* The last digits of an address are not random, and still tell most names apart. */
 #define PAGE_DIGITS 3
 
-/* Returns what follows the number and its blanks, or NULL. strtoull() takes thrice as long. */
+/* Returns what follows the number and its blanks, or NULL. It is quicker than strtoull(). */
 static char *read_hex(char *text, uint64_t *ret)
 {
 	const char *first;

@@ -1,6 +1,6 @@
-/* Packs rows into pages (include/bpf/unwind.h), and writes each as soon as it is full. */
+#include "daemon/symbols/unwind/pages.h"
+
 #include "daemon/collect/stacks/unwind_file.h"
-#include "daemon/symbols/unwind/builder.h"
 #include "lib/file.h"
 
 #define MAX_DISTANCE (1U << (32 - UNWIND_RULE_BITS))
@@ -10,8 +10,7 @@
 
 static bool rules_are_equal(const struct unwind_rule *a, const struct unwind_rule *b)
 {
-	return a->offset == b->offset && a->kind == b->kind && a->registers == b->registers &&
-	       a->fp_slot == b->fp_slot && a->base_slot == b->base_slot;
+	return memcmp(a, b, sizeof(*a)) == 0; /* NOLINT(bugprone-suspicious-memory-comparison) */
 }
 
 static void write_page(struct page_writer *writer)
@@ -67,7 +66,7 @@ static void put_held_row(struct page_writer *writer)
 
 void pages_start(struct page_writer *writer, int fd)
 {
-	*writer = (struct page_writer){ .fd = fd, .held = rule_of_kind(UNWIND_NO_ROW) };
+	*writer = (struct page_writer){ .fd = fd, .held.kind = UNWIND_NO_ROW };
 	writer->error = fd_write_all(fd, UNWIND_FILE_MAGIC, UNWIND_FILE_MAGIC_SIZE);
 }
 

@@ -61,36 +61,3 @@ ARCH_INLINE bool arch_ends_with_call(__u64 code)
 	       (code >> 40 & mask) == indirect || (code >> 32 & mask) == indirect ||
 	       (code >> 16 & mask) == indirect || (code >> 8 & mask) == indirect;
 }
-
-/* The table builder looks at these fixed shapes of code, given their first 8 bytes. */
-
-#define ARCH_BRANCH_TARGET_CODE 0xfa1e0ff3 /* endbr64 */
-#define ARCH_PLT_FIRST_PUSH_SIZE 6
-#define ARCH_CLONE_GAP 10 /* From the system call to the return. */
-
-ARCH_INLINE bool arch_starts_lazy_plt(__u64 code)
-{
-	return (__u16)code == 0x35ff;
-}
-
-/* How far into a PLT entry its push ends. */
-ARCH_INLINE __u32 arch_plt_push_end(__u64 code)
-{
-	return (__u32)code == ARCH_BRANCH_TARGET_CODE ? 9 : 11;
-}
-
-/* The size of `sub $8, %rsp` and what may come before it, or 0. */
-ARCH_INLINE __u32 arch_init_prologue_size(__u64 code)
-{
-	const __u64 subtract = 0x08ec8348;
-
-	if (code == (subtract << 32 | ARCH_BRANCH_TARGET_CODE))
-		return 8;
-	return (__u32)code == subtract ? 4 : 0;
-}
-
-/* A system call, and a test of its result. */
-ARCH_INLINE bool arch_is_clone(__u64 code)
-{
-	return (code & 0xffffffffff) == 0xc08548050f;
-}

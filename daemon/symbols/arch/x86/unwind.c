@@ -1,9 +1,19 @@
 /* Rows for the code that linkers and C libraries leave undescribed, but whose shape is fixed. */
-#include "daemon/symbols/unwind/builder.h"
+#include "daemon/symbols/arch.h"
+#include "lib/search.h"
 
 #define FUNCTION_ALIGNMENT 16
 #define MAX_START_SIZE 128 /* Of the code at a program's entry point. */
 #define MAX_CONSTRUCTORS 64
+
+/* Instructions, as little-endian numbers. */
+#define ENDBR64 0xfa1e0ff3
+#define SUBTRACT_8_FROM_SP 0x08ec8348
+#define PUSH_FROM_MEMORY 0x35ff
+#define SYSCALL_THEN_TEST 0xc08548050f
+
+#define PUSH_FROM_MEMORY_SIZE 6
+#define CLONE_GAP 10 /* From the system call to the return. */
 
 enum stub {
 	STUB_FRAMELESS,
@@ -17,33 +27,26 @@ static int add_in_gap(struct builder *builder, size_t described, uint64_t addres
 		      enum stub stub)
 {
 	const struct span *spans = builder->spans.items;
-	size_t low = 0, high = described;
 	struct span span;
+	size_t next;
 
-	if (!image_make_span(builder, address, size, &span))
+	if (!span_locate(builder, address, size, &span))
 		return 0;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (spans[middle].start <= span.start)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low && spans[low - 1].end > span.start)
+	next = partition_point(i, described, spans[i].start <= span.start);
+	if (next && spans[next - 1].end > span.start)
 		return 0;
 	/* Only the next function, or the end of the code, bounds the entry point's code. */
 	if (stub == STUB_START && span.end - span.start == size &&
-	    (low == described || spans[low].start > span.end))
+	    (next == described || spans[next].start > span.end))
 		return 0;
-	return image_add_span(builder, address, size, SOURCE_STUB, stub);
+	return span_add(builder, address, size, SOURCE_STUB, stub);
 }
 
 /* A constructor's first instruction is often the first touch of its page, and so is sampled. */
 static int add_constructors(struct builder *builder, size_t described, const char *section)
 {
-	struct region region = image_section_bytes(builder, section);
-	struct cursor cursor = cursor_at(&region, 0);
+	struct elf_bytes bytes = elf_section_bytes(builder->elf, section);
+	struct cursor cursor = cursor_at(&bytes, 0);
 	int r = 0;
 
 	for (int i = 0; i < MAX_CONSTRUCTORS && cursor_has_more(&cursor) && r == 0; i++)
@@ -51,7 +54,7 @@ static int add_constructors(struct builder *builder, size_t described, const cha
 	return r;
 }
 
-int stubs_add_spans(struct builder *builder)
+int arch_add_stub_spans(struct builder *builder)
 {
 	static const struct {
 		const char *name;
@@ -76,7 +79,16 @@ int stubs_add_spans(struct builder *builder)
 		r = add_in_gap(builder, described, file.e_entry, MAX_START_SIZE, STUB_START);
 	if (r == 0)
 		r = add_constructors(builder, described, ".init_array");
-	return r ?: add_constructors(builder, described, ".fini_array");
+	return r < 0 ? r : add_constructors(builder, described, ".fini_array");
+}
+
+/* The first `size` bytes at a file offset, as a number. */
+static uint64_t code_at(const struct builder *builder, uint64_t offset, size_t size)
+{
+	struct elf_bytes file = { 0 };
+
+	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
+	return number_at(&file, offset, size);
 }
 
 static struct unwind_rule rule_after_pushes(int words)
@@ -91,26 +103,27 @@ static struct unwind_rule rule_after_pushes(int words)
 static void add_plt_rows(struct builder *builder, const struct span *span)
 {
 	struct unwind_rule entries = unwind_entry_rule();
-	uint64_t entry = image_word(builder, (uint64_t)span->start + ARCH_PLT_ENTRY_SIZE);
+	uint64_t second = (uint64_t)span->start + ARCH_PLT_ENTRY_SIZE;
 
-	if (!arch_starts_lazy_plt(image_word(builder, span->start))) {
+	if (code_at(builder, span->start, 2) != PUSH_FROM_MEMORY) {
 		span_add_row(builder, span, 0, entries);
 		return;
 	}
 	entries.kind = UNWIND_PLT;
-	entries.offset = (int32_t)arch_plt_push_end(entry);
+	entries.offset = code_at(builder, second, 4) == ENDBR64 ? 9 : 11; /* Where its push ends. */
 	span_add_row(builder, span, 0, rule_after_pushes(1));
-	span_add_row(builder, span, ARCH_PLT_FIRST_PUSH_SIZE, rule_after_pushes(2));
+	span_add_row(builder, span, PUSH_FROM_MEMORY_SIZE, rule_after_pushes(2));
 	span_add_row(builder, span, ARCH_PLT_ENTRY_SIZE, entries);
 }
 
 /* These align the stack by one word, and undo that just before their last byte, the return. */
 static void add_init_rows(struct builder *builder, const struct span *span)
 {
-	uint32_t prologue = arch_init_prologue_size(image_word(builder, span->start));
+	uint32_t prologue = code_at(builder, span->start, 4) == ENDBR64 ? 8 : 4;
 
 	span_add_row(builder, span, 0, unwind_entry_rule());
-	if (!prologue || prologue >= span->end - span->start) {
+	if (code_at(builder, (uint64_t)span->start + prologue - 4, 4) != SUBTRACT_8_FROM_SP ||
+	    prologue >= span->end - span->start) {
 		span_add_row(builder, span, 1, rule_of_kind(UNWIND_NO_ROW));
 		return;
 	}
@@ -118,7 +131,7 @@ static void add_init_rows(struct builder *builder, const struct span *span)
 	span_add_row(builder, span, span->end - span->start - 1, unwind_entry_rule());
 }
 
-void stubs_add_rows(struct builder *builder, const struct span *span)
+void arch_add_stub_rows(struct builder *builder, const struct span *span)
 {
 	if (span->detail == STUB_LAZY_PLT)
 		add_plt_rows(builder, span);
@@ -135,15 +148,30 @@ void stubs_add_rows(struct builder *builder, const struct span *span)
  * glibc ends the description of clone() before the system call, since the two sides differ after
  * it.
  */
-void stubs_fill_gap(struct builder *builder, uint32_t start, const struct span *next)
+struct unwind_rule arch_gap_rule(const struct builder *builder, uint32_t start,
+				 const struct span *next)
 {
 	struct unwind_rule rule = unwind_entry_rule();
 
 	if (!next || next->start - start >= FUNCTION_ALIGNMENT)
-		rule = rule_of_kind(UNWIND_NO_ROW);
-	else if (next->start - start == ARCH_CLONE_GAP && arch_is_clone(image_word(builder, start)))
+		return rule_of_kind(UNWIND_NO_ROW);
+	if (next->start - start == CLONE_GAP && code_at(builder, start, 5) == SYSCALL_THEN_TEST)
 		rule.kind = UNWIND_CLONE;
 	else if (next->start % FUNCTION_ALIGNMENT)
 		rule = rule_of_kind(UNWIND_NO_ROW);
-	pages_add_row(&builder->writer, start, rule);
+	return rule;
+}
+
+/* A Go function with a frame has saved the frame pointer just below its return address. */
+struct unwind_rule arch_go_rule(uint32_t depth)
+{
+	struct unwind_rule rule = unwind_entry_rule();
+
+	if (depth > INT32_MAX - 8)
+		return rule_of_kind(UNWIND_UNSUPPORTED);
+	rule.offset += (int32_t)depth;
+	rule.fp_slot = depth ? -2 : UNWIND_SLOT_SAME;
+	rule.base_slot = UNWIND_SLOT_LOST;
+	rule.kind |= UNWIND_SAVES_OTHERS;
+	return rule;
 }

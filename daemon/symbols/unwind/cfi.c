@@ -4,22 +4,23 @@
  */
 #include <dwarf.h>
 
-#include "daemon/symbols/unwind/cfi.h"
+#include "daemon/symbols/unwind/builder.h"
 
 #define REMEMBERED_MAX 16
 #define COLUMNS (ARCH_RETURN_ADDRESS + 1)
 
-enum place {
-	PLACE_SAME,
-	PLACE_UNDEFINED,
-	PLACE_AT_CFA, /* Saved at that plus `value`. */
-	PLACE_AT_FP,
-	PLACE_REGISTER,
-	PLACE_UNKNOWN,
+/* Where the caller's value of a register is. */
+enum saved {
+	SAVED_UNCHANGED,
+	SAVED_NOWHERE,
+	SAVED_AT_CFA, /* Saved at that plus `value`. */
+	SAVED_AT_FP,
+	SAVED_IN_REGISTER,
+	SAVED_UNKNOWN,
 };
 
 struct column {
-	enum place place;
+	enum saved saved;
 	int64_t value;
 };
 
@@ -35,7 +36,7 @@ struct row {
 	struct column columns[COLUMNS];
 };
 
-struct machine {
+struct cfi_state {
 	const struct fde *fde;
 	struct row row, initial, remembered[REMEMBERED_MAX];
 	size_t depth;
@@ -44,7 +45,7 @@ struct machine {
 /* Moves past `bytes` if they come next. */
 static bool accept(struct cursor *cursor, const uint8_t *bytes, size_t size)
 {
-	if (size > cursor->end - cursor->at || memcmp(cursor->bytes + cursor->at, bytes, size) != 0)
+	if (size > (size_t)(cursor->end - cursor->at) || memcmp(cursor->at, bytes, size) != 0)
 		return false;
 	cursor->at += size;
 	return true;
@@ -96,78 +97,79 @@ static struct cfa read_cfa_expression(struct cursor code)
 
 static struct column read_column_expression(struct cursor code)
 {
-	struct column column = { PLACE_AT_FP, 0 };
+	struct column column = { SAVED_AT_FP, 0 };
 	uint64_t reg;
 
 	if (!accept_register(&code, &reg, &column.value) || reg != ARCH_FP || code.failed ||
 	    cursor_has_more(&code))
-		column.place = PLACE_UNKNOWN;
+		column.saved = SAVED_UNKNOWN;
 	return column;
 }
 
-static void set_column(struct machine *machine, uint64_t number, enum place place, uint64_t value)
+static void set_column(struct cfi_state *state, uint64_t number, enum saved saved, uint64_t value)
 {
 	if (number < COLUMNS)
-		machine->row.columns[number] = (struct column){ place, (int64_t)value };
+		state->row.columns[number] = (struct column){ saved, (int64_t)value };
 }
 
-static void restore_column(struct machine *machine, uint64_t number)
+static void restore_column(struct cfi_state *state, uint64_t number)
 {
 	if (number < COLUMNS)
-		machine->row.columns[number] = machine->initial.columns[number];
+		state->row.columns[number] = state->initial.columns[number];
 }
 
 /* The instructions whose first operand is a register. False for any other. */
-static bool run_on_column(struct machine *machine, uint8_t op, struct cursor *code)
+static bool run_on_column(struct cfi_state *state, uint8_t op, struct cursor *code)
 {
-	uint64_t number = cursor_uleb(code), factor = machine->fde->data_factor;
+	uint64_t number = cursor_uleb(code), factor = state->fde->data_factor;
 	struct column column;
 
 	switch (op) {
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
-		set_column(machine, number, PLACE_AT_CFA,
-			   cursor_leb(code, op == DW_CFA_offset_extended_sf) * factor);
+		set_column(state, number, SAVED_AT_CFA,
+			   (op == DW_CFA_offset_extended ? cursor_uleb(code) : cursor_sleb(code)) *
+				   factor);
 		return true;
 	case DW_CFA_GNU_negative_offset_extended:
-		set_column(machine, number, PLACE_AT_CFA, -cursor_uleb(code) * factor);
+		set_column(state, number, SAVED_AT_CFA, -cursor_uleb(code) * factor);
 		return true;
 	case DW_CFA_restore_extended:
-		restore_column(machine, number);
+		restore_column(state, number);
 		return true;
 	case DW_CFA_undefined:
 	case DW_CFA_same_value:
-		set_column(machine, number, op == DW_CFA_undefined ? PLACE_UNDEFINED : PLACE_SAME,
+		set_column(state, number, op == DW_CFA_undefined ? SAVED_NOWHERE : SAVED_UNCHANGED,
 			   0);
 		return true;
 	case DW_CFA_register:
-		set_column(machine, number, PLACE_REGISTER, cursor_uleb(code));
+		set_column(state, number, SAVED_IN_REGISTER, cursor_uleb(code));
 		return true;
 	case DW_CFA_expression:
 	case DW_CFA_val_expression:
 		column = read_column_expression(cursor_take(code, cursor_uleb(code)));
-		set_column(machine, number, op == DW_CFA_expression ? column.place : PLACE_UNKNOWN,
+		set_column(state, number, op == DW_CFA_expression ? column.saved : SAVED_UNKNOWN,
 			   (uint64_t)column.value);
 		return true;
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
-		set_column(machine, number, PLACE_UNKNOWN, cursor_uleb(code));
+		set_column(state, number, SAVED_UNKNOWN, cursor_uleb(code));
 		return true;
 	default:
 		return false;
 	}
 }
 
-static void set_cfa(struct machine *machine, uint64_t reg, uint64_t offset)
+static void set_cfa(struct cfi_state *state, uint64_t reg, uint64_t offset)
 {
-	machine->row.cfa =
+	state->row.cfa =
 		(struct cfa){ .kind = UNWIND_OFFSET, .reg = reg, .offset = (int64_t)offset };
 }
 
-static bool run_on_row(struct machine *machine, uint8_t op, struct cursor *code)
+static bool run_on_row(struct cfi_state *state, uint8_t op, struct cursor *code)
 {
-	struct cfa *cfa = &machine->row.cfa;
-	uint64_t reg, factor = machine->fde->data_factor;
+	struct cfa *cfa = &state->row.cfa;
+	uint64_t reg, factor = state->fde->data_factor;
 
 	switch (op) {
 	case DW_CFA_nop:
@@ -176,43 +178,43 @@ static bool run_on_row(struct machine *machine, uint8_t op, struct cursor *code)
 		cursor_uleb(code);
 		return true;
 	case DW_CFA_remember_state:
-		if (machine->depth == REMEMBERED_MAX)
+		if (state->depth == REMEMBERED_MAX)
 			return false;
-		machine->remembered[machine->depth++] = machine->row;
+		state->remembered[state->depth++] = state->row;
 		return true;
 	case DW_CFA_restore_state:
-		if (!machine->depth)
+		if (!state->depth)
 			return false;
-		machine->row = machine->remembered[--machine->depth];
+		state->row = state->remembered[--state->depth];
 		return true;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
 		reg = cursor_uleb(code);
-		set_cfa(machine, reg,
+		set_cfa(state, reg,
 			op == DW_CFA_def_cfa ? cursor_uleb(code) : cursor_sleb(code) * factor);
-		machine->row.last_offset = cfa->offset;
+		state->row.last_offset = cfa->offset;
 		return true;
 	case DW_CFA_def_cfa_register:
-		set_cfa(machine, cursor_uleb(code), (uint64_t)machine->row.last_offset);
+		set_cfa(state, cursor_uleb(code), (uint64_t)state->row.last_offset);
 		return true;
 	case DW_CFA_def_cfa_offset:
 	case DW_CFA_def_cfa_offset_sf:
-		machine->row.last_offset =
+		state->row.last_offset =
 			(int64_t)(op == DW_CFA_def_cfa_offset ? cursor_uleb(code)
 							      : cursor_sleb(code) * factor);
 		if (cfa->kind == UNWIND_OFFSET)
-			cfa->offset = machine->row.last_offset;
+			cfa->offset = state->row.last_offset;
 		return true;
 	case DW_CFA_def_cfa_expression:
 		*cfa = read_cfa_expression(cursor_take(code, cursor_uleb(code)));
 		return true;
 	default:
-		return run_on_column(machine, op, code);
+		return run_on_column(state, op, code);
 	}
 }
 
 /* Runs to the end of a row, and returns its length in bytes: 0 at the end, and on an error. */
-static uint64_t run_row(struct machine *machine, struct cursor *code)
+static uint64_t run_row(struct cfi_state *state, struct cursor *code)
 {
 	while (cursor_has_more(code)) {
 		uint8_t op = cursor_byte(code), high = op & 0xc0, low = op & 0x3f;
@@ -221,25 +223,25 @@ static uint64_t run_row(struct machine *machine, struct cursor *code)
 		if (high == DW_CFA_advance_loc)
 			length = low;
 		else if (high == DW_CFA_offset)
-			set_column(machine, low, PLACE_AT_CFA,
-				   cursor_uleb(code) * machine->fde->data_factor);
+			set_column(state, low, SAVED_AT_CFA,
+				   cursor_uleb(code) * state->fde->data_factor);
 		else if (high == DW_CFA_restore)
-			restore_column(machine, low);
+			restore_column(state, low);
 		else if (op >= DW_CFA_advance_loc1 && op <= DW_CFA_advance_loc4)
 			length = cursor_number(code, 1U << (op - DW_CFA_advance_loc1));
-		else if (!run_on_row(machine, op, code))
+		else if (!run_on_row(state, op, code))
 			code->failed = true;
 		if (length)
-			return length * machine->fde->code_factor;
+			return length * state->fde->code_factor;
 	}
 	return 0;
 }
 
-static int8_t slot_of(const struct column *column, enum place from)
+static int8_t slot_of(const struct column *column, enum saved from)
 {
-	if (column->place == PLACE_SAME)
+	if (column->saved == SAVED_UNCHANGED)
 		return UNWIND_SLOT_SAME;
-	if (column->place != from || column->value % 8 || column->value / 8 <= UNWIND_SLOT_LOST ||
+	if (column->saved != from || column->value % 8 || column->value / 8 <= UNWIND_SLOT_LOST ||
 	    column->value / 8 >= UNWIND_SLOT_SAME)
 		return UNWIND_SLOT_LOST;
 	return (int8_t)(column->value / 8);
@@ -247,14 +249,14 @@ static int8_t slot_of(const struct column *column, enum place from)
 
 static void add_saved_registers(const struct row *row, struct unwind_rule *rule)
 {
-	enum place from = row->columns[ARCH_FP].place == PLACE_AT_FP ? PLACE_AT_FP : PLACE_AT_CFA;
+	enum saved from = row->columns[ARCH_FP].saved == SAVED_AT_FP ? SAVED_AT_FP : SAVED_AT_CFA;
 
 	rule->fp_slot = slot_of(&row->columns[ARCH_FP], from);
 	rule->base_slot = slot_of(&row->columns[ARCH_BASE], from);
-	if (from == PLACE_AT_FP)
+	if (from == SAVED_AT_FP)
 		rule->kind |= UNWIND_SLOTS_FROM_FP;
 	for (int i = 0; i < ARCH_REGISTERS; i++)
-		if (ARCH_OTHER_SAVED >> i & 1 && row->columns[i].place != PLACE_SAME)
+		if (ARCH_OTHER_SAVED >> i & 1 && row->columns[i].saved != SAVED_UNCHANGED)
 			rule->kind |= UNWIND_SAVES_OTHERS;
 }
 
@@ -281,15 +283,15 @@ static struct unwind_rule rule_of(const struct fde *fde, const struct row *row)
 	if (fde->is_signal && row->cfa.kind == UNWIND_LOAD && row->cfa.reg == ARCH_SP &&
 	    row->cfa.offset == (int64_t)arch_signal_slot(ARCH_SP))
 		return rule_of_kind(UNWIND_SIGNAL);
-	if (address->place == PLACE_UNDEFINED)
+	if (address->saved == SAVED_NOWHERE)
 		return rule_of_kind(UNWIND_OUTERMOST);
-	if (!set_cfa_rule(&row->cfa, &rule) || row->columns[ARCH_SP].place > PLACE_UNDEFINED)
+	if (!set_cfa_rule(&row->cfa, &rule) || row->columns[ARCH_SP].saved > SAVED_NOWHERE)
 		return rule_of_kind(UNWIND_UNSUPPORTED);
-	if (address->place == PLACE_REGISTER && rule.kind == UNWIND_OFFSET &&
+	if (address->saved == SAVED_IN_REGISTER && rule.kind == UNWIND_OFFSET &&
 	    (uint64_t)address->value < ARCH_REGISTERS) {
 		rule.kind = UNWIND_IN_REGISTER;
 		rule.registers |= (uint8_t)(address->value << 4);
-	} else if (address->place != PLACE_AT_CFA || address->value != -8) {
+	} else if (address->saved != SAVED_AT_CFA || address->value != -8) {
 		return rule_of_kind(UNWIND_UNSUPPORTED);
 	}
 	add_saved_registers(row, &rule);
@@ -298,23 +300,25 @@ static struct unwind_rule rule_of(const struct fde *fde, const struct row *row)
 
 void cfi_add_rows(struct builder *builder, const struct span *span)
 {
-	struct machine machine;
-	uint64_t at = 0, length;
-	struct fde fde;
-	bool is_sound = cfi_read_fde(builder, span->source, span->detail, &fde) &&
+	struct cfi_state state;
+	uint64_t at = 0, offset = span->detail, length;
+	struct fde fde = { 0 };
+	bool is_sound = fde_next(span->source == SOURCE_EH_FRAME ? &builder->eh_frame
+								 : &builder->debug_frame,
+				 &offset, &fde) &&
 			fde.return_column == ARCH_RETURN_ADDRESS;
 
-	machine.fde = &fde;
-	machine.depth = 0;
-	machine.initial = machine.row = (struct row){ .cfa.kind = UNWIND_UNSUPPORTED };
-	run_row(&machine, &fde.common_code);
-	machine.initial = machine.row;
+	state.fde = &fde;
+	state.depth = 0;
+	state.initial = state.row = (struct row){ .cfa.kind = UNWIND_UNSUPPORTED };
+	run_row(&state, &fde.common_code);
+	state.initial = state.row;
 	fde.code.failed |= !is_sound || fde.common_code.failed;
 	do {
-		length = run_row(&machine, &fde.code);
+		length = run_row(&state, &fde.code);
 		span_add_row(builder, span, at,
 			     fde.code.failed ? rule_of_kind(UNWIND_NO_ROW)
-					     : rule_of(&fde, &machine.row));
+					     : rule_of(&fde, &state.row));
 		at += MIN(length, UINT32_MAX);
 	} while (length);
 }

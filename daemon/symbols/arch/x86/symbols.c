@@ -4,11 +4,14 @@
  */
 #include <limits.h>
 
-#include "daemon/symbols/parse/list.h"
+#include "daemon/symbols/arch.h"
 #include "lib/u64map.h"
 
-#define X86_STUB_SIZE 16
-#define X86_INDIRECT_JUMP_SIZE 6
+#define STUB_SIZE 16
+#define INDIRECT_JUMP_SIZE 6
+#define JUMP 0xe9
+#define JUMP_SIZE 5
+#define SHORT_FUNCTION_SIZE 32
 
 /* The address that an x86-64 stub jumps through, or 0. */
 static uint64_t stub_slot(const uint8_t *stub, size_t size, uint64_t address)
@@ -19,29 +22,29 @@ static uint64_t stub_slot(const uint8_t *stub, size_t size, uint64_t address)
 	size_t at = memcmp(stub, endbr64, sizeof(endbr64)) == 0 ? sizeof(endbr64) : 0;
 	int32_t distance;
 
-	if (size == X86_STUB_SIZE && memcmp(stub + at, load_index, sizeof(load_index)) == 0)
+	if (size == STUB_SIZE && memcmp(stub + at, load_index, sizeof(load_index)) == 0)
 		at += sizeof(load_index) + sizeof(uint32_t);
 	at += stub[at] == bnd;
-	if (at + X86_INDIRECT_JUMP_SIZE > size || memcmp(stub + at, jump, sizeof(jump)) != 0)
+	if (at + INDIRECT_JUMP_SIZE > size || memcmp(stub + at, jump, sizeof(jump)) != 0)
 		return 0;
 	memcpy(&distance, stub + at + sizeof(jump), sizeof(distance));
-	return address + at + X86_INDIRECT_JUMP_SIZE + distance;
+	return address + at + INDIRECT_JUMP_SIZE + distance;
 }
 
 /* Adds the stubs with no name yet, and maps each one's slot to its index in the list. */
 static int add_stubs(struct symbol_list *list, Elf *code, const char *name, struct u64map *slots)
 {
 	GElf_Shdr header;
-	size_t size, step;
-	const uint8_t *bytes = elf_section_bytes(elf_section_named(code, name, &header), &size);
+	struct elf_bytes bytes = elf_section_bytes(code, name);
+	size_t step;
 
-	if (!bytes)
+	if (!elf_section_named(code, name, &header))
 		return 0;
-	step = header.sh_entsize == X86_STUB_SIZE / 2 ? header.sh_entsize : X86_STUB_SIZE;
-	for (size_t at = 0; at + step <= size; at += step) {
+	step = header.sh_entsize == STUB_SIZE / 2 ? header.sh_entsize : STUB_SIZE;
+	for (size_t at = 0; at + step <= bytes.size; at += step) {
 		struct symbol stub = { header.sh_addr + at, step, .binding = STB_GLOBAL,
 				       .plt = true };
-		uint64_t slot = stub_slot(bytes + at, step, stub.address);
+		uint64_t slot = stub_slot(bytes.start + at, step, stub.address);
 
 		if (slot && (u64map_set(slots, slot, list->symbols.count) < 0 ||
 			     vec_push(&list->symbols, stub) < 0))
@@ -84,7 +87,7 @@ static void name_stubs(struct symbol_list *list, Elf *code, Elf_Scn *section,
 	}
 }
 
-int symbol_list_add_plt(struct symbol_list *list, Elf *code)
+int arch_add_plt_symbols(struct symbol_list *list, Elf *code)
 {
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	__cleanup(u64map_free) struct u64map slots = { 0 };
@@ -106,4 +109,14 @@ int symbol_list_add_plt(struct symbol_list *list, Elf *code)
 			list->symbols.items[kept++] = list->symbols.items[i];
 	list->symbols.count = kept;
 	return r;
+}
+
+uint64_t arch_final_jump(Elf *code, const struct symbol *function)
+{
+	struct elf_bytes bytes = elf_bytes_from(code, function->address);
+	uint64_t at = function->size - JUMP_SIZE;
+
+	if (function->size > SHORT_FUNCTION_SIZE || number_at(&bytes, at, 1) != JUMP)
+		return 0;
+	return function->address + function->size + (int32_t)number_at(&bytes, at + 1, 4);
 }

@@ -1,0 +1,20 @@
+/* What the makers of name tables and unwind tables ask of the architecture, in arch/. */
+#pragma once
+
+#include "daemon/symbols/parse/symbol.h"
+#include "daemon/symbols/unwind/builder.h"
+
+/* Adds the stubs of the procedure linkage table, each with the name of the function that it calls.
+ */
+int arch_add_plt_symbols(struct symbol_list *list, Elf *code);
+/* Where a short function leads, if it ends with a direct jump. Otherwise 0. */
+uint64_t arch_final_jump(Elf *code, const struct symbol *function);
+
+/* Adds spans for code of a fixed shape that lies between the spans so far, which are sorted. */
+int arch_add_stub_spans(struct builder *builder);
+void arch_add_stub_rows(struct builder *builder, const struct span *span);
+/* The rule for the code from `start` to the next span, which may be NULL. */
+struct unwind_rule arch_gap_rule(const struct builder *builder, uint32_t start,
+				 const struct span *next);
+/* The rule in a Go function whose frame has this many bytes. */
+struct unwind_rule arch_go_rule(uint32_t depth);
