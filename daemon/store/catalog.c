@@ -20,7 +20,6 @@ const struct level levels[LEVEL_COUNT] = {
 };
 
 static const char select_format[] = "SELECT * FROM formats WHERE id = ?";
-static const char insert_format[] = "INSERT OR IGNORE INTO formats VALUES (?, ?)";
 static const char select_blobs[] = "SELECT * FROM blobs WHERE id BETWEEN ? AND ?";
 static const char insert_blob[] = "INSERT INTO blobs VALUES (?, ?)";
 
@@ -32,7 +31,7 @@ int catalog_open(const char *path, enum db_mode mode, struct catalog **ret)
 
 	if (r < 0)
 		return r;
-	catalog->format_id = store_format_id(description);
+	catalog->format_id = store_format_id(description, strlen(description));
 	catalog->description = TAKE(description);
 	*ret = TAKE(catalog);
 	return 0;
@@ -105,8 +104,8 @@ static int find_format(struct catalog *catalog, int64_t id, const struct store_f
 		r = db_first(catalog->db, select_format, DB_VALUES(DB_INT(id)), &row);
 		if (r > 0)
 			r = db_text(row, 1, &description);
-		if (r == 0 &&
-		    (store_format_id(description) != id || catalog->formats.count >= MAX_FORMATS))
+		if (r == 0 && (store_format_id(description, strlen(description)) != id ||
+			       catalog->formats.count >= MAX_FORMATS))
 			r = -EUCLEAN;
 	}
 	if (r == 0)
@@ -286,7 +285,7 @@ int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *e
 
 	if (r == 0 && entry->format->id != FORMAT_VERSION_1)
 		r = db_copy_rows(from->db, select_format, DB_VALUES(DB_INT(entry->format->id)),
-				 to->db, insert_format);
+				 to->db, INSERT_FORMAT);
 	if (r < 0)
 		return r;
 	return db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
@@ -349,7 +348,7 @@ static int insert_entry(struct catalog *catalog, const struct entry *entry)
 	if (r == 0 && db_changes(catalog->db) != 1)
 		return -EUCLEAN;
 	return r < 0 ? r
-		     : db_run(catalog->db, insert_format,
+		     : db_run(catalog->db, INSERT_FORMAT,
 			      DB_VALUES(DB_INT(catalog->format_id), DB_TEXT(catalog->description)));
 }
 

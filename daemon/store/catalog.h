@@ -13,6 +13,7 @@
 #define LEVEL_COUNT 5
 #define BLOBS_PER_ID 64
 #define LOSS_DAMAGED "damaged tables in the store"
+#define INSERT_FORMAT "INSERT OR IGNORE INTO formats VALUES (?, ?)"
 #define INSERT_INTERVAL                                                                            \
 	"INSERT OR IGNORE INTO intervals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
@@ -38,6 +39,7 @@ enum meta {
 	/* History up to this time is known to have been damaged, so blobs and names may be missing.
 	 */
 	META_DAMAGED_NS = META_REACHED_NS + LEVEL_COUNT,
+	META_GAPS_NS, /* The same, for damage that lost whole intervals. */
 	META_COUNT
 };
 

@@ -65,7 +65,7 @@ static int tick(void *data)
 	return ++db->ticks > db->tick_limit;
 }
 
-uint64_t db_file_bytes(const char *path, const char *suffix)
+uint64_t db_size(const char *path, const char *suffix)
 {
 	char name[PATH_MAX + 8];
 	struct stat st;
@@ -92,7 +92,7 @@ static const char *options_of(const char *path, enum db_mode mode)
 	if (mode != DB_COPY)
 		return mode == DB_READ ? "mode=ro" : "mode=rwc";
 	/* With no locks, and in exclusive mode, SQLite indexes the log in memory, not in a file. */
-	return db_file_bytes(path, "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
+	return db_size(path, "-wal") ? "mode=ro&vfs=unix-none" : "mode=ro&immutable=1";
 }
 
 static int configure(struct db *db, enum db_mode mode)
@@ -137,7 +137,7 @@ int db_open(const char *path, enum db_mode mode, struct db **ret)
 
 	if (!db || !uri)
 		return -ENOMEM;
-	db->tick_limit = 16 + (db_file_bytes(path, "") + db_file_bytes(path, "-wal")) / KIB;
+	db->tick_limit = 16 + (db_size(path, "") + db_size(path, "-wal")) / KIB;
 	r = sqlite3_open_v2(uri, &db->handle, flags, NULL);
 	r = r == SQLITE_OK ? configure(db, mode) : errno_of(db->handle, r);
 	if (r < 0) {
@@ -226,8 +226,9 @@ static int start(struct db *db, const char *sql, const struct db_value *values, 
 		if (value->type == SQLITE_INTEGER)
 			r = sqlite3_bind_int64(*ret, i + 1, value->number);
 		else if (value->type == SQLITE_TEXT)
-			r = sqlite3_bind_text(*ret, i + 1, value->data, -1, SQLITE_STATIC);
-		else
+			r = sqlite3_bind_text(*ret, i + 1, value->data, (int)value->number,
+					      SQLITE_STATIC);
+		else if (value->type == SQLITE_BLOB)
 			r = sqlite3_bind_blob64(*ret, i + 1, value->data, (uint64_t)value->number,
 						SQLITE_STATIC);
 		r = errno_of(db->handle, r);

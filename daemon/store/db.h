@@ -18,7 +18,7 @@ enum db_mode {
 struct db;
 
 /* The size of a database, or of the file beside it with a suffix such as "-wal". 0 if none. */
-uint64_t db_file_bytes(const char *path, const char *suffix);
+uint64_t db_size(const char *path, const char *suffix);
 
 int db_open(const char *path, enum db_mode mode, struct db **ret);
 void db_close(struct db *db);
@@ -35,7 +35,7 @@ int db_changes(struct db *db);
 
 struct db_value {
 	int type;
-	int64_t number; /* Or the size of a blob. */
+	int64_t number; /* Or the size of a blob or text; -1 if a NUL ends it. */
 	const void *data;
 };
 

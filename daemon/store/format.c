@@ -57,9 +57,9 @@ char *store_format_describe(void)
 	return out.failed ? NULL : (char *)TAKE(out.data.items);
 }
 
-int64_t store_format_id(const char *description)
+int64_t store_format_id(const char *description, size_t length)
 {
-	return (int32_t)hash_bytes(description, strlen(description)) | 1;
+	return (int32_t)hash_bytes(description, length) | 1;
 }
 
 static int parse_labels(struct store_format *format, char *line)

@@ -36,7 +36,7 @@ struct store_format {
 /* The description of what this build writes, which the caller frees. NULL: out of memory. */
 char *store_format_describe(void);
 /* A hash of a description, which is never FORMAT_VERSION_1. */
-int64_t store_format_id(const char *description);
+int64_t store_format_id(const char *description, size_t length);
 
 /* The description is untrusted: -EBADMSG if it makes no sense. Version 1 needs none. */
 int store_format_parse(int64_t id, const char *description, struct store_format **ret);

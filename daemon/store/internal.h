@@ -21,10 +21,12 @@ struct limits {
 
 struct store {
 	char path[PATH_MAX + sizeof("/" STORE_FILE)];
+	char salvage_link[PATH_MAX + 32]; /* Leads to a damaged store until it has been salvaged. */
 	int lock_fd;
 	bool read_only;
 	atomic_bool damaged;   /* Any thread may notice; the writing thread sets the store aside. */
 	atomic_bool connected; /* The writer has opened the file, so it has its tables. */
+	atomic_bool salvaging;
 	atomic_int snapshots;
 
 	/* The writing thread's own. */
@@ -32,6 +34,7 @@ struct store {
 	struct name_cache names;
 	struct store_clock clock;
 	struct rollup *rollup;
+	struct salvage *salvage;
 	int64_t collected_ns;	   /* No object was last used before this. */
 	int64_t next_set_aside_ns; /* The earliest time for that, by the monotonic clock. */
 	bool shrinking;		   /* It was over its limit, and is not yet well under. */
@@ -49,6 +52,7 @@ struct store_reader {
 	struct store *store;
 	struct catalog *catalog;
 	uint64_t generation;
+	bool salvaging;
 	struct limits limits;
 	int64_t clock_ns;	    /* META_CLOCK_NS */
 	int64_t since_ns, until_ns; /* What store_reach() gives. */
@@ -57,7 +61,7 @@ struct store_reader {
 /* The bytes of the database and its log. */
 static inline uint64_t store_bytes(const struct store *store)
 {
-	return db_file_bytes(store->path, "") + db_file_bytes(store->path, "-wal");
+	return db_size(store->path, "") + db_size(store->path, "-wal");
 }
 
 /* plan.c */
@@ -80,6 +84,14 @@ void rollup_free(struct rollup *rollup);
 /* Removes a little of what is too old, too much or unused. 1 if it did anything. */
 int expire_step(struct store *store, int64_t now_ns);
 
+/* salvage.c */
+
+/* Sets `store->salvage`, if a damaged store is waiting for that. It must come before any write. */
+int salvage_begin(struct store *store);
+/* 1 if it did anything; 0 while the disk has no room. */
+int salvage_step(struct store *store);
+void salvage_free(struct salvage *salvage);
+
 /* transaction.c */
 
 /* Fills in the message for a failure to "read" or "write" the store, and returns the code. */
@@ -96,8 +108,8 @@ int store_transact(struct store *store, store_work_fn work, void *data);
 
 /* write.c */
 
-int write_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
-		   const struct interval *interval);
+int save_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
+		  const struct interval *interval);
 
 /* reader.c */
 

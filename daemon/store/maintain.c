@@ -6,8 +6,11 @@
 
 static int step(struct store *store, void *data)
 {
-	int r = 0;
+	/* Nothing is summed or expired during a salvage, while part of history is missing. */
+	int r = store->salvage ? salvage_step(store) : 0;
 
+	if (r)
+		return r;
 	/* Nothing expires during a roll-up, so its sources stay. */
 	if (store->rollup) {
 		r = rollup_step(store);
@@ -24,7 +27,7 @@ static int empty_log(struct store *store, bool busy)
 	uint64_t limit = MAX(busy ? store->limits.bytes / BUSY_LOG_FRACTION : 0, LOG_LIMIT_BYTES);
 	int r;
 
-	if (db_file_bytes(store->path, "-wal") <= limit && (busy || !store->vacuumed))
+	if (db_size(store->path, "-wal") <= limit && (busy || !store->vacuumed))
 		return 0;
 	r = db_checkpoint(store->catalog->db);
 	if (r == 0)

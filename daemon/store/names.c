@@ -7,10 +7,10 @@ static const char insert_page[] = "REPLACE INTO names VALUES (?, ?)";
 static const char select_page[] = "SELECT data FROM names WHERE id = ?";
 static const char select_object[] = "SELECT * FROM objects WHERE id = ?";
 
-/* A page's id is made of its object and its first function. Page 0 has the late ranges. */
+/* Page 0 has the late ranges. */
 static int64_t page_id(uint32_t object, uint32_t function)
 {
-	return (int64_t)object << 24 | function;
+	return (int64_t)object << NAMES_PAGE_BITS | function;
 }
 
 #define PAGE_RANGE(object) DB_VALUES(DB_INT(page_id(object, 0)), DB_INT(page_id(object, NAMES_MAX)))

@@ -11,6 +11,9 @@
 /* An object with this many functions goes on in a new row, so that the old one can expire. */
 #define NAMES_FULL (128 * 1024)
 #define NAMES_MAX (1024 * 1024)
+#define NAMES_PAGE_BITS 24 /* A page's id has its object above these, and its first function. */
+/* Begins the key of a row that stands in for one that damage destroyed. */
+#define LOST_OBJECT_PREFIX "lost:"
 #define INSERT_OBJECT "INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 struct late_range {

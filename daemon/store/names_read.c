@@ -12,6 +12,7 @@ struct read_function {
 struct read_object {
 	uint32_t id, object; /* In the store, and in the dictionary. */
 	uint32_t count;
+	bool is_lost;
 	bool has_addresses; /* Its offsets must be hidden. */
 	struct read_function *functions;
 	struct late_ranges late;
@@ -44,8 +45,9 @@ static int load_object(struct name_reader *reader, uint32_t id)
 	if (r < 0)
 		return r;
 	loaded.count = (uint32_t)r;
-	loaded.has_addresses =
-		skip_prefix(dict_string(reader->dict, object.key), VERSION_1_JIT_PREFIX);
+	loaded.is_lost = skip_prefix(dict_string(reader->dict, object.key), LOST_OBJECT_PREFIX);
+	loaded.has_addresses = loaded.is_lost || skip_prefix(dict_string(reader->dict, object.key),
+							     VERSION_1_JIT_PREFIX);
 	loaded.object = dict_add_object(reader->dict, &object);
 	r = blob_charge(&reader->catalog->codec, dict_bytes(reader->dict) - before +
 							 loaded.count * sizeof(*loaded.functions));
@@ -184,6 +186,7 @@ static int64_t find_frame(struct name_reader *reader, const struct stored_frame 
 	if (id < 0)
 		return id;
 	object = &reader->objects.items[reader->last];
+	reader->met_damage |= object->is_lost;
 	if (!number)
 		number = names_find_late(&object->late, stored->offset);
 	if (!number) {

@@ -54,7 +54,9 @@ static int open_for_writing(struct store *store, const char *directory, struct e
 	if (r < 0)
 		return r;
 	snprintf(store->path, sizeof(store->path), "%s/" STORE_FILE, directory);
-	r = db_file_bytes(store->path, "") ? inspect(store) : 0;
+	snprintf(store->salvage_link, sizeof(store->salvage_link), "%s.salvage", store->path);
+	store->salvaging = access(store->salvage_link, R_OK) == 0;
+	r = db_size(store->path, "") ? inspect(store) : 0;
 	if (r > STORE_VERSION)
 		return refuse_newer(store, r, error);
 	r = store_connect(store);

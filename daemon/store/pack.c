@@ -207,7 +207,7 @@ static void put_string(struct packer *packer, uint32_t id)
 }
 
 /* The rows are in runs with the same labels: writes each run's length, then each label in use. */
-static void put_labels(struct packer *packer)
+static void put_label_runs(struct packer *packer)
 {
 	__cleanup(vec_free) VEC(uint32_t) starts = { 0 };
 	const struct sorted_row *order = packer->order;
@@ -306,7 +306,7 @@ static int put_flat(struct packer *packer)
 	bytes_put(&packer->out, packer->count);
 	for (size_t i = 0; i < layout->field_count; i++) {
 		if (layout->fields[i].type == FIELD_LABELS)
-			put_labels(packer);
+			put_label_runs(packer);
 		else
 			put_column(packer, &layout->fields[i]);
 		end_column(packer);

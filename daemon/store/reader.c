@@ -27,6 +27,7 @@ static int connect_reader(struct store_reader *reader)
 
 	pthread_mutex_lock(&store->mutex);
 	reader->generation = store->generation;
+	reader->salvaging = store->salvaging;
 	reader->limits = store->limits;
 	reader->catalog = TAKE(store->idle);
 	if (!reader->catalog)
@@ -116,19 +117,23 @@ static int describe_level(struct store_reader *reader, int level, json_t *list)
 
 static int describe_history(struct store *store, json_t *about)
 {
-	__cleanup(store_reader_closep) struct store_reader *reader = NULL;
+	struct store_reader *reader = NULL;
 	struct error error = { 0 };
 	int r = store_reader_open(store, &reader, &error);
 
-	for (int level = 0; reader && r == 0 && level < LEVEL_COUNT; level++) {
-		r = describe_level(reader, level, json_object_get(about, "levels"));
-		if (r < 0)
-			reader_explain(reader, r, "read", &error);
-	}
-	if (!reader || r < 0)
+	if (r < 0)
 		return json_put(about, "problem", json_clean_string(error.message));
-	r = json_put(about, "since_ns", json_integer(reader->since_ns));
-	return r < 0 ? r : json_put(about, "until_ns", json_integer(reader->until_ns));
+	for (int level = 0; r == 0 && level < LEVEL_COUNT; level++)
+		r = describe_level(reader, level, json_object_get(about, "levels"));
+	if (r < 0) {
+		reader_explain(reader, r, "read", &error);
+		r = json_put(about, "problem", json_clean_string(error.message));
+	} else if (json_put(about, "since_ns", json_integer(reader->since_ns)) < 0 ||
+		   json_put(about, "until_ns", json_integer(reader->until_ns)) < 0) {
+		r = -ENOMEM;
+	}
+	store_reader_close(reader);
+	return r;
 }
 
 int store_status(struct store *store, json_t *status)

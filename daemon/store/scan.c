@@ -7,6 +7,7 @@ struct scanner {
 	struct scan *scan;
 	struct name_reader names;
 	struct ids leaf_stacks;
+	const char *notice;		  /* What damage means for the whole window, or NULL. */
 	struct table tables[TABLE_COUNT]; /* Their rows serve every interval in turn. */
 };
 
@@ -82,6 +83,8 @@ static int load_interval(struct scanner *scanner, const struct entry *entry, str
 	if (scanner->names.met_damage)
 		interval_notice(ret, "daemon",
 				"damage to the store lost some names, which read [unknown]");
+	if (scanner->notice)
+		interval_notice(ret, "daemon", scanner->notice);
 	table_borrow(&scanner->tables[TABLE_COUNTERS], ret);
 	return ret->dict->failed ? -ENOMEM : 0;
 }
@@ -93,6 +96,24 @@ static size_t scanner_bytes(const struct scanner *scanner)
 	for (const struct table *it = scanner->tables; it < scanner->tables + TABLE_COUNT; it++)
 		bytes += it->rows.capacity * it->layout.row_size;
 	return bytes;
+}
+
+static const char *notice_of_damage(const struct store_reader *reader, const struct scan *scan,
+				    const struct entries *plan)
+{
+	int64_t covered =
+		CLAMP(scan->since_ns, reader->since_ns, STORE_MAX_TIME) + reader->clock_ns;
+	int64_t until = MIN(CLAMP(scan->until_ns, 0, STORE_MAX_TIME) + reader->clock_ns,
+			    reader->catalog->meta[META_GAPS_NS]);
+
+	if (reader->salvaging)
+		return "the store was damaged, and older history is missing until profd has recovered it";
+	vec_foreach(entry, &plan->list)
+		if (entry->start_ns < covered + NS_PER_SEC)
+			covered = entry->end_ns;
+	return covered < until
+		       ? "the store was damaged, so a gap in this window may be history that was lost"
+		       : NULL;
 }
 
 int store_scan(struct store_reader *reader, struct scan *scan, struct error *error)
@@ -112,6 +133,7 @@ int store_scan(struct store_reader *reader, struct scan *scan, struct error *err
 	int r = plan_scan(reader, scan, &plan);
 
 	reader->catalog->codec.spent = 0;
+	scanner.notice = notice_of_damage(reader, scan, &plan);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		scanner.tables[kind] = table_empty(kind, scan->dict);
 	for (size_t i = 0; r == 0 && i < plan.list.count; i++) {

@@ -115,8 +115,8 @@ static int fill(struct copier *copier)
 	if (r == 0 && !request->may_have_addresses)
 		r = check_no_addresses(copier);
 	for (size_t i = 0; r == 0 && i < request->extra_count; i++)
-		r = write_interval(copier->to, &copier->names, &(struct store_clock){ 0 },
-				   request->extra[i]);
+		r = save_interval(copier->to, &copier->names, &(struct store_clock){ 0 },
+				  request->extra[i]);
 	return catalog_end(copier->to, r);
 }
 

@@ -19,8 +19,9 @@ struct store_reader;
 
 /*
  * Opens or creates the store in `config->state_dir`, and locks it against other daemons (-EBUSY).
- * A newer version is refused untouched; a damaged one is set aside. With `config->no_collect` it
- * is read-only and untrusted, nothing is created or changed, and `state_dir` may name the file.
+ * A newer version is refused untouched; a damaged one is set aside and salvaged. With
+ * `config->no_collect` it is read-only and untrusted, nothing is created or changed, and
+ * `state_dir` may name the file.
  */
 int store_open(const struct config *config, struct store **ret, struct error *error);
 void store_close(struct store *store);
@@ -35,7 +36,8 @@ void store_reconfigure(struct store *store, const struct config *config);
  */
 int store_write(struct store *store, struct interval *const *intervals, size_t count,
 		struct error *error);
-/* One step, of some tens of milliseconds, of rolling up and expiry. 1 if more is due, else 0. */
+/* One step, of some tens of milliseconds, of roll-up, expiry or salvage. 1 if more is due, else 0.
+ */
 int store_maintain(struct store *store, int64_t now_ns, struct error *error);
 /*
  * Loads each object whose key starts with `key`, with its unnamed frames, lets `name` edit them,
@@ -53,7 +55,6 @@ int store_status(struct store *store, json_t *status);
 /* All scans of one reader see the same state of the store. Cheap: connections are pooled. */
 int store_reader_open(struct store *store, struct store_reader **ret, struct error *error);
 void store_reader_close(struct store_reader *reader);
-DEFINE_CLEANUP(struct store_reader *, store_reader_close)
 
 /* The tables of an interval. Each signal's samples are one, with the signal's number. */
 enum table_kind {

@@ -47,7 +47,7 @@ static int prepare_for_writing(const struct store *store, struct db *db)
 		return version < 0 ? version : -EPROTO;
 	if (!version)
 		r = db_script(db, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL");
-	else if (db_file_bytes(store->path, "") <= CHECKED_BYTES)
+	else if (db_size(store->path, "") <= CHECKED_BYTES)
 		r = db_check(db);
 	if (r == 0)
 		r = db_script(db, "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4096");
@@ -79,6 +79,7 @@ static int open_connection(struct store *store)
 static void forget_work(struct store *store)
 {
 	rollup_free(TAKE(store->rollup));
+	salvage_free(TAKE(store->salvage));
 	name_cache_trim(&store->names, 0);
 	store->collected_ns = 0;
 }
@@ -120,9 +121,14 @@ static int set_aside(struct store *store)
 	pthread_mutex_lock(&store->mutex);
 	store->damaged = true;
 	store_disconnect(store);
+	unlink(store->salvage_link);
+	if (db_size(store->path, "") && symlink(basename(aside), store->salvage_link) < 0)
+		log_warning("history cannot be recovered: cannot make %s: %m", store->salvage_link);
 	r = move_files(store->path, aside);
 	if (r == 0 && access(aside, F_OK) == 0) {
-		log_warning("the store was damaged; it is kept as %s, and a new one begins", aside);
+		log_warning(
+			"the store was damaged; it is kept as %s, and what can be read goes into a new one",
+			aside);
 		memcpy(store->set_aside, aside, sizeof(aside));
 	} else if (r == 0) {
 		log_warning("%s was removed; a new store begins", store->path);
@@ -131,6 +137,7 @@ static int set_aside(struct store *store)
 		store->generation++;
 		store->next_set_aside_ns = clock_ns(CLOCK_MONOTONIC) + SET_ASIDE_PAUSE_NS;
 		store->damaged = false;
+		store->salvaging = true;
 		r = open_connection(store);
 	}
 	pthread_mutex_unlock(&store->mutex);
@@ -152,6 +159,8 @@ static int transact_once(struct store *store, store_work_fn work, void *data)
 		return r;
 	r = catalog_begin(store->catalog, "BEGIN IMMEDIATE");
 	if (r == 0)
+		r = salvage_begin(store);
+	if (r == 0)
 		r = work(store, data);
 	r = catalog_end(store->catalog, r);
 	if (r < 0)
@@ -168,7 +177,7 @@ int store_transact(struct store *store, store_work_fn work, void *data)
 	if (store->read_only)
 		return -EROFS;
 	/* SQLite would go on writing to a file that someone has removed. */
-	if (store->catalog && !db_file_bytes(store->path, ""))
+	if (store->catalog && !db_size(store->path, ""))
 		store->damaged = true;
 	r = store->damaged && !paused ? -EUCLEAN : transact_once(store, work, data);
 	if (r != -EUCLEAN && r != -EBADMSG)

@@ -50,8 +50,8 @@ static int pack_counters_with_loss(struct catalog *catalog, struct packed_interv
 				  : pack_table(catalog, packed, TABLE_COUNTERS, copy, NULL, &lost);
 }
 
-int write_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
-		   const struct interval *interval)
+int save_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
+		  const struct interval *interval)
 {
 	__autofree struct stored_frame *stored =
 		calloc(interval->dict->frames.count, sizeof(*stored));
@@ -81,8 +81,8 @@ static int write_batch(struct store *store, void *data)
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < batch->count; i++)
-		r = write_interval(store->catalog, &store->names, &store->clock,
-				   batch->intervals[i]);
+		r = save_interval(store->catalog, &store->names, &store->clock,
+				  batch->intervals[i]);
 	return r;
 }
 

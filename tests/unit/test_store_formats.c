@@ -25,7 +25,7 @@ static void redescribe(const struct config *config, const char *const *replaceme
 				     at + strlen(replacements[0])) > 0);
 		free(old);
 	}
-	id = store_format_id(text);
+	id = store_format_id(text, strlen(text));
 	must_sql(config,
 		 "REPLACE INTO formats VALUES (%lld, '%s'); UPDATE intervals SET format = %lld", id,
 		 text, id);

@@ -241,7 +241,7 @@ static void names_of_dead_programs_do_not_squeeze_out_recent_history(void **stat
 		must_settle(store, EPOCH_NS + 600 * i * NS_PER_SEC);
 		all = must_read(store, (struct scan){ 0 });
 		assert_true(all.end_ns - all.start_ns >= MIN(i, 12) * 600 * NS_PER_SEC);
-		assert_true(db_file_bytes(store->path, "") <= MIB);
+		assert_true(db_size(store->path, "") <= MIB);
 	}
 	store_close(store);
 }

@@ -247,8 +247,8 @@ static void any_window_has_the_true_totals_whatever_levels_are_left(void **state
 
 static uint64_t bytes_on_disk(struct store *store)
 {
-	return db_file_bytes(store->path, "") + db_file_bytes(store->path, "-wal") +
-	       db_file_bytes(store->path, "-shm");
+	return db_size(store->path, "") + db_size(store->path, "-wal") +
+	       db_size(store->path, "-shm");
 }
 
 static void a_tiny_store_stays_in_its_limit_with_true_totals(void **state)

@@ -3,6 +3,8 @@
 
 #include "daemon/store/store.h"
 
+DEFINE_CLEANUP(struct store_reader *, store_reader_close)
+
 /* The default limits, on a store in `directory`. */
 struct config stores_config(const char *directory);
 /* Runs store_maintain() until nothing is due. */
