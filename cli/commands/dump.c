@@ -98,13 +98,13 @@ static const struct option_spec dump_options[] = {
 	{ "format", 0, "FORMAT",
 	  .help = "folded, json, pprof, speedscope, svg or html (default: what the file's name implies, or folded)",
 	  .choices = "folded json pprof speedscope svg html" },
-	{ "output", 'o', "FILE", .help = "write this file; it is replaced atomically" },
+	{ "output", 'o', "FILE", .help = "write this file, atomically" },
 	{ 0 },
 };
 
 const struct command dump_command = {
 	.name = "dump",
-	.summary = "Export stacks: folded, JSON, pprof, speedscope, SVG or an HTML report",
+	.summary = "Export stacks as folded text, JSON, pprof, speedscope, SVG or HTML",
 	.help = "Writes the stacks of a window to standard output, or to a file whose name implies the format: .json, .pb.gz or .pprof, .speedscope.json, .svg, .html. Notes, such as on lost samples, go to standard error.\n\n"
 		"A folded line is \"comm;outermost;...;innermost WEIGHT\", and kernel frames end in _[k]. The weight of CPU time is samples at the configured frequency, and that of other time is microseconds. A signal that is not time keeps its own unit.\n\n"
 		"The HTML report is one file that needs no network. It holds every signal, a timeline, and the latency of the watched calls.",
