@@ -1,11 +1,14 @@
 /* profctl annotate: a function's instructions, with their samples. */
+#include <grp.h>
 #include <inttypes.h>
+#include <pwd.h>
 #include <sys/stat.h>
 
 #include "cli/cmdline/cli.h"
 #include "cli/render/candidates.h"
 #include "cli/render/keys.h"
 #include "cli/render/listing.h"
+#include "lib/credentials.h"
 #include "lib/file.h"
 
 #define MAX_SOURCE_BYTES (8 * MIB)
@@ -23,19 +26,38 @@ static void source_free(struct source *source)
 	free(TAKE(source->text));
 }
 
-/* A source that is newer than the binary may say something else, and is not shown. */
+static void credentials_of_user(uid_t uid, struct credentials *ret)
+{
+	const struct passwd *user = getpwuid(uid);
+
+	*ret = (struct credentials){ uid, user ? user->pw_gid : credentials_anybody.gid,
+				     .group_count = CREDENTIALS_MAX_GROUPS };
+	if (!user || getgrouplist(user->pw_name, ret->gid, ret->groups, &ret->group_count) < 0)
+		ret->group_count = 0;
+}
+
+/*
+ * A source that is newer than the binary may say something else, and is not shown. DWARF can name
+ * any file, so root reads it as the binary's owner.
+ */
 static void source_read(struct source *source, const char *path)
 {
+	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
+	struct credentials owner;
 	struct stat file, binary;
 
 	if (source->path && streq(source->path, path))
 		return;
 	source_free(source);
 	source->path = path;
-	if (path[0] == '/' && stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-	    stat(source->binary, &binary) == 0 &&
-	    (COMPARE(file.st_mtim.tv_sec, binary.st_mtim.tv_sec)
-		     ?: COMPARE(file.st_mtim.tv_nsec, binary.st_mtim.tv_nsec)) <= 0)
+	if (path[0] != '/' || lstat(source->binary, &binary) < 0)
+		return;
+	credentials_of_user(binary.st_uid, &owner);
+	if (credentials_assume(geteuid() == 0 ? &owner : NULL, &saved) == 0 &&
+	    stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+	    (file.st_mtim.tv_sec == binary.st_mtim.tv_sec
+		     ? file.st_mtim.tv_nsec <= binary.st_mtim.tv_nsec
+		     : file.st_mtim.tv_sec < binary.st_mtim.tv_sec))
 		file_read(path, MAX_SOURCE_BYTES, &source->text, NULL);
 }
 
@@ -181,7 +203,7 @@ const struct command annotate_command = {
 	.summary = "Show a function's instructions with their samples",
 	.usage = "SYMBOL",
 	.help = "SYMBOL is a name, a glob or part of a name. > marks where a jump leads, ^ a jump back and v a jump forward. Source lines show where there is debug information, and their text if the file is here and no newer than the binary.\n\n"
-		"User code is read from the very build that was sampled, and kernel code from the running kernel, with no debug package. If that code is gone, annotate refuses. Only root sees kernel addresses in it.",
+		"User code is read from the very build that was sampled, and kernel code from the running kernel, with no debug package. annotate refuses if that code is gone, or if you may not read its file (for the kernel, /boot/vmlinuz-RELEASE). Only root sees kernel addresses.",
 	.examples = "profctl annotate queued_spin_lock_slowpath\n"
 		    "profctl annotate memcpy --in 'libc*' --around 3",
 	.options =

@@ -107,7 +107,7 @@ static int recheck(struct cli *cli, const json_t *rows, struct error *error)
 
 struct fetch {
 	struct cli *cli;
-	struct debuginfod *servers;
+	struct debuginfod_client *servers;
 	json_t *directory, *unnamed, *results;
 	size_t installed, failed;
 	struct error failure; /* The first, other than a file that no server has. */

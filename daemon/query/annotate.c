@@ -64,7 +64,7 @@ static int read_code(struct query *query, const struct builds *builds, struct an
 	for (size_t i = 0; i < MIN(builds->list.count, MAX_TRIES); i++) {
 		__autofree uint8_t *bytes = NULL;
 		struct error ignored;
-		int r = symbols_read_function(query->symbols, query->dict,
+		int r = symbols_read_function(query->symbols, query->asker, query->dict,
 					      builds->list.items[i].frame, &ret->code,
 					      i ? &ignored : error);
 

@@ -46,7 +46,7 @@ static int name_file_targets(struct query *query, const struct frame *function,
 			r = vec_push(&branches,
 				     (struct branch){ at, dict_add_frame(dict, &target) });
 	}
-	if (r < 0 || !branches.count ||
+	if (r < 0 || !branches.count || code->names_hidden ||
 	    symbols_name_stored(query->symbols, dict, function->object) < 0)
 		return r;
 	vec_foreach(branch, &branches) {
@@ -68,7 +68,7 @@ static int name_kernel_field(struct query *query, struct annotated_code *annotat
 	bool is_address =
 		field->relative || (field->value >= KERNEL_HALF && field->value < SMALL_NEGATIVES);
 	/* A distance between a module and the kernel tells as much as an address. */
-	bool hide = !query->privileged && field->size >= sizeof(int32_t);
+	bool hide = query->asker->uid != 0 && field->size >= sizeof(int32_t);
 	uint64_t offset = 0;
 	char name[256];
 
@@ -92,7 +92,7 @@ static int name_kernel_targets(struct query *query, struct annotated_code *annot
 	for (size_t at = 0; at < code->size && r == 0; at += instruction.size) {
 		decoder_next(decoder, code->bytes + at, code->size - at, code->live_address + at,
 			     &instruction);
-		if (instruction.kind == INSTRUCTION_UNKNOWN && !query->privileged) {
+		if (instruction.kind == INSTRUCTION_UNKNOWN && query->asker->uid != 0) {
 			query_notice(
 				query,
 				"the code after +0x%zx cannot be searched for kernel addresses, so only root sees it",
@@ -127,7 +127,7 @@ static int add_lines(struct query *query, const struct frame *function,
 		frame.offset = frame.start + (all ? i : annotated->instructions.items[i].offset);
 		frames[i] = dict_add_frame(dict, &frame);
 	}
-	r = symbols_source_lines(query->symbols, dict, frames, count, &found);
+	r = symbols_source_lines(query->symbols, query->asker, dict, frames, count, &found);
 	vec_foreach(line, &found.list) {
 		bool innermost = line == found.list.items || line[-1].frame != line->frame;
 		bool inlined = line + 1 < found.list.items + found.list.count &&

@@ -109,12 +109,15 @@ static int add_source_lines(struct groups *groups, const struct sums *sums, bool
 	}
 	if (!wanted.count)
 		return 0;
-	r = symbols_source_lines(query->symbols, dict, wanted.items, wanted.count, &lines);
+	r = symbols_source_lines(query->symbols, query->asker, dict, wanted.items, wanted.count,
+				 &lines);
 	if (r < 0)
 		query_notice(query, "source lines could not be read: %s", strerror(-r));
 	else if (!lines.list.count)
-		query_notice(query, "none of this code has debug information, so offsets stand for "
-				    "source lines; 'profctl symbols' says what would help");
+		query_notice(
+			query,
+			"none of this code has debug information that you may read, so offsets stand for "
+			"source lines; 'profctl symbols' says what would help");
 	vec_foreach(line, &lines.list)
 		if (add_location(groups, wanted.items[line->frame], line) < 0)
 			return -ENOMEM;

@@ -117,8 +117,8 @@ static int find_sources(struct query *query, struct locks *locks)
 	for (size_t i = 0; i < locks->rows.count; i++)
 		frames[i] = calling_frame(query->dict, &locks->rows.items[i]);
 	/* Without lines the callers still have their offsets. */
-	if (symbols_source_lines(query->symbols, query->dict, frames, locks->rows.count, &lines) >=
-	    0)
+	if (symbols_source_lines(query->symbols, query->asker, query->dict, frames,
+				 locks->rows.count, &lines) >= 0)
 		choose_lines(query->dict, &lines, locks->rows.items);
 	return 0;
 }

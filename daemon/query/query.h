@@ -64,7 +64,7 @@ struct query {
 	struct dict *dict; /* Receives all that is scanned. */
 	struct history_reader *history;
 	struct symbols *symbols;
-	bool privileged; /* The peer is root. */
+	const struct credentials *asker; /* Files are read with these. */
 	struct query_limits *limits;
 	struct pool *pool; /* Holds the results, until query_done(). */
 	struct query_seen seen;

@@ -154,16 +154,19 @@ int request_run_query(struct request *request, const struct method *method, json
 		      struct error *error)
 {
 	struct history_reader history = { 0 };
+	struct credentials asker;
 	struct query query = {
 		.history = &history,
 		.dict = dict_new(),
 		.symbols = request->services->symbols,
-		.privileged = request->privileged,
+		.asker = &asker,
 		.limits = &request->limits,
 		.pool = pool_new(&request->limits),
 	};
-	int r = query.dict && query.pool ? answer(request, &query, method, ret, error) : -ENOMEM;
+	int r;
 
+	credentials_of_peer(request->connection->fd, &asker);
+	r = query.dict && query.pool ? answer(request, &query, method, ret, error) : -ENOMEM;
 	query_done(&query);
 	history_close(&history);
 	dict_free(query.dict);

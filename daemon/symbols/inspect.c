@@ -32,9 +32,21 @@ static bool describe_file(struct symbols *symbols, const struct dict *dict,
 	return true;
 }
 
-static int read_file_function(struct symbols *symbols, const struct dict *dict,
-			      const struct frame *frame, struct function_code *ret,
-			      struct error *error)
+static bool describe_kernel(const struct dict *dict, const struct object *object,
+			    struct helper_request *request)
+{
+	const char *module = skip_prefix(dict_string(dict, object->key), MODULE_PREFIX);
+
+	hex_copy(dict_string(dict, object->build_id), request->key.build_id, BUILD_ID_SIZE);
+	if (module)
+		snprintf(request->name, sizeof(request->name), "%.*s", (int)strcspn(module, ":"),
+			 module);
+	return request->key.build_id[0];
+}
+
+static int read_file_function(struct symbols *symbols, const struct credentials *asker,
+			      const struct dict *dict, const struct frame *frame,
+			      struct function_code *ret, struct error *error)
 {
 	const struct object *object = dict_object(dict, frame->object);
 	const char *path = dict_string(dict, object->path ?: object->name);
@@ -44,9 +56,13 @@ static int read_file_function(struct symbols *symbols, const struct dict *dict,
 	int r = fd < 0 ? -errno : HELPER_GONE;
 
 	call.fds[0] = fd;
+	call.request.asker = *asker;
 	call.request.offset = frame->offset;
 	if (fd >= 0 && describe_file(symbols, dict, object, &call.request))
 		r = helper_call(&helper, &call);
+	if (r == -EACCES)
+		return error_set(error, -EPERM,
+				 "you may not read %s, so its code is not shown; use sudo", path);
 	if (r == HELPER_GONE)
 		return error_set(error, r,
 				 "%s is gone or has changed since it was sampled, so its code "
@@ -54,7 +70,7 @@ static int read_file_function(struct symbols *symbols, const struct dict *dict,
 				 path);
 	if (r == -ENOENT)
 		return error_set(error, r,
-				 "no symbol of %s gives this function's extent; install its debug "
+				 "no symbol of %s says where this function ends; install its debug "
 				 "package",
 				 path);
 	*ret = (struct function_code){ .address = call.reply.value,
@@ -65,9 +81,20 @@ static int read_file_function(struct symbols *symbols, const struct dict *dict,
 	return r < 0 ? error_set(error, r, "cannot read %s: %s", path, helper_failure(r)) : 0;
 }
 
-static int read_kernel_function(struct symbols *symbols, const struct dict *dict,
-				const struct frame *frame, struct function_code *ret,
-				struct error *error)
+static bool may_read_kernel(struct symbols *symbols, const struct credentials *asker,
+			    const struct dict *dict, const struct object *object)
+{
+	__cleanup(helper_stop) struct helper helper = { symbols->helpers, .for_query = true };
+	struct helper_call call = HELPER_CALL(HELPER_KERNEL_ACCESS);
+
+	call.request.asker = *asker;
+	describe_kernel(dict, object, &call.request);
+	return asker->uid == 0 || helper_call(&helper, &call) == 0;
+}
+
+static int read_kernel_function(struct symbols *symbols, const struct credentials *asker,
+				const struct dict *dict, const struct frame *frame,
+				struct function_code *ret, struct error *error)
 {
 	extern const Elf64_Ehdr __ehdr_start; /* This program's own header, from the linker. */
 	const struct object *object = dict_object(dict, frame->object);
@@ -77,7 +104,7 @@ static int read_kernel_function(struct symbols *symbols, const struct dict *dict
 	size_t size;
 	int r;
 
-	if (!symbols->kernel || !symbols->hooks.read_kernel)
+	if (!symbols->kernel)
 		return error_set(error, -EOPNOTSUPP,
 				 "the code of %s is read from the running kernel; ask the daemon "
 				 "that collected these samples",
@@ -86,6 +113,11 @@ static int read_kernel_function(struct symbols *symbols, const struct dict *dict
 		return error_set(error, -EOPNOTSUPP,
 				 "code in %s is made anew each time it is loaded, so it cannot be "
 				 "shown; try `bpftool prog dump jited`",
+				 name);
+	if (!may_read_kernel(symbols, asker, dict, object))
+		return error_set(error, -EPERM,
+				 "you may read neither the file of %s nor its debug file, so its "
+				 "code is not shown; use sudo",
 				 name);
 	if (kernel_locate(symbols->kernel, key, frame->start, &address, &size) < 0)
 		return error_set(error, -ESTALE,
@@ -104,48 +136,36 @@ static int read_kernel_function(struct symbols *symbols, const struct dict *dict
 	return 0;
 }
 
-int symbols_read_function(struct symbols *symbols, const struct dict *dict, uint32_t frame,
-			  struct function_code *ret, struct error *error)
+int symbols_read_function(struct symbols *symbols, const struct credentials *asker,
+			  const struct dict *dict, uint32_t frame, struct function_code *ret,
+			  struct error *error)
 {
 	const struct frame *it = dict_frame(dict, frame);
+	enum object_kind kind = dict_object(dict, it->object)->kind;
 
-	switch (dict_object(dict, it->object)->kind) {
-	case OBJECT_KERNEL:
-		return read_kernel_function(symbols, dict, it, ret, error);
-	case OBJECT_FILE:
-	case OBJECT_VDSO:
-		return read_file_function(symbols, dict, it, ret, error);
-	default:
-		return error_set(error, -EOPNOTSUPP,
-				 "this code was in no file, as a JIT's is not, and profd keeps no "
-				 "copy of it; use the runtime's own disassembler");
-	}
-}
-
-static bool describe_kernel(const struct dict *dict, const struct object *object,
-			    struct helper_request *request)
-{
-	const char *module = skip_prefix(dict_string(dict, object->key), MODULE_PREFIX);
-
-	request->operation = HELPER_KERNEL_LINES;
-	hex_copy(dict_string(dict, object->build_id), request->key.build_id, BUILD_ID_SIZE);
-	if (module)
-		snprintf(request->name, sizeof(request->name), "%.*s", (int)strcspn(module, ":"),
-			 module);
-	return request->key.build_id[0];
+	if (kind == OBJECT_KERNEL)
+		return read_kernel_function(symbols, asker, dict, it, ret, error);
+	if (kind == OBJECT_FILE || kind == OBJECT_VDSO)
+		return read_file_function(symbols, asker, dict, it, ret, error);
+	return error_set(error, -EOPNOTSUPP,
+			 "this code was generated at run time, and profd keeps no copy of it; use "
+			 "the runtime's own disassembler");
 }
 
 /* Adds lines whose `frame` is the frame's id. Failing to read a file only leaves its lines out. */
-static int object_lines(struct symbols *symbols, struct helper *helper,
-			const struct object_frames *frames, struct source_lines *lines)
+static int object_lines(struct symbols *symbols, const struct credentials *asker,
+			struct helper *helper, const struct object_frames *frames,
+			struct source_lines *lines)
 {
 	struct dict *dict = frames->dict;
 	const struct object *object = dict_object(dict, frames->object);
 	__cleanup(records_free) struct records answers = { 0 };
-	struct helper_call call = HELPER_CALL(HELPER_SOURCE_LINES);
+	bool kernel = object->kind == OBJECT_KERNEL;
+	struct helper_call call = HELPER_CALL(kernel ? HELPER_KERNEL_LINES : HELPER_SOURCE_LINES);
 
-	if (object->kind == OBJECT_KERNEL ? describe_kernel(dict, object, &call.request)
-					  : describe_file(symbols, dict, object, &call.request))
+	call.request.asker = *asker;
+	if (kernel ? describe_kernel(dict, object, &call.request)
+		   : describe_file(symbols, dict, object, &call.request))
 		frames_ask(frames, helper, &call, &answers);
 	vec_foreach(answer, &answers.list) {
 		struct source_line line = { frames->ids[answer->index],
@@ -187,8 +207,9 @@ static int arrange_lines(const struct dict *dict, const struct source_lines *fou
 	return 0;
 }
 
-int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint32_t *frames,
-			 size_t count, struct source_lines *ret)
+int symbols_source_lines(struct symbols *symbols, const struct credentials *asker,
+			 struct dict *dict, const uint32_t *frames, size_t count,
+			 struct source_lines *ret)
 {
 	int64_t deadline_ns =
 		clock_ns(CLOCK_MONOTONIC) + helpers_settings(symbols->helpers)->timeout_ns;
@@ -201,7 +222,7 @@ int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint3
 	for (struct object_frames group = { 0 }; r == 0 &&
 						 clock_ns(CLOCK_MONOTONIC) < deadline_ns &&
 						 frame_groups_next(&groups, &group);)
-		r = object_lines(symbols, &helper, &group, &found);
+		r = object_lines(symbols, asker, &helper, &group, &found);
 	if (r == 0)
 		r = dict->failed ? -ENOMEM : arrange_lines(dict, &found, frames, count, ret);
 	if (r < 0)

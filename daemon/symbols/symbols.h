@@ -71,13 +71,15 @@ struct source_lines {
 	VEC(struct source_line) list; /* By frame; within one, the innermost inlined call first. */
 };
 
-/* Reads DWARF in the helper, for stored frames of any objects. Frames without it get no entry. */
-int symbols_source_lines(struct symbols *symbols, struct dict *dict, const uint32_t *frames,
-			 size_t count, struct source_lines *ret);
+/* For stored frames of any objects. A frame whose DWARF the asker may not read gets no entry. */
+int symbols_source_lines(struct symbols *symbols, const struct credentials *asker,
+			 struct dict *dict, const uint32_t *frames, size_t count,
+			 struct source_lines *ret);
 
 /*
  * The machine code of the function that holds a stored frame, and the address at which to show
- * it. Refuses, with the reason, unless it is certain to be the code that was sampled.
+ * it. Refuses, with the reason, unless it is certain to be the code that was sampled and the
+ * asker may read its file.
  */
 struct function_code {
 	uint8_t *bytes; /* To be freed. */
@@ -88,8 +90,9 @@ struct function_code {
 	uint64_t live_address; /* Where kernel code was read from. Not for members to see. */
 };
 
-int symbols_read_function(struct symbols *symbols, const struct dict *dict, uint32_t frame,
-			  struct function_code *ret, struct error *error);
+int symbols_read_function(struct symbols *symbols, const struct credentials *asker,
+			  const struct dict *dict, uint32_t frame, struct function_code *ret,
+			  struct error *error);
 
 /* Adds the field "symbols" to the reply of Status. */
 int symbols_status(struct symbols *symbols, json_t *status);

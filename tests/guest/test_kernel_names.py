@@ -21,7 +21,7 @@ def build(guest, tmp_path, name):
 
 
 @pytest.mark.usually_on("6.1")
-def test_n10_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
+def test_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
     modules = {name: build(guest, tmp_path, name) for name in ("first", "second")}
     guest.start_profd(CONFIG)
     # All are gone by the time of the query, and each is likely to take the last one's address.
@@ -54,19 +54,17 @@ def test_n10_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
 
 
 @pytest.mark.usually_on("6.12")
-def test_n8_n9_user_code_is_named_under_the_unit(guest):
+def test_user_code_is_named_under_the_unit(guest):
     guest.start_profd(CONFIG)
-    guest.sh(f"setpriv --reuid nobody {guest.workload('names_jit')} before 300 generated >/dev/null 2>&1 &")
-    # Under emulation a short-lived process can be gone before the opener has reached it.
-    wait_until(lambda: samples(guest, "--dso", "[[]jit]").get(("[jit]", "generated"), 0) >= 20, timeout=120)
-    guest.sh("pkill -x names_jit")
+    guest.sh(f"setpriv --reuid nobody {guest.workload('names_jit')} before 1 generated")
+    wait_until(lambda: samples(guest, "--dso", "[[]jit]").get(("[jit]", "generated"), 0) >= 20, timeout=60)
     clocks = "timeout 3 python3 -Sc 'from time import *\nwhile True: list(map(clock_gettime, [5] * 99999))' || :"
     vdso = wait_until(lambda: guest.sh(clocks) and samples(guest, "--comm", "python3", "--dso", "[[]vdso]"), timeout=120)
     assert set(vdso) == {("[vdso]", "__vdso_clock_gettime")}
 
 
 @pytest.mark.usually_on("6.12")
-def test_n12_hidden_kernel_addresses(guest):
+def test_hidden_kernel_addresses(guest):
     guest.sh("sysctl kernel.kptr_restrict=2")
     try:
         guest.start_profd(CONFIG)
@@ -83,7 +81,7 @@ def test_n12_hidden_kernel_addresses(guest):
 
 
 @pytest.mark.kernels("6.1")
-def test_n12_a_kernel_that_is_locked_down(guest):
+def test_a_kernel_that_is_locked_down(guest):
     try:
         guest.sh("echo integrity >/sys/kernel/security/lockdown")
         guest.start_profd(CONFIG)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import re
+import tempfile
 from pathlib import Path
 
 from harness import run
@@ -30,6 +31,14 @@ int main(int argc, char **argv)
 	return 0;
 }
 """
+
+
+@contextlib.contextmanager
+def public_directory():
+    """One that everyone may read, like /usr/lib/debug."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as path:
+        Path(path).chmod(0o755)
+        yield Path(path)
 
 
 def compile_program(path, source, *flags, compiler="gcc", suffix=".c"):

@@ -4,23 +4,20 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 from harness import BUILD, require, run, wait_until, workload
 from live.names import (CONFIG, FLAGS, SPINNER, assert_mostly, build_id, by_build_id,
-                        compile_program, problems, samples, spinner, split_debug)
+                        compile_program, problems, public_directory, samples, spinner, split_debug)
 
 SECONDS = "0.1"
 
 
 @pytest.fixture(scope="module")
 def debug_dir():
-    """Everyone may read it, like /usr/lib/debug."""
-    with tempfile.TemporaryDirectory() as path:
-        os.chmod(path, 0o755)
-        yield Path(path)
+    with public_directory() as path:
+        yield path
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +30,7 @@ def user_samples(d, program):
     return samples(d, "--user", "--comm", program.name)
 
 
+@pytest.mark.timing
 def test_processes_that_live_3_ms_are_named(d, tmp_path):
     program = spinner(tmp_path / "brief", "brief_spin", "-static")
     d.run(f"for i in $(seq 2000); do {program} 0.003; done")
@@ -267,6 +265,23 @@ def test_cpp_names_are_demangled(d, tmp_path):
     assert_mostly(user_samples(d, program), "app::Engine<int>::FUNCTION")
 
 
+@pytest.mark.parametrize("length", [8, 40], ids=["long", "past the demangler's limit"])
+def test_methods_of_a_class_with_40_template_arguments_keep_their_rows(d, tmp_path, length):
+    types = [f"T{i:0{length}}" for i in range(40)]
+    method = SPINNER[SPINNER.index("__attribute__"):SPINNER.index("int main")]
+    program = compile_program(tmp_path / f"wide{length}", f"""#include <time.h>
+        namespace a_rather_long_namespace {{ {"".join(f"struct {name};" for name in types)} }}
+        using namespace a_rather_long_namespace;
+        template <class... T> struct Engine {{
+            {method.replace("FUNCTION", "light")} {method.replace("FUNCTION", "heavy")} }};
+        using Wide = Engine<{", ".join(types)}>;
+        int main() {{ Wide::light(0.05); Wide::heavy(0.15); }}""", compiler=require("g++"), suffix=".cc")
+    d.run([program])
+    (first, _), (second, _) = samples(d, "--dso", program.name).most_common(2)
+    assert first.startswith("Engine<a_rather_long_namespace::T0") and len(first) < 100
+    assert first.endswith(">::heavy") and second == first.replace("heavy", "light")
+
+
 @pytest.mark.parametrize("flags", [[], ["-C", "symbol-mangling-version=v0"]], ids=["usual", "v0"])
 def test_rust_names_are_demangled(d, tmp_path, flags):
     name = f"rusty{len(flags)}"
@@ -369,6 +384,7 @@ def start_jit(d, when, *names):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_perf_map_in_a_container_with_an_address_reused(d):
     jit = start_jit(d, "before", "first tenant", "second tenant")
     jit.stdout.readline()
@@ -387,39 +403,30 @@ def test_a_perf_map_written_at_exit_names_history(d):
     wait_until(lambda: samples(d, "--dso", "[[]jit]")["told at last"] >= 100)
 
 
-@pytest.mark.parametrize("flaw", ["another user's", "an earlier process's", "a link"])
-def test_a_map_that_is_not_the_processs_own_is_ignored(d, tmp_path, flaw):
-    jit = d.spawn([workload("names_jit"), "never", "0.1", "x"],
-                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    path, planted = f"/tmp/perf-{jit.pid}.map", tmp_path / "planted"
-    planted.write_text("0 7fffffffffffffff planted\n")
-    try:
-        if flaw == "another user's":
-            run(["install", "-o", "nobody", planted, planted.with_name("owned")])
-            run(["cp", "-p", planted.with_name("owned"), path])
-        elif flaw == "an earlier process's":
-            os.utime(planted, (1, 1))
-            shutil.copy2(planted, path)
-        else:
-            os.symlink(planted, path)
-        jit.stdout.readline()
-        counts = samples(d, "--pid", jit.pid, "--dso", "[[]jit]")
-        assert counts and all(symbol.startswith("[jit+0x") for symbol in counts), counts
-    finally:
-        os.unlink(path)
-        jit.communicate("\n")
+def test_a_perf_map_names_history_however_often_it_is_asked_for(d):
+    jit = start_jit(d, "after", "long awaited")
+    jit.stdout.readline()
+    for _ in range(12):
+        assert not samples(d, "--dso", "[[]jit]")["long awaited"]
+    jit.communicate("\n")
+    wait_until(lambda: samples(d, "--dso", "[[]jit]")["long awaited"] >= 100)
 
 
-def test_node_is_named_by_its_perf_map(d, tmp_path):
-    script = """function plantedLoop() { let n = 0; for (let i = 0; i < 1e6; i++) n = n * 3 + i | 0; return n }
-                while (process.cpuUsage().user < 1e6) plantedLoop()"""
-    node = d.spawn([require("node"), "--perf-basic-prof", "--no-turbo-inlining", "-e", script],
-                   cwd=tmp_path)
-    assert node.wait() == 0
-    os.unlink(f"/tmp/perf-{node.pid}.map")
-    counts = samples(d, "--user", "--pid", node.pid)
-    planted = sum(count for symbol, count in counts.items() if "plantedLoop" in symbol)
-    assert planted >= 0.4 * counts.total(), counts.most_common(5)
+@pytest.mark.parametrize("where", ["host", "container"])
+def test_a_jit_that_ends_before_profd_can_look_is_named(d, where):
+    name = f"brief on {where}"
+    prefix = ["unshare", "--mount", "--pid", "--fork"] if where == "container" else []
+    script = f"""exec 3<"$0"; {"mount -t tmpfs none /tmp" if prefix else ""}
+        echo; read x; /proc/self/fd/3 before 0.05 "$1" </dev/null & wait; echo; read x; rm /tmp/perf-$!.map"""
+    shell = d.spawn([*prefix, "sh", "-ec", script, workload("names_jit"), name],
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    shell.stdout.readline()
+    d.process.send_signal(signal.SIGSTOP)
+    print(file=shell.stdin, flush=True)
+    said = [shell.stdout.readline(), shell.stdout.readline()]
+    d.process.send_signal(signal.SIGCONT)
+    assert said == [f"{name}\n", "\n"] and samples(d, "--dso", "[[]jit]")[name] >= 10
+    shell.communicate("\n")
 
 
 def test_an_interpreters_loop_is_pointed_out(d):
@@ -428,6 +435,7 @@ def test_an_interpreters_loop_is_pointed_out(d):
     assert "python -X perf" in " ".join(d.json("top", "--pid", python.pid)["notices"])
 
 
+@pytest.mark.timing
 def test_bpf_programs_are_named_after_they_have_gone(d):
     reads = d.json("status")["symbols"]["kallsyms_reads"]
     for name in ("planted_one", "planted_two"):

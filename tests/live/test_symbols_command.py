@@ -62,6 +62,7 @@ def server(tmp_path, programs):
         process.wait()
 
 
+@pytest.mark.timing
 def test_files_are_listed_heaviest_first_with_a_remedy(d, programs):
     reply = d.json("symbols")
     heavy, light = reply["rows"][:2]

@@ -169,6 +169,9 @@ def test_large_tables_keep_within_the_caches_share_of_the_store(daemon, tmp_path
     assert run_with_names("first", 2.5) and run_with_names("second", 2.5)
     assert not run_with_names("giant", 3.5) and problems(d)["giant"] == "too-large"
     wait_until(lambda: cached_bytes() <= 4 * MIB)
+    d.restart(*FLAGS, config=CONFIG)  # The remedy is a larger store.
+    d.run([tmp_path / "giant", "0.05"])
+    assert samples(d, "--dso", "giant")["giant_spin"]
 
 
 def test_tables_are_taken_from_the_cache_after_a_restart(daemon, tmp_path):
@@ -185,8 +188,76 @@ def test_tables_are_taken_from_the_cache_after_a_restart(daemon, tmp_path):
     assert len(first) == 2
     d.restart()
     assert tables() == first
-    # One that is evicted or broken is made again.
-    for path in first:
-        path.write_bytes(b"broken")
-    tables()
-    assert samples(d, "--dso", "cached")["cached_spin"] >= 200
+
+
+def whole_share(d, program, *filters):
+    """The share of the samples in the program's function that have a whole stack."""
+    stacks = [line.rsplit(" ", 1) for line in d.ctl("dump", "--dso", program.name, *filters).stdout.splitlines()]
+    return sum(int(n) for stack, n in stacks if "[truncated]" not in stack) / sum(int(n) for _, n in stacks)
+
+
+def run_once(d, program):
+    """Returns the filter for this run's samples."""
+    process = d.spawn([program, "0.3"])
+    process.wait()
+    return "--pid", process.pid
+
+
+def change_a_name(table):
+    return table.replace(b"damaged_spin", b"damaged_spit")
+
+
+def move_every_function(table):
+    count = struct.unpack_from("<I", table, 4)[0]
+    changed = bytearray(table)
+    for at in range(12, 12 + 20 * count, 20):
+        changed[at + 1] ^= 1
+    return changed
+
+
+def change_the_first_rules(table):
+    """They are at the end of the first page, and stay well-formed."""
+    end = 16 + 1960
+    return table[:end - 200] + bytes(200) + table[end:]
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize(("kind", "damage"), [
+    ("names", change_a_name), ("names", move_every_function), ("names", lambda table: table[:-1]),
+    ("unwind", change_the_first_rules), ("unwind", lambda table: b"")],
+    ids=["a name", "offsets", "names cut short", "rules", "rules emptied"])
+def test_a_damaged_table_in_the_cache_is_made_again(daemon, tmp_path, kind, damage):
+    d = daemon(*FLAGS, config=CONFIG)
+    program = spinner(tmp_path / "damaged", "damaged_spin", "-fomit-frame-pointer", "-static")
+    d.run([program, "0.05"])
+    d.ctl("top")
+    (path,) = (d.state_dir / "symbols").glob(f"{build_id(program)}-*.{kind}*")
+    sound = path.read_bytes()
+    assert damage(sound) != sound
+    path.write_bytes(damage(sound))
+    if kind == "unwind":  # Until then the kernel has its own copy.
+        d.restart()
+    this_run = run_once(d, program)
+    assert_mostly(samples(d, "--dso", "damaged", *this_run), "damaged_spin")
+    assert path.read_bytes() == sound and whole_share(d, program, *this_run) > 0.5
+
+
+@pytest.mark.timing
+def test_a_program_first_run_on_a_full_disk_has_whole_stacks_and_later_names(daemon, tmp_path):
+    cache = tmp_path / "state/symbols"
+    cache.mkdir(parents=True)
+    run(["mount", "-t", "tmpfs", "-o", "size=4M,mode=700", "none", cache])
+    try:
+        d = daemon(*FLAGS, config=CONFIG, state_dir=cache.parent)
+        program = spinner(tmp_path / "cramped", "cramped_spin", "-fomit-frame-pointer", "-static")
+        with open(tmp_path / "state/symbols/.filler", "wb", buffering=0) as filler:
+            os.unlink(filler.name)  # Or else the cache would be trimmed of it.
+            with contextlib.suppress(OSError):
+                while filler.write(bytes(4096)):
+                    pass
+            run_once(d, program)
+            assert whole_share(d, program) > 0.5
+            assert problems(d)["cramped"] == "no-space"
+        wait_until(lambda: samples(d, "--dso", "cramped")["cramped_spin"], timeout=45)
+    finally:
+        run(["umount", "--lazy", cache])

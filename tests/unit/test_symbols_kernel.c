@@ -68,7 +68,7 @@ static void check(const struct kernel_map *map, uint64_t address, int64_t since_
 	assert_string_equal(found, expected);
 }
 
-static void test_n11_functions_get_their_ordinary_names(void **state)
+static void test_functions_get_their_ordinary_names(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { 0 };
 
@@ -98,7 +98,7 @@ static void test_variables_are_named_but_not_by_markers(void **state)
 	assert_false(kernel_map_symbol(&map, 0xffff888000001000, &symbol));
 }
 
-static void test_n10_an_address_is_named_by_the_module_that_had_it_then(void **state)
+static void test_an_address_is_named_by_the_module_that_had_it_then(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { 0 };
 
@@ -114,7 +114,7 @@ static void test_n10_an_address_is_named_by_the_module_that_had_it_then(void **s
 	assert_int_equal(map.regions.count, 1);
 }
 
-static void test_n10_bpf_programs_are_bounded(void **state)
+static void test_bpf_programs_are_bounded(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { 0 };
 
@@ -137,7 +137,7 @@ static void test_n10_bpf_programs_are_bounded(void **state)
 	check(&map, MODULES + 0x400, 20, 30, "");
 }
 
-static void test_n12_hidden_addresses_are_noticed_and_may_come_back(void **state)
+static void test_hidden_addresses_are_noticed_and_may_come_back(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { .root = getenv("TMPDIR") ?: "/tmp" };
 
@@ -183,11 +183,11 @@ static void test_packed_symbols_read_back(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_n11_functions_get_their_ordinary_names),
+		cmocka_unit_test(test_functions_get_their_ordinary_names),
 		cmocka_unit_test(test_variables_are_named_but_not_by_markers),
-		cmocka_unit_test(test_n10_an_address_is_named_by_the_module_that_had_it_then),
-		cmocka_unit_test(test_n10_bpf_programs_are_bounded),
-		cmocka_unit_test(test_n12_hidden_addresses_are_noticed_and_may_come_back),
+		cmocka_unit_test(test_an_address_is_named_by_the_module_that_had_it_then),
+		cmocka_unit_test(test_bpf_programs_are_bounded),
+		cmocka_unit_test(test_hidden_addresses_are_noticed_and_may_come_back),
 		cmocka_unit_test(test_packed_symbols_read_back),
 	};
 

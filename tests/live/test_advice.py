@@ -1,0 +1,121 @@
+"""Each remedy that profctl gives for missing names is followed to the letter, and works."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import require, run, wait_until
+from live.names import (CONFIG, FLAGS, assert_mostly, by_build_id, compile_program,
+                        public_directory, samples, spinner, split_debug)
+
+# Each spins, prints a line, and waits for the end of its input.
+JAVA = """public class Hot {
+    static int n;
+    static void plantedLoop() { for (int i = 0; i < 1000000; i++) n = n * 3 + i; }
+    public static void main(String[] arguments) throws Exception {
+        for (int i = 0; i < 500; i++) plantedLoop();
+        System.out.println();
+        System.in.read();
+    }
+}"""
+SCRIPT = """function plantedLoop() { let n = 0; for (let i = 0; i < 1e6; i++) n = n * 3 + i | 0; return n }
+for (let i = 0; i < 300; i++) plantedLoop()
+console.log()
+process.stdin.resume()"""
+
+
+@pytest.fixture(scope="module")
+def debug_dir():
+    with public_directory() as path:
+        yield path
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon, debug_dir):
+    return module_daemon(*FLAGS, config=f"{CONFIG}[symbols]\ndebug_dirs = {debug_dir}\n")
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """The arguments with which each runtime runs plantedLoop()."""
+    folder = tmp_path_factory.mktemp("runtimes")
+    (folder / "Hot.java").write_text(JAVA)
+    run([require("javac"), "Hot.java"], cwd=folder)
+    return {"java": ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Hot::plantedLoop",
+                     "-cp", folder, "Hot"],
+            "node": ["--no-turbo-inlining", f"--logfile={folder}/v8.log", "--no-logfile-per-isolate", "-e", SCRIPT]}
+
+
+@pytest.fixture
+def start(d, programs):
+    """Runs a command up to the end of its spinning."""
+    started = []
+
+    def spawn(command, *options):
+        started.append(d.spawn([require(command), *options, *programs[command]],
+                               stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        assert started[-1].stdout.readline() == "\n"
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        process.kill()
+        process.wait()
+        Path(f"/tmp/perf-{process.pid}.map").unlink(missing_ok=True)
+
+
+def remedy(d, problem, *filters):
+    return next(row["remedy"] for row in d.json("symbols", *filters)["rows"] if row["problem"] == problem)
+
+
+def await_names(d, process):
+    def named():
+        counts = samples(d, "--pid", process.pid, "--dso", "[[]jit]")
+        return sum(count for symbol, count in counts.items() if "plantedLoop" in symbol) > counts.total() / 2
+
+    wait_until(named)
+
+
+def test_each_command_for_a_missing_perf_map_names_the_code(d, start):
+    plain = start("java")
+    commands = re.findall(r"`(.+?)`", remedy(d, "no-perf-map", "--pid", plain.pid))
+    assert [command.split()[0] for command in commands] == ["node", "java", "jcmd"]
+    for command in commands[:2]:
+        process = start(*shlex.split(command))
+        process.communicate()
+        await_names(d, process)
+    run(shlex.split(commands[2].replace("PID", str(plain.pid))))
+    await_names(d, plain)
+
+
+def test_a_type_and_a_size_name_a_function_in_assembly(d, tmp_path):
+    def run_loop(name, label, directives):
+        source = f""".section .note.GNU-stack, ""
+            .text
+            .globl main
+            .type main, @function
+            main: mov $200000000, %ecx; jmp {label}
+            .size main, . - main
+            {label}: dec %ecx; jnz {label}; xor %eax, %eax; ret
+            {directives}
+        """
+        d.run([compile_program(tmp_path / name, source, suffix=".s")])
+
+    run_loop("bare", ".Lloop", "")
+    assert ".type and a .size" in remedy(d, "no-symbol", "--dso", "bare")
+    run_loop("typed", "typed_loop", ".type typed_loop, @function; .size typed_loop, . - typed_loop")
+    assert_mostly(samples(d, "--dso", "typed"), "typed_loop")
+
+
+def test_a_build_id_and_a_debug_package_name_a_stripped_program(d, tmp_path, debug_dir):
+    without = spinner(tmp_path / "without", "advised_spin", "-s", "-Wl,--build-id=none")
+    d.run([without, "0.05"])
+    (flag,) = re.findall(r"link it with (\S+)", remedy(d, "stripped", "--dso", "without"))
+    program = spinner(tmp_path / "with", "advised_spin", "-Wl,--build-id=none", f"-Wl,{flag}")
+    debug = split_debug(program, tmp_path / "debug")
+    d.run([program, "0.05"])
+    assert "install its debug package" in remedy(d, "stripped", "--dso", "with")
+    run(["install", "-D", "-m", "644", debug, by_build_id(debug_dir, program)])
+    assert_mostly(samples(d, "--dso", "with"), "advised_spin")
