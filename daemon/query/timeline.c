@@ -5,13 +5,9 @@
 #define DEFAULT_SERIES 5
 #define MAX_SERIES 100
 
-/* One group's value in one slice. */
+/* Part of one series' value in one slice. */
 struct cell {
-	struct cell_key {
-		uint32_t slice;
-		struct group group;
-	} key;
-	uint32_t series; /* Its number. */
+	uint32_t series, slice;
 	uint64_t value;
 };
 
@@ -23,7 +19,7 @@ struct builder {
 	struct nearest nearest; /* Among the calls that the window mentions. */
 	bool call_known;
 	int64_t start_ns, longest_interval_ns, slices_wanted;
-	TABLE(struct cell) cells;
+	ARRAY(struct cell) cells;
 };
 
 /* The part of an interval that lies in one slice, as distances from the interval's start. */
@@ -48,7 +44,8 @@ static uint64_t share_of(const struct portion *portion, uint64_t value)
 static int add_value(struct builder *builder, size_t slice, const struct sample *sample)
 {
 	struct timeline *timeline = builder->timeline;
-	struct cell_key key = { .slice = (uint32_t)slice };
+	struct series *series = NULL;
+	struct group group;
 	struct cell *cell;
 
 	timeline->slices.items[slice].count += sample->count;
@@ -57,12 +54,19 @@ static int add_value(struct builder *builder, size_t slice, const struct sample 
 	timeline->total.value += sample->value;
 	if (!timeline->groups.keys || !sample->value)
 		return 0;
-	if (groups_of_sample(&timeline->groups, sample, &key.group) < 0)
+	if (groups_of_sample(&timeline->groups, sample, &group) == 0)
+		series = table_find(builder->query->pool, &timeline->series, group);
+	if (!series)
 		return -ENOMEM;
-	cell = table_find(builder->query->pool, &builder->cells, key);
+	/* Slices come in order of time, so only a series' last cell can be that of this slice. */
+	if (!series->value || builder->cells.items[series->last_cell].slice != slice)
+		series->last_cell = (uint32_t)builder->cells.count;
+	cell = array_at(builder->query->pool, &builder->cells, series->last_cell);
 	if (!cell)
 		return -ENOMEM;
-	cell->value += sample->value;
+	series->number = (uint32_t)(series - timeline->series.items);
+	series->value += sample->value;
+	*cell = (struct cell){ series->number, (uint32_t)slice, cell->value + sample->value };
 	return 0;
 }
 
@@ -221,17 +225,9 @@ static int make_series(struct builder *builder)
 	size_t wanted = MIN(builder->request->series ?: DEFAULT_SERIES, MAX_SERIES), *position;
 	struct timeline *timeline = builder->timeline;
 	struct pool *pool = builder->query->pool;
-	struct series *series;
+	struct series *series = timeline->series.items;
 
-	vec_foreach(cell, &builder->cells) {
-		series = table_find(pool, &timeline->series, cell->key.group);
-		if (!series)
-			return -ENOMEM;
-		series->number = cell->series = (uint32_t)(series - timeline->series.items);
-		series->value += cell->value;
-	}
 	vec_sort(&timeline->series, compare_series);
-	series = timeline->series.items;
 	position = pool_alloc(pool, timeline->series.count, sizeof(*position));
 	if (!position)
 		return -ENOMEM;
@@ -249,8 +245,7 @@ static int make_series(struct builder *builder)
 			return -ENOMEM;
 	}
 	vec_foreach(cell, &builder->cells)
-		timeline->slices.items[cell->key.slice].values[position[cell->series]] +=
-			cell->value;
+		timeline->slices.items[cell->slice].values[position[cell->series]] += cell->value;
 	return 0;
 }
 

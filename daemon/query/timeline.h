@@ -30,7 +30,7 @@ struct series {
 	struct group group;
 	uint64_t value;
 	size_t others; /* If not 0, this is the last series, and sums this many groups. */
-	size_t number; /* In order of appearance. */
+	uint32_t number, last_cell; /* While it is built. Numbers are in order of appearance. */
 };
 
 struct timeline {

@@ -5,9 +5,10 @@
 
 struct gathering {
 	struct query *query;
-	struct usages own;	  /* By path, with each cgroup's own samples. */
-	struct tallies functions; /* CPU time, by function and by index in `own`. */
-	struct usage *last;	  /* Rows of one cgroup tend to follow each other. */
+	struct usages own;	    /* By path, with each cgroup's own samples. */
+	struct tallies functions;   /* CPU time, by function and by index in `own`. */
+	struct usage *last;	    /* Rows of one cgroup tend to follow each other. */
+	ARRAY(uint32_t) leaf_names; /* By stack; 0 until it is looked up. */
 };
 
 static struct usage *usage_of(struct gathering *gathering, uint32_t labels)
@@ -34,17 +35,19 @@ static int add_sample(struct gathering *gathering, enum signal_kind signal,
 {
 	struct usage *usage = usage_of(gathering, sample->labels);
 	struct dict *dict = gathering->query->dict;
-	uint32_t function;
+	uint32_t *function;
 
 	if (!usage)
 		return -ENOMEM;
 	usage->sampled[signal] += sample->value;
 	if (signal != SIGNAL_CPU || !sample->stack)
 		return 0;
-	function = function_name(dict, stack_leaf(dict, sample->stack));
-	if (streq(dict_string(dict, function), "[other]"))
-		return 0;
-	return tallies_add(gathering->query->pool, &gathering->functions, function,
+	function = array_at(gathering->query->pool, &gathering->leaf_names, sample->stack);
+	if (!function)
+		return -ENOMEM;
+	if (!*function)
+		*function = function_name(dict, stack_leaf(dict, sample->stack));
+	return tallies_add(gathering->query->pool, &gathering->functions, *function,
 			   (uint32_t)(usage - gathering->own.list.items), sample->value);
 }
 
@@ -236,7 +239,8 @@ static int find_hottest(const struct gathering *gathering, enum label by, struct
 	vec_foreach(function, &by_row.list) {
 		struct usage *row = &rows->list.items[function->key.detail];
 
-		if (function->value > row->hottest_ns) {
+		if (function->value > row->hottest_ns &&
+		    !streq(dict_string(query->dict, function->key.name), "[other]")) {
 			row->hottest = function->key.name;
 			row->hottest_ns = function->value;
 		}
