@@ -22,6 +22,8 @@
 #define TASK_FROZEN 0x8000
 #define PF_IO_WORKER 0x10
 
+#define HABIT_NS 300000000000ULL
+#define LEAST_WORK_NS 1000000000ULL
 #define LONGEST_RETRY_SHIFT 7 /* An unfinished stack is tried again at least every 128 passes. */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -55,6 +57,13 @@ struct task_struct___waits {
 
 #pragma clang attribute pop
 
+/* Where a thread usually sleeps. This is the evidence of idleness where its stack tells nothing. */
+struct usual_place {
+	__u64 place, stack_pointer;
+	__u64 there_ns, elsewhere_ns;
+	__u64 last_seen_ns;
+};
+
 struct thread {
 	__u64 switches;	    /* When the record was made. */
 	__u64 since_ns;	    /* About when it last ran. */
@@ -62,6 +71,9 @@ struct thread {
 	__u32 generation;   /* 0 in a new one. */
 	__u32 retry_pass;   /* When to try again, if the stack is provisional. */
 	__u32 retries, own; /* `own`: it is one of profd's. */
+	__u64 place;	    /* As read_system_call() gives it. */
+	__u64 stack_pointer;
+	struct usual_place usual;
 	struct wait_record record;
 };
 
@@ -140,17 +152,66 @@ static __always_inline bool is_throttled(struct task_struct *task)
 	       more->se.cfs_rq->throttle_count;
 }
 
+static __always_inline __u64 age_of(struct task_struct *task)
+{
+	return pass.now_ns > task->start_time ? pass.now_ns - task->start_time : 0;
+}
+
+static __always_inline bool mostly_computes(struct task_struct *task)
+{
+	__u64 work_ns = task->se.sum_exec_runtime;
+
+	if (bpf_core_field_exists(task->sched_info))
+		work_ns += task->sched_info.run_delay;
+	return work_ns > LEAST_WORK_NS && work_ns > age_of(task) / 2;
+}
+
+/* Counts this pass towards where the thread usually sleeps. Gives WAIT_USUAL and WAIT_HABITUAL. */
+static __always_inline __u32 track_usual_place(struct thread *thread, struct task_struct *task)
+{
+	struct usual_place *usual = &thread->usual;
+	__u64 asleep_ns = pass.now_ns - thread->since_ns;
+
+	if (thread->record.facts.futex == WAIT_FUTEX_MUTEX)
+		return 0;
+	if (thread->place != usual->place) {
+		/* A runtime's frames shrink when it compiles the code, which moves the place. */
+		bool moved_up = thread->stack_pointer > usual->stack_pointer &&
+				pass.now_ns - usual->last_seen_ns > WAIT_SHALLOWER_NS;
+
+		usual->elsewhere_ns += pass.weight_ns;
+		if (!moved_up && usual->elsewhere_ns <= WAIT_DISPLACE_FACTOR * usual->there_ns)
+			return 0;
+		*usual = (struct usual_place){ .place = thread->place,
+					       .stack_pointer = thread->stack_pointer };
+		/* It may have slept here for nearly all its life, before profd started. */
+		if (asleep_ns > age_of(task) / 10 * 9)
+			usual->there_ns = asleep_ns;
+	} else { /* One sighting counts for nothing: it may have been a moment of starting up. */
+		usual->there_ns += pass.weight_ns;
+	}
+	usual->last_seen_ns = pass.now_ns;
+	if (mostly_computes(task))
+		return 0;
+	if (usual->there_ns < HABIT_NS || usual->there_ns < 9 * usual->elsewhere_ns)
+		return WAIT_USUAL;
+	return WAIT_USUAL | WAIT_HABITUAL;
+}
+
 /* The flags that can change while a thread does not run. */
-static __always_inline __u32 passing_flags(struct task_struct *task, const struct thread *thread,
+static __always_inline __u32 passing_flags(struct task_struct *task, struct thread *thread,
 					   enum wait_state state)
 {
 	struct task_struct___waits *more = (void *)task;
-	__u32 flags = pass.now_ns - thread->since_ns >= WAIT_LONG_NS ? WAIT_LONG : 0;
 
 	if (state == WAIT_RUNNABLE)
 		return is_throttled(task) ? WAIT_THROTTLED : 0;
+	if (state == WAIT_SLEEPING && thread->place)
+		return track_usual_place(thread, task) |
+		       (pass.now_ns - thread->since_ns >= WAIT_LONG_NS ? WAIT_LONG : 0) |
+		       (age_of(task) < WAIT_LONG_NS ? WAIT_YOUNG : 0);
 	if (state != WAIT_UNINTERRUPTIBLE)
-		return flags;
+		return 0;
 	/* The locks signal knows this on any kernel, and newer kernels know it themselves. */
 	if (sleeper_find(task->pid) ||
 	    (bpf_core_field_exists(more->blocked_on) && more->blocked_on) ||
@@ -204,8 +265,8 @@ static __always_inline void observe(struct thread *thread, struct task_struct *t
 	record->facts.flags = (kernel_thread ? WAIT_KERNEL_THREAD : 0) |
 			      (task_has_in_iowait(task) ? WAIT_IN_IOWAIT : 0) |
 			      (task_has_in_memstall(task) ? WAIT_IN_MEMSTALL : 0);
-	if (!kernel_thread)
-		read_system_call(record, task);
+	thread->place = kernel_thread ? 0 : read_system_call(record, task);
+	thread->stack_pointer = *arch_stack_pointer_in(&entry_regs);
 	record->task.context =
 		state == WAIT_RUNNABLE && !kernel_thread && record->facts.call == WAIT_CALL_NONE
 			? CONTEXT_USER
@@ -219,8 +280,7 @@ static __always_inline void capture(struct thread *thread, struct task_struct *t
 	struct wait_record *record = &thread->record;
 	__u32 shift = thread->retries++;
 
-	/* The kernel frames of a thread that was preempted in user code are only the interrupt's.
-	 */
+	/* A thread that was preempted in user code has only the interrupt's kernel frames. */
 	record->stack = stack_capture_task(
 		task, STACK_USER | (record->task.context == CONTEXT_USER ? 0 : STACK_KERNEL));
 	thread->generation = pass.generation;
@@ -242,11 +302,12 @@ static __always_inline void update(struct thread *thread, struct task_struct *ta
 	struct wait_facts *facts = &record->facts;
 
 	facts->state = state;
-	facts->flags &= ~(WAIT_LONG | WAIT_THROTTLED | WAIT_ON_LOCK);
+	facts->flags &= ~(WAIT_LONG | WAIT_YOUNG | WAIT_USUAL | WAIT_HABITUAL | WAIT_THROTTLED |
+			  WAIT_ON_LOCK);
 	facts->flags |= passing_flags(task, thread, state);
 	/* Parked workers often have a futex each. Without it, their records add up to one. */
-	if (facts->flags & WAIT_LONG && facts->futex >= WAIT_FUTEX_CONDITION &&
-	    !record->mark.probe[0])
+	if (facts->flags & WAIT_LONG && facts->flags & WAIT_HABITUAL &&
+	    facts->futex >= WAIT_FUTEX_CONDITION && !record->mark.probe[0])
 		record->futex_address = record->futex_code = record->futex_offset = 0;
 }
 
@@ -256,6 +317,7 @@ static __always_inline bool is_held_up(const struct wait_record *record)
 	const struct wait_facts *facts = &record->facts;
 
 	return record->mark.probe[0] || facts->futex == WAIT_FUTEX_MUTEX ||
+	       facts->flags & WAIT_FOR_REPLY ||
 	       (facts->state == WAIT_UNINTERRUPTIBLE && facts->call != WAIT_CALL_CHILD);
 }
 
@@ -274,6 +336,7 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
 		return thread;
 	}
 	unstored.generation = unstored.own = 0;
+	unstored.usual = (struct usual_place){};
 	return &unstored;
 }
 
@@ -306,6 +369,9 @@ int sample_thread(struct bpf_iter__task *context)
 	thread->switches = switches;
 	if (has_run)
 		observe(thread, task, state);
+	else if (thread->record.facts.flags &
+		 WAIT_FOR_REPLY) /* Another thread may have given up. */
+		read_system_call(&thread->record, task);
 	if (has_run || pass.relabel || thread->css_set != (__u64)task->cgroups)
 		label(thread, task);
 	if (thread->own)

@@ -16,7 +16,7 @@ static const struct option_spec options[] = {
 	  .choices = "lock class type caller owner comm thread pid uid cgroup unit container "
 		     "context during",
 	  .list = true },
-	{ "user", 0, NULL, .help = "show contended futexes, with the stacks that waited for them" },
+	{ "user", 0, NULL, .help = "show the locks inside programs, with the stacks that waited" },
 	{ "kernel", 'k', NULL, .help = "show kernel locks (the default)" },
 	{ "histogram", 0, NULL, .help = "also show how long the single waits took" },
 	{ "lock", 0, "GLOB", .help = "only this lock" },
@@ -114,7 +114,8 @@ static int locks_view(struct cli *cli, struct page *page, struct error *error)
 			      json_pack("{sO* sb sb}", "by", cli_value(cli, "by") ? keys : NULL,
 					"user", user, "histogram", histogram),
 			      &page->json, error);
-	if (r < 0 || !page_header(page, "Contended %s", user ? "futexes" : "kernel locks"))
+	if (r < 0 ||
+	    !page_header(page, "Contended %s", user ? "locks in programs" : "kernel locks"))
 		return r;
 	reply = page->json;
 	page_line(page, STYLE_PLAIN, "%s %s, %s in all: on average %s threads were waiting.",
@@ -132,16 +133,18 @@ static int locks_view(struct cli *cli, struct page *page, struct error *error)
 
 const struct command locks_command = {
 	.name = "locks",
-	.summary = "Show which locks were fought over, and by whom",
+	.summary = "Show which locks were contended, and who waited",
 	.help = "A lock is one instance, such as \"mmap_lock of make[812]\" or "
-		"\"dentry.d_lock#5e1f03aa\"; its class is what comes before the owner or the id. "
+		"\"dentry.d_lock#5e1f03aa\"; its class is the name without the process or the id. "
 		"CLASS#other stands for the rest of a class, past the number of locks that are told "
-		"apart. The caller is the first function past the locking code, with its source line "
+		"apart. The caller is the function that asked for the lock, with its source line "
 		"if the kernel's debug file is installed. The owner is the thread that held a mutex "
 		"or rwsem when the wait began.\n\n"
 		"Not seen: hold times, since the kernel reports only waits; a spinlock's first "
 		"waiter, which spins without being reported (except under a hypervisor's paravirtual "
 		"spinlocks); and a wait that has not ended, which `profctl waits` shows.\n\n"
+		"--user shows mutexes, condition variables, Java monitors, Python's GIL and database "
+		"locks, from the samples that `profctl waits` shows.\n\n"
 		"For whole stacks, give --signal locks to top, callers or dump.",
 	.examples = "profctl locks\n"
 		    "profctl locks --by class,type --since 1h\n"

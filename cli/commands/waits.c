@@ -63,9 +63,8 @@ static void show_stack(struct page *page, const json_t *stack, const json_t *key
 	if (*json_text(stack, "comm"))
 		page_append(page, STYLE_BOLD, "  %s", json_text(stack, "comm"));
 	append_keys(page, stack, keys);
-	page_append(page, STYLE_DIM, "  (%s%s%s%s)", json_text(stack, "state"),
-		    *type ? " on a " : "", type,
-		    json_flag(stack, "idle") ? ", idle by design" : "");
+	page_append(page, STYLE_DIM, "  (%s%s%s%s)", json_text(stack, "state"), *type ? ": " : "",
+		    type, json_flag(stack, "idle") ? "; nothing to do" : "");
 	if (!chain.frames.count)
 		return;
 	page_line(page, STYLE_PLAIN, "%*s", CHAIN_INDENT, "");
@@ -121,20 +120,20 @@ static int view_waits(struct cli *cli, struct page *page, struct error *error)
 const struct command waits_command = {
 	.name = "waits",
 	.summary = "Show what threads waited for",
-	.help = "Ranks the time that threads spent blocked or waiting for a CPU by its cause: disk, NFS, "
-		"futex, pipe, socket, run queue, page fault and so on. Under each cause come its longest "
-		"stacks, as many as --limit says. Threads is the number that waited so, on average.\n\n"
-		"Threads that are idle by design, such as parked workers and event loops with nothing to "
-		"do, are hidden unless they are inside a watched call.\n\n"
-		"The figures are from samples, a few each second: they find time in proportion to its "
-		"length, and do not count waits or tell how long each was. 'top' and 'dump' show the same "
-		"samples with --signal waits.",
+	.help = "An off-CPU profile. Ranks the time that threads spent blocked or waiting for a CPU by "
+		"its cause: disk, futex, socket, run queue and so on. Under each cause come its longest "
+		"stacks, as many as --limit says. Threads is how many were waiting, on average.\n\n"
+		"A thread is hidden as idle if it waits where such threads usually wait for work. The "
+		"same call under another stack is shown.\n\n"
+		"The figures come from a few samples a second, so they estimate time, and do not count "
+		"waits or tell how long each was. 'top' and 'dump' show the same samples with --signal "
+		"waits.",
 	.examples = "profctl waits --unit postgresql\n"
 		    "# Who waited for the disk, and in what code?\n"
 		    "profctl waits --cause disk --by pid --limit 10",
 	.options =
 		(const struct option_spec[]){
-			{ .name = "all", .help = "show the threads that are idle by design too" },
+			{ .name = "all", .help = "also show the threads that are idle" },
 			{ .name = "cause", .value = "GLOB", .help = "only waits with this cause" },
 			{ .name = "by",
 			  .value = "KEY",

@@ -16,6 +16,7 @@ const char *cause_phrase(const char *cause)
 		{ "memory", "waiting for memory to be reclaimed" },
 		{ "kernel lock", "waiting for a kernel lock" },
 		{ "file lock", "waiting for a file lock" },
+		{ "database lock", "waiting for a lock in the database" },
 		{ "RCU", "waiting for an RCU grace period" },
 		{ "futex", "waiting for another thread" },
 		{ "pipe", "waiting for the other end of a pipe" },

@@ -56,6 +56,7 @@ static const struct {
 	[CAUSE_ASYNC] = { "async I/O", NULL },
 	[CAUSE_SIGNAL] = { "signal", NAMES("sigsuspend", "do_sigtimedwait") },
 	[CAUSE_IPC] = { "IPC", NULL },
+	[CAUSE_DATABASE_LOCK] = { "database lock", NULL },
 	[CAUSE_RUN_QUEUE] = { "run queue", NULL },
 	[CAUSE_CPU_QUOTA] = { "CPU quota", NULL },
 	[CAUSE_NO_WORK] = { "no work", NULL },
@@ -84,7 +85,7 @@ static enum wait_cause cause_of_call(enum wait_call call)
 		[WAIT_CALL_ACCEPT] = CAUSE_SOCKET,
 		[WAIT_CALL_FUTEX] = CAUSE_FUTEX,
 		[WAIT_CALL_SLEEP] = CAUSE_SLEEP,
-		[WAIT_CALL_POLL] = CAUSE_POLL,
+		[WAIT_CALL_POLL... WAIT_CALL_EPOLL] = CAUSE_POLL,
 		[WAIT_CALL_ASYNC] = CAUSE_ASYNC,
 		[WAIT_CALL_CHILD] = CAUSE_CHILD,
 		[WAIT_CALL_SIGNAL] = CAUSE_SIGNAL,
@@ -98,9 +99,11 @@ static enum wait_cause cause_of_call(enum wait_call call)
 static enum wait_cause cause_without_names(const struct wait_facts *facts)
 {
 	static const enum wait_cause of_file[] = {
-		[WAIT_FILE_PIPE] = CAUSE_PIPE,		 [WAIT_FILE_NETWORK] = CAUSE_SOCKET,
-		[WAIT_FILE_LOCAL_SOCKET] = CAUSE_SOCKET, [WAIT_FILE_DEVICE] = CAUSE_DEVICE,
-		[WAIT_FILE_EVENTS] = CAUSE_DEVICE,	 [WAIT_FILE_NFS] = CAUSE_NFS,
+		[WAIT_FILE_PIPE] = CAUSE_PIPE,
+		[WAIT_FILE_SOCKET] = CAUSE_SOCKET,
+		[WAIT_FILE_SERVER_SOCKET] = CAUSE_SOCKET,
+		[WAIT_FILE_DEVICE] = CAUSE_DEVICE,
+		[WAIT_FILE_NFS] = CAUSE_NFS,
 		[WAIT_FILE_FUSE] = CAUSE_FUSE,
 	};
 
@@ -142,33 +145,31 @@ enum wait_cause wait_cause_of(const struct wait_facts *facts, enum wait_cause hi
 	return hint != CAUSE_OTHER ? hint : cause_without_names(facts);
 }
 
-bool wait_is_idle(const struct wait_facts *facts, enum wait_cause cause)
+enum idle_test wait_idle_test(const struct wait_facts *facts, enum wait_cause cause)
 {
-	bool for_long = facts->flags & WAIT_LONG, reading = facts->call != WAIT_CALL_WRITE;
-
-	if (facts->state == WAIT_UNINTERRUPTIBLE)
-		return false;
+	if (cause == CAUSE_NO_WORK)
+		return IDLE_ALWAYS;
+	if (facts->state != WAIT_SLEEPING || facts->call == WAIT_CALL_WRITE ||
+	    facts->flags & (WAIT_FOR_REPLY | WAIT_IN_IOWAIT))
+		return IDLE_NEVER;
+	if (cause == CAUSE_SIGNAL || facts->call == WAIT_CALL_ACCEPT)
+		return IDLE_ALWAYS;
 	switch (cause) {
-	case CAUSE_NO_WORK:
+	case CAUSE_FUTEX:
 	case CAUSE_POLL:
 	case CAUSE_CHILD:
-	case CAUSE_SIGNAL:
-		return true;
 	case CAUSE_ASYNC:
-		return !(facts->flags & WAIT_IN_IOWAIT);
 	case CAUSE_DEVICE:
-		return reading;
-	case CAUSE_SOCKET: /* Silence on the network may be a peer that hangs, so it stays. */
-		return facts->call == WAIT_CALL_ACCEPT ||
-		       (for_long && reading && facts->file == WAIT_FILE_LOCAL_SOCKET);
+		return IDLE_IF_RESTING;
+	case CAUSE_SOCKET:
+		return facts->file == WAIT_FILE_SERVER_SOCKET ? IDLE_IF_OLD : IDLE_NEVER;
 	case CAUSE_PIPE:
-		return for_long && reading;
 	case CAUSE_SLEEP:
-	case CAUSE_IPC:
-	case CAUSE_STOPPED:
 	case CAUSE_OTHER:
-		return for_long;
+		return IDLE_IF_OLD;
+	case CAUSE_IPC:
+		return IDLE_IF_LONG;
 	default:
-		return false;
+		return IDLE_NEVER;
 	}
 }

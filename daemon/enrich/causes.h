@@ -1,8 +1,7 @@
 /* Gives a wait a cause that a person understands. */
 #pragma once
 
-#include "include/bpf/waits.h"
-#include "lib/util.h"
+#include "daemon/enrich/idle.h"
 
 /* A kernel stack may hint at several of these. The first in this order is the one that counts. */
 enum wait_cause {
@@ -26,6 +25,7 @@ enum wait_cause {
 	CAUSE_ASYNC,
 	CAUSE_SIGNAL,
 	CAUSE_IPC,
+	CAUSE_DATABASE_LOCK,
 	CAUSE_RUN_QUEUE,
 	CAUSE_CPU_QUOTA,
 	CAUSE_NO_WORK,
@@ -37,4 +37,5 @@ const char *wait_cause_name(enum wait_cause cause);
 enum wait_cause wait_hint_of(const char *function);
 /* `hint` is the least that wait_hint_of() gave for the stack. */
 enum wait_cause wait_cause_of(const struct wait_facts *facts, enum wait_cause hint, bool in_call);
-bool wait_is_idle(const struct wait_facts *facts, enum wait_cause cause);
+/* For CAUSE_FUTEX, see futex_use_of(). */
+enum idle_test wait_idle_test(const struct wait_facts *facts, enum wait_cause cause);

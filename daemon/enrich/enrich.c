@@ -7,6 +7,7 @@
 struct enrich {
 	struct symbols *symbols;
 	struct address_key key;
+	struct resting_places places;
 };
 
 int enrich_new(const struct config *config, struct symbols *symbols, struct enrich **ret)
@@ -31,7 +32,7 @@ void enrich_free(struct enrich *enrich)
 int enrich_interval(struct enrich *enrich, struct interval *interval)
 {
 	tracing_trim(interval);
-	enrich_waits(&enrich->key, interval);
+	enrich_waits(&enrich->key, &enrich->places, interval);
 	enrich_locks(enrich->symbols, &enrich->key, interval);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);

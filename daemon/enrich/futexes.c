@@ -1,6 +1,6 @@
 /*
- * Tells a contended lock from a worker with nothing to do: both wait on a futex. The names of the
- * innermost user functions decide if they can, and otherwise the futex call's own arguments.
+ * The names of the innermost user functions decide if they can, and otherwise the arguments of the
+ * futex call.
  */
 #include "daemon/enrich/futexes.h"
 
@@ -20,32 +20,31 @@ enum futex_type {
 
 /*
  * Parts of names. Where a stack has several the first here wins, since each may be built on those
- * below it: Python's global lock is a condition variable to the C library.
+ * below it.
  */
 static const struct {
 	const char *type;
-	bool contended, parked;
+	enum idle_test test;
 	const char *const *functions;
 } types[] = {
-	[FUTEX_MUTEX] = { "mutex", true, false,
+	[FUTEX_MUTEX] = { "mutex", IDLE_NEVER,
 			  NAMES("lll_lock_wait", "pthread_mutex_", "pthread_once", "mtx_lock",
 				"Mutex::lock", "Mutex<T>::lock", "mutex::lock", "Mutex::Lock",
-				"runtime.lock", "ObjectMonitor::enter", "ObjectMonitor::Enter",
-				"take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread") },
-	[FUTEX_RWLOCK] = { "rwlock", true, false, NAMES("pthread_rwlock_", "RwLock") },
-	[FUTEX_BARRIER] = { "barrier", false, false, NAMES("barrier_wait", "Barrier::wait") },
-	[FUTEX_JOIN] = { "join", false, true,
+				"runtime.lock") },
+	[FUTEX_RWLOCK] = { "rwlock", IDLE_NEVER, NAMES("pthread_rwlock_", "RwLock") },
+	[FUTEX_BARRIER] = { "barrier", IDLE_IF_LONG, NAMES("barrier_wait", "Barrier::wait") },
+	[FUTEX_JOIN] = { "join", IDLE_ALWAYS,
 			 NAMES("pthread_join", "pthread_clockjoin", "pthread_timedjoin",
 			       "thread::join", "Thread::join") },
-	[FUTEX_SEMAPHORE] = { "semaphore", false, false,
+	[FUTEX_SEMAPHORE] = { "semaphore", IDLE_IF_LONG,
 			      NAMES("sem_wait", "sem_timedwait", "sem_clockwait",
 				    "PyThread_acquire_lock") },
-	[FUTEX_CONDITION] = { "condition", false, true,
+	[FUTEX_CONDITION] = { "condition", IDLE_IF_RESTING,
 			      NAMES("pthread_cond_", "cnd_wait", "cnd_timedwait",
 				    "condition_variable", "Condvar", "g_cond_wait", "Parker::park",
 				    "thread::park", "runtime.notesleep", "runtime.notetsleep",
 				    "runtime.futex") },
-	[FUTEX_UNKNOWN] = { "futex", false, false, NULL },
+	[FUTEX_UNKNOWN] = { "futex", IDLE_IF_LONG, NULL },
 };
 
 static enum futex_type type_of_function(const char *name)
@@ -54,19 +53,6 @@ static enum futex_type type_of_function(const char *name)
 		if (has_any_part(name, types[type].functions))
 			return type;
 	return FUTEX_UNKNOWN;
-}
-
-static bool is_in_c_library(const struct dict *dict, const struct frame *frame)
-{
-	return has_any_prefix(dict_string(dict, dict_object(dict, frame->object)->name),
-			      NAMES("libc.so", "libpthread", "ld-musl"));
-}
-
-/* What a static build has of the library, and the wrappers around it. */
-static bool is_wrapper(const char *name)
-{
-	return has_any_prefix(name + strspn(name, "_"),
-			      NAMES("futex", "syscall", "GI_", "gthread_", "std::", "<std::"));
 }
 
 static enum futex_type type_of_arguments(enum wait_futex futex, bool left_library)
@@ -106,9 +92,9 @@ struct futex_use futex_use_of(const struct dict *dict, uint32_t stack,
 		if (named != FUTEX_UNKNOWN) {
 			type = MIN(type, named);
 			caller = FRAME_UNKNOWN;
-		} else if (is_in_c_library(dict, frame)) {
+		} else if (is_in_c_library(dict, frames[i])) {
 			library_frames += !frame->symbol;
-		} else if (!is_wrapper(name)) {
+		} else if (!is_lock_wrapper(dict, frames[i])) {
 			caller = caller ?: frames[i];
 			if (frame->symbol) /* An unnamed one may be more of the locking code. */
 				break;
@@ -118,6 +104,5 @@ struct futex_use futex_use_of(const struct dict *dict, uint32_t stack,
 	if (type == FUTEX_UNKNOWN || (facts->futex == WAIT_FUTEX_MUTEX && type == FUTEX_CONDITION))
 		type = type_of_arguments(facts->futex,
 					 library_frames >= 2 && caller != FRAME_UNKNOWN);
-	return (struct futex_use){ types[type].type, types[type].contended, types[type].parked,
-				   caller };
+	return (struct futex_use){ types[type].type, types[type].test, caller };
 }

@@ -1,12 +1,11 @@
 /* Tells what a futex is used as. */
 #pragma once
 
-#include "include/bpf/waits.h"
-#include "lib/dict.h"
+#include "daemon/enrich/idle.h"
 
 struct futex_use {
 	const char *type; /* "mutex", "condition"...; "futex" if it cannot be told. */
-	bool contended, parked;
+	enum idle_test test;
 	uint32_t caller; /* The first frame outside the locking code, or FRAME_UNKNOWN. */
 };
 

@@ -32,3 +32,18 @@ static inline const char *dso_of(const struct dict *dict, uint32_t frame)
 {
 	return dict_string(dict, dict_object(dict, dict_frame(dict, frame)->object)->name);
 }
+
+static inline bool is_in_c_library(const struct dict *dict, uint32_t frame)
+{
+	return has_any_prefix(dso_of(dict, frame), NAMES("libc.so", "libpthread", "ld-musl"));
+}
+
+/* The C library, what a static build has of its locking code, and other languages' wrappers. */
+static inline bool is_lock_wrapper(const struct dict *dict, uint32_t frame)
+{
+	const char *name = function_of(dict, frame);
+
+	return is_in_c_library(dict, frame) ||
+	       has_any_prefix(name + strspn(name, "_"),
+			      NAMES("futex", "syscall", "GI_", "gthread_", "std::", "<std::"));
+}

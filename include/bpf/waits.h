@@ -24,6 +24,8 @@ enum wait_call {
 	WAIT_CALL_FUTEX,
 	WAIT_CALL_SLEEP,
 	WAIT_CALL_POLL,
+	WAIT_CALL_SELECT,
+	WAIT_CALL_EPOLL,
 	WAIT_CALL_ASYNC,
 	WAIT_CALL_CHILD,
 	WAIT_CALL_SIGNAL,
@@ -38,10 +40,9 @@ enum wait_call {
 enum wait_file {
 	WAIT_FILE_NONE,
 	WAIT_FILE_PIPE,
-	WAIT_FILE_NETWORK,
-	WAIT_FILE_LOCAL_SOCKET,
-	WAIT_FILE_DEVICE, /* Terminals too. */
-	WAIT_FILE_EVENTS, /* eventfd, inotify and their like. */
+	WAIT_FILE_SOCKET,	 /* This side is the client, or is in the middle of a request. */
+	WAIT_FILE_SERVER_SOCKET, /* What comes next is a request. */
+	WAIT_FILE_DEVICE,	 /* Also terminals, eventfd, inotify and their like. */
 	WAIT_FILE_NFS,
 	WAIT_FILE_FUSE,
 };
@@ -61,9 +62,18 @@ enum wait_futex {
 #define WAIT_ON_LOCK 0x04 /* A sleeping lock of the kernel's. */
 #define WAIT_THROTTLED 0x08
 #define WAIT_KERNEL_THREAD 0x10
-#define WAIT_LONG 0x20 /* It has not run for WAIT_LONG_NS. */
+#define WAIT_FOR_REPLY 0x20 /* It polls a TCP connection on which it has sent a request. */
+#define WAIT_LONG 0x40	    /* It has not run for WAIT_LONG_NS. */
+#define WAIT_YOUNG 0x80	    /* It began less than WAIT_LONG_NS ago. */
+#define WAIT_USUAL 0x100    /* It sleeps where it first did, and does not mostly compute. */
+#define WAIT_HABITUAL 0x200 /* That too, and nine tenths of its sleep was there, for minutes. */
+#define WAIT_TIMED 0x400    /* A futex wait with a timeout. */
 
-#define WAIT_LONG_NS 30000000000ULL
+#define WAIT_LONG_NS 9000000000ULL
+/* A place stops being the usual one once this many times as long has been spent elsewhere. */
+#define WAIT_DISPLACE_FACTOR 16
+/* A place with a shallower stack takes over after this long. */
+#define WAIT_SHALLOWER_NS 30000000000LL
 
 /* All that is known of a wait without any function's name. */
 struct wait_facts {
@@ -83,7 +93,7 @@ struct wait_record {
 
 /* The daemon sets it before each pass, and the program counts in `room` and what follows. */
 struct wait_pass {
-	__u64 now_ns;
+	__u64 now_ns, weight_ns;
 	__u32 number;
 	__u32 generation; /* A change has every stack captured anew. */
 	__u32 relabel;	  /* Read the names of threads that have not run, too. */

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_until
-from live.waiting import EVERY_KIND, IDLE, PLANTED, blocked, by_thread, main_wait
+from live.waiting import EVERY_KIND, IDLE, IDLE_WITH_AGE, PLANTED, blocked, by_thread, main_wait
 
 UNGOVERNED = "budget = 0\n"
 # Making unwind tables for every daemon of an emulated machine is slow.
@@ -34,7 +34,9 @@ def test_causes_and_idle_threads(guest):
     threads = watch_waiter(guest, EVERY_KIND)
     for kind, expected in {**PLANTED, **IDLE}.items():
         stack = main_wait(threads, kind)
-        assert (stack["cause"], stack["type"], stack["idle"]) == (*expected, kind in IDLE), stack
+        assert (stack["cause"], stack["type"]) == expected, stack
+        if kind not in IDLE_WITH_AGE:
+            assert stack["idle"] == (kind in IDLE), stack
     assert main_wait(threads, "mutex")["lock"].endswith(":planted_mutex")
 
     everything, shown = threads_of(guest, "--all"), threads_of(guest)
@@ -60,8 +62,22 @@ def test_causes_and_idle_threads(guest):
         """)
 
 
+@pytest.mark.usually_on("6.12")
+def test_an_idle_machine_shows_nobody_held_up(guest):
+    guest.start_profd(UNGOVERNED)
+    guest.sh("sh -c 'while sleep 1; do :; done' &")
+
+    def only_the_asker_waits():
+        reply = guest.json("waits", "--by", "thread", "-n", "0", "--since", "3s")
+        shown = [s for row in reply["rows"] for s in blocked(row["stacks"]) if s["comm"] != "profctl"]
+        print(*shown, sep="\n")
+        return reply["hidden_ns"] > 50 * reply["observed_ns"] > 1e11 and sum(s["threads"] for s in shown) < 0.5
+
+    wait_until(only_the_asker_waits, timeout=40, interval=4)
+
+
 @pytest.mark.kernels("6.12")
-def test_n12_causes_hold_when_kernel_names_are_hidden(guest):
+def test_causes_hold_when_kernel_names_are_hidden(guest):
     kinds = [kind for kind in PLANTED if kind != "cpu"]
     guest.sh("sysctl kernel.kptr_restrict=2")
     try:
@@ -76,7 +92,7 @@ def test_n12_causes_hold_when_kernel_names_are_hidden(guest):
 
 
 @pytest.mark.usually_on("6.1")
-def test_l3_a_stopped_nfs_server_shows_in_flight_and_why_names_the_rpc(guest):
+def test_a_stopped_nfs_server_shows_in_flight_and_why_names_the_rpc(guest):
     mount = guest.mount_nfs()
     guest.sh(f"touch {mount}/synced")  # Returns once the server's grace period is over.
     guest.start_profd(NO_TABLES)

@@ -89,11 +89,12 @@ def test_the_top_callers_agree_with_perf_lock(daemon, cgroup, tmp_path):
         for function in set(stack["frames"][-2:]):
             ours[function] += stack["samples"]
     print(theirs.most_common(8), ours.most_common(12), sep="\n")
-    assert len(theirs) >= 3
-    for rank, (function, count) in enumerate(theirs.most_common(3)):
-        # A rare caller's count is an estimate from the few of its waits that were drawn.
-        ratio = 2 if rank == 0 or count > theirs.total() / 20 else 10
-        assert count / ratio < ours[function] < count * ratio
+    # Totals are exact. A caller's count is an estimate from those of its waits that got a stack.
+    assert d.json("locks")["count"] == pytest.approx(theirs.total(), rel=0.2)
+    leading = {function: count for function, count in theirs.items() if count > theirs.total() / 10}
+    assert len(theirs) >= 3 and leading
+    for function, count in leading.items():
+        assert count / 1.5 < ours[function] < count * 1.5
 
 
 def test_waits_carry_their_run_and_their_watched_call(daemon):
@@ -107,6 +108,7 @@ def test_waits_carry_their_run_and_their_watched_call(daemon):
     assert "locks" in {stack["signal"] for stack in d.json("why", "write", "-n", "0")["stacks"]}
 
 
+@pytest.mark.timing
 def test_futexes_are_shown_by_symbol_and_stack(daemon):
     d = daemon(config=CONFIG)
     pid = contend(d, "futex", 3)
@@ -118,7 +120,7 @@ def test_futexes_are_shown_by_symbol_and_stack(daemon):
     assert sum(row["wait_ns"] for row in found) == pytest.approx(9e9, rel=0.35)
 
 
-def test_c5_a_hostile_process_name_stays_text(daemon):
+def test_a_hostile_process_name_stays_text(daemon):
     d = daemon(config=CONFIG)
     contend(d, "mmap", 1, 'a;"<b>\n\x1b[1m\udcff')
     clean = r'a;"<b>\x0a\x1b[1m\xff'

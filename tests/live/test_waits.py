@@ -1,8 +1,10 @@
 """The waits signal, against threads that wait in known ways."""
 
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +53,7 @@ def test_each_planted_wait_has_its_cause_and_stack(planted, kind):
     assert not any("schedule" in frame or "sysvec" in frame for frame in stack["frames"])
 
 
-def test_states(planted):
+def test_each_wait_has_its_thread_state(planted):
     assert main_wait(planted.shown, "cpu")["state"] == "runnable"
     assert main_wait(planted.shown, "pipe")["state"] == "sleeping"
     if planted.on_disk:
@@ -68,14 +70,28 @@ def test_idle_threads_are_hidden_until_asked_for(planted, kind):
 def test_the_hidden_total_is_printed(planted):
     reply = planted.json("waits")
     assert reply["hidden_ns"] == planted.json("waits", "--all")["total_ns"] - reply["total_ns"] > 0
-    assert "idle by design" in planted.ctl("waits").stdout
+    assert "idle" in planted.ctl("waits").stdout
 
 
 def test_futex_words_are_named(planted):
     assert main_wait(planted.shown, "mutex")["lock"] == f"{planted.waiter}:planted_mutex"
     assert main_wait(planted.shown, "rwlock")["lock"].startswith(f"{planted.waiter}:planted_rwlock")
-    assert main_wait(planted.shown, "semaphore")["lock"].startswith(f"{planted.waiter}:#")
+    assert re.fullmatch(f"{planted.waiter}:#[0-9a-f]{{8}}", main_wait(planted.shown, "semaphore")["lock"])
     assert not main_wait(planted.all, "condition")["lock"]
+
+
+def test_no_futex_address_reaches_an_answer_or_the_store(daemon):
+    d = daemon("--interval", "1s", config=FAST)
+    waiters = [start_waiter(d, "semaphore") for _ in range(2)]
+    wait_until(lambda: len(d.json("locks", "--user", "--by", "lock")["rows"]) == 2)
+    addresses = [call[1] for waiter in waiters for task in Path(f"/proc/{waiter.pid}/task").iterdir()
+                 if (task / "comm").read_text() == "semaphore\n" and (call := (task / "syscall").read_text().split())]
+    before = d.ctl("locks", "--user", "--json").stdout + d.ctl("dump", "--signal", "waits", "--format", "json").stdout
+    d.restart()
+    wait_until(lambda: d.json("locks", "--user", "--since", "1s")["rows"])
+    stored = d.json("locks", "--user", "--by", "lock")
+    assert len(addresses) == len(stored["rows"]) == 2, "a futex keeps its id when profd restarts"
+    assert not any(address[2:] in before + str(stored) for address in addresses)
 
 
 def test_top_and_dump_show_waits(planted):
@@ -90,12 +106,13 @@ def test_a_cause_can_be_picked(planted):
     assert [row["cause"] for row in planted.json("waits", "--cause", "pipe")["rows"]] == ["pipe"]
 
 
+@pytest.mark.timing
 def test_periodic_work_is_not_sampled_in_step(daemon):
     d = daemon(config=FAST)
     start_waiter(d, "periodic")
 
     def samples():
-        stacks = blocked(threads_of(d).get("periodic", []))
+        stacks = blocked(threads_of(d, "--all").get("periodic", []))
         found = [sum(s["samples"] for s in stacks if name in s["frames"])
                  for name in ("first_quarter", "other_quarters")]
         return sum(found) >= 150 and found
@@ -104,6 +121,7 @@ def test_periodic_work_is_not_sampled_in_step(daemon):
     assert 0.08 < first / (first + others) < 0.42
 
 
+@pytest.mark.timing
 def test_the_rate_falls_with_many_threads_and_the_weights_follow(daemon):
     d = daemon(config="budget = 0\n[waits]\nfrequency = 20\n")
     crowd = 222 * os.cpu_count() * 4
@@ -123,22 +141,23 @@ def test_the_rate_falls_with_many_threads_and_the_weights_follow(daemon):
 def test_threads_past_the_bound_on_storage_are_still_sampled(daemon):
     d = daemon(config="budget = 0\nmemory = 20M\n[waits]\nfrequency = 50\n")
     start_waiter(d, "condition=3000", "pipe")
-    wait_until(lambda: "wait_pipe" in (main_wait(threads_of(d), "pipe") or {}).get("frames", ""), timeout=30)
+    wait_until(lambda: "wait_pipe" in (main_wait(threads_of(d, "--all"), "pipe") or {}).get("frames", ""), timeout=30)
     [entry] = [c for c in d.json("status")["collectors"] if c["name"] == "waits"]
     assert entry["threads"] > 3000 and 0 < entry["other_map_bytes"] < 2700 * 512
 
 
+@pytest.mark.timing
 def test_a_sleeper_keeps_its_stack_through_intervals_without_a_pass(daemon):
     d = daemon("--interval", "1s", config=FAST)
     start_waiter(d, "pipe")
-    wait_until(lambda: is_whole(threads_of(d), "pipe"), timeout=30)
+    wait_until(lambda: is_whole(threads_of(d, "--all"), "pipe"), timeout=30)
     d.ctl("pause", "--for", "3s")
     before = waited_ns(d, "pipe")
     since = f"@{time.time():.3f}"
     wait_until(lambda: waited_ns(d, "pipe") > before)
-    assert all("wait_pipe" in s["frames"] for s in threads_of(d, "--since", since)["pipe"])
+    assert all("wait_pipe" in s["frames"] for s in threads_of(d, "--all", "--since", since)["pipe"])
     # The pause is a gap: it is not charged to the first pass after it.
-    reply = d.json("waits", "--thread", "pipe")
+    reply = d.json("waits", "--all", "--thread", "pipe")
     assert reply["total_ns"] < reply["observed_ns"] + 5e8
 
 
@@ -146,31 +165,33 @@ def test_a_reload_changes_the_rate_or_stops_it(daemon):
     d = daemon(config="budget = 0\n[waits]\nfrequency = 1\n")
     start_waiter(d, "pipe")
     d.reload(FAST)
-    wait_until(lambda: d.json("waits", "--thread", "pipe")["samples"] > 30, timeout=15)
+    wait_until(lambda: d.json("waits", "--all", "--thread", "pipe")["samples"] > 30, timeout=15)
     d.reload("[waits]\nenabled = no\n")
     wait_until(lambda: waited_ns(d, "pipe") == waited_ns(d, "pipe"))
 
 
+@pytest.mark.timing
 def test_the_governor_lowers_the_rate_and_the_waits_still_add_up(daemon):
     d = daemon("--interval", "500ms", config="budget = 0.01%\n[cpu]\nenabled = no\n[waits]\nfrequency = 50\n")
     start_waiter(d, "pipe", "sleep=200")
     wait_until(lambda: any(s["collector"] == "waits" for s in d.json("status")["governor"]["slowed"]), timeout=60)
     since = f"@{time.time():.3f}"
-    reply = wait_until(lambda: (r := d.json("waits", "--thread", "pipe", "--since", since))["observed_ns"] > 3e9 and r,
+    reply = wait_until(lambda: (r := d.json("waits", "--all", "--thread", "pipe", "--since", since))["observed_ns"] > 3e9 and r,
                        interval=1)
     assert reply["total_ns"] == pytest.approx(reply["observed_ns"], rel=0.3)
     assert reply["total_ns"] / reply["samples"] > 1.5 * 1e9 / 50
     assert any("governor" in notice for notice in reply["notices"])
 
 
-def test_c6_a_stopped_daemon_makes_up_no_waits(daemon):
+@pytest.mark.timing
+def test_a_stopped_daemon_makes_up_no_waits(daemon):
     d = daemon(config=FAST)
     start_waiter(d, "pipe")
     wait_until(lambda: waited_ns(d, "pipe"))
     d.process.send_signal(signal.SIGSTOP)
     time.sleep(3)
     d.process.send_signal(signal.SIGCONT)
-    reply = wait_until(lambda: (r := d.json("waits", "--thread", "pipe"))["lost"] and r)
+    reply = wait_until(lambda: (r := d.json("waits", "--all", "--thread", "pipe"))["lost"] and r)
     assert reply["total_ns"] < reply["observed_ns"] - 1e9
 
 

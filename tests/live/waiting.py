@@ -19,6 +19,8 @@ PLANTED = {
     "cpu": ("run queue", ""),
 }
 IDLE = {"condition": ("futex", "condition"), "epoll": ("poll", ""), "waiter": ("signal", "")}
+# These show while the program is new, and are then taken for its threads' resting places.
+IDLE_WITH_AGE = {"sleep", "pipe", "semaphore"}
 EVERY_KIND = [*PLANTED, "cpu", "condition", "epoll"]
 
 

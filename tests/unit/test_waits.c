@@ -91,31 +91,64 @@ static void weights_add_up_to_the_time_that_passed(void **state)
 	assert_int_equal(missed_ns, 58 * NS_PER_SEC);
 }
 
-/* What a wait was found to be: "CAUSE[/TYPE][ idle]: INNERMOST FRAME". */
-static void check(struct wait_facts facts, const char *during, const char *stack,
-		  const char *expected)
+static struct resting_places places;
+
+struct planted_wait {
+	struct wait_facts facts;
+	const char *stack;
+	int from, to; /* The seconds in which it was first and last seen. */
+	const char *during, *thread;
+	const char *expected; /* "CAUSE[/TYPE][ idle]", and perhaps ": INNERMOST FRAME". */
+};
+
+/* Classifies the waits as one interval. The list ends with one that has no stack. */
+static void check_interval(const struct planted_wait *waits)
 {
 	__cleanup(interval_freep) struct interval *interval = interval_new();
 	struct dict *dict = interval->dict;
-	struct labels labels = { .value[LABEL_DURING] = dict_add_string(dict, during) };
-	struct sample sample = { .stack = planted_stack(dict, stack) };
-	const char *type;
-	char found[200];
-	size_t depth;
 
-	assert_int_equal(vec_push(&interval->raw_waits, (struct raw_wait){ .facts = facts }), 0);
-	sample.labels = dict_add_labels(dict, &labels);
-	assert_int_equal(vec_push(&interval->samples[SIGNAL_WAITS], sample), 0);
-	enrich_waits(&(struct address_key){ 0 }, interval);
+	for (uint32_t i = 0; waits[i].stack; i++) {
+		struct labels labels = {
+			.value[LABEL_DURING] = dict_add_string(dict, waits[i].during ?: ""),
+			.value[LABEL_THREAD] = dict_add_string(dict, waits[i].thread ?: ""),
+		};
+		struct sample sample = { .labels = dict_add_labels(dict, &labels),
+					 .stack = planted_stack(dict, waits[i].stack) };
+		struct raw_wait raw = { .sample = i,
+					.facts = waits[i].facts,
+					.first_ns = NS_PER_DAY + waits[i].from * NS_PER_SEC,
+					.last_ns = NS_PER_DAY + waits[i].to * NS_PER_SEC };
 
-	sample = interval->samples[SIGNAL_WAITS].items[0];
-	type = dict_label(dict, sample.labels, LABEL_TYPE);
-	snprintf(found, sizeof(found), "%s%s%s%s: %s", dict_label(dict, sample.labels, LABEL_CAUSE),
-		 *type ? "/" : "", type,
-		 *dict_label(dict, sample.labels, LABEL_IDLE) ? " idle" : "",
-		 dict_string(dict,
-			     dict_frame_name(dict, dict_stack(dict, sample.stack, &depth)[0])));
-	assert_string_equal(found, expected);
+		assert_int_equal(vec_push(&interval->samples[SIGNAL_WAITS], sample), 0);
+		assert_int_equal(vec_push(&interval->raw_waits, raw), 0);
+	}
+	enrich_waits(&(struct address_key){ 0 }, &places, interval);
+	vec_foreach(sample, &interval->samples[SIGNAL_WAITS]) {
+		const char *type = dict_label(dict, sample->labels, LABEL_TYPE);
+		size_t depth;
+		uint32_t leaf = dict_frame_name(dict, dict_stack(dict, sample->stack, &depth)[0]);
+		char found[200];
+
+		snprintf(found, sizeof(found), "%s%s%s%s: %s",
+			 dict_label(dict, sample->labels, LABEL_CAUSE), *type ? "/" : "", type,
+			 *dict_label(dict, sample->labels, LABEL_IDLE) ? " idle" : "",
+			 dict_string(dict, leaf));
+		if (!strchr(waits->expected, ':'))
+			*strchr(found, ':') = '\0';
+		assert_string_equal(found, waits++->expected);
+	}
+}
+
+#define INTERVAL(...)                                                                              \
+	check_interval((const struct planted_wait[]){ __VA_ARGS__, { .stack = NULL } })
+
+/* One wait of a new program, at its thread's usual place. */
+static void check(struct wait_facts facts, const char *during, const char *stack,
+		  const char *expected)
+{
+	memset(&places, 0, sizeof(places));
+	facts.flags |= WAIT_USUAL;
+	INTERVAL({ facts, stack, .during = during, .expected = expected });
 }
 
 #define FACTS(...) ((struct wait_facts){ .state = __VA_ARGS__ })
@@ -159,7 +192,7 @@ static void causes_need_no_kernel_names(void **state)
 	      "NFS: [kernel+0x10]");
 	check(FACTS(DISK_WAIT, .call = WAIT_CALL_NONE), "", hidden, "page fault: [kernel+0x10]");
 	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_READ, .file = WAIT_FILE_PIPE), "", hidden,
-	      "pipe: [kernel+0x10]");
+	      "pipe idle: [kernel+0x10]");
 	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL), "", hidden, "poll idle: [kernel+0x10]");
 }
 
@@ -171,16 +204,23 @@ static void a_preempted_thread_shows_what_it_was_doing(void **state)
 	check(FACTS(WAIT_RUNNABLE, .flags = WAIT_THROTTLED), "", "main", "CPU quota: main");
 }
 
-static void idleness(void **state)
+static void the_kind_of_wait_decides_what_evidence_is_needed(void **state)
 {
 	struct wait_facts long_read = { WAIT_SLEEPING, WAIT_CALL_READ, WAIT_FILE_PIPE,
 					.flags = WAIT_LONG };
 	struct wait_facts long_write = long_read, long_receive = long_read;
 
 	long_write.call = WAIT_CALL_WRITE;
-	long_receive.file = WAIT_FILE_NETWORK;
+	long_receive.file = WAIT_FILE_SOCKET;
 	check(long_read, "", "read", "pipe idle: read");
 	check(long_read, "fetch_row", "read", "pipe: read");
+	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_SLEEP, .flags = WAIT_YOUNG), "", "nap",
+	      "sleep");
+	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_SLEEP), "", "nap", "sleep idle");
+	check(FACTS(WAIT_STOPPED, .flags = WAIT_LONG), "", "main", "stopped");
+	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL, .flags = WAIT_FOR_REPLY), "", "main",
+	      "poll/reply");
+	check(FACTS(FUTEX_WAIT, .flags = WAIT_TIMED), "", "sem_timedwait", "futex/semaphore idle");
 	check(long_write, "", "write", "pipe: write");
 	check(long_receive, "", "recv", "socket: recv");
 	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL), "fetch_row", "epoll_wait",
@@ -206,13 +246,85 @@ static void futexes_are_told_apart(void **state)
 	check(zero, "", "work;libc.so.6!0x20;libc.so.6!0x10", "futex/semaphore: [libc.so.6+0x10]");
 	check(zero, "", "[truncated];libc.so.6!0x10", "futex/condition idle: [libc.so.6+0x10]");
 	check(zero, "", "PyEval_RestoreThread;python3!0x30;libc.so.6!pthread_cond_timedwait",
-	      "futex/mutex: pthread_cond_timedwait");
+	      "futex/GIL: pthread_cond_timedwait");
 	check(FACTS(FUTEX_WAIT), "",
 	      "runtime.stopm;runtime.notesleep;runtime.futexsleep;runtime.futex.abi0",
 	      "futex/condition idle: runtime.futex.abi0");
 	check(FACTS(FUTEX_WAIT), "", "work;libc.so.6!syscall", "futex/futex: syscall");
 	check(FACTS(FUTEX_WAIT, .flags = WAIT_LONG), "", "work;libc.so.6!syscall",
 	      "futex/futex idle: syscall");
+}
+
+#define USUAL                                                                                      \
+	{                                                                                          \
+		WAIT_SLEEPING, WAIT_CALL_POLL, .flags = WAIT_USUAL                                 \
+	}
+#define UNUSUAL                                                                                    \
+	{                                                                                          \
+		.state = WAIT_SLEEPING, .call = WAIT_CALL_POLL                                     \
+	}
+#define RESTS .expected = "poll idle"
+#define SHOWS .expected = "poll"
+#define REST "worker+0x1;next_job"
+#define JOB "worker+0x2;job;ask_peer"
+
+static void a_long_hold_up_does_not_become_the_resting_place(void **state)
+{
+	INTERVAL({ USUAL, REST, 0, 60, RESTS });
+	for (int second = 60; second < 960; second += 10)
+		INTERVAL({ UNUSUAL, JOB, second, second + 10, SHOWS },
+			 { USUAL, JOB, second, second + 10, SHOWS }); /* New threads join it. */
+	INTERVAL({ USUAL, REST, 960, 970, RESTS });
+}
+
+static void a_step_of_starting_up_is_not_the_resting_place_for_long(void **state)
+{
+	INTERVAL({ USUAL, "main+0x1;connect", 0, 0, RESTS });
+	INTERVAL({ USUAL, "main+0x2;run;loop", 1, 9, RESTS });
+}
+
+static void a_program_first_seen_held_up_is_understood_once_it_recovers(void **state)
+{
+	INTERVAL({ USUAL, JOB, 0, 600, RESTS });
+	INTERVAL({ UNUSUAL, REST, 600, 620, SHOWS });
+	INTERVAL({ UNUSUAL, REST, 620, 640, RESTS }, { USUAL, JOB, 630, 640, SHOWS });
+}
+
+static void what_cannot_be_told_is_shown(void **state)
+{
+	INTERVAL({ USUAL, "tie+0x1;one", 0, 5, SHOWS }, { USUAL, "tie+0x2;other", 0, 5, SHOWS });
+	INTERVAL({ UNUSUAL, "computes;stuck", 0, 5, SHOWS });
+	INTERVAL({ UNUSUAL, "[truncated];stuck", 0, 5, SHOWS });
+	/* Seen in the same pass, the shallower stack is the resting place. */
+	INTERVAL({ USUAL, JOB, 0, 5, SHOWS }, { USUAL, REST, 0, 5, RESTS });
+}
+
+static void threads_started_through_one_wrapper_rest_each_in_their_place(void **state)
+{
+	INTERVAL({ USUAL, "spawn;flusher", 0, 5, RESTS }, { USUAL, "spawn;" REST, 0, 5, RESTS },
+		 { USUAL, "spawn;" JOB, 3, 5, SHOWS });
+}
+
+static void runtimes_are_known_by_their_functions(void **state)
+{
+	const struct wait_facts park = FACTS(FUTEX_WAIT, .futex = WAIT_FUTEX_CONDITION);
+
+	INTERVAL(
+		{ USUAL, "ProcSleep;WaitLatch;WaitEventSetWait",
+		  .expected = "database lock/row or table lock" },
+		{ UNUSUAL, "PostgresMain;secure_read;WaitEventSetWait", RESTS },
+		{ UNUSUAL, "uv_run;uv__io_poll", RESTS },
+		{ UNUSUAL, "uv_run;uv__io_poll;on_read;query;ask_peer", SHOWS },
+		{ park,
+		  "java.util.concurrent.locks.ReentrantLock.lock;acquire;park;Unsafe_Park;Parker::park",
+		  .thread = "pool-1", .expected = "futex/Java lock" },
+		{ park,
+		  "java.util.concurrent.ThreadPoolExecutor.getTask;take;park;Unsafe_Park;Parker::park",
+		  .expected = "futex/condition idle" },
+		{ park, "rb_vm_exec;rb_mutex_lock;libc.so.6!pthread_cond_wait",
+		  .expected = "futex/Ruby mutex" },
+		{ park, "rayon_core::sleep::Sleep::sleep;std::sync::Condvar::wait",
+		  .expected = "futex/condition idle" });
 }
 
 int main(void)
@@ -226,7 +338,13 @@ int main(void)
 		cmocka_unit_test(the_kernel_stack_names_what_befell_a_thread),
 		cmocka_unit_test(causes_need_no_kernel_names),
 		cmocka_unit_test(a_preempted_thread_shows_what_it_was_doing),
-		cmocka_unit_test(idleness),
+		cmocka_unit_test(the_kind_of_wait_decides_what_evidence_is_needed),
+		cmocka_unit_test(a_long_hold_up_does_not_become_the_resting_place),
+		cmocka_unit_test(a_step_of_starting_up_is_not_the_resting_place_for_long),
+		cmocka_unit_test(a_program_first_seen_held_up_is_understood_once_it_recovers),
+		cmocka_unit_test(what_cannot_be_told_is_shown),
+		cmocka_unit_test(threads_started_through_one_wrapper_rest_each_in_their_place),
+		cmocka_unit_test(runtimes_are_known_by_their_functions),
 		cmocka_unit_test(futexes_are_told_apart),
 	};
 

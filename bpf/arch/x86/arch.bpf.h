@@ -59,7 +59,9 @@ static __always_inline __u64 arch_system_call_number(const struct arch_regs *reg
 /* One of the first three, of a 64-bit call. */
 static __always_inline __u64 arch_system_call_argument(const struct arch_regs *regs, int index)
 {
-	return index == 0 ? regs->di : index == 1 ? regs->si : regs->dx;
+	const __u64 arguments[] = { regs->di, regs->si, regs->dx, regs->r10 };
+
+	return arguments[index];
 }
 
 /* The registers with which a task, a BTF pointer, last entered the kernel. */

@@ -113,6 +113,8 @@ static int add_samples(struct waits *waits, const struct wait_table *table,
 		struct raw_wait raw = {
 			.sample = interval->samples[SIGNAL_WAITS].count,
 			.facts = record->facts,
+			.first_ns = table->totals.items[i].first_ns,
+			.last_ns = table->totals.items[i].last_ns,
 			.futex_word = futex_word(interval->dict, record),
 			.futex_address = record->futex_address,
 		};

@@ -59,7 +59,7 @@ static int64_t period_of(const struct sampler *sampler)
 	return schedule_relax(period_ns, &sampler->load);
 }
 
-static void add_record(struct sampler *sampler, const struct wait_record *record, int64_t weight_ns)
+static void add_record(struct sampler *sampler, const struct wait_record *record)
 {
 	struct wait_table *table = &sampler->table;
 	size_t known = table->totals.count;
@@ -73,16 +73,18 @@ static void add_record(struct sampler *sampler, const struct wait_record *record
 		return;
 	}
 	if ((size_t)id == known) {
-		table->totals.items[table->totals.count++] = (struct wait_total){ 0 };
+		table->totals.items[table->totals.count++] =
+			(struct wait_total){ .first_ns = sampler->pass_began_ns };
 		if (known == sampler->settings.max_records / 4 * 3)
 			collect_drain_soon(sampler->collect);
 	}
 	table->totals.items[id].count++;
-	table->totals.items[id].ns += weight_ns;
+	table->totals.items[id].ns += sampler->pass->weight_ns;
+	table->totals.items[id].last_ns = sampler->pass_began_ns;
 }
 
 /* The iterator writes whole records, and each read asks for a whole number of them. */
-static int read_records(struct sampler *sampler, int fd, int64_t weight_ns)
+static int read_records(struct sampler *sampler, int fd)
 {
 	struct wait_record records[RECORDS_PER_READ];
 
@@ -98,7 +100,7 @@ static int read_records(struct sampler *sampler, int fd, int64_t weight_ns)
 		if (size < 0 && size != -EAGAIN && size != -EINTR)
 			return (int)size;
 		for (ssize_t i = 0; i < size / (ssize_t)sizeof(*records); i++)
-			add_record(sampler, &records[i], weight_ns);
+			add_record(sampler, &records[i]);
 	}
 }
 
@@ -109,6 +111,7 @@ static void run_pass(struct sampler *sampler, int64_t now_ns, int64_t weight_ns)
 
 	*pass = (struct wait_pass){
 		.now_ns = now_ns,
+		.weight_ns = weight_ns,
 		.number = pass->number + 1,
 		.generation = sampler->generation,
 		.relabel = sampler->drained,
@@ -117,7 +120,7 @@ static void run_pass(struct sampler *sampler, int64_t now_ns, int64_t weight_ns)
 	};
 	sampler->drained = false;
 	sampler->pass_began_ns = now_ns;
-	if (fd < 0 || read_records(sampler, fd, weight_ns) < 0) {
+	if (fd < 0 || read_records(sampler, fd) < 0) {
 		sampler->table.failed++;
 	} else {
 		sampler->table.passes += !sampler->drained;

@@ -12,6 +12,7 @@ struct sampler;
 
 struct wait_total {
 	uint64_t count, ns;
+	int64_t first_ns, last_ns; /* When the passes that found it began. */
 };
 
 /* What the passes have found. A zeroed one is empty. */

@@ -29,7 +29,9 @@ void describe_system_calls(__u8 kinds[WAIT_SYSTEM_CALLS])
 	SET_KIND(kinds, WAIT_CALL_ACCEPT, SYS_accept, SYS_accept4);
 	SET_KIND(kinds, WAIT_CALL_FUTEX, SYS_futex);
 	SET_KIND(kinds, WAIT_CALL_SLEEP, SYS_nanosleep, SYS_clock_nanosleep);
-	SET_KIND(kinds, WAIT_CALL_POLL, SYS_ppoll, SYS_pselect6, SYS_epoll_pwait, SYS_epoll_pwait2);
+	SET_KIND(kinds, WAIT_CALL_POLL, SYS_ppoll);
+	SET_KIND(kinds, WAIT_CALL_SELECT, SYS_pselect6);
+	SET_KIND(kinds, WAIT_CALL_EPOLL, SYS_epoll_pwait, SYS_epoll_pwait2);
 	SET_KIND(kinds, WAIT_CALL_ASYNC, SYS_io_getevents, SYS_io_pgetevents, SYS_io_uring_enter);
 	SET_KIND(kinds, WAIT_CALL_CHILD, SYS_wait4, SYS_waitid, SYS_clone, SYS_clone3);
 	SET_KIND(kinds, WAIT_CALL_SIGNAL, SYS_rt_sigsuspend, SYS_rt_sigtimedwait);
@@ -37,7 +39,9 @@ void describe_system_calls(__u8 kinds[WAIT_SYSTEM_CALLS])
 		 SYS_mq_timedreceive, SYS_mq_timedsend);
 	SET_KIND(kinds, WAIT_CALL_RESTART, SYS_restart_syscall);
 #ifdef SYS_poll /* The newer architectures lack these. */
-	SET_KIND(kinds, WAIT_CALL_POLL, SYS_poll, SYS_select, SYS_epoll_wait);
+	kinds[SYS_poll] = WAIT_CALL_POLL;
+	kinds[SYS_select] = WAIT_CALL_SELECT;
+	kinds[SYS_epoll_wait] = WAIT_CALL_EPOLL;
 	SET_KIND(kinds, WAIT_CALL_CHILD, SYS_vfork);
 	SET_KIND(kinds, WAIT_CALL_SIGNAL, SYS_pause);
 #endif
