@@ -26,6 +26,7 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_TYPE] = "type",
 	[LABEL_CALLER] = "caller",
 	[LABEL_OWNER] = "owner",
+	[LABEL_EVENT] = "event",
 };
 
 const char *label_name(enum label label)

@@ -47,6 +47,8 @@ enum label {
 	LABEL_CALLER,
 	LABEL_OWNER,
 
+	LABEL_EVENT, /* What a sample of the event signal counts: "cache-misses". */
+
 	LABEL_COUNT
 };
 

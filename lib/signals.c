@@ -52,6 +52,20 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.pprof_count = "contentions",
 		.pprof_value = "delay",
 	},
+	[SIGNAL_EVENT] = {
+		.name = "event",
+		.title = "Events",
+		.quantity = "events",
+		.noun = "events",
+		.count_title = "Samples",
+		.unit = UNIT_EVENTS,
+		.measure = LABEL_BIT(LABEL_EVENT),
+		.traced = true,
+		.keys = { LABEL_COMM, LABEL_CGROUP, LABEL_UNIT, LABEL_COUNT },
+		.rate_name = "events/s",
+		.pprof_count = "observations",
+		.pprof_value = "events",
+	},
 };
 
 int signal_from_name(const char *name)

@@ -11,6 +11,7 @@ enum signal_kind {
 	SIGNAL_CPU,
 	SIGNAL_WAITS,
 	SIGNAL_LOCKS,
+	SIGNAL_EVENT,
 	SIGNAL_COUNT
 };
 
@@ -47,6 +48,7 @@ struct signal {
 	 * refuses to add up samples that differ in it.
 	 */
 	label_mask measure;
+	bool traced;  /* Its stacks may begin in the kernel's tracing code, which is cut off. */
 	bool has_max; /* Its samples know their largest single value. */
 	/* The labels that say most about a sample, best first. LABEL_COUNT ends the list. */
 	enum label keys[SIGNAL_MAX_KEYS + 1];

@@ -13,6 +13,7 @@ static int read_duration(const struct cli *cli, int64_t *ret_ns, struct error *e
 
 static int run_boost(struct cli *cli, struct error *error)
 {
+	const char *event = cli_value(cli, "event");
 	uint64_t frequency = DEFAULT_BOOST_HZ;
 	json_auto_t *parameters = NULL;
 	int64_t duration_ns = 0;
@@ -22,10 +23,14 @@ static int run_boost(struct cli *cli, struct error *error)
 		r = read_duration(cli, &duration_ns, error);
 	if (r < 0)
 		return r;
-	parameters = json_pack("{si sI}", "frequency", (int)frequency, "duration_ns",
+	parameters = json_pack("{si so? sI}", "frequency", (int)frequency, "event",
+			       event ? json_clean_string(event) : NULL, "duration_ns",
 			       (json_int_t)duration_ns);
 	r = client_call(cli->client, "io.profd.daemon.Boost", parameters, NULL, error);
-	if (r == 0 && duration_ns)
+	if (r == 0 && duration_ns && event)
+		printf("Sampling by %s for %s. To see it: profctl top --signal event\n", event,
+		       format_duration((uint64_t)duration_ns).text);
+	else if (r == 0 && duration_ns)
 		printf("Sampling at %d Hz for %s.\n", (int)frequency,
 		       format_duration((uint64_t)duration_ns).text);
 	else if (r == 0)
@@ -52,13 +57,16 @@ static int run_pause(struct cli *cli, struct error *error)
 
 const struct command boost_command = {
 	.name = "boost",
-	.summary = "Sample the whole machine faster for a while (root)",
+	.summary = "Sample the whole machine faster, or by an event, for a while (root)",
 	.help = "Every sample carries its own weight, so a window that spans a boost is not skewed. A boost lasts at most an hour, and the governor leaves it alone.",
-	.examples = "profctl boost -F 999 --for 30s\n# end it early\nprofctl boost --for 0",
+	.examples =
+		"profctl boost -F 999 --for 30s\nprofctl boost -e tcp:tcp_retransmit_skb --for 10m\n# end it early\nprofctl boost --for 0",
 	.options =
 		(const struct option_spec[]){
 			{ "frequency", 'F', "HZ", .help = "samples a second on each CPU (999)" },
-			{ "for", 0, "DURATION", .help = "for how long; 0 ends it" },
+			{ "event", 'e', "EVENT",
+			  .help = "sample by this perf event or tracepoint" },
+			{ "for", 0, "DURATION", .help = "for how long; 0 ends every boost" },
 			{ 0 },
 		},
 	.run = run_boost,

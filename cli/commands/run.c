@@ -87,8 +87,10 @@ static int release_and_wait(struct child *child, int *ret_cause)
 static int start_run(struct cli *cli, pid_t pid, uint64_t frequency, json_t **ret,
 		     struct error *error)
 {
-	json_auto_t *parameters = json_pack("{si so?}", "pid", (int)pid, "frequency",
-					    frequency ? json_integer((json_int_t)frequency) : NULL);
+	const char *event = cli_value(cli, "event");
+	json_auto_t *parameters = json_pack("{si so? so?}", "pid", (int)pid, "frequency",
+					    frequency ? json_integer((json_int_t)frequency) : NULL,
+					    "event", event ? json_clean_string(event) : NULL);
 
 	return client_call(cli->client, "io.profd.daemon.Run", parameters, ret, error);
 }
@@ -102,7 +104,14 @@ static int report(struct cli *cli, const json_t *run, struct error *error)
 	__cleanup(page_free) struct page page = page_for(stderr);
 	json_auto_t *keys = cli_list(cli, "sort", "dso,symbol");
 	char limit[16], sort[256] = "";
-	const char *words[] = { "top", "--limit", limit, "--sort", sort, NULL };
+	const char *words[] = { "top",
+				"--limit",
+				limit,
+				"--sort",
+				sort,
+				"--signal",
+				cli_value(cli, "event") ? "event" : "cpu",
+				NULL };
 	int r;
 
 	snprintf(limit, sizeof(limit), "%u", cli->limit);
@@ -155,9 +164,10 @@ static int run_run(struct cli *cli, struct error *error)
 	r = cli_flag(cli, "quiet") ? 0 : report(cli, run, error);
 	if (r < 0)
 		fprintf(stderr, "profctl: %s\n", error_text(error, r));
-	fprintf(stderr, "%sRun %u, sampled at %u Hz. For more: profctl top --run %u\n",
+	fprintf(stderr, "%sRun %u, sampled at %s%u Hz. For more: profctl top %s--run %u\n",
 		cli_flag(cli, "quiet") || cli->json ? "" : "\n", (uint32_t)json_u64(run, "run"),
-		(uint32_t)json_u64(run, "frequency"), (uint32_t)json_u64(run, "run"));
+		cli_value(cli, "event") ? "up to " : "", (uint32_t)json_u64(run, "frequency"),
+		cli_value(cli, "event") ? "--signal event " : "", (uint32_t)json_u64(run, "run"));
 	return pass_on(status);
 }
 
@@ -166,11 +176,14 @@ const struct command run_command = {
 	.summary = "Profile one command and all that it starts",
 	.usage = "[--] COMMAND [ARGUMENT...]",
 	.help = "Runs the command at a higher sampling rate, with your terminal and signals, and exits as it does. The flat profile and the run's id then go to standard error; every query takes the id as --run. With --json the profile, with the id as \"run\", goes to standard output.\n\n"
-		"Any member of the group profd may do this. Root caps the rate with [cpu] run_frequency. The run ends with the command, even if that leaves processes behind.",
-	.examples = "profctl run -- make -j8\nprofctl run -F 4999 --sort dso -- ./benchmark",
+		"Any member of the group profd may do this. Root caps the rate with [cpu] run_frequency, and the runs of members are slowed once they have used up a CPU budget of their own. The run ends with the command, even if that leaves processes behind.",
+	.examples =
+		"profctl run -- make -j8\nprofctl run -F 4999 --sort dso -- ./benchmark\nprofctl run -e cache-misses -- ./benchmark",
 	.options =
 		(const struct option_spec[]){
 			{ "frequency", 'F', "HZ", .help = "samples a second on each CPU (999)" },
+			{ "event", 'e', "EVENT",
+			  .help = "sample by this perf event, or as root by a tracepoint" },
 			{ "sort", 's', "KEY,...",
 			  .help = "group the profile by these keys, as top does",
 			  .choices = SORT_KEYS, .list = true },

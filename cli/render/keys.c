@@ -92,9 +92,9 @@ enum signal_kind reply_signal(const json_t *reply)
 const char *signal_quantity(const json_t *reply)
 {
 	const struct signal *signal = &signals[reply_signal(reply)];
+	bool found = json_u64(reply, "samples") || json_array_size(json_object_get(reply, "rows"));
 
-	return signal->measure && json_u64(reply, "samples") ? json_text(reply, "event")
-							     : signal->quantity;
+	return signal->measure && found ? json_text(reply, "event") : signal->quantity;
 }
 
 const char *signal_unit(const json_t *reply)

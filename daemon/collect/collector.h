@@ -56,7 +56,7 @@ struct collector {
 };
 
 extern const struct collector stacks_collector, cgroups_collector, latency_collector, cpu_collector,
-	waits_collector, locks_collector, runs_collector;
+	waits_collector, locks_collector, event_collector, runs_collector;
 
 /* The ways out of this stage. The first three run with the collect lock held. */
 struct collect_hooks {

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "daemon/collect/cpu/collector.h"
+#include "daemon/collect/event/collector.h"
 #include "daemon/collect/maps.h"
 #include "include/bpf/runs.h"
 #include "lib/runid.h"
@@ -12,15 +13,16 @@
 #include "skel/runs.skel.h"
 
 #define DEFAULT_HZ 999
+/* The runs, a boost of CPU time, and one for each event. */
+#define MAX_SESSIONS (RUNS_MAX + 1 + EVENT_SAMPLERS_MAX)
 /* What one more timer interrupt costs a virtual machine, which no BPF program can measure. */
 #define INTERRUPT_NS 7000
 
 /* A run or a boost. */
 struct session {
-	int fd;	      /* It becomes readable when the session is over: a pidfd or a timerfd. */
-	uint32_t run; /* 0 for a boost. */
-	struct run_request request;
-	int64_t until_ns; /* For a boost. */
+	int fd; /* It becomes readable when the session is over: a pidfd or a timerfd. */
+	struct event_use use; /* Its sampler is NULL for CPU time, and its run 0 for a boost. */
+	int64_t until_ns;     /* For a boost. */
 };
 
 /* Those whose cost the governor tells apart. */
@@ -36,7 +38,10 @@ struct runs {
 	struct bpf_link *fork_hook; /* Only while a run lasts. */
 	struct counter_totals counters;
 	int epoll_fd;
-	VEC(struct session) sessions;
+	struct {
+		struct session items[MAX_SESSIONS];
+		size_t count;
+	} sessions;
 	size_t run_count;
 	int64_t last_id_ns;
 	uint32_t divisor; /* For the rates of members' runs. */
@@ -47,10 +52,9 @@ struct runs {
 	int64_t ticks_counted_ns;
 };
 
-static uint32_t rate_of(const struct runs *runs, const struct run_request *request)
+static uint32_t rate_of(const struct runs *runs, const struct event_use *use)
 {
-	return request->privileged ? request->frequency
-				   : MAX(request->frequency / runs->divisor, 1);
+	return use->privileged ? use->hz : MAX(use->hz / runs->divisor, 1);
 }
 
 static void count_ticks(struct runs *runs)
@@ -72,20 +76,28 @@ static void detach(void *link)
 static int apply(struct runs *runs, struct error *error)
 {
 	uint32_t usual_hz = cpu_usual_hz(runs->collect), boost_hz = 0, run_hz = 0;
+	struct event_use uses[MAX_SESSIONS];
+	size_t count = 0;
 
 	count_ticks(runs);
 	runs->run_count = runs->extra_hz[ROOT] = runs->extra_hz[MEMBERS] = 0;
 	vec_foreach(session, &runs->sessions) {
-		uint32_t *extra_hz = &runs->extra_hz[session->request.privileged ? ROOT : MEMBERS];
-		uint32_t hz = rate_of(runs, &session->request);
+		struct event_use use = session->use;
+		uint32_t *extra_hz = &runs->extra_hz[use.privileged ? ROOT : MEMBERS];
 
-		runs->run_count += session->run != 0;
-		*extra_hz = MAX(*extra_hz, MAX(hz, usual_hz) - usual_hz);
-		if (session->run)
-			run_hz = MAX(run_hz, hz);
+		use.hz = rate_of(runs, &use);
+		runs->run_count += use.run != 0;
+		if (use.sampler) {
+			uses[count++] = use;
+			continue;
+		}
+		*extra_hz = MAX(*extra_hz, MAX(use.hz, usual_hz) - usual_hz);
+		if (use.run)
+			run_hz = MAX(run_hz, use.hz);
 		else
-			boost_hz = hz;
+			boost_hz = use.hz;
 	}
+	event_samplers_set(runs->collect, uses, count);
 	collect_control(runs->collect)->runs_active = runs->run_count > 0;
 	if (!runs->run_count && runs->fork_hook)
 		collect_defer(runs->collect, detach, TAKE(runs->fork_hook));
@@ -96,20 +108,18 @@ static void end_session(struct runs *runs, struct session *session)
 {
 	epoll_ctl(runs->epoll_fd, EPOLL_CTL_DEL, session->fd, NULL);
 	closep(&session->fd);
+	event_sampler_put(session->use.sampler);
 	*session = runs->sessions.items[--runs->sessions.count];
 	apply(runs, NULL);
 }
 
-/* Takes over the session's descriptor. */
+/* Takes over the session's descriptor and sampler. */
 static int begin_session(struct runs *runs, struct session session, struct error *error)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 	int r;
 
-	if (vec_push(&runs->sessions, session) < 0) {
-		closep(&session.fd);
-		return -ENOMEM;
-	}
+	runs->sessions.items[runs->sessions.count++] = session;
 	r = epoll_ctl(runs->epoll_fd, EPOLL_CTL_ADD, session.fd, &event) < 0 ? -errno
 									     : apply(runs, error);
 	if (r < 0)
@@ -157,52 +167,80 @@ static int label_process(struct runs *runs, int pidfd, uint32_t id, struct error
 	return runs->fork_hook ? 0 : error_set(error, -EIO, "cannot attach the fork hook: %m");
 }
 
-int runs_start(struct collect *collect, struct run_request *request, int pidfd, uint32_t *ret_id,
-	       struct error *error)
+/* Loads the sampler that a request needs, if any. Call it without the collect lock. */
+static int prepare(struct collect *collect, const struct run_request *request,
+		   struct runs **ret_runs, struct event_use *ret_use, struct error *error)
 {
-	struct runs *runs = collect_state(collect, &runs_collector, error);
-	struct session session = { 0 };
-	uint32_t cap;
+	*ret_runs = collect_state(collect, &runs_collector, error);
+	*ret_use =
+		(struct event_use){ .hz = request->frequency, .privileged = request->privileged };
+	if (!*ret_runs)
+		return -EOPNOTSUPP;
+	if (!*request->event)
+		return 0;
+	return event_sampler_get(collect, request->event, request->privileged, &ret_use->sampler,
+				 error);
+}
+
+static int admit_run(struct runs *runs, struct event_use *use, int pidfd, struct error *error)
+{
+	uint32_t cap = collect_config(runs->collect)->cpu.run_frequency;
 	int r;
 
-	if (!runs)
-		return -EOPNOTSUPP;
-	COLLECT_LOCKED(collect);
-	cap = collect_config(collect)->cpu.run_frequency;
-	if (request->frequency > cap)
+	use->hz = use->hz ?: MIN(DEFAULT_HZ, cap);
+	if (use->hz > cap)
 		return error_set(
 			error, -E2BIG,
 			"%u Hz is over the cap of %u Hz; root can raise [cpu] run_frequency",
-			request->frequency, cap);
-	if (collect_control(collect)->paused)
+			use->hz, cap);
+	if (collect_control(runs->collect)->paused)
 		return error_set(
 			error, -EBUSY,
 			"collection is paused; root can end that with 'profctl pause --for 0'");
-	r = next_run_id(runs, &session.run, error);
-	if (r == 0)
-		r = label_process(runs, pidfd, session.run, error);
+	r = next_run_id(runs, &use->run, error);
+	return r < 0 ? r : label_process(runs, pidfd, use->run, error);
+}
+
+int runs_start(struct collect *collect, struct run_request *request, int pidfd, uint32_t *ret_id,
+	       struct error *error)
+{
+	struct session session = { 0 };
+	struct runs *runs;
+	int r = prepare(collect, request, &runs, &session.use, error);
+
 	if (r < 0)
 		return r;
+	COLLECT_LOCKED(collect);
+	r = admit_run(runs, &session.use, pidfd, error);
+	if (r < 0) {
+		event_sampler_put(session.use.sampler);
+		return r;
+	}
 	session.fd = fcntl(pidfd, F_DUPFD_CLOEXEC, 3);
-	session.request = *request;
-	session.request.frequency = request->frequency ?: MIN(DEFAULT_HZ, cap);
-	request->frequency = rate_of(runs, &session.request);
-	*ret_id = session.run;
+	request->frequency = rate_of(runs, &session.use);
+	*ret_id = session.use.run;
 	return begin_session(runs, session, error);
 }
 
 int runs_boost(struct collect *collect, struct run_request *request, int64_t duration_ns,
 	       struct error *error)
 {
-	struct runs *runs = collect_state(collect, &runs_collector, error);
-	struct session session = { .request = *request };
+	struct session session = { 0 };
+	struct runs *runs;
+	int r;
 
-	if (!runs)
-		return -EOPNOTSUPP;
+	if (!duration_ns)
+		request->event = "";
+	r = prepare(collect, request, &runs, &session.use, error);
+	if (r < 0)
+		return r;
 	COLLECT_LOCKED(collect);
-	for (size_t i = runs->sessions.count; i-- > 0;)
-		if (!runs->sessions.items[i].run)
-			end_session(runs, &runs->sessions.items[i]);
+	for (size_t i = runs->sessions.count; i-- > 0;) {
+		struct session *old = &runs->sessions.items[i];
+
+		if (!old->use.run && (!duration_ns || old->use.sampler == session.use.sampler))
+			end_session(runs, old);
+	}
 	if (!duration_ns)
 		return 0;
 	session.fd = timer_new();
@@ -217,7 +255,6 @@ static void stop(void *state)
 
 	vec_foreach(session, &runs->sessions)
 		close(session->fd);
-	vec_free(&runs->sessions);
 	bpf_link__destroy(runs->fork_hook);
 	runs_bpf__destroy(runs->bpf);
 	closep(&runs->epoll_fd);
@@ -283,9 +320,9 @@ static void status(void *state, json_t *entry)
 	char boost[96] = "";
 
 	vec_foreach(session, &runs->sessions) {
-		if (session->run)
+		if (session->use.run || session->use.sampler)
 			continue;
-		boost_hz = session->request.frequency;
+		boost_hz = session->use.hz;
 		snprintf(boost, sizeof(boost), "; boosted to %u Hz for another %s", boost_hz,
 			 format_duration((uint64_t)MAX(session->until_ns - now, 0)).text);
 	}

@@ -6,12 +6,13 @@
 struct run_request {
 	/* 0 is the default, or the cap if that is lower. It is set to the rate that is used. */
 	uint32_t frequency;
-	bool privileged; /* Root asks. The governor holds back only the runs of others. */
+	const char *event; /* What to sample by, or "" for CPU time. */
+	bool privileged;   /* Root asks. The governor holds back only the runs of others. */
 };
 
 /* Labels a process, which has one thread, and all that it starts, until it has ended. */
 int runs_start(struct collect *collect, struct run_request *request, int pidfd, uint32_t *ret_id,
 	       struct error *error);
-/* Samples all tasks for a while, in place of an earlier boost. A duration of 0 only ends that. */
+/* Samples all tasks for a while, in place of a like boost. A duration of 0 ends every boost. */
 int runs_boost(struct collect *collect, struct run_request *request, int64_t duration_ns,
 	       struct error *error);

@@ -14,6 +14,7 @@ void config_defaults(struct config *config)
 		.cpu = { .enabled = true, .frequency = 99, .unwind = true, .run_frequency = 4999 },
 		.waits = { .enabled = true, .frequency = 9 },
 		.locks = { .enabled = true, .instances = 256 },
+		.event = { .enabled = true },
 		.latency = { .enabled = true, .defaults = true, .slowest = 8 },
 		.cgroups = { .enabled = true, .resctrl_root = "/sys/fs/resctrl" },
 		.symbols = { .debug_dirs = "/usr/lib/debug", .timeout = 20 * NS_PER_SEC },

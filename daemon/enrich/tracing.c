@@ -79,13 +79,18 @@ static bool has_trampolines(const struct dict *dict)
 
 void tracing_trim(struct interval *interval)
 {
+	bool trampolines = has_trampolines(interval->dict);
+
 	vec_foreach(call, &interval->calls)
 		call->stack = trim(interval->dict, call->stack);
 	vec_foreach(event, &interval->events)
 		event->stack = trim(interval->dict, event->stack);
-	if (!has_trampolines(interval->dict))
-		return;
-	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
-		vec_foreach(sample, &interval->samples[signal])
-			sample->stack = drop_trampolines(interval->dict, sample->stack);
+	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++) {
+		vec_foreach(sample, &interval->samples[signal]) {
+			if (signals[signal].traced)
+				sample->stack = trim(interval->dict, sample->stack);
+			else if (trampolines)
+				sample->stack = drop_trampolines(interval->dict, sample->stack);
+		}
+	}
 }

@@ -42,7 +42,9 @@ static int read_run_request(const struct request *request, struct run_request *r
 	if (value && !json_is_null(value) && (hz < 1 || hz > CONFIG_MAX_FREQUENCY))
 		return error_set(error, -EINVAL, "the frequency must be from 1 to %d Hz",
 				 CONFIG_MAX_FREQUENCY);
-	*ret = (struct run_request){ .frequency = (uint32_t)hz, .privileged = request->privileged };
+	*ret = (struct run_request){ .frequency = (uint32_t)hz,
+				     .event = json_text(request->parameters, "event"),
+				     .privileged = request->privileged };
 	return 0;
 }
 
@@ -59,8 +61,8 @@ static int boost(struct request *request, json_t **ret, struct error *error)
 	if (r == 0)
 		r = runs_boost(request->services->collect, &asked, duration_ns, error);
 	if (r == 0 && duration_ns)
-		log_info("boosted to %u Hz for %s", asked.frequency,
-			 format_duration((uint64_t)duration_ns).text);
+		log_info("boosted %s to %u Hz for %s", *asked.event ? asked.event : "CPU sampling",
+			 asked.frequency, format_duration((uint64_t)duration_ns).text);
 	return r;
 }
 
