@@ -23,9 +23,10 @@ static double share(const json_t *reply, const char *part, const char *whole)
 static void describe_shares(struct page *page)
 {
 	const json_t *reply = page->json, *filter = json_object_get(reply, "filter");
-	/* For waits, "all" would take in the idle ones, which are hidden. */
+	/* The unfiltered total says little if it has idle waits, or other events, in it. */
 	bool filtered = json_object_size(filter) > json_flag(filter, "all") &&
-			reply_signal(reply) != SIGNAL_WAITS;
+			reply_signal(reply) != SIGNAL_WAITS &&
+			!signals[reply_signal(reply)].measure;
 
 	if (filtered)
 		page_line(page, STYLE_PLAIN,

@@ -190,6 +190,21 @@ def test_threads_that_go_from_idle_to_held_up_lead(daemon, tmp_path):
         assert [row["change"] for row in d.json("diff", *words)["rows"]] == [7]
 
 
+def test_events_are_compared_in_events_and_only_with_their_own_kind(daemon, tmp_path):
+    def events(name, count):
+        return [{"event": name, "stack": "main;f", "count": count, "ns": count * 1000}]
+
+    d = serve(daemon, tmp_path, [interval(0, event=events("cycles", 9)), interval(600, event=events("faults", 5)),
+                                 interval(900, event=events("faults", 50))])
+    words = "diff", "--signal", "event", "-S", at(900)
+    assert "both faults and cycles" in refusal(d.ctl(*words, check=False), 2)
+    words += "--base-since", at(600)
+    [row] = d.json(*words)["rows"]
+    assert (row["base"], row["value"], row["measure"], row["change_events"]) == (500, 5000, "events/s", 45_000)
+    text = d.ctl(*words).stdout
+    assert "Changes in faults" in text and "+45,000" in text
+
+
 def test_a_differential_flame_graph(d, tmp_path):
     d.ctl("diff", "-o", tmp_path / "change.svg")
     graph = ElementTree.parse(tmp_path / "change.svg").getroot()

@@ -147,7 +147,7 @@ int method_diff(struct request *request, struct query *query, json_t *reply, str
 			put_change(append_object(rows), &diff, change);
 	}
 	if (!diff.changes.count && !asked.overview)
-		query_explain_empty(query, "samples");
+		query_explain_empty(query, signals[query->signal].noun);
 	header = json_object();
 	put_header(header, &base, spec);
 	if (query->seen.intervals && base.seen.empty) {

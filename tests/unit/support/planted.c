@@ -223,8 +223,8 @@ struct interval *planted_interval(const json_t *json, int64_t now_ns, int64_t ne
 	it->machine = get_machine(dict, json_object_get(json, "machine"));
 	FILL(&it->samples[SIGNAL_CPU], "cpu",
 	     get_sample(dict, row, NS_PER_SEC / MAX(it->machine.frequency, 1)));
-	FILL(&it->samples[SIGNAL_WAITS], "waits", get_sample(dict, row, 0));
-	FILL(&it->samples[SIGNAL_LOCKS], "locks", get_sample(dict, row, 0));
+	for (int signal = SIGNAL_CPU + 1; signal < SIGNAL_COUNT; signal++)
+		FILL(&it->samples[signal], signal_name(signal), get_sample(dict, row, 0));
 	FILL(&it->events, "events", get_sample(dict, row, 0));
 	FILL(&it->timings, "timings", get_timing(dict, row));
 	FILL(&it->lock_timings, "lock_timings", get_timing(dict, row));
