@@ -66,24 +66,25 @@ static int by_name(const void *a, const void *b)
 static int list_sorted(struct probe_table *table, const struct catalog *catalog,
 		       const struct probe_requests *available, const char *pattern, json_t **ret)
 {
-	__cleanup(vec_free) VEC(json_t *) entries = { 0 };
 	LOCKED(&table->lock);
+	__autofree json_t **entries =
+		calloc(table->list.count + available->list.count + 1, sizeof(json_t *));
+	size_t count = 0;
 
-	if (vec_reserve(&entries, table->list.count + available->list.count) < 0)
+	if (!entries)
 		return -ENOMEM;
 	vec_foreach(probe, &table->list)
 		if (probe_matches(pattern, (*probe)->request.name, (*probe)->request.spec))
-			entries.items[entries.count++] = probe_describe(*probe);
+			entries[count++] = probe_describe(*probe);
 	vec_foreach(request, &available->list)
 		if (!request->matches_nothing &&
 		    probe_matches(pattern, request->name, request->spec))
-			entries.items[entries.count++] =
-				describe_available(table, catalog, request);
-	vec_sort(&entries, by_name);
+			entries[count++] = describe_available(table, catalog, request);
+	qsort(entries, count, sizeof(json_t *), by_name);
 	*ret = json_array();
-	vec_foreach(entry, &entries)
-		if (*entry)
-			json_push(*ret, *entry);
+	for (size_t i = 0; i < count; i++)
+		if (entries[i])
+			json_push(*ret, entries[i]);
 	return *ret ? 0 : -ENOMEM;
 }
 

@@ -91,29 +91,29 @@ static bool is_same_build(const struct stat *a, const struct stat *b)
 	       memcmp(&a->st_mtim, &b->st_mtim, sizeof(a->st_mtim)) == 0;
 }
 
-static void release_build(struct uprobes *uprobes, size_t index, struct links *closing)
+static void release_build(struct uprobes *uprobes, struct build *build, struct links *closing)
 {
-	struct build *build = &uprobes->builds.items[index];
+	const struct build *last = &uprobes->builds.items[--uprobes->builds.count];
 
 	links_take(closing, &build->links);
 	vec_foreach(cookie, &build->jumps)
 		bpf_map_delete_elem(uprobes->setup.jumps_fd, cookie);
 	vec_free(&build->jumps);
-	memmove(build, build + 1, (--uprobes->builds.count - index) * sizeof(*build));
+	memmove(build, build + 1, (size_t)(last - build) * sizeof(*build));
 }
 
-static void close_build(struct uprobes *uprobes, size_t index)
+static void close_build(struct uprobes *uprobes, struct build *build)
 {
 	struct links closing = { 0 };
 
-	release_build(uprobes, index, &closing);
+	release_build(uprobes, build, &closing);
 	links_close(&closing, NULL);
 }
 
 void uprobes_detach(struct uprobes *uprobes, struct links *closing)
 {
 	while (uprobes_are_attached(uprobes))
-		release_build(uprobes, 0, closing);
+		release_build(uprobes, uprobes->builds.items, closing);
 }
 
 /* The kernel grants a write lease only on a file that nobody else has open or mapped. */
@@ -135,10 +135,10 @@ bool uprobes_are_stale(struct uprobes *uprobes)
 		return false;
 	now = uprobes->seen;
 	for (size_t i = uprobes->builds.count; i-- > 0;) {
-		const struct build *build = &uprobes->builds.items[i];
+		struct build *build = &uprobes->builds.items[i];
 
 		if (build->leased && fcntl(build->fd, F_GETLEASE) == F_UNLCK) {
-			close_build(uprobes, i);
+			close_build(uprobes, build);
 			uprobes->retry = true;
 		}
 	}
@@ -146,13 +146,13 @@ bool uprobes_are_stale(struct uprobes *uprobes)
 	if (now.result == -ETIME)
 		return false;
 	for (size_t i = uprobes->builds.count; i-- > 0;) {
-		const struct build *build = &uprobes->builds.items[i];
+		struct build *build = &uprobes->builds.items[i];
 
 		if (now.result == 0 && is_same_build(&build->status, &now.status))
 			continue;
 		if ((now.result == 0 && is_same_inode(&build->status, &now.status)) ||
 		    !is_in_use(build)) {
-			close_build(uprobes, i);
+			close_build(uprobes, build);
 			uprobes->retry = true;
 		}
 	}
@@ -274,15 +274,15 @@ int uprobes_attach(struct uprobes *uprobes, const char **ret_caveat, struct erro
 		if (is_same_build(&known->status, &seen->status))
 			return 0;
 	}
-	if (uprobes->builds.count == BUILDS_MAX)
-		close_build(uprobes, 0);
 	if (vec_push(&uprobes->builds, (struct build){ 0 }) < 0)
 		return -ENOMEM;
 	build = &uprobes->builds.items[uprobes->builds.count - 1];
 	r = attach_build(uprobes, build, error);
 	*ret_caveat = build->caveat;
 	if (r < 0)
-		close_build(uprobes, uprobes->builds.count - 1);
+		close_build(uprobes, build);
+	else if (uprobes->builds.count > BUILDS_MAX)
+		close_build(uprobes, uprobes->builds.items);
 	uprobes->retry = r == -ETXTBSY;
 	return r;
 }
