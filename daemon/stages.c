@@ -1,7 +1,7 @@
 #include "daemon/stages.h"
 
-#include "daemon/collect/stacks/code.h"
 #include "daemon/collect/collectors.h"
+#include "daemon/collect/stacks/code.h"
 
 /* The CPU time of the daemon and its helpers, less what answering queries took. */
 static uint64_t collecting_cpu_ns(struct stages *stages)
@@ -106,10 +106,10 @@ static int start_collecting(struct stages *stages, struct error *error)
 							services->recent, services->store },
 			       &services->writer);
 	if (r == 0)
-		r = governor_new(throttle, services->collect, &stages->services.governor);
+		r = governor_new(throttle, services->collect, &services->governor);
 	if (r < 0)
 		return r;
-	governor_set_budget(stages->services.governor, stages->config.budget);
+	governor_set_budget(services->governor, stages->config.budget);
 	return collect_start(services->collect, error);
 }
 
@@ -180,6 +180,6 @@ void stages_stop(struct stages *stages)
 	collect_free(services->collect);
 	if (services->symbols)
 		symbols_free(services->symbols);
-	governor_free(stages->services.governor);
+	governor_free(services->governor);
 	server_free(stages->server);
 }

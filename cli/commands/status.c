@@ -2,10 +2,9 @@
 #include "cli/cmdline/cli.h"
 #include "lib/timestamp.h"
 
-static void heading(struct page *page, const char *title)
-{
-	page_line(page, STYLE_BOLD, "%-9s ", title);
-}
+/* Starts a line that has a title in its margin. */
+#define TITLED(page, title, ...)                                                                   \
+	(page_line(page, STYLE_BOLD, "%-9s ", title), page_append(page, __VA_ARGS__))
 
 static void show_daemon(struct page *page, const json_t *status)
 {
@@ -47,19 +46,16 @@ static void show_cost(struct page *page, const json_t *status)
 	uint64_t rss = json_u64(status, "rss_bytes"), maps = json_u64(status, "map_bytes");
 	uint64_t helpers = json_u64(status, "helper_rss_bytes");
 
-	heading(page, "CPU");
-	page_append(page, STYLE_PLAIN, "%.2f%% of the machine (%.2f%% in BPF); ",
-		    json_double(status, "cpu_percent"), json_double(status, "kernel_cpu_percent"));
+	TITLED(page, "CPU", STYLE_PLAIN, "%.2f%% of the machine (%.2f%% in BPF); ",
+	       json_double(status, "cpu_percent"), json_double(status, "kernel_cpu_percent"));
 	if (budget > 0)
 		page_append(page, STYLE_PLAIN, "the budget is %g%%", budget);
 	else
 		page_append(page, STYLE_PLAIN, "there is no budget");
-	heading(page, "Memory");
-	page_append(page, STYLE_PLAIN, "%s of %s: daemon %s, helpers %s, maps %s",
-		    format_size(rss + maps).text,
-		    format_size(json_u64(status, "memory_limit_bytes")).text,
-		    format_size(rss - helpers).text, format_size(helpers).text,
-		    format_size(maps).text);
+	TITLED(page, "Memory", STYLE_PLAIN, "%s of %s: daemon %s, helpers %s, maps %s",
+	       format_size(rss + maps).text,
+	       format_size(json_u64(status, "memory_limit_bytes")).text,
+	       format_size(rss - helpers).text, format_size(helpers).text, format_size(maps).text);
 }
 
 static uint64_t sum_of(json_t *counts)
@@ -83,15 +79,13 @@ static void show_outcomes(struct page *page, const json_t *status, const char *t
 
 	if (total == 0)
 		return;
-	heading(page, title);
-	page_append(page, STYLE_PLAIN, "%.1f%% of %s %s", 100 * json_double(counts, good) / total,
-		    format_count(sum_of(counts)).text, good);
+	TITLED(page, title, STYLE_PLAIN, "%.1f%% of %s %s", 100 * json_double(counts, good) / total,
+	       format_count(sum_of(counts)).text, good);
 	json_object_foreach(counts, cause, count) {
 		if (streq(cause, good))
 			continue;
-		heading(page, "");
-		page_append(page, STYLE_PLAIN, "%.1f%% %s: %s",
-			    100 * json_number_value(count) / total, otherwise, cause);
+		TITLED(page, "", STYLE_PLAIN, "%.1f%% %s: %s",
+		       100 * json_number_value(count) / total, otherwise, cause);
 	}
 }
 
@@ -99,16 +93,12 @@ static void show_names(struct page *page, const json_t *status)
 {
 	const json_t *symbols = json_object_get(status, "symbols");
 
-	if (*json_text(symbols, "problem")) {
-		heading(page, "Names");
-		page_append(page, STYLE_WARM, "%s", json_text(symbols, "problem"));
-	}
-	if (json_i64(symbols, "helpers_stuck")) {
-		heading(page, "Names");
-		page_append(page, STYLE_WARM,
-			    "%d helper processes are stuck reading files, as on a hung mount",
-			    (int)json_i64(symbols, "helpers_stuck"));
-	}
+	if (*json_text(symbols, "problem"))
+		TITLED(page, "Names", STYLE_WARM, "%s", json_text(symbols, "problem"));
+	if (json_i64(symbols, "helpers_stuck"))
+		TITLED(page, "Names", STYLE_WARM,
+		       "%d helper processes are stuck reading files, as on a hung mount",
+		       (int)json_i64(symbols, "helpers_stuck"));
 }
 
 static void show_losses(struct page *page, const json_t *status)
@@ -116,24 +106,19 @@ static void show_losses(struct page *page, const json_t *status)
 	json_t *lost = json_object_get(status, "lost"), *count;
 	const char *title = "Lost", *cause;
 
-	if (!sum_of(lost)) {
-		heading(page, title);
-		page_append(page, STYLE_PLAIN, "nothing since the daemon started");
-	}
+	if (!sum_of(lost))
+		TITLED(page, title, STYLE_PLAIN, "nothing since the daemon started");
 	json_object_foreach(lost, cause, count) {
-		heading(page, title);
-		page_append(page, STYLE_WARM, "%s  %s",
-			    format_count((uint64_t)json_integer_value(count)).text, cause);
+		TITLED(page, title, STYLE_WARM, "%s  %s",
+		       format_count((uint64_t)json_integer_value(count)).text, cause);
 		title = "";
 	}
 }
 
 static void show_trouble(struct page *page, const char *what, const char *detail)
 {
-	if (!*detail)
-		return;
-	heading(page, "");
-	page_append(page, STYLE_HOT, "%s: %s", what, detail);
+	if (*detail)
+		TITLED(page, "", STYLE_HOT, "%s: %s", what, detail);
 }
 
 static void show_store(struct page *page, const json_t *status)
@@ -142,8 +127,7 @@ static void show_store(struct page *page, const json_t *status)
 	json_t *level;
 	size_t i;
 
-	heading(page, "Store");
-	page_append(page, STYLE_PLAIN, "%s", format_size(json_u64(status, "store_bytes")).text);
+	TITLED(page, "Store", STYLE_PLAIN, "%s", format_size(json_u64(status, "store_bytes")).text);
 	if (!json_flag(store, "read_only"))
 		page_append(page, STYLE_PLAIN, " of %s, kept for up to %s,",
 			    format_size(json_u64(store, "limit_bytes")).text,
@@ -152,10 +136,9 @@ static void show_store(struct page *page, const json_t *status)
 	json_array_foreach(json_object_get(store, "levels"), i, level) {
 		if (!json_i64(level, "since_ns"))
 			continue;
-		heading(page, "");
-		page_append(page, STYLE_PLAIN, "%-8s %8s, back to %s", json_text(level, "name"),
-			    format_size(json_u64(level, "bytes")).text,
-			    format_time(json_i64(level, "since_ns")).text);
+		TITLED(page, "", STYLE_PLAIN, "%-8s %8s, back to %s", json_text(level, "name"),
+		       format_size(json_u64(level, "bytes")).text,
+		       format_time(json_i64(level, "since_ns")).text);
 	}
 	show_trouble(page, "cannot write", json_text(status, "write_error"));
 	show_trouble(page, "problem", json_text(store, "problem"));

@@ -143,16 +143,17 @@ static bool can_slow(const struct part *part)
 	       !(is_sampler(part) && part->divisor >= MAX_RATE_DIVISOR);
 }
 
-/* Rates go first, unless they take under half of the aim and a probe is dearer. */
+/* Samplers are slowed first, unless they take under half of the aim and a probe costs more. */
 static struct part *next_to_slow(struct governor *governor, double aim_ns, double least_ns)
 {
 	struct part *sampler = NULL, *probe = NULL;
 
 	vec_foreach(part, &governor->parts) {
-		struct part **dearest = is_sampler(part) ? &sampler : &probe;
+		struct part **costliest = is_sampler(part) ? &sampler : &probe;
 
-		if (can_slow(part) && part->cost_ns > (*dearest ? (*dearest)->cost_ns : least_ns))
-			*dearest = part;
+		if (can_slow(part) &&
+		    part->cost_ns > (*costliest ? (*costliest)->cost_ns : least_ns))
+			*costliest = part;
 	}
 	if (sampler && (!probe || sampler->cost_ns >= MIN(aim_ns / 2, probe->cost_ns)))
 		return sampler;
@@ -222,9 +223,10 @@ static void govern_runs(struct governor *governor, double allowed_ns, double sav
 		governor->members_spent_ns = 0;
 		runs->divisor = 1;
 	} else if (governor->members_spent_ns > savings_ns) {
-		for (; runs->cost_ns > allowed_ns * AIM && runs->divisor < MAX_RUN_DIVISOR;
-		     runs->cost_ns /= 2)
+		while (runs->cost_ns > allowed_ns * AIM && runs->divisor < MAX_RUN_DIVISOR) {
 			runs->divisor *= 2;
+			runs->cost_ns /= 2;
+		}
 	} else if (runs->divisor > 1 && 2 * runs->cost_ns <= allowed_ns * AIM) {
 		runs->divisor /= 2;
 	}

@@ -3,7 +3,7 @@
  *
  * Unused budget is saved up, to a limit, so a burst such as reading a large binary changes
  * nothing. Once the savings are spent, the governor halves sampling rates, times fewer calls of
- * the dearest probe, and at last pauses it, until the cost fits. It undoes each step as soon as
+ * the costliest probe, and at last pauses it, until the cost fits. It undoes each step as soon as
  * the cost would still fit, and tries a paused part again after a wait that doubles.
  *
  * What runs and boosts add is not charged to that budget, so they never lower the usual rates.

@@ -68,8 +68,9 @@ static int record_append(struct recent *recent, struct record *record, const str
 {
 	const struct merge_options everything = { ALL_PARTS, DETAIL_OFFSETS, recent->slowest,
 						  call_buckets };
-	struct interval part = { .dict = record->dict = record->dict ?: dict_new() };
+	struct interval part = { .dict = record->dict ?: dict_new() };
 
+	record->dict = part.dict;
 	if (!part.dict || intervals_merge(&part, from, count, &everything) < 0 ||
 	    vec_push(&record->parts, part) < 0) {
 		interval_free_rows(&part);

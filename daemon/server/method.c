@@ -121,13 +121,8 @@ static int answer(struct request *request, struct query *query, const struct met
 	const json_t *spec = json_object_get(request->parameters, "query");
 	json_auto_t *reply = NULL;
 	struct error stale = { 0 };
-	struct collect *collect = request->services->collect;
-	int r;
+	int r = open_window(request->services, query, spec, &stale, error);
 
-	/* A snapshot is copied from the store alone, so the open interval is closed for it. */
-	if (collect && streq(method->name, "Snapshot"))
-		collect_reconfigure(collect, &collect->config);
-	r = open_window(request->services, query, spec, &stale, error);
 	limits_start(query->limits);
 	reply = json_object();
 	if (r >= 0)

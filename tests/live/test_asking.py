@@ -28,13 +28,15 @@ def away_from_the_hour():
 
 
 @pytest.mark.sanitize
-def test_polling_stores_nothing_and_still_sees_everything(daemon):
+def test_polling_stores_nothing_and_still_sees_everything(daemon, profctl, tmp_path):
     away_from_the_hour()
     d = daemon("--interval", "1h")
     d.spawn(BUSY)
     counts = [d.json("status") and d.json("top")["samples"] for _ in range(15)]
     d.cgroup.kill()
     assert counts == sorted(counts) and counts[-1] > counts[0]
+    d.ctl("snapshot", "-o", tmp_path / "saved")
+    assert json.loads(profctl("--file", tmp_path / "saved", "top", "--json").stdout)["samples"] == taken(d)
     assert stored_until(d) == 0
     before = d.json("top", "-n", "0")
     assert before["samples"] == taken(d)

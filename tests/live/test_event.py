@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from cli.tmux import Terminal
 from harness import BUILD, require, run, wait_until, workload
 from live.stacks import collector
 
@@ -20,8 +21,11 @@ def d(module_daemon):
 
 
 @pytest.fixture(scope="module")
-def events(d):
-    return shutil.copy(workload("events"), d.dir)
+def events(d, sample):
+    """The workload, once its unwind tables are in and its stacks are whole."""
+    program = shutil.copy(workload("events"), d.dir)
+    wait_until(lambda: "[truncated]" not in children(d, *sample(GETPPID, program, "calls", "40").query), timeout=60)
+    return program
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +102,15 @@ def test_every_view_shows_events(d, sample, events, tmp_path):
     profiles = json.loads((tmp_path / "x.speedscope.json").read_text())["profiles"]
     assert sum(sum(profile["weights"]) for profile in profiles) == total and profiles[0]["unit"] == "none"
     assert "page-faults" in (tmp_path / "x.svg").read_text()
+
+
+def test_the_browser_shows_events(d, sample, events, tmp_path):
+    terminal = Terminal(tmp_path, d, "browse", *sample("page-faults", events, "faults", "800").query)
+    try:
+        terminal.shows("Top by page-faults", "touch_pages")
+        terminal.press("Enter").shows("three_quarters", "page-faults")
+    finally:
+        terminal.close()
 
 
 def test_different_events_are_never_added_up(d, sample, events):

@@ -1,7 +1,7 @@
 /* What the symbols stage may ask of BPF. Any thread, once collect_start() has returned. */
 #pragma once
 
-#include "daemon/collect/collect.h"
+#include "daemon/collect/collector.h"
 
 /*
  * Answers a notice that wanted a table. `table_fd` holds what unwind_table_write() wrote, is
