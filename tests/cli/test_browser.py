@@ -290,3 +290,11 @@ def test_it_refuses_in_one_line(browse, story, served, env, message):
 def test_it_needs_a_terminal(story):
     result = story.ctl("browse", check=False)
     assert result.returncode == 2 and "needs a terminal" in result.stderr
+
+
+def test_a_signal_with_no_tab_of_its_own_takes_the_first(browse, daemon, tmp_path):
+    d = data.serve(daemon, tmp_path / "state", [{"start": data.START, "event": [
+        {"comm": "a", "event": "major-faults", "stack": "main;touch", "count": 5, "value": 12_000}]}])
+    terminal = browse(d, *data.WHOLE_WINDOW, "--signal", "event")
+    terminal.shows("1 Events", "events/s", "12,000", "touch")
+    terminal.press("Enter").shows("Callers of touch", "main")

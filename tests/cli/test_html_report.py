@@ -496,3 +496,26 @@ def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, 
             "type": kind, "touchPoints": [] if rise is None else [{"x": 200, "y": box["y"] + 60 - rise}]})
     wait_until(lambda: page.script("return scrollY") > 0, what="the page to scroll")
     assert "22:14:10 to 2023-11-14 22:14:20" in page.text("#window") == selected
+
+
+def test_events_are_shown_as_events_and_two_kinds_do_not_spoil_the_report(open_page, daemon, files, tmp_path):
+    def events(name, count):
+        return [{"comm": "a", "event": name, "stack": "main;touch", "count": 5, "value": count}]
+
+    d = data.serve(daemon, tmp_path / "state", [
+        {"start": data.START, **data.EARLY, "event": events("major-faults", 12_000)},
+        {"start": data.START + 10, **data.EARLY, "event": events("cache-misses", 7)}])
+    first = ("-S", f"@{data.START}", "-U", f"@{data.START + 10}", "--signal", "event")
+    assert d.ctl("dump", *first).stdout == "a;main;touch 12000\n"
+    assert d.json("dump", *first)["stacks"][0]["total_events"] == 12_000
+    for name, words in [("events.html", first), ("events.svg", first), ("mixed.html", data.WHOLE_WINDOW)]:
+        d.ctl("dump", *words, "-o", files / name)
+    page = open_page("events.html")
+    assert page.text("#total") == "major-faults: 12,000, 1,200 events/s on average"
+    assert page.frame(0.5, 3) == ["touch", "12,000, 100.00% of all"] and "cpu-clock at 100 Hz" in page.text("#scope")
+    assert "major-faults on box12,000, " in open_page("events.svg").text("#head").replace("\n", "")
+    page = open_page("mixed.html")
+    assert page.text("#total").startswith("CPU time: 4.00 s")
+    page.click("Event")
+    assert "major-faults" in page.text("#notes") and "cache-misses" in page.text("#notes")
+    assert "Event" not in open_page().text("#tabs")

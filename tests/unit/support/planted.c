@@ -114,7 +114,8 @@ static struct sample get_sample(struct dict *dict, const json_t *row, uint64_t p
 	uint64_t count = number_or(row, "count", 1);
 
 	return (struct sample){ get_labels(dict, row), planted_stack(dict, json_text(row, "stack")),
-				count, number_or(row, "ns", count * period_ns),
+				count,
+				number_or(row, "value", number_or(row, "ns", count * period_ns)),
 				json_u64(row, "max_ns") };
 }
 

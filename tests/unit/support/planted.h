@@ -6,7 +6,7 @@
  *                                      "duration_ns".
  *    "repeat": 6,                      that many copies, one after another
  *    "machine": {"host", "kernel", "boot_id", "event", "scope", "frequency", "cpus", "value": []},
- *    a signal's name, or "events": [{LABELS, "stack", "count", "ns", "max_ns"}],
+ *    a signal's name, or "events": [{LABELS, "stack", "count", "ns" or "value", "max_ns"}],
  *    "timings", "lock_timings": [{LABELS, "ns": of each, "count", "on_cpu_ns", "run_queue_ns"}],
  *    "calls": [{LABELS, "stack", "detail", "tid", "at": seconds into the interval, "duration_ns",
  *               "on_cpu_ns", "run_queue_ns", "result", "in_flight"}],
