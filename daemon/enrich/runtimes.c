@@ -12,24 +12,24 @@
 /* Distributions strip their programs, so where it can a rule names functions that are exported. */
 static const struct runtime_rule rules[] = {
 	/* PostgreSQL waits for nearly everything in one epoll_wait(). */
-	{ NAMES("ProcSleep"), .reach = 2, DATABASE_LOCK("row or table lock") },
+	{ NAMES("ProcSleep"), .reach = 4, DATABASE_LOCK("row or table lock") },
 	{ NAMES("LWLockAcquire", "LWLockWaitForVar"), .reach = 1, DATABASE_LOCK("LWLock") },
 	{ NAMES("SyncRepWaitForLSN", "ProcWaitForSignal", "ConditionVariableTimedSleep",
 		"secure_write"),
-	  .reach = 2, .test = IDLE_NEVER },
+	  .reach = 4, .test = IDLE_NEVER },
 	{ NAMES("secure_read", "CheckpointerMain", "BackgroundWriterMain", "WalWriterMain",
 		"ApplyLauncherMain", "StartAutoVacLauncher", "PgArchiverMain",
 		"CheckpointWriteDelay"),
-	  .reach = 2, .causes = ON(POLL), .test = IDLE_ALWAYS },
+	  .reach = 4, .causes = ON(POLL), .test = IDLE_ALWAYS },
 
 	/* MySQL and MariaDB. A stripped InnoDB has no names below the handler's methods. */
-	{ NAMES("MDL_wait::timed_wait"), DATABASE_LOCK("metadata lock") },
-	{ NAMES("thr_multi_lock"), .reach = 2, DATABASE_LOCK("table lock") },
+	{ NAMES("MDL_wait::timed_wait"), .reach = 2, DATABASE_LOCK("metadata lock") },
+	{ NAMES("thr_multi_lock"), .reach = 4, DATABASE_LOCK("table lock") },
 	{ NAMES("lock_wait_suspend_thread", "row_mysql_handle_errors"), .reach = 3,
 	  DATABASE_LOCK("row lock") },
-	{ NAMES("handler::ha_"), .reach = 1, .causes = ON(FUTEX),
+	{ NAMES("handler::ha_"), .reach = 8, .causes = ON(FUTEX),
 	  DATABASE_LOCK("storage engine lock") },
-	{ NAMES("my_net_read"), .reach = 3, .test = IDLE_ALWAYS },
+	{ NAMES("my_net_read"), .reach = 7, .test = IDLE_ALWAYS },
 	{ NAMES("thread_pool_generic::wait_for_tasks"), .test = IDLE_ALWAYS },
 
 	/* The JVM. Each waiter has a futex of its own, so the futex does not identify the lock. */
@@ -48,7 +48,7 @@ static const struct runtime_rule rules[] = {
 	  .type = "Java park", .lock = "Java park", .interpreted = true },
 	{ NAMES("Unsafe_Park"), .reach = 1, .test = IDLE_IF_LONG, .type = "Java park",
 	  .lock = "Java park", .interpreted = true },
-	{ NAMES("GangWorker::", "WorkerThread::run", "os::signal_wait",
+	{ NAMES("GangWorker::", "WorkerTaskDispatcher::", "os::signal_wait",
 		"Monitor::wait_without_safepoint_check"),
 	  .reach = 2, .test = IDLE_ALWAYS },
 	{ NAMES("Monitor::wait", "PosixSemaphore::"), .reach = 1, .test = IDLE_IF_RESTING,
@@ -60,13 +60,14 @@ static const struct runtime_rule rules[] = {
 
 	/* Python. The only futexes in its runtime's state are the GIL's. */
 	{ .word = "_PyRuntime", NAMED_LOCK("GIL") },
-	{ NAMES("take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"), NAMED_LOCK("GIL") },
-	{ NAMES("_PyEval_EvalFrameDefault"), .reach = 6, .interpreted = true },
+	{ NAMES("take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"), .reach = 1,
+	  NAMED_LOCK("GIL") },
+	{ NAMES("_PyEval_EvalFrameDefault"), .reach = 10, .interpreted = true },
 
 	/* Ruby. */
 	{ NAMES("gvl_acquire", "thread_sched_wait_running_turn"), .reach = 1, NAMED_LOCK("GVL") },
-	{ NAMES("rb_mutex_lock", "rb_mutex_synchronize"), .reach = 1, NAMED_LOCK("Ruby mutex") },
-	{ NAMES("rb_vm_exec"), .reach = 8, .interpreted = true },
+	{ NAMES("rb_mutex_lock", "rb_mutex_synchronize"), .reach = 4, NAMED_LOCK("Ruby mutex") },
+	{ NAMES("rb_vm_exec"), .reach = 14, .interpreted = true },
 
 	/* The pools of Rust's Tokio and Rayon, and the event loops of libuv and nginx. */
 	{ NAMES("multi_thread::park::Parker", "multi_thread::worker::Context::park",
@@ -115,19 +116,18 @@ static bool meets_other_conditions(const struct runtime_rule *rule, const struct
 const struct runtime_rule *runtime_rule_find(struct dict *dict, struct u64map *cache,
 					     const struct runtime_wait *wait, uint32_t *ret_caller)
 {
-	/* The named frames outside the kernel and the C library, innermost first. */
+	/* The frames outside the kernel and the C library, innermost first. */
 	struct {
 		size_t index;
 		uint64_t rules;
-	} named[FRAMES_SEARCHED];
+	} own[FRAMES_SEARCHED];
 	size_t depth, count = 0;
 	const uint32_t *frames = dict_stack(dict, wait->sample->stack, &depth);
 
 	for (size_t i = 0; i < depth && count < FRAMES_SEARCHED; i++)
-		if (*function_of(dict, frames[i]) && !dict_frame_is_kernel(dict, frames[i]) &&
-		    !is_lock_wrapper(dict, frames[i])) {
-			named[count].index = i;
-			named[count++].rules = rules_naming(dict, cache, frames[i]);
+		if (!dict_frame_is_kernel(dict, frames[i]) && !is_lock_wrapper(dict, frames[i])) {
+			own[count].index = i;
+			own[count++].rules = rules_naming(dict, cache, frames[i]);
 		}
 	for (size_t number = 0; number < ARRAY_SIZE(rules); number++) {
 		const struct runtime_rule *rule = &rules[number];
@@ -135,8 +135,8 @@ const struct runtime_rule *runtime_rule_find(struct dict *dict, struct u64map *c
 
 		/* The search goes on past its reach while the names still match. */
 		for (size_t i = 0; i < count; i++)
-			if (named[i].rules >> number & 1)
-				caller = named[i].index + 1;
+			if (own[i].rules >> number & 1)
+				caller = own[i].index + 1;
 			else if (i >= rule->reach)
 				break;
 		if ((rule->functions && !caller) || !meets_other_conditions(rule, dict, wait))

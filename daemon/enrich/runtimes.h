@@ -7,7 +7,7 @@
 /* It applies to a sleeping thread that meets all the conditions that are set. */
 struct runtime_rule {
 	const char *const *functions; /* Part of the name of a user function on the stack. */
-	unsigned int reach;	      /* How many named functions may lie inside that one. */
+	unsigned int reach;	      /* How many calls further in it may wait, less libc's. */
 	const char *const *threads;   /* Part of the thread's name. */
 	const char *const *programs;  /* The process's name. */
 	const char *word;	      /* The variable that holds the futex word. */
