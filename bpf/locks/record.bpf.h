@@ -11,7 +11,6 @@
 #include "bpf/common/context.bpf.h"
 #include "bpf/locks/task_storage.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
-#include "include/bpf/buckets.h"
 
 #define MS 1000000ULL
 #define TIME_SHARE 5000		    /* Describing may take 1/5000 of a CPU, */
@@ -175,13 +174,6 @@ static __always_inline struct lock_row *row_claim(const struct recorder *recorde
 	return NULL;
 }
 
-static __always_inline __u32 log2_bucket_of(__u64 ns)
-{
-	__u32 power = bucket_of(ns) / BUCKET_SUBS + BUCKET_SUB_BITS;
-
-	return power > LOCK_BUCKET_SHIFT ? power - LOCK_BUCKET_SHIFT : 0;
-}
-
 /* Global, so that the verifier walks it once. */
 __noinline int row_add(struct recorder *recorder, __u64 seen, __u64 extra)
 {
@@ -199,11 +191,10 @@ __noinline int row_add(struct recorder *recorder, __u64 seen, __u64 extra)
 	__sync_fetch_and_add(&row->ns, seen * ns);
 	__sync_fetch_and_add(&row->extra_count, extra);
 	__sync_fetch_and_add(&row->extra_ns, extra * ns);
-	bucket = log2_bucket_of(ns);
+	bucket = lock_bucket_of(ns);
 	barrier_var(bucket);
-	if (bucket >= LOCK_BUCKETS)
-		bucket = LOCK_BUCKETS - 1;
-	__sync_fetch_and_add(&row->buckets[bucket], seen + extra);
+	if (bucket < LOCK_BUCKETS)
+		__sync_fetch_and_add(&row->buckets[bucket], seen + extra);
 	/* Should this lose a race, the tally still has the true maximum. */
 	longest = row->max_ns;
 	if (ns > longest)

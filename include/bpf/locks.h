@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "include/bpf/buckets.h"
 #include "include/bpf/common.h"
 
 enum lock_type {
@@ -90,6 +91,21 @@ struct lock_wait {
 /* Powers of two. Bucket 0 is all below 2^LOCK_BUCKET_SHIFT ns, and the last has no upper end. */
 #define LOCK_BUCKETS 24
 #define LOCK_BUCKET_SHIFT 8
+
+static inline __u64 lock_bucket_low(__u32 bucket)
+{
+	return bucket ? 1ULL << (bucket + LOCK_BUCKET_SHIFT - 1) : 0;
+}
+
+static inline __u32 lock_bucket_of(__u64 ns)
+{
+	__u32 power = bucket_of(ns) / BUCKET_SUBS + BUCKET_SUB_BITS;
+
+	if (power <= LOCK_BUCKET_SHIFT)
+		return 0;
+	return power - LOCK_BUCKET_SHIFT < LOCK_BUCKETS ? power - LOCK_BUCKET_SHIFT
+							: LOCK_BUCKETS - 1;
+}
 
 struct lock_row {
 	__u64 hash; /* Of `wait`; 0 in a free row. */

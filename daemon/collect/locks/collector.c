@@ -116,14 +116,18 @@ static void locks_stop(void *state)
 
 DEFINE_CLEANUP(struct locks *, locks_stop)
 
-static int load(struct locks *locks, struct error *error)
+static int locks_start(struct collect *collect, void **ret_state, struct error *error)
 {
-	struct collect *collect = locks->collect;
+	__cleanup(locks_stopp) struct locks *locks = calloc(1, sizeof(*locks));
 	LIBBPF_OPTS(bpf_test_run_opts, options);
 	int r;
 
+	if (!locks)
+		return -ENOMEM;
 	if (!collect_state(collect, &stacks_collector, error))
 		return -ENODEV;
+	locks->collect = collect;
+	locks->fields.without_btf = collect_config(collect)->memory < MEMORY_FOR_BTF;
 	locks->bpf = locks_bpf__open_opts(maps_options(collect));
 	if (!locks->bpf)
 		return -errno;
@@ -134,21 +138,6 @@ static int load(struct locks *locks, struct error *error)
 		return r;
 	/* If this finds nothing, locks in slab objects go by their callers; `status` says so. */
 	bpf_prog_test_run_opts(bpf_program__fd(locks->bpf->progs.find_page_array), &options);
-	return 0;
-}
-
-static int locks_start(struct collect *collect, void **ret_state, struct error *error)
-{
-	__cleanup(locks_stopp) struct locks *locks = calloc(1, sizeof(*locks));
-	int r;
-
-	if (!locks)
-		return -ENOMEM;
-	locks->collect = collect;
-	locks->fields.without_btf = collect_config(collect)->memory < MEMORY_FOR_BTF;
-	r = load(locks, error);
-	if (r < 0)
-		return r;
 	locks_reconfigure(locks);
 	r = attach(locks->bpf);
 	if (r < 0)

@@ -31,15 +31,6 @@ uint64_t shares_take(struct shares *shares, double weight)
 	return share;
 }
 
-uint32_t lock_bucket_of(uint64_t ns)
-{
-	uint32_t bucket = 0;
-
-	while (bucket + 1 < LOCK_BUCKETS && ns >= lock_bucket_low(bucket + 1))
-		bucket++;
-	return bucket;
-}
-
 static uint64_t key_of(const struct lock_row *row)
 {
 	return lock_key(row->wait.tallied ? row->wait.address : 0, row->wait.type);

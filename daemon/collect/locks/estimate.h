@@ -22,11 +22,3 @@ struct shares {
 };
 
 uint64_t shares_take(struct shares *shares, double weight);
-
-/* The least duration in one of a row's buckets. */
-static inline uint64_t lock_bucket_low(uint32_t bucket)
-{
-	return bucket ? UINT64_C(1) << (bucket + LOCK_BUCKET_SHIFT - 1) : 0;
-}
-
-uint32_t lock_bucket_of(uint64_t ns);

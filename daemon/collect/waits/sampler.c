@@ -2,10 +2,10 @@
 #include "daemon/collect/waits/sampler.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
 #include <sys/syscall.h>
 
 #include "daemon/collect/waits/schedule.h"
+#include "lib/lock.h"
 
 /* Less than the iterator's own buffer holds, so that the kernel never runs the program twice. */
 #define RECORDS_PER_READ 128
@@ -234,27 +234,25 @@ bool sampler_stop(struct sampler *sampler)
 
 void sampler_adjust(struct sampler *sampler, const struct sampler_settings *settings)
 {
-	bool same_rate;
+	LOCKED(&sampler->lock);
+	bool same_rate = settings->frequency == sampler->settings.frequency &&
+			 settings->divisor == sampler->settings.divisor;
 
-	pthread_mutex_lock(&sampler->lock);
-	same_rate = settings->frequency == sampler->settings.frequency &&
-		    settings->divisor == sampler->settings.divisor;
 	sampler->settings = *settings;
 	/* A running pass opens the next slot itself. Time before `start_ns` has had its pass. */
-	if (!same_rate && !sampler->pass_began_ns) {
-		schedule_open(&sampler->schedule,
-			      MAX(sampler->schedule.start_ns, clock_ns(CLOCK_MONOTONIC)),
-			      period_of(sampler));
-		pthread_cond_signal(&sampler->wake);
-	}
-	pthread_mutex_unlock(&sampler->lock);
+	if (same_rate || sampler->pass_began_ns)
+		return;
+	schedule_open(&sampler->schedule,
+		      MAX(sampler->schedule.start_ns, clock_ns(CLOCK_MONOTONIC)),
+		      period_of(sampler));
+	pthread_cond_signal(&sampler->wake);
 }
 
 void sampler_drain(struct sampler *sampler, struct wait_table *ret)
 {
 	int64_t cost_ns = clock_ns(sampler->thread_clock);
+	LOCKED(&sampler->lock);
 
-	pthread_mutex_lock(&sampler->lock);
 	*ret = sampler->table;
 	ret->cost_ns = MAX(cost_ns - sampler->cost_reported_ns, 0);
 	ret->stuck = sampler->pass_began_ns &&
@@ -262,25 +260,19 @@ void sampler_drain(struct sampler *sampler, struct wait_table *ret)
 	sampler->table = (struct wait_table){ 0 };
 	sampler->cost_reported_ns = cost_ns;
 	sampler->drained = true;
-	pthread_mutex_unlock(&sampler->lock);
 }
 
 void sampler_forget_stacks(struct sampler *sampler)
 {
-	pthread_mutex_lock(&sampler->lock);
+	LOCKED(&sampler->lock);
+
 	sampler->generation = sampler->generation % UINT32_MAX + 1; /* Never 0. */
-	pthread_mutex_unlock(&sampler->lock);
 }
 
 struct sampler_figures sampler_figures(struct sampler *sampler)
 {
-	struct sampler_figures figures = { 0 };
+	LOCKED(&sampler->lock);
+	double rate = is_switched_on(sampler) ? (double)NS_PER_SEC / (double)period_of(sampler) : 0;
 
-	pthread_mutex_lock(&sampler->lock);
-	figures.threads = sampler->threads;
-	figures.stored = sampler->stored;
-	if (is_switched_on(sampler))
-		figures.rate = (double)NS_PER_SEC / (double)period_of(sampler);
-	pthread_mutex_unlock(&sampler->lock);
-	return figures;
+	return (struct sampler_figures){ sampler->threads, sampler->stored, rate };
 }
