@@ -18,17 +18,24 @@ enum object_kind {
 	OBJECT_KERNEL, /* The kernel, a module or BPF code. */
 	OBJECT_FILE,
 	OBJECT_VDSO,
-	OBJECT_ANON, /* One process's anonymous memory: JIT code. Offsets are addresses. */
+	OBJECT_ANON, /* One process's anonymous memory: JIT code. */
+	/*
+	 * A source file of a language that a runtime executes. Its frames are called managed. Their
+	 * `start` is a hash of the function's name, and `offset - start` is the line.
+	 */
+	OBJECT_SOURCE,
 };
 
 /* Something that holds code. */
 struct object {
 	uint32_t key; /* Equal keys mean the same code, in any interval and boot. */
-	uint32_t
-		name; /* The "dso": "libc.so.6", "[kernel]", "[nfs]", "[bpf]", "[vdso]", "[jit]". */
+	/* The "dso": "libc.so.6", "[kernel]", "[nfs]", "[bpf]", "[vdso]", "[jit]". */
+	uint32_t name;
 	uint32_t path, build_id;
 	uint32_t problem; /* Why frames lack names, as a short word ("stripped"); 0 if none do. */
 	enum object_kind kind;
+	/* "python", for a source file in that language and for its runtime's own code; else 0. */
+	uint32_t runtime;
 };
 
 struct frame {
@@ -40,12 +47,6 @@ struct frame {
 	 */
 	uint64_t offset;
 	uint64_t start; /* The offset of the function, if it has a name. */
-	/*
-	 * A managed frame is one of a language that a runtime executes. It has the language's name
-	 * ("python") and may have a source file; `offset - start` is its line. Both are 0 in a
-	 * native frame.
-	 */
-	uint32_t language, file;
 };
 
 struct sample {
@@ -131,7 +132,7 @@ static inline uint32_t dict_managed_frame(const struct dict *dict, const uint32_
 					  size_t depth)
 {
 	for (size_t i = 0; i < depth; i++)
-		if (dict_frame(dict, frames[i])->language)
+		if (dict_object(dict, dict_frame(dict, frames[i])->object)->kind == OBJECT_SOURCE)
 			return frames[i];
 	return 0;
 }

@@ -77,6 +77,7 @@ static uint32_t copy_object(struct merger *merger, uint32_t id)
 	object.path = copy_string(merger, object.path);
 	object.build_id = copy_string(merger, object.build_id);
 	object.problem = copy_string(merger, object.problem);
+	object.runtime = copy_string(merger, object.runtime);
 	id = dict_add_object(merger->to->dict, &object);
 	if (id)
 		*dict_object(merger->to->dict, id) = object;
@@ -89,8 +90,6 @@ static uint32_t copy_frame(struct merger *merger, uint32_t id)
 
 	frame.object = translate(merger, ID_OBJECT, frame.object, copy_object);
 	frame.symbol = copy_string(merger, frame.symbol);
-	frame.language = copy_string(merger, frame.language);
-	frame.file = copy_string(merger, frame.file);
 	if (frame.symbol && merger->options->detail != DETAIL_OFFSETS)
 		frame.offset = frame.start;
 	return dict_add_named_frame(merger->to->dict, frame);

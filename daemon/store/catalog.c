@@ -7,8 +7,8 @@
 #define MAX_ID (INT64_MAX / 1024)
 #define MAX_FORMATS 256
 
-_Static_assert(OBJECT_ANON == 4 && FRAME_OTHER == 2 && COUNTER_COST == 4 && META_REACHED_NS == 5 &&
-		       META_DAMAGED_NS == 10 && BUCKET_SUB_BITS == 5,
+_Static_assert(OBJECT_SOURCE == 5 && FRAME_OTHER == 2 && COUNTER_COST == 4 &&
+		       META_REACHED_NS == 5 && META_DAMAGED_NS == 10 && BUCKET_SUB_BITS == 5,
 	       "stores hold these numbers: add new ones at the end");
 
 const struct level levels[LEVEL_COUNT] = {

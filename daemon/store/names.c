@@ -30,7 +30,7 @@ int names_load_page(struct catalog *catalog, uint32_t object, uint32_t function,
 }
 
 int names_walk(struct catalog *catalog, uint32_t object, uint32_t next, uint32_t last,
-	       int (*each)(void *data, uint64_t start, const char *text, size_t length), void *data)
+	       int (*each)(void *data, uint64_t start, const char *name, size_t length), void *data)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
 
@@ -121,26 +121,30 @@ uint32_t names_find_late(const struct late_ranges *ranges, uint64_t offset)
 
 int names_load_object(struct catalog *catalog, uint32_t id, struct dict *dict, struct object *ret)
 {
-	uint32_t *const strings[] = { &ret->key, &ret->name, &ret->path, &ret->build_id,
-				      &ret->problem };
+	/* By column. A file of version 1 lacks the last. */
+	uint32_t *const strings[] = {
+		NULL,		&ret->key,     &ret->name,	    &ret->path,
+		&ret->build_id, &ret->problem, [11] = &ret->runtime
+	};
 	__finish sqlite3_stmt *row = NULL;
 	int r = db_first(catalog->db, select_object, DB_VALUES(DB_INT(id)), &row);
 	int64_t kind, functions;
 
 	if (r <= 0)
 		return r < 0 ? r : -EBADMSG;
-	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
-		const char *text;
+	for (int i = 0; i < (int)ARRAY_SIZE(strings); i++) {
+		const char *text = "";
 
-		if (db_text(row, (int)i + 1, &text) < 0)
+		if (strings[i] && i < sqlite3_column_count(row) && db_text(row, i, &text) < 0)
 			return -ENOMEM;
-		*strings[i] = dict_add_field(dict, text, BLOB_MAX_TEXT);
+		if (strings[i])
+			*strings[i] = dict_add_field(dict, text, BLOB_MAX_TEXT);
 	}
 	kind = sqlite3_column_int64(row, 6);
 	functions = sqlite3_column_int64(row, 7);
 	if (kind < 0 || kind >= OBJECT_KIND_BOUND || functions < 0 || functions > NAMES_MAX)
 		return -EBADMSG;
-	ret->kind = kind <= OBJECT_ANON ? (enum object_kind)kind : OBJECT_FILE;
+	ret->kind = kind <= OBJECT_SOURCE ? (enum object_kind)kind : OBJECT_FILE;
 	return dict->failed ? -ENOMEM : (int)functions;
 }
 

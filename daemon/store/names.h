@@ -1,6 +1,6 @@
 /*
  * Names are stored once, by object. Its functions are numbered from 1 in order of arrival and kept
- * in compressed pages, each a run of (start, text); intervals refer to them by number. A function
+ * in compressed pages, each a run of (start, name); intervals refer to them by number. A function
  * whose start alone is known has the empty name. Names that came late are a list of ranges of
  * offsets, in which readers look up the unnamed frames of all history.
  */
@@ -14,7 +14,7 @@
 #define NAMES_PAGE_BITS 24 /* A page's id has its object above these, and its first function. */
 /* Begins the key of a row that stands in for one that damage destroyed. */
 #define LOST_OBJECT_PREFIX "lost:"
-#define INSERT_OBJECT "INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define INSERT_OBJECT "INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 struct late_range {
 	uint64_t low, high; /* Both are inside. */
@@ -29,7 +29,7 @@ struct late_ranges {
 int names_load_page(struct catalog *catalog, uint32_t object, uint32_t function, struct bytes *ret);
 /* Calls `each` for the functions from `next`, which begins a page, to the object's `last`. */
 int names_walk(struct catalog *catalog, uint32_t object, uint32_t next, uint32_t last,
-	       int (*each)(void *data, uint64_t start, const char *text, size_t length),
+	       int (*each)(void *data, uint64_t start, const char *name, size_t length),
 	       void *data);
 int names_save_page(struct catalog *catalog, uint32_t object, uint32_t first,
 		    const struct bytes *page);

@@ -3,7 +3,7 @@
 #include "daemon/store/version1.h"
 
 struct read_function {
-	const char *text; /* In a page; NULL until that is loaded. */
+	const char *name; /* In a page; NULL until that is loaded. */
 	uint64_t start;
 	uint32_t length;
 	uint32_t frame; /* Of its first byte; 0 until it is asked for. */
@@ -90,7 +90,7 @@ static int load_page(struct name_reader *reader, struct read_object *object, uin
 
 	if (wanted > object->count)
 		return -EBADMSG;
-	if (object->functions[wanted].text)
+	if (object->functions[wanted].name)
 		return 0;
 	first = names_load_page(reader->catalog, object->id, wanted, &page);
 	cursor = cursor_over(&page);
@@ -104,13 +104,13 @@ static int load_page(struct name_reader *reader, struct read_object *object, uin
 		struct read_function function = { .start = cursor_get(&cursor) };
 		size_t length;
 
-		function.text = cursor_get_text(&cursor, &length);
+		function.name = cursor_get_text(&cursor, &length);
 		function.length = (uint32_t)length;
 		if (cursor.failed)
 			break;
 		object->functions[i] = function;
 	}
-	return object->functions[wanted].text ? 0 : -EBADMSG;
+	return object->functions[wanted].name ? 0 : -EBADMSG;
 }
 
 /*
@@ -140,23 +140,11 @@ static uint64_t shown_offset(const struct read_object *object, uint64_t offset)
 	return object->has_addresses ? version1_hide_address(object->id, offset) : offset;
 }
 
-/* A function's text is its name. A managed one's goes on with a NUL, a language, a NUL and a file.
- */
-static void set_names(struct dict *dict, const struct read_function *function, struct frame *frame)
-{
-	uint32_t *const names[] = { &frame->symbol, &frame->language, &frame->file };
-
-	for (size_t i = 0, at = 0; i < ARRAY_SIZE(names) && at < function->length; i++) {
-		*names[i] = dict_add_field(dict, function->text + at, function->length - at);
-		at += strnlen(function->text + at, function->length - at) + 1;
-	}
-}
-
 static int64_t function_frame(struct name_reader *reader, struct read_object *object,
 			      uint32_t number)
 {
 	struct frame frame = { .object = object->object };
-	struct read_function *function;
+	struct read_function *function, *named;
 	uint32_t late;
 	int r;
 
@@ -170,7 +158,8 @@ static int64_t function_frame(struct name_reader *reader, struct read_object *ob
 	r = late ? load_page(reader, object, late) : 0;
 	if (r < 0)
 		return r;
-	set_names(reader->dict, &object->functions[late ?: number], &frame);
+	named = &object->functions[late ?: number];
+	frame.symbol = dict_add_field(reader->dict, named->name, named->length);
 	frame.offset = frame.start = shown_offset(object, function->start);
 	function->frame = add_named_frame(reader->dict, frame);
 	return function->frame;

@@ -6,7 +6,7 @@
 /* Before compression. The last page is rewritten until it has this much. */
 #define PAGE_BYTES (24 * KIB)
 /* A longer name may have been cut short when it was stored. */
-#define HASHED_NAME_BYTES ((int)BLOB_MAX_TEXT / 2)
+#define HASHED_NAME_BYTES (BLOB_MAX_TEXT / 2)
 
 struct cached_object {
 	uint32_t id, functions;
@@ -16,7 +16,7 @@ struct cached_object {
 
 static uint64_t function_hash(uint64_t start, const char *name, size_t length)
 {
-	return hash_bytes(name, strnlen(name, MIN(length, HASHED_NAME_BYTES))) ^ hash_u64(start);
+	return hash_bytes(name, MIN(length, HASHED_NAME_BYTES)) ^ hash_u64(start);
 }
 
 static size_t cached_bytes(const struct cached_object *cached)
@@ -68,8 +68,7 @@ static struct cached_object *find_cached(struct name_cache *cache, uint32_t id)
 
 struct new_function {
 	const char *name;
-	const struct frame *frame;
-	uint64_t hash;
+	uint64_t start, hash;
 };
 
 struct new_functions {
@@ -82,27 +81,9 @@ static int compare_names(const void *a, const void *b)
 		      ((const struct new_function *)b)->name);
 }
 
-static void put_function(struct bytes *page, const struct dict *dict,
-			 const struct new_function *new)
-{
-	char text[BLOB_MAX_TEXT];
-	int length;
-
-	bytes_put(page, new->frame->start);
-	if (!new->frame->language) {
-		bytes_put_text(page, new->name);
-		return;
-	}
-	length = snprintf(text, sizeof(text), "%.*s%c%.64s%c%.4096s", HASHED_NAME_BYTES, new->name,
-			  0, dict_string(dict, new->frame->language), 0,
-			  dict_string(dict, new->frame->file));
-	bytes_put(page, (size_t)length);
-	bytes_put_raw(page, text, (size_t)length);
-}
-
 /* Numbers the functions, and adds them to the object's last page and to new ones. */
 static int append_functions(struct catalog *catalog, struct cached_object *cached,
-			    const struct dict *dict, struct new_functions *new)
+			    struct new_functions *new)
 {
 	__cleanup(bytes_free) struct bytes page = { 0 };
 	int first = cached->functions
@@ -118,7 +99,8 @@ static int append_functions(struct catalog *catalog, struct cached_object *cache
 			page.data.count = 0;
 			first = (int)cached->functions + 1;
 		}
-		put_function(&page, dict, &new->list.items[i]);
+		bytes_put(&page, new->list.items[i].start);
+		bytes_put_text(&page, new->list.items[i].name);
 		if (r == 0)
 			r = u64map_set(&cached->numbers, new->list.items[i].hash,
 				       ++cached->functions);
@@ -140,23 +122,27 @@ static bool is_in_function(const struct frame *frame)
 static int number_frames(struct cached_object *cached, const struct frames_to_save *it,
 			 struct new_functions *new)
 {
+	uint32_t flags =
+		dict_managed_frame(it->dict, it->ids, MIN(it->count, 1)) ? FUNCTION_MANAGED : 0;
+
 	for (const uint32_t *id = it->ids; id < it->ids + it->count; id++) {
 		const struct frame *frame = dict_frame(it->dict, *id);
-		struct new_function function = { dict_string(it->dict, frame->symbol), frame, 0 };
+		struct new_function function = { dict_string(it->dict, frame->symbol), frame->start,
+						 0 };
 		size_t before = cached->numbers.count;
 		const uint64_t *number;
 
 		it->stored[*id] = (struct stored_frame){ cached->id, 0, frame->offset };
 		if (!is_in_function(frame))
 			continue;
-		function.hash = function_hash(frame->start, function.name, HASHED_NAME_BYTES);
+		function.hash = function_hash(frame->start, function.name,
+					      intern_size(&it->dict->strings, frame->symbol));
 		number = u64map_slot(&cached->numbers, function.hash);
 		if (!number ||
 		    (cached->numbers.count > before && vec_push(&new->list, function) < 0))
 			return -ENOMEM;
 		if (*number) {
-			it->stored[*id].function =
-				*number | (frame->language ? FUNCTION_MANAGED : 0);
+			it->stored[*id].function = *number | flags;
 			it->stored[*id].offset -= frame->start;
 		}
 	}
@@ -178,7 +164,7 @@ int names_save_frames(struct catalog *catalog, struct name_cache *cache, uint32_
 		r = number_frames(cached, frames, &new);
 	if (r < 0 || !new.list.count)
 		return r;
-	r = append_functions(catalog, cached, frames->dict, &new);
+	r = append_functions(catalog, cached, &new);
 	return r < 0 ? r : number_frames(cached, frames, &new);
 }
 
@@ -188,11 +174,11 @@ static int save_object_row(struct catalog *catalog, int64_t id, const struct fra
 {
 	/* Old frames stay unnamed until store_rename(), so their problem stays too. */
 	static const char upsert[] =
-		"INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, ?8, ?9, ?10) "
+		"INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, ?8, ?9, ?10, ?11) "
 		"ON CONFLICT (id) DO UPDATE SET name = ?3, path = iif(?4 = '', path, ?4), "
 		"build_id = iif(?5 = '', build_id, ?5), problem = iif(?6 = '', problem, ?6), "
 		"last_ns = ?8, bare_since_ns = min(bare_since_ns, ?9), "
-		"bare_until_ns = max(bare_until_ns, ?10)";
+		"bare_until_ns = max(bare_until_ns, ?10), runtime = iif(?11 = '', runtime, ?11)";
 	const struct dict *dict = frames->dict;
 	const struct object *object = dict_object(dict, dict_frame(dict, frames->ids[0])->object);
 	bool bare = false;
@@ -209,7 +195,8 @@ static int save_object_row(struct catalog *catalog, int64_t id, const struct fra
 				DB_TEXT(dict_string(dict, object->problem)), DB_INT(object->kind),
 				DB_INT(entry->end_ns),
 				DB_INT(bare ? entry->start_ns : STORE_MAX_TIME),
-				DB_INT(bare ? entry->end_ns : 0)));
+				DB_INT(bare ? entry->end_ns : 0),
+				DB_TEXT(dict_string(dict, object->runtime))));
 }
 
 /* Uses the newest row with the object's key, unless that is full or its names are damaged. */

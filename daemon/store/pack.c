@@ -150,19 +150,22 @@ static int put_used_frames(struct packer *packer, bool offsets)
 /* The row's innermost managed frame, unless that is its leaf; else 0. */
 static uint32_t managed_caller(const struct packer *packer, const struct sorted_row *row)
 {
-	uint32_t frame = dict_managed_frame(packer->table->dict, row->frames, row->depth);
-
-	return frame && frame != row->frames[0] ? frame : 0;
+	for (size_t i = 0; i < row->depth; i++)
+		if (packer->stored[row->frames[i]].function & FUNCTION_MANAGED)
+			return i ? row->frames[i] : 0;
+	return 0;
 }
 
 /* Writes the flat half's frames, and ranks each row by its leaf's number + 1, or 0 for none. */
 static int put_leaves(struct packer *packer)
 {
-	bool any_managed = dict_has_managed_frames(packer->table->dict);
+	bool any_managed = false;
 	struct sorted_row *end = packer->order + packer->count;
 	size_t depth, total = 0;
 	int r;
 
+	for (size_t frame = 0; frame < packer->table->dict->frames.count; frame++)
+		any_managed |= (packer->stored[frame].function & FUNCTION_MANAGED) != 0;
 	for (struct sorted_row *it = packer->order; it < end; it++) {
 		uint32_t managed;
 

@@ -40,7 +40,6 @@ int64_t rollup_frame_add(void *dict, const struct stored_frame *stored)
 	struct frame frame = {
 		.object = stored->object << 1 | (stored->function != 0),
 		.offset = stored->function ?: stored->offset,
-		.language = (stored->function & FUNCTION_MANAGED) != 0,
 	};
 
 	return dict_add_frame(dict, &frame);
@@ -53,6 +52,11 @@ struct stored_frame rollup_frame_stored(const struct dict *dict, uint32_t id)
 	if (frame->object & 1)
 		return (struct stored_frame){ frame->object >> 1, (uint32_t)frame->offset, 0 };
 	return (struct stored_frame){ frame->object >> 1, 0, frame->offset };
+}
+
+static bool is_managed(const struct dict *dict, uint32_t frame)
+{
+	return rollup_frame_stored(dict, frame).function & FUNCTION_MANAGED;
 }
 
 static uint64_t weight_of(const struct table *table, size_t index)
@@ -89,18 +93,24 @@ static void reducer_free(struct reducer *reducer)
 static int find_leaves(struct reducer *reducer)
 {
 	const struct dict *dict = reducer->table->dict;
-	bool any_managed = dict_has_managed_frames(dict);
+	bool any_managed = false;
 
+	if (reducer->leaf_of_stack.count == intern_count(&dict->stacks))
+		return 0;
+	for (uint32_t frame = 0; frame < dict->frames.count; frame++)
+		any_managed |= is_managed(dict, frame);
 	while (reducer->leaf_of_stack.count < intern_count(&dict->stacks)) {
-		size_t depth;
+		size_t depth, managed;
 		const uint32_t *frames =
 			dict_stack(dict, (uint32_t)reducer->leaf_of_stack.count, &depth);
-		uint32_t managed = any_managed ? dict_managed_frame(dict, frames, depth) : 0;
 		struct leaf leaf = { MIN(depth, 1), { depth ? frames[0] : 0 } };
 		int64_t id;
 
-		if (managed && managed != frames[0])
-			leaf.frames[leaf.depth++] = managed;
+		for (managed = any_managed ? 0 : depth;
+		     managed < depth && !is_managed(dict, frames[managed]);)
+			managed++;
+		if (managed && managed < depth)
+			leaf.frames[leaf.depth++] = frames[managed];
 		id = intern_add(&reducer->leaves, &leaf, sizeof(leaf));
 		if (id < 0 || vec_push(&reducer->leaf_of_stack, (uint32_t)id) < 0)
 			return -ENOMEM;
@@ -334,8 +344,7 @@ static int fold_leaves(struct reducer *reducer, size_t kept, enum fold fold)
 		};
 
 		if (!dropped[leaf_id(reducer, row)] ||
-		    (fold == FOLD_UNDER_MANAGED &&
-		     dict_frame(table->dict, leaf.frames[0])->language))
+		    (fold == FOLD_UNDER_MANAGED && is_managed(table->dict, leaf.frames[0])))
 			continue;
 		leaf.frames[0] = fold != FOLD_WHOLLY && other.object
 					 ? (uint32_t)rollup_frame_add(table->dict, &other)

@@ -108,11 +108,12 @@ static int save_object(struct renamer *renamer, const struct dict *dict,
 {
 	return db_run(
 		renamer->catalog->db,
-		"UPDATE objects SET name = ?, path = ?, build_id = ?, problem = ? WHERE id = ?",
+		"UPDATE objects SET name = ?, path = ?, build_id = ?, problem = ?, runtime = ? WHERE id = ?",
 		DB_VALUES(DB_TEXT(dict_string(dict, object->name)),
 			  DB_TEXT(dict_string(dict, object->path)),
 			  DB_TEXT(dict_string(dict, object->build_id)),
-			  DB_TEXT(dict_string(dict, object->problem)), DB_INT(renamer->object)));
+			  DB_TEXT(dict_string(dict, object->problem)),
+			  DB_TEXT(dict_string(dict, object->runtime)), DB_INT(renamer->object)));
 }
 
 static int save_names(struct renamer *renamer, const struct dict *dict, uint32_t functions,

@@ -67,7 +67,7 @@ static int copy_object(void *data, const struct db_value *row, size_t columns)
 {
 	struct salvage *salvage = data;
 
-	if (columns != 11 || row[0].number < 1 || row[0].number > PLAUSIBLE_OBJECT_ID)
+	if (columns < 11 || row[0].number < 1 || row[0].number > PLAUSIBLE_OBJECT_ID)
 		return 0;
 	salvage->least[META_LAST_OBJECT] = MAX(salvage->least[META_LAST_OBJECT], row[0].number);
 	return db_run(salvage->catalog->db, INSERT_OBJECT, row);
@@ -117,7 +117,7 @@ static int copy_names(void *data, const struct db_value *row, size_t columns)
 {
 	static const char stand_in[] =
 		"INSERT INTO objects VALUES (?1, '" LOST_OBJECT_PREFIX
-		"' || ?1, '[unknown]', '', '', '', ?2, ?3, ?4, 0, 0) "
+		"' || ?1, '[unknown]', '', '', '', ?2, ?3, ?4, 0, 0, '') "
 		"ON CONFLICT (id) DO UPDATE SET functions = max(functions, ?3) WHERE key = excluded.key";
 	struct salvage *salvage = data;
 	int64_t object = row[0].number >> NAMES_PAGE_BITS, *meta = salvage->catalog->meta;

@@ -17,6 +17,7 @@ static const char *const steps[STORE_VERSION] = {
 	"CREATE TABLE names (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
 	/* This rewrites no row, so older intervals have the format NULL, which reads as 0. */
 	"ALTER TABLE intervals ADD format INTEGER;"
+	"ALTER TABLE objects ADD runtime TEXT;"
 	"CREATE TABLE formats (id INTEGER PRIMARY KEY, description TEXT NOT NULL)",
 };
 

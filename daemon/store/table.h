@@ -132,12 +132,3 @@ static inline label_mask labels_in_use(const struct labels *labels)
 		mask |= (label_mask)(labels->value[label] != 0) << label;
 	return mask;
 }
-
-/* Without any, no stack needs to be searched for one. */
-static inline bool dict_has_managed_frames(const struct dict *dict)
-{
-	vec_foreach(frame, &dict->frames)
-		if (frame->language)
-			return true;
-	return false;
-}

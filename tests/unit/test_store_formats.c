@@ -192,17 +192,13 @@ static void a_gap_in_a_finer_level_is_read_from_a_coarser_one(void **state)
 
 static uint32_t python_frame(struct dict *dict, const char *name, uint64_t function, uint64_t line)
 {
-	uint32_t key = dict_add_string(dict, "[python]");
+	uint32_t file = dict_add_string(dict, "cart.py");
+	struct object object = { file, file, file, .kind = OBJECT_SOURCE,
+				 .runtime = dict_add_string(dict, "python") };
 
-	return dict_add_frame(
-		dict,
-		&(struct frame){ .object = dict_add_object(
-					 dict, &(struct object){ key, key, .kind = OBJECT_FILE }),
-				 .symbol = dict_add_string(dict, name),
-				 .start = function << 20,
-				 .offset = (function << 20) + line,
-				 .language = dict_add_string(dict, "python"),
-				 .file = dict_add_string(dict, "cart.py") });
+	return dict_add_frame(dict, &(struct frame){ dict_add_object(dict, &object),
+						     dict_add_string(dict, name),
+						     (function << 24) + line, function << 24 });
 }
 
 /* Each sample is main;view;callerN;Cart.total;leafM, or ends in Cart.total if there are no leaves.

@@ -144,12 +144,13 @@ static void print_row(struct printer *printer, const char *part, uint32_t labels
 				dict_label(dict, labels, label));
 	for (size_t i = depth; i--;) {
 		const struct frame *frame = dict_frame(dict, frames[i]);
+		const struct object *object = dict_object(dict, frame->object);
 
 		fprintf(printer->line, "%c%s", i + 1 == depth ? ' ' : ';',
 			dict_string(dict, dict_frame_name(dict, frames[i])));
-		if (frame->language)
-			fprintf(printer->line, "(%s %s)", dict_string(dict, frame->language),
-				dict_string(dict, frame->file));
+		if (object->kind == OBJECT_SOURCE)
+			fprintf(printer->line, "(%s %s)", dict_string(dict, object->runtime),
+				dict_string(dict, object->path));
 		if (frame->symbol && frame->offset != frame->start)
 			fprintf(printer->line, "+%#" PRIx64, frame->offset - frame->start);
 	}
