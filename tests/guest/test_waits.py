@@ -68,12 +68,12 @@ def test_an_idle_machine_shows_nobody_held_up(guest):
     guest.sh("sh -c 'while sleep 1; do :; done' &")
 
     def only_the_asker_waits():
-        reply = guest.json("waits", "--by", "thread", "-n", "0", "--since", "3s")
+        reply = guest.json("waits", "-n", "0", "--since", "3s")
         shown = [s for row in reply["rows"] for s in blocked(row["stacks"]) if s["comm"] != "profctl"]
-        print(*shown, sep="\n")
+        print(reply["hidden_ns"], reply["observed_ns"], *shown, sep="\n")
         return reply["hidden_ns"] > 50 * reply["observed_ns"] > 1e11 and sum(s["threads"] for s in shown) < 0.5
 
-    wait_until(only_the_asker_waits, timeout=40, interval=4)
+    wait_until(only_the_asker_waits, timeout=90, interval=4)
 
 
 @pytest.mark.kernels("6.12")

@@ -9,6 +9,8 @@ PLANTED = {
     "sleep": ("sleep", ""),
     "pipe": ("pipe", ""),
     "socket": ("socket", ""),
+    "reply": ("poll", "reply"),
+    "upstream": ("poll", "reply"),
     "mutex": ("futex", "mutex"),
     "rwlock": ("futex", "rwlock"),
     "semaphore": ("futex", "semaphore"),

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -56,19 +57,57 @@ PLANTED void wait_pipe(void)
 	must(read(ends[0], &byte, 1));
 }
 
-PLANTED void wait_socket(void)
+/* Returns the client's end of a new TCP connection. */
+static int connect_to_self(int *ret_accepted)
 {
 	struct sockaddr_in address = { AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	int listener = must(socket(AF_INET, SOCK_STREAM, 0));
 	int client = must(socket(AF_INET, SOCK_STREAM, 0));
 	socklen_t size = sizeof(address);
-	char byte;
 
 	must(bind(listener, (void *)&address, size));
 	must(getsockname(listener, (void *)&address, &size));
 	must(listen(listener, 1));
 	must(connect(client, (void *)&address, size));
+	*ret_accepted = must(accept(listener, NULL, NULL));
+	return client;
+}
+
+PLANTED void wait_socket(void)
+{
+	int server;
+	char byte;
+
+	must(read(connect_to_self(&server), &byte, 1));
+}
+
+/* Its second request, on a connection that has had an answer, gets none. */
+PLANTED void wait_reply(void)
+{
+	int server, client = connect_to_self(&server);
+	char byte = 0;
+
+	must(write(client, &byte, 1));
+	must(write(server, &byte, 1));
 	must(read(client, &byte, 1));
+	must(write(client, &byte, 1));
+	must(poll(&(struct pollfd){ .fd = client, .events = POLLIN }, 1, -1));
+}
+
+/* A proxy's event loop, which has passed a request on. */
+PLANTED void wait_upstream(void)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	int accepted, server, set = must(epoll_create1(0));
+	int client = connect_to_self(&accepted), upstream = connect_to_self(&server);
+	char byte = 0;
+
+	must(write(client, &byte, 1));
+	must(read(accepted, &byte, 1));
+	must(write(upstream, &byte, 1));
+	must(epoll_ctl(set, EPOLL_CTL_ADD, accepted, &event));
+	must(epoll_ctl(set, EPOLL_CTL_ADD, upstream, &event));
+	must(epoll_wait(set, &event, 1, -1));
 }
 
 PLANTED void wait_mutex(void)
@@ -229,6 +268,7 @@ static const struct kind {
 	{ "epoll", wait_epoll },	 { "flock", wait_flock },
 	{ "disk", wait_disk },		 { "slow_writer", wait_slow_writer },
 	{ "fault", wait_fault },	 { "cpu", wait_cpu },
+	{ "reply", wait_reply },	 { "upstream", wait_upstream },
 	{ "periodic", wait_periodic },	 { "kernel_lock", wait_kernel_lock },
 };
 
