@@ -42,17 +42,15 @@ static const char *const usual_names[][2] = {
 	{ "sighand_struct.siglock", "siglock" },
 };
 
-#define RWLOCK " rwlock_t rwlock qrwlock "
-
 /* What BTF may call each type of lock. Under PREEMPT_RT most are built on rt-mutexes. */
 static const char *const lock_structs[LOCK_TYPE_COUNT] = {
 	[LOCK_SPINLOCK] = " spinlock raw_spinlock qspinlock ",
-	[LOCK_RWLOCK_READ... LOCK_RWLOCK_WRITE] = RWLOCK,
+	[LOCK_RWLOCK_READ... LOCK_RWLOCK_WRITE] = " rwlock_t rwlock qrwlock ",
 	[LOCK_MUTEX] = " mutex ",
 	[LOCK_RWSEM_READ... LOCK_RWSEM_WRITE] = " rw_semaphore ",
 	[LOCK_SEMAPHORE] = " semaphore ",
 	[LOCK_RT_MUTEX] = " rt_mutex rt_mutex_base spinlock mutex ",
-	[LOCK_RT_RWLOCK_READ... LOCK_RT_RWLOCK_WRITE] = RWLOCK "rw_semaphore ",
+	[LOCK_RT_RWLOCK_READ... LOCK_RT_RWLOCK_WRITE] = " rwlock_t rwlock qrwlock rw_semaphore ",
 	[LOCK_PERCPU_RWSEM_READ... LOCK_PERCPU_RWSEM_WRITE] = " percpu_rw_semaphore ",
 	[LOCK_OTHER] = "",
 };
