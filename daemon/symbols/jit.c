@@ -89,7 +89,7 @@ static int ask(struct jit *jit, struct process *process, struct helper_call *cal
 
 static int hold_map(struct jit *jit, struct process *process)
 {
-	struct helper_call call = HELPER_CALL(HELPER_HOLD_MAP);
+	struct helper_call call = HELPER_CALL(HELPER_PERF_MAP);
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	call.deadline_ns = now_ns + HOLD_PATIENCE_NS;

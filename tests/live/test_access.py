@@ -115,6 +115,16 @@ def test_names_that_root_may_read_reach_no_copy_through_the_cache(d, tmp_path, p
     assert lines(d, original) and not lines(d, copy, **MEMBER)
 
 
+def test_root_in_a_container_gets_no_names_from_the_hosts_private_files(d, tmp_path, debug_dir):
+    program = spinner(tmp_path / "root/confined", "hosts_alone", "-static")
+    split_debug(program, by_build_id(debug_dir, program)).chmod(0o600)
+    program.chmod(0o700)
+    (tmp_path / "root/old").mkdir()
+    d.run(["unshare", "-m", "sh", "-ec",
+           "mount --bind root root; cd root; pivot_root . old; exec /confined 0.5"], cwd=tmp_path)
+    assert_unnamed(d, program)
+
+
 def test_shared_dwarf_is_read_only_if_the_asker_may(d, public_tmp, debug_dir):
     source = """#include <time.h>
         static inline __attribute__((always_inline)) void inlined_in_secret(void) {

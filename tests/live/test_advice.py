@@ -15,13 +15,13 @@ JAVA = """public class Hot {
     static int n;
     static void plantedLoop() { for (int i = 0; i < 1000000; i++) n = n * 3 + i; }
     public static void main(String[] arguments) throws Exception {
-        for (int i = 0; i < 500; i++) plantedLoop();
+        for (long end = System.nanoTime() + 700000000; System.nanoTime() < end;) plantedLoop();
         System.out.println();
         System.in.read();
     }
 }"""
 SCRIPT = """function plantedLoop() { let n = 0; for (let i = 0; i < 1e6; i++) n = n * 3 + i | 0; return n }
-for (let i = 0; i < 300; i++) plantedLoop()
+while (process.cpuUsage().user < 5e5) plantedLoop()
 console.log()
 process.stdin.resume()"""
 
@@ -70,14 +70,21 @@ def remedy(d, problem, *filters):
     return next(row["remedy"] for row in d.json("symbols", *filters)["rows"] if row["problem"] == problem)
 
 
-def await_names(d, process):
-    def named():
-        counts = samples(d, "--pid", process.pid, "--dso", "[[]jit]")
-        return sum(count for symbol, count in counts.items() if "plantedLoop" in symbol) > counts.total() / 2
+def await_names(d, process, *flags):
+    def share():
+        rows = d.json("top", "--pid", process.pid, "--limit", "0", *flags)["rows"]
+        return sum(row["children_percent" if flags else "self_percent"]
+                   for row in rows if "plantedLoop" in row["symbol"])
 
-    wait_until(named)
+    wait_until(lambda: share() > 25)
 
 
+def wait_for_map(process):
+    run(["jcmd", str(process.pid), "Compiler.perfmap"])
+    return process
+
+
+@pytest.mark.timing
 def test_each_command_for_a_missing_perf_map_names_the_code(d, start):
     plain = start("java")
     commands = re.findall(r"`(.+?)`", remedy(d, "no-perf-map", "--pid", plain.pid))
@@ -88,6 +95,26 @@ def test_each_command_for_a_missing_perf_map_names_the_code(d, start):
         await_names(d, process)
     run(shlex.split(commands[2].replace("PID", str(plain.pid))))
     await_names(d, plain)
+
+
+def hint(d, process, runtime):
+    return next(notice for notice in d.json("top", "--pid", process.pid)["notices"] if notice.startswith(runtime))
+
+
+@pytest.mark.timing
+def test_the_switches_for_v8s_interpreter_name_its_functions(d, start):
+    interpreted = ("--no-opt", "--no-sparkplug", "--no-maglev")
+    (command,) = re.findall(r"'(node .+?)'", hint(d, start("node", *interpreted), "V8"))
+    await_names(d, start(*shlex.split(command), *interpreted), "--children")
+
+
+@pytest.mark.timing
+def test_the_switches_for_javas_interpreter_give_compiled_methods_and_their_callers(d, start):
+    advice = hint(d, wait_for_map(start("java", "-Xint")), "Java")
+    assert "'jcmd PID Compiler.perfmap'" in advice
+    process = wait_for_map(start("java", *re.findall(r"-XX:\S+", advice)))
+    await_names(d, process)
+    assert re.search(r"JavaMain;.*plantedLoop", d.ctl("dump", "--pid", process.pid).stdout)
 
 
 def test_a_type_and_a_size_name_a_function_in_assembly(d, tmp_path):

@@ -164,7 +164,7 @@ static int read_subtree_threads(char *directory, uint64_t value, struct u64map *
 }
 
 /* Lists other programs' threads. The first time, it removes what a killed daemon left behind. */
-static int survey(struct resctrl *resctrl, struct u64map *taken)
+static int list_taken_threads(struct resctrl *resctrl, struct u64map *taken)
 {
 	__cleanup(globfree) glob_t found = { 0 };
 	int r = 0;
@@ -285,7 +285,7 @@ static void add_to_outer(struct resctrl *resctrl, const struct resctrl_group *in
 static int follow_members(struct resctrl *resctrl)
 {
 	__cleanup(u64map_free) struct u64map taken = { 0 }, wanted = { 0 };
-	int r = survey(resctrl, &taken);
+	int r = list_taken_threads(resctrl, &taken);
 
 	for (size_t i = 0; r == 0 && i < resctrl->groups.count; i++) {
 		struct resctrl_group *group = &resctrl->groups.items[i];

@@ -40,6 +40,11 @@ bool debug_next_directory(const struct helper_settings *settings, size_t *positi
 	return length;
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static int checksum(const struct sandbox_job *job)
 {
 	uint32_t *crc = job->result;
@@ -61,8 +66,7 @@ static bool belongs(const struct debug_search *search)
 
 	if (search->any_contents)
 		return true;
-	if (search->binary && search->binary->status.st_dev == debug->status.st_dev &&
-	    search->binary->status.st_ino == debug->status.st_ino)
+	if (search->binary && is_same_file(&search->binary->status, &debug->status))
 		return false;
 	if (binary_examine(search->opener, debug) < 0 ||
 	    !(debug->facts.has_dwarf || (debug->facts.has_symtab && !search->needs_dwarf)))
@@ -90,11 +94,22 @@ static int open_for(const struct opener *opener, const struct credentials *user,
 static bool also_readable(const struct debug_search *search, const struct credentials *user,
 			  int root_fd, const char *path)
 {
-	const struct stat *first = &search->found->status;
 	struct stat status;
 	__autoclose int fd = open_for(search->opener, user, root_fd, path, &status);
 
-	return fd >= 0 && status.st_dev == first->st_dev && status.st_ino == first->st_ino;
+	return fd >= 0 && is_same_file(&status, &search->found->status);
+}
+
+/* Whatever its user, a process in a container cannot reach the host's files. */
+static const struct credentials *process_for(const struct debug_search *search, int root_fd)
+{
+	struct stat own, host;
+
+	if (search->opener->request.operation == HELPER_LOAD && root_fd < 0 &&
+	    (fstat(search->binary->root_fd, &own) < 0 || stat("/", &host) < 0 ||
+	     !is_same_file(&own, &host)))
+		return &credentials_anybody;
+	return &search->opener->process;
 }
 
 PRINTF(3, 4)
@@ -112,7 +127,7 @@ static bool try_path(const struct debug_search *search, int root_fd, const char 
 		return false;
 	found->fd = open_for(search->opener, &search->opener->request.asker, root_fd, path,
 			     &found->status);
-	if (found->fd >= 0 && also_readable(search, &search->opener->process, root_fd, path) &&
+	if (found->fd >= 0 && also_readable(search, process_for(search, root_fd), root_fd, path) &&
 	    belongs(search)) {
 		found->shared =
 			found->shared && also_readable(search, &credentials_anybody, -1, path);

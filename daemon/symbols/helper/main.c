@@ -31,7 +31,6 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_SOURCE_LINES] = opener_source_lines,
 	[HELPER_KERNEL_LINES] = opener_kernel_lines,
 	[HELPER_PERF_MAP] = opener_perf_map,
-	[HELPER_HOLD_MAP] = opener_hold_map,
 	[HELPER_RELEASE_MAPS] = opener_release_maps,
 	[HELPER_CONTAINER_NAME] = opener_container_name,
 };

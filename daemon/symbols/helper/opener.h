@@ -36,7 +36,6 @@ int opener_kernel_access(struct opener *opener);
 int opener_source_lines(struct opener *opener);
 int opener_kernel_lines(struct opener *opener);
 int opener_perf_map(struct opener *opener);
-int opener_hold_map(struct opener *opener);
 int opener_release_maps(struct opener *opener);
 int opener_container_name(struct opener *opener);
 

@@ -16,7 +16,6 @@
 #define STALE_SLACK_NS (2 * NS_PER_SEC)
 
 struct held_map {
-	uint64_t id;
 	int tmp_fd, map_fd;
 	struct code_mapping process;
 	int64_t asked_ns, dead_ns; /* The second is 0 while the process lives. */
@@ -68,11 +67,11 @@ static void open_map(struct held_map *held, const struct credentials *user)
 static struct held_map *find_or_add(struct opener *opener, uint64_t id)
 {
 	vec_foreach(held, &opener->maps)
-		if (held->id == id)
+		if (held->process.id == id)
 			return held;
 	if (opener->maps.count == HELD_MAX)
 		release(opener, &opener->maps.items[HELD_MAX - 1]);
-	if (vec_push(&opener->maps, (struct held_map){ id, .tmp_fd = -1, .map_fd = -1 }) < 0)
+	if (vec_push(&opener->maps, (struct held_map){ .tmp_fd = -1, .map_fd = -1 }) < 0)
 		return NULL;
 	return &opener->maps.items[opener->maps.count - 1];
 }
@@ -93,13 +92,6 @@ static int hold(struct opener *opener)
 	}
 	open_map(held, &opener->process);
 	return held->map_fd < 0 ? -ENOENT : held->map_fd;
-}
-
-int opener_hold_map(struct opener *opener)
-{
-	int fd = hold(opener);
-
-	return MIN(fd, 0);
 }
 
 enum {
@@ -126,7 +118,9 @@ int opener_perf_map(struct opener *opener)
 				   .argument = &opener->request,
 				   .fds = { hold(opener), opener->fds[0], opener->fds[1] } };
 
-	return job.fds[FD_MAP] < 0 ? -ENOENT : sandbox_run(&opener->sandbox, &job);
+	if (job.fds[FD_MAP] < 0)
+		return job.fds[FD_MAP];
+	return job.fds[FD_QUESTIONS] < 0 ? 0 : sandbox_run(&opener->sandbox, &job);
 }
 
 int opener_release_maps(struct opener *opener)

@@ -46,9 +46,11 @@ enum helper_operation {
 	/* Reads questions from one descriptor and writes answers to another (parse/records.h). */
 	HELPER_SOURCE_LINES,
 	HELPER_KERNEL_LINES, /* The same, for `key.build_id`. `name` is a module's, or empty. */
-	HELPER_PERF_MAP, /* The same, from the map of `mapping`, whose addresses gain `offset`. */
-	/* Keeps that process's map within reach, in case the process ends. */
-	HELPER_HOLD_MAP,
+	/*
+	 * The same, from the map of `mapping`, whose addresses gain `offset`. With no descriptors,
+	 * it only keeps the map within reach, in case the process ends.
+	 */
+	HELPER_PERF_MAP,
 	/* Lets go of the maps that will not be needed. `value` is how many are left. */
 	HELPER_RELEASE_MAPS,
 	HELPER_CONTAINER_NAME, /* `name` is that of `container`. */

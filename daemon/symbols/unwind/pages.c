@@ -32,7 +32,7 @@ static void write_leaf(struct page_writer *writer)
 	write_page(writer);
 }
 
-/* False if the row does not fit in the leaf at hand. */
+/* False if the row does not fit in the current leaf. */
 static bool put_row(struct page_writer *writer, uint32_t offset, const struct unwind_rule *rule)
 {
 	struct unwind_page *page = &writer->page;
