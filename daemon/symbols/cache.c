@@ -184,7 +184,8 @@ int cache_trim(const char *state_dir, uint64_t limit)
 			continue;
 		table.used_ns = status.st_mtim.tv_sec * NS_PER_SEC + status.st_mtim.tv_nsec;
 		table.bytes = MAX(size_on_disk(&status), LEAST_CHARGE);
-		snprintf(table.name, sizeof(table.name), "%s", entry->d_name);
+		snprintf(table.name, sizeof(table.name), "%.*s", (int)sizeof(table.name) - 1,
+			 entry->d_name);
 		if (vec_push(&tables, table) < 0)
 			return -ENOMEM;
 	}

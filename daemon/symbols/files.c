@@ -133,7 +133,7 @@ static void on_reply(void *data, const struct helper_reply *reply, int fd)
 	}
 }
 
-/* Takes the lock as held, and lets go of it meanwhile. */
+/* The caller holds the lock, which is released during the call. */
 static int call_helper(struct helper *helper, struct helper_call *call, struct call_state *state)
 {
 	struct files *files = state->files;
@@ -284,7 +284,10 @@ static bool queue_cache_job(struct files *files, enum helper_operation operation
 
 	if (!job)
 		return false;
-	*job = (struct cache_job){ files, operation, key ? *key : (struct file_key){ 0 } };
+	job->files = files;
+	job->operation = operation;
+	if (key)
+		job->key = *key;
 	memcpy(job->path, path, length);
 	if (!helper_pool_post(files->pool, operation == HELPER_TRIM, run_cache_job, job)) {
 		free(job);

@@ -46,7 +46,7 @@ def test_each_kind_of_code_is_unwound_exactly(shapes, shape):
     check_shape(shapes[shape], shape, least=3 if shape == "plt" else 10)
 
 
-def test_c2_a_stack_past_the_limit_keeps_its_inner_frames(d):
+def test_a_stack_past_the_limit_keeps_its_inner_frames(d):
     program = workload("stack_shapes_gcc")
     whole = matching(warm(d, [program, "deep", "0.1", "150"], "deep"), ";spin$")
     assert whole and all(re.fullmatch(rf"{MAIN};deep(;recurse){{150}};inner;spin", s) for s in whole)
@@ -113,7 +113,7 @@ def test_the_assembly_in_openssl_is_unwound(d, algorithm):
     assert len({stack.split(";")[0] for stack in matching(stacks, r"libcrypto.*")} - {"[truncated]"}) <= 2
 
 
-def test_h4_a_process_with_60000_mappings_that_keep_changing(d):
+def test_a_process_with_60000_mappings_that_keep_changing(d):
     program = workload("stack_shapes_gcc")
     warm(d, shape_command(program, "plain", 0.1), "plain")
     stacks = profile(d, [program, "mappings", "0.6", "60000"])["mappings"]

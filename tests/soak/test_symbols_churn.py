@@ -7,7 +7,7 @@ MIB = 1 << 20
 BINARIES = 20000
 
 
-def test_h4_memory_levels_off_over_20000_binaries(daemon, tmp_path):
+def test_memory_levels_off_over_20000_binaries(daemon, tmp_path):
     d = daemon(*FLAGS, config=CONFIG)
     memory, open_files = [], []
     for first in range(0, BINARIES, 1000):
@@ -25,7 +25,7 @@ def test_h4_memory_levels_off_over_20000_binaries(daemon, tmp_path):
     assert not {"naming_failed", "not_named"} & status["lost"].keys()
 
 
-def test_h4_a_binary_of_1_gb(daemon, tmp_path):
+def test_a_binary_of_1_gb(daemon, tmp_path):
     d = daemon(*FLAGS, config=CONFIG)
     source = tmp_path / "bulk.s"
     source.write_text('.section .note.GNU-stack, ""\n.text\n' + "".join(

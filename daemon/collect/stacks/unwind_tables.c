@@ -1,7 +1,6 @@
-/* See unwind_tables.h. One worker does all the loading and evicting. */
+/* One worker does all the loading and evicting. */
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "daemon/collect/stacks/unwind_file.h"
@@ -59,10 +58,10 @@ static struct file *find_file(struct unwind_tables *tables, uint64_t id)
 
 static void account(struct unwind_tables *tables, const struct table *table, int sign)
 {
-	pthread_mutex_lock(&tables->lock);
+	LOCKED(&tables->lock);
+
 	tables->pages += (uint32_t)sign * table->pages;
 	tables->table_count += (uint32_t)sign;
-	pthread_mutex_unlock(&tables->lock);
 }
 
 static void release_table(struct unwind_tables *tables, struct table *table)
@@ -92,13 +91,16 @@ static void remove_file(struct unwind_tables *tables, struct file *file)
 	release_table(tables, table);
 }
 
-/* Those of this epoch and the last stay, or two that do not both fit would take turns for ever. */
+/*
+ * A table that was used in this epoch or the last is not evicted. Otherwise two tables that do not
+ * both fit would evict each other for ever.
+ */
 static bool has_idle_table(const struct unwind_tables *tables, const struct file *file)
 {
 	return file->table && file->used + 1 < tables->epoch;
 }
 
-/* Whether evicting could make this much room. Takes the lock as held. */
+/* Whether evicting could make this much room. The caller holds the lock. */
 static bool could_fit(const struct unwind_tables *tables, uint32_t pages)
 {
 	double room = tables->maps.max_pages - tables->pages;
@@ -279,22 +281,16 @@ void unwind_tables_load(struct unwind_tables *tables, uint64_t code_id, int tabl
 
 bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t epoch)
 {
-	struct file *file;
-	bool wanted = true;
+	LOCKED(&tables->lock);
+	struct file *file = find_file(tables, code_id);
 
-	pthread_mutex_lock(&tables->lock);
 	tables->epoch = epoch;
-	file = find_file(tables, code_id);
-	if (file) {
-		file->used = epoch;
-		if (file->wanted_pages)
-			wanted = could_fit(tables, file->wanted_pages);
-		else
-			wanted = !file->table &&
-				 clock_ns(CLOCK_MONOTONIC) - file->answered_ns >= RETRY_NS;
-	}
-	pthread_mutex_unlock(&tables->lock);
-	return wanted;
+	if (!file)
+		return true;
+	file->used = epoch;
+	if (file->wanted_pages)
+		return could_fit(tables, file->wanted_pages);
+	return !file->table && clock_ns(CLOCK_MONOTONIC) - file->answered_ns >= RETRY_NS;
 }
 
 static void remove_all(void *argument)
@@ -312,18 +308,15 @@ void unwind_tables_clear(struct unwind_tables *tables)
 
 struct unwind_usage unwind_tables_usage(struct unwind_tables *tables)
 {
-	struct unwind_usage usage;
+	LOCKED(&tables->lock);
 
-	pthread_mutex_lock(&tables->lock);
-	usage = (struct unwind_usage){
+	return (struct unwind_usage){
 		.files = tables->files.count,
 		.tables = tables->table_count,
 		.bytes = (uint64_t)tables->pages * UNWIND_PAGE_COST,
 		.limit_bytes = (uint64_t)tables->maps.max_pages * UNWIND_PAGE_COST,
 		.evictions = tables->evictions,
 	};
-	pthread_mutex_unlock(&tables->lock);
-	return usage;
 }
 
 int unwind_tables_new(const struct unwind_maps *maps, struct unwind_tables **ret)
