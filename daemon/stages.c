@@ -57,6 +57,19 @@ static bool throttle(void *data, const char *collector, const char *part, uint32
 	return collectors_throttle(data, collector, part, divisor);
 }
 
+static void on_frames(void *data, const struct managed_notice *notice)
+{
+	const struct stages *stages = data;
+
+	symbols_frames_seen(stages->services.symbols, notice);
+}
+
+static int offer_runtime(void *data, uint64_t code_id, const struct runtime_layout *layout,
+			 struct error *error)
+{
+	return stacks_offer_runtime(data, code_id, layout, error);
+}
+
 static void offer_table(void *data, uint64_t code_id, int table_fd)
 {
 	unwind_tables_offer(data, code_id, table_fd);
@@ -85,6 +98,7 @@ static int start_symbols(struct stages *stages, struct error *error)
 		hooks = (struct symbols_hooks){
 			.data = stages->services.collect,
 			.offer_table = offer_table,
+			.offer_runtime = offer_runtime,
 			.identify_program = identify_program,
 			.read_kernel = read_kernel,
 			.close_interval = close_interval,
@@ -121,6 +135,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 		.started = on_started,
 		.drained = on_drained,
 		.code_seen = on_code,
+		.frames_seen = on_frames,
 		.name_container = name_container,
 		.find_function = find_function,
 	};

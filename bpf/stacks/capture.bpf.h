@@ -12,6 +12,9 @@
 #include "bpf/stacks/trail.bpf.h"
 #include "bpf/stacks/vma.bpf.h"
 #include "bpf/unwind/registers.h"
+#include "include/bpf/runtimes/runtimes.h"
+
+#define RUNTIMES_SEEN HOST_FACT(HOST_RUNTIMES)
 
 #define STACK_KERNEL 0x1
 /* Ignored for a task that has no user part. Leave it out in interrupt context. */
@@ -25,10 +28,15 @@
 #define CAPTURE_SAMPLER_SLOT 0 /* The sampler's alone. */
 #define CAPTURE_MAPPINGS 4
 #define CAPTURE_KNOWN_CODE 8
-#define CAPTURE_CHUNKS 4
+#define CAPTURE_CHUNKS 6
 #define CAPTURE_CHUNK_SIZE 512ULL
 
+#define RUNTIME_STATE_WORDS 6
+#define RUNTIME_COPY_SIZE 96
+
 #define HASHED_AT_ONCE 8
+#define WAKE_PERIOD_NS 40000000ULL
+#define YOUNG_PROCESS_NS 2000000000ULL
 #define SENT_EPOCH_MASK 0xffffffULL
 
 /* An executable mapping. */
@@ -37,12 +45,14 @@ struct mapping {
 	__u64 bias; /* An address less this is its offset in the code. */
 	__u64 code;
 	struct unwind_table table;
+	__u64 runtime; /* enum runtime_kind */
 };
 
 /* Code that has been announced in this epoch, and has a table. */
 struct known_code {
-	__u64 tag; /* Its id, xor the epoch. */
+	__u64 tag; /* Its cache_tag(). */
 	struct unwind_table table;
+	__u64 runtime;
 };
 
 /* A copy of some of a task's stack. */
@@ -51,16 +61,37 @@ struct chunk {
 	__u8 bytes[CAPTURE_CHUNK_SIZE];
 };
 
+/* How far a walk has come, beside the registers. */
+struct walk_progress {
+	__u64 last_code; /* The code id that applies to the next word of the record. */
+	__u32 frames;	 /* Native ones. */
+	bool pushed;	 /* The current frame is in the record. */
+	bool unfinished; /* A runtime has more to do at the current frame. */
+	bool managed;	 /* The record has frames of a language. */
+	__u64 runtime_state[RUNTIME_KIND_COUNT - 1][RUNTIME_STATE_WORDS];
+};
+
+/* The runtime that the current mapping belongs to. */
+struct current_runtime {
+	__u64 tag; /* The cache_tag() of the key that `layout` was found under. */
+	struct runtime_layout layout;
+	__u64 base; /* The address of offset 0 in its file. */
+	__u8 copy[RUNTIME_COPY_SIZE + 8];
+	struct runtime_record record;
+};
+
 struct capture {
 	__u64 busy;
 	__u64 task, mm;
-	__u32 flags, frames;
-	__u64 last_code;
+	__u32 flags;
+	__u64 woke_ns;	  /* When it last woke the daemon to name frames. */
 	__u64 trampoline; /* What uretprobes put in place of return addresses, or 0. */
 	struct stack_control control;
 	struct trail trail; /* Only the sampler replays its own. */
 
 	struct unwind_state state;
+	struct walk_progress progress;
+	struct current_runtime runtime;
 	union {
 		struct unwind_rule rule;
 		__u64 rule_bits;
@@ -75,7 +106,11 @@ struct capture {
 	__u64 wanted; /* The first address that a step did not find in the chunks, or 0. */
 
 	union {
-		struct unwind_state before_step;
+		struct {
+			struct unwind_state state;
+			struct walk_progress progress;
+			__u16 words;
+		} before_step;
 		struct arch_regs regs;
 		struct maple_copy node;
 		struct path_walk path;
@@ -135,6 +170,12 @@ static __always_inline void capture_push(struct capture *capture, __u64 word)
 	}
 }
 
+/* What a capture has cached of tables and layouts is good for as long as this stays the same. */
+static __always_inline __u64 cache_tag(const struct capture *capture, __u64 code)
+{
+	return code ^ ((__u64)capture->control.layout_changes << 32 | capture->control.epoch);
+}
+
 static __always_inline __u64 sent_tag(const struct capture *capture, __u64 id)
 {
 	return id << 24 | (capture->control.epoch & SENT_EPOCH_MASK);
@@ -181,6 +222,29 @@ static long capture_hash_words(__u64 round, struct hashing *hashing)
 	return 0;
 }
 
+static __always_inline __u32 capture_pid(const struct capture *capture)
+{
+	struct task_struct *task = (void *)capture->task;
+
+	return PEEK(task, tgid);
+}
+
+/* Frames of a language must be named while their process lives, and a young one may end soon. */
+static __always_inline bool capture_is_urgent(struct capture *capture)
+{
+	struct task_struct *task = (void *)capture->task;
+	__u64 now;
+
+	if (!RUNTIMES_SEEN || !capture->progress.managed)
+		return false;
+	now = bpf_ktime_get_boot_ns();
+	if (now - capture->woke_ns < WAKE_PERIOD_NS &&
+	    now - BPF_CORE_READ(task, group_leader, start_boottime) > YOUNG_PROCESS_NS)
+		return false;
+	capture->woke_ns = now;
+	return true;
+}
+
 /* Gives the stack its id, and sends it unless that was done in this epoch. */
 __noinline __u64 capture_send(struct capture *capture)
 {
@@ -205,7 +269,10 @@ __noinline __u64 capture_send(struct capture *capture)
 	OPAQUE(words);
 	if (!slot || words > STACK_WORDS)
 		return record->id;
-	wake = bpf_ringbuf_query(&shared_records, BPF_RB_AVAIL_DATA) >= capture->control.wake_bytes
+	record->pid = capture_pid(capture);
+	wake = capture_is_urgent(capture) ||
+			       bpf_ringbuf_query(&shared_records, BPF_RB_AVAIL_DATA) >=
+				       capture->control.wake_bytes
 		       ? BPF_RB_FORCE_WAKEUP
 		       : BPF_RB_NO_WAKEUP;
 	if (bpf_ringbuf_output(&shared_records, record,

@@ -22,6 +22,14 @@ struct {
 	__type(value, struct unwind_page);
 } shared_pages SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, struct runtime_layout);
+} shared_runtimes SEC(".maps");
+
 /*
  * The rules at recent return addresses, which repeat. Searching a table takes a dozen reads that
  * miss the processor's cache; this takes one. A torn entry fails its check, so there is no lock.
@@ -89,6 +97,7 @@ static __always_inline struct known_code *mapping_known(struct capture *capture)
 /* Sets the current mapping's table. 1 if its code is known to have been announced in this epoch. */
 __noinline int mapping_find_table(struct capture *capture)
 {
+	struct runtime_layout *layout;
 	struct unwind_table *table;
 	struct known_code *known;
 	__u64 code;
@@ -99,13 +108,19 @@ __noinline int mapping_find_table(struct capture *capture)
 		       .code; /* Linux 6.1 takes no key from a global function's argument. */
 	known = mapping_known(capture);
 	capture->mapping.table.status = UNWIND_ABSENT;
-	if (!capture->control.use_tables || capture->state.is_32_bit ||
-	    code >> CODE_KIND_SHIFT == CODE_ANON)
+	capture->mapping.runtime = RUNTIME_NONE;
+	if (!capture->control.use_tables || capture->state.is_32_bit)
 		return 0;
-	if (known->tag == (code ^ capture->control.epoch)) {
+	if (known->tag == cache_tag(capture, code)) {
 		capture->mapping.table = known->table;
+		capture->mapping.runtime = known->runtime;
 		return 1;
 	}
+	layout = RUNTIMES_SEEN ? bpf_map_lookup_elem(&shared_runtimes, &code) : NULL;
+	if (layout)
+		capture->mapping.runtime = layout->kind;
+	if (code >> CODE_KIND_SHIFT == CODE_ANON)
+		return 0;
 	table = bpf_map_lookup_elem(&shared_tables, &code);
 	if (table)
 		capture->mapping.table = *table;
@@ -149,9 +164,8 @@ static __always_inline void mapping_enter(struct capture *capture, __u64 vma)
 
 	if (!mapping_find_table(capture) && mapping_announce(capture, file) &&
 	    mapping->table.status == UNWIND_LOADED)
-		*mapping_known(capture) =
-			(struct known_code){ mapping->code ^ capture->control.epoch,
-					     mapping->table };
+		*mapping_known(capture) = (struct known_code){ cache_tag(capture, mapping->code),
+							       mapping->table, mapping->runtime };
 }
 
 static __always_inline bool mapping_holds(const struct mapping *mapping, __u64 address)
@@ -188,6 +202,17 @@ static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 	mapping_enter(capture, (__u64)vma);
 	capture->recent[capture->recent_count++ % CAPTURE_MAPPINGS] = capture->mapping;
 	return true;
+}
+
+/* Adds a frame in the current mapping. */
+static __always_inline void walk_push(struct capture *capture, __u64 address)
+{
+	if (capture->progress.last_code != capture->mapping.code)
+		capture_push(capture, capture->mapping.code);
+	capture->progress.last_code = capture->mapping.code;
+	capture_push(capture, (address - capture->mapping.bias) & ~0ULL >> 1);
+	capture->progress.frames++;
+	capture->progress.pushed = true;
 }
 
 static __always_inline const struct unwind_page *mapping_page(void *pages, __u64 key)

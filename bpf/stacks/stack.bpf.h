@@ -18,13 +18,16 @@ __noinline int capture_reset(struct capture *capture)
 	if (!capture || !control)
 		return 0;
 	capture->control = *control;
-	capture->frames = 0;
-	capture->last_code = 0;
+	if (RUNTIMES_SEEN)
+		__builtin_memset(&capture->progress, 0, sizeof(capture->progress));
+	capture->progress.frames = 0;
+	capture->progress.last_code = 0;
 	capture->state.is_32_bit = false;
 	for (int i = 0; i < CAPTURE_MAPPINGS; i++)
 		capture->recent[i].end = 0;
 	capture->mapping.end = 0;
 	capture->chunks[0].size = 0;
+	capture->wanted = 0;
 	capture->record.type = RECORD_STACK;
 	capture->record.end = STACK_COMPLETE;
 	capture->record.kernel_words = capture->record.words = 0;

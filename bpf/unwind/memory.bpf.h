@@ -7,6 +7,10 @@
 
 #include "bpf/stacks/capture.bpf.h"
 
+struct mm_struct___unwind {
+	unsigned long start_code, start_stack;
+} __attribute__((preserve_access_index));
+
 /* Prepares a chunk for the memory at an address, and returns how much to copy into it. */
 static __always_inline __u64 chunk_begin(struct chunk *chunk, __u64 address)
 {

@@ -8,7 +8,7 @@
 
 #define RWSEM_WRITER_OR_WAITERS 0x3
 /* Each frame may take a few fetches. */
-#define OTHER_TASK_MAX_ROUNDS (4 * STACK_USER_DEPTH)
+#define OTHER_TASK_MAX_ROUNDS (4 * WALK_MAX_STEPS)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -53,9 +53,11 @@ static __always_inline enum stack_end other_fetch(struct capture *capture, struc
 	if (mm_is_locked(capture->mm))
 		return STACK_TASK_BUSY;
 	size = chunk_begin(chunk, capture->wanted);
-	if (!bpf_copy_from_user_task(chunk->bytes, size, (void *)chunk->address, task, 0))
-		return STACK_GOES_ON;
-	return capture->rule.kind == UNWIND_NO_ROW ? STACK_NO_FRAME_POINTER : STACK_UNREADABLE;
+	if (bpf_copy_from_user_task(chunk->bytes, size, (void *)chunk->address, task, 0)) {
+		*(__u64 *)chunk->bytes = UNWIND_UNREADABLE; /* The step decides what that means. */
+		chunk->size = 8;
+	}
+	return STACK_GOES_ON;
 }
 
 /* Takes a step and adds the frame that it reaches, unless the step sets `wanted`. */
@@ -65,11 +67,17 @@ __noinline int other_try_step(struct capture *capture)
 
 	if (!capture)
 		return STACK_BAD_ADDRESS;
-	capture->before_step = capture->state;
+	capture->before_step.state = capture->state;
+	if (RUNTIMES_SEEN)
+		capture->before_step.progress = capture->progress;
+	capture->before_step.words = capture->record.words;
 	capture->wanted = 0;
 	end = walk_step(capture);
 	if (capture->wanted) {
-		capture->state = capture->before_step;
+		capture->state = capture->before_step.state;
+		if (RUNTIMES_SEEN)
+			capture->progress = capture->before_step.progress;
+		capture->record.words = capture->before_step.words;
 		return STACK_GOES_ON;
 	}
 	return end == STACK_GOES_ON ? walk_frame(capture) : end;

@@ -5,18 +5,15 @@
  */
 #pragma once
 
-#include "bpf/stacks/mappings.bpf.h"
-#include "bpf/unwind/memory.bpf.h"
+#include "bpf/runtimes/dispatch.bpf.h"
 #include "bpf/unwind/step_cfi.h"
 #include "bpf/unwind/step_go.h"
 #include "bpf/unwind/step_signal.h"
 #include "bpf/unwind/uprobes.bpf.h"
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+#define WALK_MAX_STEPS (RUNTIMES_SEEN ? STACK_WORDS : STACK_USER_DEPTH)
 
-struct mm_struct___unwind {
-	unsigned long start_code, start_stack;
-};
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct task_struct___unwind {
 	unsigned int in_execve : 1;
@@ -34,16 +31,6 @@ static __always_inline __u32 task_in_exec(struct task_struct *task)
 static __always_inline __u64 mm_program_address(__u64 mm)
 {
 	return PEEK((struct mm_struct___unwind *)mm, start_code);
-}
-
-/* Adds a frame in the current mapping. */
-static __always_inline void walk_push(struct capture *capture, __u64 address)
-{
-	if (capture->last_code != capture->mapping.code)
-		capture_push(capture, capture->mapping.code);
-	capture->last_code = capture->mapping.code;
-	capture_push(capture, (address - capture->mapping.bias) & ~0ULL >> 1);
-	capture->frames++;
 }
 
 /* Whether exec has replaced the program that the saved registers belong to. */
@@ -112,7 +99,12 @@ static __always_inline bool walk_is_return_address(struct capture *capture)
 		!unwind_register(&capture->state, ARCH_FP, walk_read, capture));
 }
 
-/* Adds the frame that the walk is at, and finds its rule. */
+static __always_inline bool walk_in_runtime(const struct capture *capture)
+{
+	return RUNTIMES_SEEN && capture->mapping.runtime;
+}
+
+/* Finds the rule of the frame that the walk is at, and adds the frame unless a runtime will. */
 __noinline int walk_frame(struct capture *capture)
 {
 	struct unwind_state *state;
@@ -121,16 +113,18 @@ __noinline int walk_frame(struct capture *capture)
 
 	if (!capture)
 		return STACK_BAD_ADDRESS;
+	if (RUNTIMES_SEEN && capture->progress.unfinished)
+		return STACK_GOES_ON;
 	state = &capture->state;
 	pc = unwind_pc(state);
 	if (!state->ip && !state->by_fp)
 		return STACK_COMPLETE;
 	if (!mapping_holds(&capture->mapping, pc) && !mapping_find(capture, pc))
 		return state->by_fp ? STACK_NO_FRAME_POINTER : STACK_BAD_ADDRESS;
-	if (capture->frames >= STACK_USER_DEPTH)
+	if (capture->progress.frames >= STACK_USER_DEPTH || capture->record.words > STACK_WORDS - 2)
 		return STACK_TOO_DEEP;
 	has_rule = mapping_find_rule(capture, pc);
-	if (capture->flags & STACK_NO_FRAME && !capture->frames) {
+	if (capture->flags & STACK_NO_FRAME && !capture->progress.frames) {
 		capture->rule = unwind_entry_rule();
 		has_rule = true;
 	}
@@ -145,7 +139,9 @@ __noinline int walk_frame(struct capture *capture)
 		pc = state->ip; /* No call came before it. */
 	else if (state->by_fp && !walk_is_return_address(capture))
 		return STACK_NO_FRAME_POINTER;
-	walk_push(capture, pc);
+	capture->progress.pushed = false;
+	if (!has_rule || !walk_in_runtime(capture) || capture->rule.kind == UNWIND_SIGNAL)
+		walk_push(capture, pc);
 	return has_rule ? STACK_GOES_ON : STACK_TABLE_PENDING;
 }
 
@@ -164,6 +160,14 @@ DEFINE_STEP(step_go)
 
 static __always_inline int walk_step_by_kind(struct capture *capture)
 {
+	if (walk_in_runtime(capture) && capture->rule.kind != UNWIND_SIGNAL) {
+		int result = runtime_step(capture);
+
+		capture->progress.unfinished = result == RUNTIME_AGAIN;
+		if (result != RUNTIME_NATIVE)
+			return result == RUNTIME_AGAIN ? STACK_GOES_ON : result;
+		runtime_push_native(capture);
+	}
 	switch (capture->rule.kind & UNWIND_KIND_MASK) {
 	case UNWIND_NO_ROW:
 	case UNWIND_SWITCH:
@@ -213,7 +217,7 @@ __noinline int walk_current(struct capture *capture, __u32 in_exec)
 	int end = walk_start(capture, in_exec);
 
 #pragma nounroll
-	for (int i = 0; i <= STACK_USER_DEPTH && end == STACK_GOES_ON; i++) {
+	for (int i = 0; i <= WALK_MAX_STEPS && end == STACK_GOES_ON; i++) {
 		end = walk_frame(capture);
 		if (end == STACK_GOES_ON)
 			end = walk_step(capture);

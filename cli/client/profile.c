@@ -61,7 +61,7 @@ static void take_object(struct receiver *receiver)
 	object.build_id = take_id(receiver, &receiver->strings);
 	object.problem = take_id(receiver, &receiver->strings);
 	object.kind = (enum object_kind)take_number(receiver);
-	receiver->malformed |= object.kind > OBJECT_ANON;
+	receiver->malformed |= object.kind > OBJECT_SOURCE;
 	add_id(receiver, &receiver->objects, dict_add_object(receiver->profile->dict, &object));
 }
 

@@ -42,6 +42,11 @@ struct collector {
 	/* Optional. collect_config() has changed. */
 	void (*reconfigure)(void *state);
 	/*
+	 * For a collector that captures stacks, when a language runtime is first seen: calls
+	 * loader_reload() and attaches again. It is called without the collect lock, and may block.
+	 */
+	int (*reload)(void *state, struct error *error);
+	/*
 	 * Optional. The governor asks the collector, or the part that it named in a COUNTER_COST,
 	 * to do 1/`divisor` of its work, with weights to match: 1 is all, 0 is none.
 	 */
@@ -58,7 +63,7 @@ struct collector {
 extern const struct collector stacks_collector, cgroups_collector, latency_collector, cpu_collector,
 	waits_collector, locks_collector, event_collector, runs_collector;
 
-/* The ways out of this stage. The first three run with the collect lock held. */
+/* The ways out of this stage. The first four run with the collect lock held. */
 struct collect_hooks {
 	void *data;
 	/* The first interval has opened. */
@@ -66,6 +71,7 @@ struct collect_hooks {
 	/* Takes over an interval, or a part of one. */
 	void (*drained)(void *data, struct interval *interval);
 	void (*code_seen)(void *data, const struct code_notice *notice);
+	void (*frames_seen)(void *data, const struct managed_notice *notice);
 	/* Starts to look for a name. False if it cannot; `done` is then not called. */
 	bool (*name_container)(void *data, struct container_lookup *lookup);
 	/* Where to probe a function of `fd`, the file opened at `path`. May block for seconds. */

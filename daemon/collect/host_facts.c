@@ -74,6 +74,7 @@ int host_facts_add(struct btf *types, const uint32_t facts[static HOST_FACT_COUN
 		[HOST_WORD_TYPE] = "HOST_WORD_TYPE",
 		[HOST_PREEMPT_COUNT_DISTANCE] = "HOST_PREEMPT_COUNT_DISTANCE",
 		[HOST_HARDIRQ_SHIFT] = "HOST_HARDIRQ_SHIFT",
+		[HOST_RUNTIMES] = "HOST_RUNTIMES",
 	};
 	int r = btf__add_enum(types, "host_facts", sizeof(*facts));
 

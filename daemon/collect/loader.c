@@ -28,6 +28,8 @@ struct loader {
 	bool keep_types;
 };
 
+DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
+
 PRINTF(2, 0)
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -138,6 +140,68 @@ int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, str
 		error, r == -EINVAL ? -EPROTO : r,
 		"the kernel refused the BPF object %s: %s; set PROFD_DEBUG=1 for its reasons",
 		skeleton->name, strerror(-r));
+}
+
+bool loader_add_runtime(struct loader *loader, uint32_t kind)
+{
+	LOCKED(&loader->lock);
+	bool is_new = !(loader->facts[HOST_RUNTIMES] >> kind & 1);
+
+	loader->facts[HOST_RUNTIMES] |= 1U << kind;
+	return is_new;
+}
+
+static int copy_choices(const struct bpf_object *from, struct bpf_object *to)
+{
+	struct bpf_program *program;
+	struct bpf_map *map;
+	int r = 0;
+
+	bpf_object__for_each_program(program, to)
+		bpf_program__set_autoload(program,
+					  bpf_program__autoload(bpf_object__find_program_by_name(
+						  from, bpf_program__name(program))));
+	bpf_object__for_each_map(map, to) {
+		const struct bpf_map *old = bpf_object__find_map_by_name(from, bpf_map__name(map));
+
+		if (r == 0)
+			r = bpf_map__autocreate(old) ? bpf_map__reuse_fd(map, bpf_map__fd(old))
+						     : bpf_map__set_autocreate(map, false);
+	}
+	return r;
+}
+
+int loader_reload(struct loader *loader, const struct bpf_object_skeleton *skeleton,
+		  struct error *error)
+{
+	struct bpf_object_open_opts options = loader->options;
+	__cleanup(bpf_object__closep) struct bpf_object *object = NULL;
+	struct bpf_program *program;
+	int r;
+
+	options.object_name = skeleton->name;
+	object = bpf_object__open_mem(skeleton->data, skeleton->data_sz, &options);
+	r = object ? copy_choices(*skeleton->obj, object) : -errno;
+	if (r == 0) {
+		LOCKED(&loader->lock);
+
+		r = write_types(loader, object);
+		if (r == 0)
+			r = bpf_object__load(object);
+	}
+	release_image(skeleton);
+	if (r < 0)
+		return error_set(error, r, "the kernel refused the BPF object %s: %s",
+				 skeleton->name, strerror(-r));
+	bpf_object__for_each_program(program, object) {
+		const struct bpf_program *old = bpf_object__find_program_by_name(
+			*skeleton->obj, bpf_program__name(program));
+
+		if (bpf_program__autoload(program) &&
+		    dup3(bpf_program__fd(program), bpf_program__fd(old), O_CLOEXEC) < 0)
+			return -errno;
+	}
+	return 0;
 }
 
 const struct bpf_object_open_opts *loader_options(const struct loader *loader)

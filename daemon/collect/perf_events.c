@@ -53,6 +53,11 @@ int perf_events_open(struct perf_events *events, const struct perf_event_attr *a
 	return 0;
 }
 
+int perf_events_reopen(struct perf_events *events)
+{
+	return events->fds.count ? perf_events_open(events, &events->attr, events->program_fd) : 0;
+}
+
 void perf_events_close(struct perf_events *events)
 {
 	vec_foreach(fd, &events->fds)

@@ -20,6 +20,8 @@ uint64_t perf_event_rate_limit(void);
 /* Replaces the events by new ones, which run. On failure nothing has changed. */
 int perf_events_open(struct perf_events *events, const struct perf_event_attr *attr,
 		     int program_fd);
+/* Does that with the same settings, if there are events, since their program has changed. */
+int perf_events_reopen(struct perf_events *events);
 void perf_events_close(struct perf_events *events);
 /* Sets the period, or the frequency if the events have one. */
 void perf_events_set_period(struct perf_events *events, uint64_t period);

@@ -8,6 +8,7 @@
  *   OBJECT_FILE     RAW_CODE_KEY of its id   file offsets
  *   OBJECT_VDSO     RAW_CODE_KEY of its id   from the start of the vDSO
  *   OBJECT_ANON     RAW_CODE_KEY of its id   addresses
+ *   OBJECT_SOURCE   MANAGED_KEY of its id    managed_key() of the frame
  *
  * The symbols stage edits objects and frames in place, after which two of them may be equal.
  */
@@ -17,7 +18,10 @@
 #include <limits.h>
 
 #include "lib/dict.h"
+#include "lib/hash.h"
 
+#define MANAGED_KEY_PREFIX "managed:"
+#define MANAGED_KEY MANAGED_KEY_PREFIX "%016" PRIx64
 #define RAW_KERNEL_KEY "raw:kernel"
 #define RAW_CODE_KEY "raw:%016" PRIx64
 
@@ -40,3 +44,24 @@ struct code_notice {
 	bool wants_table;    /* Answer with unwind_tables_offer(). */
 	char path[PATH_MAX]; /* In that process's mount namespace. */
 };
+
+/* A language runtime in a process, and in those that it has forked. */
+struct managed_code {
+	uint64_t id;
+	uint64_t file,
+		base; /* The code id of the runtime's file, and the address of its offset 0. */
+	uint64_t stack_start; /* As in /proc/PID/stat. It changes at exec. */
+};
+
+/* Sent for each run of a language's frames in a stack, the first time in an interval. */
+struct managed_notice {
+	struct managed_code code;
+	uint32_t pid;
+	const uint64_t *words; /* Two for each frame. */
+	size_t count;
+};
+
+static inline uint64_t managed_key(uint64_t code_id, const uint64_t words[2])
+{
+	return hash_u64(hash_u64(code_id ^ words[0]) ^ words[1]);
+}

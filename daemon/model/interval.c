@@ -90,3 +90,15 @@ void interval_notice(struct interval *interval, const char *topic, const char *s
 {
 	interval_count(interval, COUNTER_NOTICE, topic, sentence, interval->duration_ns);
 }
+
+void interval_replace_stacks(struct interval *interval,
+			     uint32_t (*replace)(void *data, uint32_t stack), void *data)
+{
+	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
+		vec_foreach(sample, &interval->samples[signal])
+			sample->stack = replace(data, sample->stack);
+	vec_foreach(call, &interval->calls)
+		call->stack = replace(data, call->stack);
+	vec_foreach(event, &interval->events)
+		event->stack = replace(data, event->stack);
+}

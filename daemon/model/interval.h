@@ -146,6 +146,10 @@ void interval_free_rows(struct interval *interval);
 /* The memory that it takes, apart from its dictionary. */
 size_t interval_row_bytes(const struct interval *interval);
 
+/* Replaces the stack of every sample, call and event. */
+void interval_replace_stacks(struct interval *interval,
+			     uint32_t (*replace)(void *data, uint32_t stack), void *data);
+
 /* Adds to a counter. Zero adds nothing. Running out of memory sets the dictionary's `failed`. */
 void interval_count(struct interval *interval, enum counter_kind kind, const char *topic,
 		    const char *name, uint64_t value);

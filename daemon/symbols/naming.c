@@ -151,7 +151,9 @@ int symbols_name_interval(struct symbols *symbols, struct interval *interval)
 	if (!symbols->files)
 		return -EOPNOTSUPP;
 	name_kernel(symbols, interval);
-	r = frame_groups_make(&groups, dict, NULL, dict->frames.count);
+	r = runtimes_name_interval(symbols->runtimes, interval);
+	if (r == 0)
+		r = frame_groups_make(&groups, dict, NULL, dict->frames.count);
 	if (r < 0)
 		return r;
 	name_objects(symbols, &groups);

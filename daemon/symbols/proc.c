@@ -11,7 +11,8 @@ enum {
 	FIELD_UTIME = 14,
 	FIELD_CSTIME = 17,
 	FIELD_STARTTIME = 22,
-	FIELD_RSS = 24
+	FIELD_RSS = 24,
+	FIELD_STARTSTACK = 28
 };
 
 int process_stat_read(pid_t pid, struct process_stat *ret)
@@ -39,6 +40,8 @@ int process_stat_read(pid_t pid, struct process_stat *ret)
 			ret->start_ns = value * tick_ns;
 		else if (number == FIELD_RSS)
 			ret->rss_bytes = value * sysconf(_SC_PAGESIZE);
+		else if (number == FIELD_STARTSTACK)
+			ret->stack_start = value;
 	}
 	return 0;
 }

@@ -7,7 +7,7 @@
 struct process_stat {
 	uint64_t cpu_ns;   /* With that of the children that it has waited for. */
 	uint64_t start_ns; /* Since boot, rounded down to a clock tick. */
-	uint64_t rss_bytes;
+	uint64_t rss_bytes, stack_start;
 	bool zombie;
 };
 

@@ -4,6 +4,7 @@
 #include "daemon/symbols/files.h"
 #include "daemon/symbols/jit.h"
 #include "daemon/symbols/kernel/kernel.h"
+#include "daemon/symbols/runtimes/runtimes.h"
 
 #define BOOT_ID_SIZE 40
 
@@ -14,6 +15,7 @@ struct symbols {
 	/* NULL under --no-collect. */
 	struct helper_pool *pool;
 	struct files *files;
+	struct runtimes *runtimes;
 	struct jit *jit;
 	struct kernel *kernel;
 };

@@ -22,6 +22,9 @@ static int start_threads(struct symbols *symbols, const struct config *config)
 		r = jit_new(symbols->helpers, &symbols->jit);
 	if (r == 0)
 		r = helper_pool_new(symbols->helpers, threads, &symbols->pool);
+	if (r == 0)
+		r = runtimes_new(config, &symbols->hooks, symbols->helpers, symbols->pool,
+				 &symbols->runtimes);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (r < 0)
 		return r;
@@ -57,6 +60,7 @@ void symbols_stop(struct symbols *symbols)
 		return;
 	helpers_cancel(symbols->helpers);
 	helper_pool_stop(symbols->pool);
+	runtimes_stop(symbols->runtimes);
 	kernel_stop(symbols->kernel);
 }
 
@@ -65,6 +69,7 @@ void symbols_free(struct symbols *symbols)
 	if (!symbols)
 		return;
 	symbols_stop(symbols);
+	runtimes_free(symbols->runtimes);
 	files_free(symbols->files);
 	free(symbols->pool);
 	jit_free(symbols->jit);
@@ -79,6 +84,12 @@ void symbols_code_seen(struct symbols *symbols, const struct code_notice *notice
 		files_seen(symbols->files, notice);
 	else if (notice->kind == OBJECT_ANON)
 		jit_seen(symbols->jit, &notice->mapping);
+	runtimes_code_seen(symbols->runtimes, notice);
+}
+
+void symbols_frames_seen(struct symbols *symbols, const struct managed_notice *notice)
+{
+	runtimes_frames_seen(symbols->runtimes, notice);
 }
 
 static void name_container(void *argument, struct helper *helper)
@@ -134,19 +145,23 @@ int symbols_status(struct symbols *symbols, json_t *status)
 	}
 	return json_put(
 		status, "symbols",
-		json_pack("{s:s*, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "problem",
+		json_pack("{s:s*, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "problem",
 			  kernel.hidden ? problem_remedy(PROBLEM_HIDDEN) : NULL, "files",
 			  (json_int_t)files.known, "files_pending", (json_int_t)files.queued,
 			  "files_failed", (json_int_t)files.failed, "helpers",
 			  (json_int_t)usage.running, "helpers_stuck", (json_int_t)usage.stuck,
 			  "helpers_abandoned", (json_int_t)usage.abandoned, "kernel_bytes",
-			  (json_int_t)kernel.bytes, "kallsyms_reads", (json_int_t)kernel.reads));
+			  (json_int_t)kernel.bytes, "kallsyms_reads", (json_int_t)kernel.reads,
+			  "runtimes",
+			  symbols->runtimes ? runtimes_status(symbols->runtimes) : json_array()));
 }
 
 void symbols_usage(struct symbols *symbols, uint64_t *ret_rss_bytes, uint64_t *ret_cpu_ns)
 {
 	struct helpers_usage usage = helpers_usage(symbols->helpers);
 
+	if (symbols->runtimes)
+		runtimes_add_usage(symbols->runtimes, &usage);
 	*ret_rss_bytes = usage.rss_bytes;
 	*ret_cpu_ns = usage.cpu_ns;
 }

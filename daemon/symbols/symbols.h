@@ -27,6 +27,8 @@ void symbols_free(struct symbols *symbols);
 
 /* Queues the file to be opened while it is still there. Does not block. */
 void symbols_code_seen(struct symbols *symbols, const struct code_notice *notice);
+/* Queues a language's frames to be named while their process lives. Does not block. */
+void symbols_frames_seen(struct symbols *symbols, const struct managed_notice *notice);
 
 /* See `struct collect_hooks`. */
 bool symbols_name_container(struct symbols *symbols, struct container_lookup *lookup);

@@ -1,4 +1,4 @@
-/* What the daemon finds out about the running kernel, and CO-RE turns into constants. */
+/* What the daemon finds out about the machine, and CO-RE turns into constants. */
 #pragma once
 
 /* The loader adds an enum of this name to the kernel's types, with the real values. */
@@ -12,6 +12,8 @@ enum host_facts {
 	HOST_PREEMPT_COUNT_DISTANCE,
 	/* Where that count has the depth of interrupts. 0 if the count cannot be found. */
 	HOST_HARDIRQ_SHIFT,
+	/* A bit for each enum runtime_kind that has been seen. The steps of others are left out. */
+	HOST_RUNTIMES,
 	HOST_FACT_COUNT
 };
 

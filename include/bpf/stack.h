@@ -5,7 +5,7 @@
 
 #define STACK_KERNEL_DEPTH 127
 #define STACK_USER_DEPTH 192
-#define STACK_WORDS 512
+#define STACK_WORDS 1024
 
 /* Why a walk ended. */
 enum stack_end {
@@ -35,11 +35,15 @@ enum code_kind {
 	CODE_FILE = 4,
 	CODE_VDSO,
 	CODE_ANON,
+	/* The frames of a language, in one process and those that it forks. Each takes two words.
+	 */
+	CODE_MANAGED,
 };
 
 enum record_type {
 	RECORD_STACK,
 	RECORD_CODE,
+	RECORD_RUNTIME,
 };
 
 /* Sent up `shared_records`, cut to the words in use, once in each epoch that has the stack. */
@@ -47,6 +51,7 @@ struct stack_record {
 	__u16 type;
 	__u16 end; /* enum stack_end */
 	__u16 kernel_words, words;
+	__u64 pid; /* Of the process that sent it first. */
 	__u64 id;
 	/*
 	 * Innermost first: kernel addresses, then user offsets. A code id among those applies to
@@ -69,9 +74,18 @@ struct code_record {
 		   CODE_NAME_SIZE]; /* The path backwards, a NUL after each part. */
 };
 
+/* Likewise, for each CODE_MANAGED id. */
+struct runtime_record {
+	__u16 type;
+	__u64 id;
+	__u64 file, base;  /* As in struct runtime_layout. */
+	__u64 stack_start; /* It changes at exec, and not at fork. */
+};
+
 /* The one entry of `shared_stack_control`. The daemon writes it; programs read it. */
 struct stack_control {
-	__u32 epoch; /* Rises at each drain. */
+	__u32 epoch;	      /* Rises at each drain. */
+	__u32 layout_changes; /* Rises when `shared_runtimes` changes. */
 	__u32 use_tables;
 	__u32 kernel_depth; /* The most that the kernel gives. */
 	__u32 sent_sets;    /* Entries of `shared_sent`: a power of two. */

@@ -22,6 +22,14 @@ struct mm_struct___arch {
 	mm_context_t___arch context;
 };
 
+struct thread_struct___arch {
+	unsigned long fsbase;
+};
+
+struct task_struct___arch {
+	struct thread_struct___arch thread;
+};
+
 struct pcpu_hot___arch {
 	int preempt_count;
 };
@@ -99,6 +107,12 @@ static __always_inline void arch_number_registers(const struct arch_regs *regs, 
 static __always_inline __u64 arch_vdso_address(__u64 mm)
 {
 	return (__u64)BPF_CORE_READ((struct mm_struct___arch *)mm, context.vdso);
+}
+
+/* The base of a task's thread-local storage, which is also what pthread_self() gives it. */
+static __always_inline __u64 arch_thread_pointer(__u64 task)
+{
+	return PEEK((struct task_struct___arch *)task, thread.fsbase);
 }
 
 /* Where the preemption count lies in the per-CPU variable that holds it. */

@@ -237,12 +237,22 @@ static bool enabled(const struct config *config)
 	return config->cpu.enabled;
 }
 
+static int reload(void *state, struct error *error)
+{
+	struct sampler *sampler = state;
+	int r = loader_reload(sampler->collect->loader, sampler->bpf->skeleton, error);
+	COLLECT_LOCKED(sampler->collect);
+
+	return r < 0 ? r : perf_events_reopen(&sampler->clock.events);
+}
+
 const struct collector cpu_collector = {
 	.name = "cpu",
 	.enabled = enabled,
 	.start = start,
 	.drain = drain,
 	.reconfigure = reconfigure,
+	.reload = reload,
 	.throttle = throttle,
 	.status = status,
 	.stop = stop,

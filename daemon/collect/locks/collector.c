@@ -200,6 +200,8 @@ static void count_missed(struct locks *locks, struct interval *interval)
 	if (bpf_obj_get_info_by_fd(bpf_program__fd(locks->bpf->progs.lock_wait_begin), &info,
 				   &size) < 0)
 		return;
+	if (info.recursion_misses < locks->missed) /* The program has been loaded again. */
+		locks->missed = 0;
 	interval_count(interval, spec->kind, spec->topic, spec->name,
 		       info.recursion_misses - locks->missed);
 	locks->missed = info.recursion_misses;
@@ -273,12 +275,25 @@ static bool locks_enabled(const struct config *config)
 	return config->locks.enabled;
 }
 
+static int locks_reload(void *state, struct error *error)
+{
+	struct locks *locks = state;
+	int r = loader_reload(locks->collect->loader, locks->bpf->skeleton, error);
+	COLLECT_LOCKED(locks->collect);
+
+	if (r < 0 || !locks->bpf->links.lock_wait_begin)
+		return r;
+	detach(locks->bpf);
+	return attach(locks->bpf);
+}
+
 const struct collector locks_collector = {
 	.name = TOPIC,
 	.enabled = locks_enabled,
 	.start = locks_start,
 	.drain = locks_drain,
 	.reconfigure = locks_reconfigure,
+	.reload = locks_reload,
 	.throttle = locks_throttle,
 	.status = locks_status,
 	.stop = locks_stop,

@@ -14,6 +14,8 @@ enum object_kind code_object_kind(uint64_t id)
 		return OBJECT_FILE;
 	case CODE_VDSO:
 		return OBJECT_VDSO;
+	case CODE_MANAGED:
+		return OBJECT_SOURCE;
 	default:
 		return OBJECT_ANON;
 	}

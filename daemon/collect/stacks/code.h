@@ -2,12 +2,20 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
+#include "include/bpf/runtimes/runtimes.h"
 
 /*
  * Answers a notice that wanted a table. `table_fd` holds what unwind_table_write() wrote, is
  * untrusted, and stays the caller's; -1 says that this code has no table. Does not block.
  */
 void unwind_tables_offer(struct collect *collect, uint64_t code_id, int table_fd);
+
+/*
+ * Tells BPF which runtime some code belongs to, or with NULL that it is to forget that. For the
+ * first of its kind the programs are loaded again, which takes a good part of a second.
+ */
+int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
+			 const struct runtime_layout *layout, struct error *error);
 
 /* A borrowed descriptor of the program for code_identify(), or a negative errno. */
 int code_identify_program(struct collect *collect);

@@ -1,4 +1,5 @@
 /* The stacks collector: owns the maps of stack capture, and turns ids into an interval's stacks. */
+#include "daemon/collect/stacks/code.h"
 #include "daemon/collect/stacks/internal.h"
 #include "daemon/collect/stacks/unwind_tables.h"
 #include "lib/file.h"
@@ -6,7 +7,7 @@
 #include "lib/units.h"
 #include "skel/stacks.skel.h"
 
-#define FRAMES_MAX (2 * STACK_KERNEL_DEPTH + STACK_USER_DEPTH + 1)
+#define FRAMES_MAX STACK_WORDS
 
 #define RECENT_FRAMES 1024
 
@@ -25,7 +26,9 @@ struct stacks {
 	struct stack_cache cache;
 	size_t drain_at_bytes;	 /* In the cache, which holds two epochs and needs room to spare. */
 	struct u64map announced; /* Code, in this epoch. */
-	struct u64map objects;	 /* By code id, in the interval being drained. */
+	struct u64map managed;	 /* The index in `runtimes` of each CODE_MANAGED id of late. */
+	VEC(struct managed_code) runtimes;
+	struct u64map objects; /* By code id, in the interval being drained. */
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
 	uint32_t drains; /* How many there have been, partial ones too. */
 	bool knows_context;
@@ -68,13 +71,45 @@ static void on_code(struct stacks *stacks, const struct code_record *record, siz
 		hooks->code_seen(hooks->data, &notice);
 }
 
+static void on_runtime(struct stacks *stacks, const struct runtime_record *record)
+{
+	struct managed_code code = { record->id, record->file, record->base, record->stack_start };
+
+	if (!u64map_find(&stacks->managed, code.id) && vec_push(&stacks->runtimes, code) == 0)
+		u64map_set(&stacks->managed, code.id, stacks->runtimes.count - 1);
+}
+
+static void on_stack(struct stacks *stacks, const struct stack_record *record)
+{
+	const struct collect_hooks *hooks = collect_hooks(stacks->collect);
+	const uint64_t *words = (const uint64_t *)record->word;
+
+	stack_cache_add(&stacks->cache, record);
+	for (size_t i = record->kernel_words; stacks->managed.count && i < record->words; i++) {
+		const uint64_t *index = words[i] >> CODE_KIND_SHIFT == CODE_MANAGED
+						? u64map_find(&stacks->managed, words[i])
+						: NULL;
+		struct managed_notice notice = { .pid = (uint32_t)record->pid,
+						 .words = words + i + 1 };
+
+		if (!index)
+			continue;
+		notice.code = stacks->runtimes.items[*index];
+		for (; i + 2 < record->words && !(words[i + 1] >> 63); i += 2)
+			notice.count++;
+		hooks->frames_seen(hooks->data, &notice);
+	}
+}
+
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct stack_record *record = bytes;
 	struct stacks *stacks = data;
 
 	if (record->type == RECORD_STACK)
-		stack_cache_add(&stacks->cache, record);
+		on_stack(stacks, record);
+	else if (record->type == RECORD_RUNTIME)
+		on_runtime(stacks, bytes);
 	else
 		on_code(stacks, bytes, size);
 	return 0;
@@ -114,8 +149,9 @@ static uint32_t object_of(struct stacks *stacks, struct dict *dict, uint64_t cod
 
 	if (known && *known)
 		return (uint32_t)*known;
-	object.key = code ? dict_add_format(dict, RAW_CODE_KEY, code)
-			  : dict_add_string(dict, RAW_KERNEL_KEY);
+	object.key = object.kind == OBJECT_SOURCE ? dict_add_format(dict, MANAGED_KEY, code)
+		     : code			  ? dict_add_format(dict, RAW_CODE_KEY, code)
+						  : dict_add_string(dict, RAW_KERNEL_KEY);
 	id = dict_add_object(dict, &object);
 	if (known)
 		*known = id;
@@ -147,16 +183,21 @@ static void add_cached(struct stacks *stacks, struct dict *dict, const struct ca
 		       struct frames *frames)
 {
 	uint32_t object = stack->kernel_words ? object_of(stacks, dict, 0) : 0;
-	uint64_t words[STACK_WORDS];
+	uint64_t words[STACK_WORDS], code = 0;
 
 	stack_cache_unpack(stack, words);
 	for (size_t i = 0; i < stack->kernel_words; i++)
 		add_frame(frames, frame_of(stacks, dict, object, words[i] - (i > 0)));
 	for (size_t i = stack->kernel_words; i < stack->words; i++) {
-		if (words[i] >> 63)
-			object = object_of(stacks, dict, words[i]);
-		else
+		if (words[i] >> 63) {
+			code = words[i];
+			object = object_of(stacks, dict, code);
+		} else if (code >> CODE_KIND_SHIFT != CODE_MANAGED) {
 			add_frame(frames, frame_of(stacks, dict, object, words[i]));
+		} else if (++i < stack->words) {
+			add_frame(frames,
+				  frame_of(stacks, dict, object, managed_key(code, &words[i - 1])));
+		}
 	}
 	frames->truncated |= stack->end != STACK_COMPLETE;
 }
@@ -238,6 +279,38 @@ static int write_control(struct stacks *stacks)
 	return write_entry(stacks->bpf->maps.shared_stack_control, &stacks->control);
 }
 
+static int write_layout(struct collect *collect, uint64_t code_id,
+			const struct runtime_layout *layout)
+{
+	COLLECT_LOCKED(collect);
+	struct stacks *stacks = collect_state(collect, &stacks_collector, NULL);
+	int map = stacks ? bpf_map__fd(stacks->bpf->maps.shared_runtimes) : -1;
+	int r = layout ? bpf_map_update_elem(map, &code_id, layout, BPF_ANY)
+		       : bpf_map_delete_elem(map, &code_id);
+
+	if (r < 0 || !stacks)
+		return r;
+	stacks->control.layout_changes++;
+	return write_control(stacks);
+}
+
+int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
+			 const struct runtime_layout *layout, struct error *error)
+{
+	int r = write_layout(collect, code_id, layout);
+
+	if (r < 0 || !layout || !loader_add_runtime(collect->loader, (uint32_t)layout->kind))
+		return r;
+	vec_foreach(slot, &collect->slots) {
+		int reloaded = slot->running && slot->collector->reload
+				       ? slot->collector->reload(slot->state, error)
+				       : 0;
+
+		r = MIN(r, reloaded);
+	}
+	return r;
+}
+
 static uint32_t kernel_depth(void)
 {
 	uint64_t depth;
@@ -262,6 +335,7 @@ static void set_sizes(struct stacks *stacks)
 	bpf_map__set_max_entries(bpf->maps.shared_records, ring);
 	bpf_map__set_max_entries(bpf->maps.shared_sent, stacks->control.sent_sets);
 	bpf_map__set_max_entries(bpf->maps.shared_recent_rules, stacks->control.recent_rules);
+	bpf_map__set_max_entries(bpf->maps.shared_runtimes, RUNTIME_LAYOUTS_MAX);
 	bpf_map__set_max_entries(bpf->maps.shared_tables, (uint32_t)config_scale(config, 4 * KIB));
 	bpf_map__set_max_entries(bpf->maps.shared_pages,
 				 (uint32_t)(config_scale(config, 10 * MIB) / UNWIND_PAGE_COST));
@@ -311,6 +385,8 @@ static void stop(void *state)
 	stack_cache_free(&stacks->cache);
 	u64map_free(&stacks->announced);
 	u64map_free(&stacks->objects);
+	u64map_free(&stacks->managed);
+	vec_free(&stacks->runtimes);
 	free(stacks);
 }
 
@@ -358,6 +434,11 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	if (interval->partial)
 		return 0;
 	u64map_free(&stacks->announced);
+	/* A stack of this epoch may still be on its way, so these go only when there are many. */
+	if (stacks->runtimes.count > RUNTIME_LAYOUTS_MAX) {
+		u64map_free(&stacks->managed);
+		vec_free(&stacks->runtimes);
+	}
 	stacks->cache.epoch++;
 	return write_control(stacks);
 }

@@ -183,12 +183,23 @@ static void status(void *state, json_t *entry)
 			      figures.rate));
 }
 
+static int reload(void *state, struct error *error)
+{
+	const struct waits *waits = state;
+	struct waits_bpf *bpf = waits->program;
+	int r = loader_reload(waits->collect->loader, bpf->skeleton, error);
+
+	return r < 0 ? r
+		     : bpf_link__update_program(bpf->links.sample_thread, bpf->progs.sample_thread);
+}
+
 const struct collector waits_collector = {
 	.name = TOPIC,
 	.enabled = is_enabled,
 	.start = start,
 	.drain = drain,
 	.reconfigure = reconfigure,
+	.reload = reload,
 	.throttle = throttle,
 	.status = status,
 	.stop = stop,

@@ -33,6 +33,9 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_PERF_MAP] = opener_perf_map,
 	[HELPER_RELEASE_MAPS] = opener_release_maps,
 	[HELPER_CONTAINER_NAME] = opener_container_name,
+	[HELPER_INSPECT_RUNTIME] = opener_inspect_runtime,
+	[HELPER_LIST_MAPPED_FILES] = opener_list_mapped_files,
+	[HELPER_START_READER] = opener_start_reader,
 };
 
 /* When memory runs out, a helper is the best thing on the machine to lose. */

@@ -38,6 +38,9 @@ int opener_kernel_lines(struct opener *opener);
 int opener_perf_map(struct opener *opener);
 int opener_release_maps(struct opener *opener);
 int opener_container_name(struct opener *opener);
+int opener_inspect_runtime(struct opener *opener);
+int opener_list_mapped_files(struct opener *opener);
+int opener_start_reader(struct opener *opener);
 
 /* containers.c. `root` goes before every path: "" for this machine. False if no file tells. */
 bool container_find_name(const struct sandbox *sandbox, const char *root,

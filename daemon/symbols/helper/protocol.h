@@ -54,6 +54,14 @@ enum helper_operation {
 	/* Lets go of the maps that will not be needed. `value` is how many are left. */
 	HELPER_RELEASE_MAPS,
 	HELPER_CONTAINER_NAME, /* `name` is that of `container`. */
+	/* These two take the descriptors of the program for code_identify() and of their output. */
+	HELPER_INSPECT_RUNTIME,	  /* A runtime_build for the file at `mapping` and `path`. */
+	HELPER_LIST_MAPPED_FILES, /* A mapped_file for each large file that `mapping.pid` runs. */
+	/*
+	 * Starts a reader (runtimes/protocol.h) of `mapping.pid` on the socket that it is given.
+	 * `value` is that process's start of stack. The opener can do nothing else afterwards.
+	 */
+	HELPER_START_READER,
 	HELPER_OPERATION_COUNT
 };
 
@@ -74,6 +82,7 @@ enum reply_kind {
 	REPLY_PARSING,	/* `value` is the pid of a parser. */
 	REPLY_TABLE,	/* Comes with the descriptor of the unwind table, if there is one. */
 	REPLY_IMPROVED, /* The cache has names from a debug file for `key`. */
+	REPLY_READER,	/* `value` is the pid of a reader. */
 	REPLY_DONE,
 };
 

@@ -142,6 +142,15 @@ static int wait_for(pid_t parser)
 	return WTERMSIG(status) == SIGALRM ? HELPER_TIMED_OUT : HELPER_CRASHED;
 }
 
+pid_t sandbox_start(const struct sandbox *sandbox, const struct sandbox_job *job)
+{
+	pid_t parser = fork();
+
+	if (parser == 0)
+		_exit(confine(sandbox, job) ? -job->run(job) : -HELPER_UNAVAILABLE);
+	return parser;
+}
+
 int sandbox_run(const struct sandbox *sandbox, const struct sandbox_job *job)
 {
 	size_t size = MAX(job->result_size, 1);
@@ -152,9 +161,7 @@ int sandbox_run(const struct sandbox *sandbox, const struct sandbox_job *job)
 	own.result = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (own.result == MAP_FAILED)
 		return HELPER_UNAVAILABLE;
-	parser = fork();
-	if (parser == 0)
-		_exit(confine(sandbox, job) ? -own.run(&own) : -HELPER_UNAVAILABLE);
+	parser = sandbox_start(sandbox, &own);
 	if (parser > 0 && sandbox->started)
 		sandbox->started(parser);
 	r = parser < 0 ? HELPER_UNAVAILABLE : wait_for(parser);

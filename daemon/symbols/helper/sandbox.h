@@ -44,5 +44,7 @@ struct sandbox_job {
 /* Makes the filter. The caller sets the other fields. */
 int sandbox_prepare(struct sandbox *sandbox);
 void sandbox_free(struct sandbox *sandbox);
+/* Starts a job and does not wait for it. Its pid, or -1. */
+pid_t sandbox_start(const struct sandbox *sandbox, const struct sandbox_job *job);
 /* The job's result, HELPER_CRASHED, HELPER_TIMED_OUT or HELPER_UNAVAILABLE. One thread only. */
 int sandbox_run(const struct sandbox *sandbox, const struct sandbox_job *job);

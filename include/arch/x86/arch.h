@@ -61,3 +61,11 @@ ARCH_INLINE bool arch_ends_with_call(__u64 code)
 	       (code >> 40 & mask) == indirect || (code >> 32 & mask) == indirect ||
 	       (code >> 16 & mask) == indirect || (code >> 8 & mask) == indirect;
 }
+
+/* How far from its start the long jump at the start of 8 bytes of code goes, or 0 if none is. */
+ARCH_INLINE __s64 arch_jump_distance(__u64 code, bool conditional)
+{
+	if (conditional)
+		return (code & 0xf0ff) == 0x800f ? 6LL + (__s32)(code >> 16) : 0;
+	return (__u8)code == 0xe9 ? 5LL + (__s32)(code >> 8) : 0;
+}

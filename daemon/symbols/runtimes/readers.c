@@ -1,0 +1,169 @@
+#include "daemon/symbols/runtimes/readers.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "daemon/symbols/proc.h"
+
+/* A target can make its reader wait, so one that does is left alone for a while. */
+#define PATIENCE_NS (2 * NS_PER_SEC)
+#define UNRESPONSIVE_PAUSE_NS (30 * NS_PER_SEC)
+#define IDLE_NS (10 * NS_PER_SEC)
+
+static void count_cpu(struct readers *readers, struct reader *reader)
+{
+	clockid_t clock;
+	int64_t cpu_ns = clock_getcpuclockid(reader->pid, &clock) == 0 ? clock_ns(clock) : 0;
+
+	if (cpu_ns > reader->cpu_ns) {
+		readers->cpu_ns += (uint64_t)(cpu_ns - reader->cpu_ns);
+		reader->cpu_ns = cpu_ns;
+	}
+}
+
+/* It exits when it finds the socket closed, or else when its timer ends. */
+void readers_end(struct readers *readers, struct reader *reader)
+{
+	if (!reader->pid)
+		return;
+	count_cpu(readers, reader);
+	close(reader->socket);
+	reader->pid = 0;
+}
+
+void readers_free(struct readers *readers)
+{
+	for (size_t i = 0; i < READERS_MAX; i++)
+		readers_end(readers, &readers->list[i]);
+}
+
+static ssize_t receive(struct readers *readers, const struct reader *reader, void *message,
+		       size_t size)
+{
+	struct pollfd socket = { reader->socket, .events = POLLIN };
+	int64_t left_ns = reader->used_ns + PATIENCE_NS - clock_ns(CLOCK_MONOTONIC);
+	size_t slot;
+
+	if (left_ns > 0 && TEMP_FAILURE_RETRY(poll(&socket, 1, (int)(left_ns / NS_PER_MS))) > 0)
+		return recv(reader->socket, message, size, MSG_DONTWAIT);
+	slot = readers->unresponsive_count++ % READERS_MAX;
+	readers->unresponsive[slot].target = reader->target;
+	readers->unresponsive[slot].until_ns = reader->used_ns + UNRESPONSIVE_PAUSE_NS;
+	return -1;
+}
+
+static bool send_to(struct reader *reader, const void *message, size_t size)
+{
+	reader->used_ns = clock_ns(CLOCK_MONOTONIC);
+	return send(reader->socket, message, size, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+static void note_pid(void *data, const struct helper_reply *reply, int fd)
+{
+	*(pid_t *)data = (pid_t)reply->value;
+}
+
+static bool start_reader(struct readers *readers, struct reader *reader, struct helper *opener,
+			 const struct reader_start *start)
+{
+	struct helper_call call = HELPER_CALL(HELPER_START_READER);
+	pid_t pid = 0;
+	int pair[2], r;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return false;
+	call.request.mapping.pid = reader->target;
+	call.fds[0] = pair[1];
+	call.patience_ns = PATIENCE_NS;
+	call.on_reply = note_pid;
+	call.data = &pid;
+	r = helper_call(opener, &call);
+	close(pair[1]);
+	if (r < 0 || !pid) {
+		close(pair[0]);
+		return false;
+	}
+	reader->socket = pair[0];
+	reader->stack_start = call.reply.value;
+	reader->pid = pid;
+	if (send_to(reader, start, sizeof(*start)) &&
+	    receive(readers, reader, &reader->for_jit, sizeof(reader->for_jit)) ==
+		    sizeof(reader->for_jit)) {
+		count_cpu(readers, reader);
+		return true;
+	}
+	readers_end(readers, reader);
+	return false;
+}
+
+/* Between questions it has nothing to say, so a socket that can be read has been closed. */
+static bool is_usable(const struct reader *reader, int64_t now_ns)
+{
+	return now_ns - reader->started_ns < READER_LIFETIME_NS - 2 * PATIENCE_NS &&
+	       poll(&(struct pollfd){ reader->socket, .events = POLLIN }, 1, 0) == 0;
+}
+
+struct reader *readers_get(struct readers *readers, struct helper *opener, uint32_t target,
+			   const struct reader_start *start)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct reader *oldest = readers->list;
+
+	for (size_t i = 0; i < READERS_MAX; i++) {
+		struct reader *reader = &readers->list[i];
+		bool wanted = reader->pid && reader->target == target &&
+			      reader->file == start->build.layout.file;
+
+		if (readers->unresponsive[i].target == target &&
+		    now_ns < readers->unresponsive[i].until_ns)
+			return NULL;
+		if (wanted && is_usable(reader, now_ns))
+			return reader;
+		if (wanted || now_ns - reader->used_ns > IDLE_NS)
+			readers_end(readers, reader);
+		if (oldest->pid && (!reader->pid || reader->used_ns < oldest->used_ns))
+			oldest = reader;
+	}
+	readers_end(readers, oldest);
+	oldest->target = target;
+	oldest->file = start->build.layout.file;
+	oldest->started_ns = now_ns;
+	oldest->cpu_ns = 0;
+	return start_reader(readers, oldest, opener, start) ? oldest : NULL;
+}
+
+bool readers_ask(struct readers *readers, struct reader *reader,
+		 const struct reader_question *questions, size_t count,
+		 void (*each)(void *data, size_t index, const struct reader_answer *answer),
+		 void *data)
+{
+	const ssize_t header = offsetof(struct reader_answer, frames);
+	bool fine = send_to(reader, questions, count * sizeof(*questions));
+	struct reader_answer answer;
+
+	for (size_t i = 0; fine && i < count; i++) {
+		ssize_t size = receive(readers, reader, &answer, sizeof(answer));
+
+		fine = size >= header && size - header == answer.size;
+		if (fine)
+			each(data, i, &answer);
+	}
+	count_cpu(readers, reader);
+	if (!fine)
+		readers_end(readers, reader);
+	return fine;
+}
+
+uint64_t readers_rss_bytes(const struct readers *readers)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < READERS_MAX; i++) {
+		pid_t pid = readers->list[i].pid;
+		struct process_stat stat;
+
+		if (pid && process_stat_read(pid, &stat) == 0)
+			bytes += stat.rss_bytes;
+	}
+	return bytes;
+}

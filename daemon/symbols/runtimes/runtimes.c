@@ -1,0 +1,291 @@
+#include "daemon/symbols/runtimes/runtimes.h"
+
+#include "daemon/symbols/runtimes/readers.h"
+#include "daemon/symbols/runtimes/stacks.h"
+#include "lib/lock.h"
+
+#define WAITING_MAX 16384
+#define NAMING_PATIENCE_NS NS_PER_SEC
+/* After each round of naming its thread rests this many times as long as the round took. */
+#define REST_FACTOR 10
+#define LONGEST_REST_NS (500 * NS_PER_MS)
+
+/* A frame that has no name yet. */
+struct waiting_frame {
+	struct managed_code code;
+	uint32_t pid;
+	struct reader_question question;
+};
+
+typedef VEC(struct waiting_frame) waiting_frames;
+
+struct runtimes {
+	struct helper_pool *naming;
+	struct builds *builds;
+	struct readers readers; /* The naming thread's. */
+
+	pthread_mutex_t lock; /* Over the rest. */
+	pthread_cond_t changed;
+	struct name_cache names;
+	struct u64map files, older_files; /* The runtime's code id, by a managed one. */
+	int64_t files_since_ns;
+	waiting_frames waiting;
+	struct u64map waiting_keys;
+	uint64_t rounds_begun, rounds_ended;
+	int64_t rest_until_ns;
+	bool round_posted, is_awaited;
+};
+
+struct jit_job {
+	struct runtimes *runtimes;
+	struct code_mapping process;
+	uint64_t file, base;
+};
+
+struct batch {
+	struct runtimes *runtimes;
+	const struct waiting_frame *frames;
+};
+
+static bool wait_until(struct runtimes *runtimes, int64_t deadline_ns)
+{
+	struct timespec deadline = { deadline_ns / NS_PER_SEC, deadline_ns % NS_PER_SEC };
+
+	return pthread_cond_clockwait(&runtimes->changed, &runtimes->lock, CLOCK_MONOTONIC,
+				      &deadline) == 0;
+}
+
+static struct reader *reader_for(struct runtimes *runtimes, struct helper *opener, uint32_t pid,
+				 uint64_t file, uint64_t base)
+{
+	struct reader_start start = { .base = base };
+
+	return builds_get(runtimes->builds, file, &start.build)
+		       ? readers_get(&runtimes->readers, opener, pid, &start)
+		       : NULL;
+}
+
+static void keep_answer(void *data, size_t index, const struct reader_answer *answer)
+{
+	const struct batch *batch = data;
+	const struct waiting_frame *frame = &batch->frames[index];
+	LOCKED(&batch->runtimes->lock);
+
+	name_cache_add(&batch->runtimes->names, managed_key(frame->code.id, frame->question.words),
+		       answer);
+}
+
+/* The frames are of one runtime in one process. */
+static void name_frames(struct runtimes *runtimes, struct helper *opener,
+			const struct waiting_frame *frames, size_t count)
+{
+	const struct managed_code *code = &frames->code;
+	struct reader *reader = reader_for(runtimes, opener, frames->pid, code->file, code->base);
+
+	/* A reader of the program that the process ran before it called exec. */
+	if (reader && reader->stack_start != code->stack_start) {
+		readers_end(&runtimes->readers, reader);
+		reader = reader_for(runtimes, opener, frames->pid, code->file, code->base);
+	}
+	if (!reader || reader->stack_start != code->stack_start)
+		return;
+	for (size_t done = 0; done < count; done += READER_QUESTIONS_MAX) {
+		struct reader_question questions[READER_QUESTIONS_MAX];
+		size_t size = MIN(count - done, READER_QUESTIONS_MAX);
+
+		for (size_t i = 0; i < size; i++)
+			questions[i] = frames[done + i].question;
+		if (!readers_ask(&runtimes->readers, reader, questions, size, keep_answer,
+				 &(struct batch){ runtimes, frames + done }))
+			return;
+	}
+}
+
+static int by_process(const void *first, const void *second)
+{
+	const struct waiting_frame *a = first, *b = second;
+
+	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->code.id, b->code.id);
+}
+
+static waiting_frames begin_round(struct runtimes *runtimes)
+{
+	LOCKED(&runtimes->lock);
+	waiting_frames frames;
+
+	while (!runtimes->is_awaited && wait_until(runtimes, runtimes->rest_until_ns))
+		;
+	frames = runtimes->waiting;
+	runtimes->waiting = (waiting_frames){ 0 };
+	u64map_free(&runtimes->waiting_keys);
+	runtimes->round_posted = runtimes->is_awaited = false;
+	runtimes->rounds_begun++;
+	return frames;
+}
+
+static int64_t naming_cpu_ns(const struct runtimes *runtimes)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) + (int64_t)runtimes->readers.cpu_ns;
+}
+
+/* A frame that cannot be read now is tried again when another stack has it. */
+static void run_round(void *argument, struct helper *opener)
+{
+	struct runtimes *runtimes = argument;
+	__cleanup(vec_free) waiting_frames frames = begin_round(runtimes);
+	int64_t began_ns = naming_cpu_ns(runtimes);
+
+	vec_sort(&frames, by_process);
+	for (size_t first = 0, end = 1; first < frames.count; first = end++) {
+		while (end < frames.count &&
+		       by_process(&frames.items[first], &frames.items[end]) == 0)
+			end++;
+		name_frames(runtimes, opener, &frames.items[first], end - first);
+	}
+	LOCKED(&runtimes->lock);
+	runtimes->rest_until_ns =
+		clock_ns(CLOCK_MONOTONIC) +
+		MIN(REST_FACTOR * (naming_cpu_ns(runtimes) - began_ns), LONGEST_REST_NS);
+	runtimes->rounds_ended++;
+	pthread_cond_broadcast(&runtimes->changed);
+}
+
+void runtimes_frames_seen(struct runtimes *runtimes, const struct managed_notice *notice)
+{
+	LOCKED(&runtimes->lock);
+
+	u64map_set(&runtimes->files, notice->code.id, notice->code.file);
+	for (size_t i = 0; i < notice->count && runtimes->waiting.count < WAITING_MAX; i++) {
+		const uint64_t *words = notice->words + 2 * i;
+		uint64_t key = managed_key(notice->code.id, words), *queued;
+
+		queued = name_cache_has(&runtimes->names, key)
+				 ? NULL
+				 : u64map_slot(&runtimes->waiting_keys, key);
+		if (queued && !(*queued)++)
+			vec_push(&runtimes->waiting,
+				 (struct waiting_frame){
+					 notice->code, notice->pid, { { words[0], words[1] } } });
+	}
+	if (runtimes->waiting.count && !runtimes->round_posted)
+		runtimes->round_posted =
+			helper_pool_post(runtimes->naming, false, run_round, runtimes);
+}
+
+static void attach_to_jit(void *argument, struct helper *opener)
+{
+	__autofree struct jit_job *job = argument;
+	struct runtimes *runtimes = job->runtimes;
+	const struct reader *reader =
+		reader_for(runtimes, opener, job->process.pid, job->file, job->base);
+	struct runtime_layout layout;
+	struct runtime_build build;
+
+	if (!reader || !reader->for_jit.kind || !builds_get(runtimes->builds, job->file, &build))
+		return;
+	layout = reader->for_jit;
+	layout.kind = build.layout.kind;
+	layout.file = job->file;
+	layout.base = job->base;
+	builds_offer_jit(runtimes->builds, job->process.id, &layout);
+}
+
+static void on_jit_found(void *data, const struct code_mapping *process, uint64_t file,
+			 uint64_t base)
+{
+	struct runtimes *runtimes = data;
+	struct jit_job *job = malloc(sizeof(*job));
+
+	if (!job)
+		return;
+	*job = (struct jit_job){ runtimes, *process, file, base };
+	if (!helper_pool_post(runtimes->naming, true, attach_to_jit, job))
+		free(job);
+}
+
+void runtimes_code_seen(struct runtimes *runtimes, const struct code_notice *notice)
+{
+	builds_code_seen(runtimes->builds, notice);
+}
+
+static uint64_t file_of(void *data, uint64_t managed_id)
+{
+	struct runtimes *runtimes = data;
+	const uint64_t *found = u64map_find(&runtimes->files, managed_id)
+					?: u64map_find(&runtimes->older_files, managed_id);
+	uint64_t file = found ? *found : 0;
+
+	u64map_set(&runtimes->files, managed_id, file);
+	return file;
+}
+
+int runtimes_name_interval(struct runtimes *runtimes, struct interval *interval)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	LOCKED(&runtimes->lock);
+	uint64_t round = runtimes->rounds_begun + runtimes->round_posted;
+
+	runtimes->is_awaited = runtimes->round_posted;
+	pthread_cond_broadcast(&runtimes->changed);
+	while (runtimes->rounds_ended < round && wait_until(runtimes, now_ns + NAMING_PATIENCE_NS))
+		;
+	builds_expire(runtimes->builds);
+	name_cache_age(&runtimes->names);
+	if (now_ns - runtimes->files_since_ns > 10 * NS_PER_MIN ||
+	    runtimes->files.count > WAITING_MAX) {
+		u64map_free(&runtimes->older_files);
+		runtimes->older_files = runtimes->files;
+		runtimes->files = (struct u64map){ 0 };
+		runtimes->files_since_ns = now_ns;
+	}
+	return stacks_name_managed(interval, runtimes->builds, &runtimes->names, file_of, runtimes);
+}
+
+json_t *runtimes_status(struct runtimes *runtimes)
+{
+	return builds_status(runtimes->builds);
+}
+
+void runtimes_add_usage(struct runtimes *runtimes, struct helpers_usage *usage)
+{
+	usage->rss_bytes += readers_rss_bytes(&runtimes->readers);
+	usage->cpu_ns += runtimes->readers.cpu_ns;
+}
+
+int runtimes_new(const struct config *config, const struct symbols_hooks *hooks,
+		 struct helpers *helpers, struct helper_pool *pool, struct runtimes **ret)
+{
+	struct runtimes *runtimes = calloc(1, sizeof(*runtimes));
+	int r;
+
+	if (!runtimes)
+		return -ENOMEM;
+	pthread_mutex_init(&runtimes->lock, NULL);
+	pthread_cond_init(&runtimes->changed, NULL);
+	runtimes->names.limit = config_scale(config, 8 * MIB);
+	*ret = runtimes;
+	r = helper_pool_new(helpers, 1, &runtimes->naming);
+	runtimes->builds = builds_new(hooks, pool, on_jit_found, runtimes);
+	return r == 0 && !runtimes->builds ? -ENOMEM : r;
+}
+
+void runtimes_stop(struct runtimes *runtimes)
+{
+	if (runtimes)
+		helper_pool_stop(runtimes->naming);
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+	if (!runtimes)
+		return;
+	readers_free(&runtimes->readers);
+	builds_free(runtimes->builds);
+	name_cache_free(&runtimes->names);
+	u64map_free(&runtimes->files);
+	u64map_free(&runtimes->older_files);
+	u64map_free(&runtimes->waiting_keys);
+	vec_free(&runtimes->waiting);
+	free(runtimes->naming);
+	free(runtimes);
+}

@@ -1,0 +1,107 @@
+"""CPython's frames, against tests/workloads/runtimes/shapes.py."""
+import pytest
+from harness import wait_until
+from harness.conda import conda
+from live.languages import (CONFIG, PROGRAMS, UNNAMED, holding, running, share, show, stacks, steady_stacks,
+                            versions, whole)
+
+SHAPES = PROGRAMS / "shapes.py"
+
+
+class Python:
+    def __init__(self, version):
+        package = f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}"
+        self.path = "/usr/bin/python3" if version == "debian" else conda(f"python-{version}", package) / "python3"
+        self.qualifies = version not in ("3.8", "3.9", "3.10")
+
+    def runs(self, *arguments):
+        return [self.path, SHAPES, *arguments]
+
+    def method(self, name):
+        return name if self.qualifies else name.rpartition(".")[2]
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon):
+    return module_daemon(config=CONFIG)
+
+
+@pytest.fixture(scope="module", params=versions("debian", "3.8", "3.9", "3.10", "3.12", "3.13", "3.13t", "3.14",
+                                                "3.14t", "3.15"))
+def python(request):
+    return Python(request.param)
+
+
+def test_a_planted_split_between_two_methods_is_found(d, python):
+    found = steady_stacks(d, python.runs("split"), "spin", samples=500)
+    total, tax = (holding(whole(found), "<module>", "main", "split", python.method(name), "spin")
+                  for name in ("Cart.total", "Cart.tax"))
+    assert share(total + tax, found) > 0.97, show(found - total - tax)
+    assert 0.65 < share(total, total + tax) < 0.85
+
+
+@pytest.mark.parametrize("shape, frames, least", [
+    ("names", ["größe", "spin"], 0.97),
+    ("generator", ["numbers", "spin"], 0.95),
+    ("coroutine", ["serve", "handler", "spin"], 0.8),
+    ("deep", ["recurse"] * 61 + ["spin"], 0.95),
+    ("extension", ["deflate"], 0.8),
+    ("regex", ["[regex engine]"], 0.95),
+    ("collector", ["[garbage collector]"], 0.9),
+])
+def test_each_shape_has_its_frames_in_order(d, python, shape, frames, least):
+    found = steady_stacks(d, python.runs(shape), frames[-1])
+    right = holding(whole(found), "<module>", "main", shape, *frames)
+    assert share(right, found) > least, show(found - right)
+    assert share(whole(found), found) > 0.97
+
+
+def test_a_callback_from_c_is_under_the_c_function(d, python):
+    found = holding(steady_stacks(d, python.runs("callback"), "compare"), "spin")
+    for stack in found:
+        between = stack[stack.index("callback") + 1:stack.index("compare")]
+        assert any("qsort" in frame for frame in between), stack
+
+
+def test_a_running_thread_and_those_that_wait_without_the_gil_have_their_own_frames(d, python):
+    with running(d, python.runs("threads")) as process:
+        wait_until(lambda: holding(whole(stacks(d, process.pid)), "worker", "spin").total() > 50, timeout=30)
+        assert not holding(stacks(d, process.pid), "main", "worker")
+
+        def waits():
+            found = whole(stacks(d, process.pid, "--signal", "waits", "--all"))
+            return holding(found, "main", "threads") and holding(found, python.method("Thread.run"), "sleeper")
+        wait_until(waits, timeout=30)
+
+
+def test_a_forked_worker_has_frames(d, python):
+    with running(d, ["setsid", *python.runs("forked")]) as process:
+        child = wait_until(lambda: open(f"/proc/{process.pid}/task/{process.pid}/children").read().strip())
+        try:
+            wait_until(lambda: holding(whole(stacks(d, child)), "forked", "worker", "spin").total() > 20, timeout=30)
+        finally:
+            d.cgroup.kill()
+
+
+def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d, python):
+    found = steady_stacks(d, python.runs("replaced"), "under_odd", samples=400)
+    assert holding(found, "even", "under_even") and holding(found, "odd", "under_odd")
+    assert not holding(found, "even", "under_odd") + holding(found, "odd", "under_even")
+
+
+@pytest.mark.timing
+def test_a_process_that_lives_300_ms_has_names(d, python):
+    steady_stacks(d, python.runs("split"), "spin", samples=1)
+    process = d.spawn(python.runs("names", "0.3"))
+    process.wait(30)
+    found = stacks(d, process.pid)
+    assert holding(whole(found), "names", "größe", "spin").total() > 30
+    assert share(holding(found, UNNAMED), found) < 0.25
+
+
+def test_a_process_that_started_before_profd_has_frames(daemon, cgroup):
+    process = cgroup.spawn(Python("debian").runs("split"))
+    wait_until(lambda: cgroup.cpu_ns() > 2e8)
+    d = daemon(config=CONFIG)
+    wait_until(lambda: holding(whole(stacks(d, process.pid)), "split", "Cart.total", "spin"), timeout=30)
+    assert [(entry["name"], entry["unsupported"]) for entry in d.json("status")["symbols"]["runtimes"]] == [("CPython", None)]

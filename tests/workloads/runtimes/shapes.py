@@ -1,0 +1,141 @@
+"""Loops with known stacks. Usage: shapes.py SHAPE [SECONDS OF CPU]"""
+import asyncio
+import ctypes
+import gc
+import os
+import re
+import sys
+import threading
+import time
+import zlib
+
+
+def spin(rounds):
+    total = 0
+    for number in range(rounds):  # line: loop
+        total += number * number  # line: body
+    return total
+
+
+class Cart:
+    def total(self):
+        spin(30000)  # line: heavy call
+
+    def tax(self):
+        spin(10000)
+
+
+def split():
+    Cart().total()
+    Cart().tax()
+
+
+def größe():
+    spin(10000)
+
+
+def names():
+    größe()
+
+
+def numbers():
+    for _ in range(10):
+        yield spin(5000)
+
+
+def generator():
+    sum(numbers())
+
+
+async def handler():
+    await asyncio.sleep(0)
+    spin(200000)
+
+
+async def serve():
+    await handler()
+
+
+def coroutine():
+    asyncio.run(serve())
+
+
+def compare(left, right):
+    return spin(2000) % 3 - 1
+
+
+def callback():
+    items = (ctypes.c_int * 30)()
+    ctypes.CDLL(None).qsort(items, 30, 4, ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare))
+
+
+def extension(data=os.urandom(300000)):
+    zlib.compress(data)
+
+
+def regex(pattern=re.compile("(a|aa)+b")):
+    pattern.match("a" * 24)
+
+
+def collector(heap=[]):
+    if not heap:
+        gc.disable()
+        heap.extend([[] for _ in range(200000)])
+    gc.collect()
+
+
+def recurse(depth):
+    return recurse(depth - 1) if depth else spin(50000)
+
+
+def deep():
+    recurse(60)
+
+
+def worker():
+    while True:
+        spin(10000)
+
+
+def sleeper(lock):
+    lock.acquire()
+
+
+def threads():
+    lock = threading.Lock()
+    lock.acquire()
+    threading.Thread(target=worker, daemon=True).start()
+    for _ in range(100):
+        threading.Thread(target=sleeper, args=[lock], daemon=True).start()
+    time.sleep(1000)
+
+
+def forked():
+    if os.fork() == 0:
+        worker()
+    os.wait()
+
+
+def even(function):
+    function()
+
+
+def odd(function):
+    function()
+
+
+def replaced():
+    """Each function is freed at once, and the next takes its address."""
+    for caller in (even, odd):
+        scope = {"spin": spin}
+        exec(f"def under_{caller.__name__}():\n    spin(100000)", scope)
+        caller(scope.pop(f"under_{caller.__name__}"))
+
+
+def main():
+    end = float(sys.argv[2] if sys.argv[2:] else "inf")
+    while end == float("inf") or time.process_time() < end:
+        globals()[sys.argv[1]]()
+
+
+main()
