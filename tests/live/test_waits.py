@@ -62,7 +62,8 @@ def test_each_wait_has_its_thread_state(planted):
 
 @pytest.mark.parametrize("kind", IDLE)
 def test_idle_threads_are_hidden_until_asked_for(planted, kind):
-    assert not blocked(planted.shown.get(kind, []))
+    # The main thread may be caught in some other wait as the program starts.
+    assert IDLE[kind][0] not in {stack["cause"] for stack in planted.shown.get(kind, [])}
     stack = main_wait(planted.all, kind)
     assert (stack["cause"], stack["type"], stack["idle"]) == (*IDLE[kind], True)
 
