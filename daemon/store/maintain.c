@@ -35,6 +35,11 @@ static int empty_log(struct store *store, bool busy)
 	return r == -EBUSY ? 0 : r;
 }
 
+bool store_is_damaged(const struct store *store)
+{
+	return store->damaged;
+}
+
 int store_maintain(struct store *store, int64_t now_ns, struct error *error)
 {
 	int due, r;

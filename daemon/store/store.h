@@ -49,6 +49,8 @@ int store_rename(struct store *store, const char *key, store_name_fn name, void 
 
 /* Any thread. */
 
+/* Whether a query has met damage, so that store_maintain() is due. */
+bool store_is_damaged(const struct store *store);
 /* Adds "store_bytes" and "store" (version, limits, how far back each level reaches). */
 int store_status(struct store *store, json_t *status);
 

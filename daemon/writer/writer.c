@@ -243,6 +243,8 @@ static void process_next(void *argument)
 	}
 	if (write_is_due(writer))
 		write_unwritten(writer);
+	if (store_is_damaged(writer->stages.store))
+		maintain_soon(writer);
 	bound_unwritten(writer);
 	if (!asked) /* A flush follows a partial drain, and adds them. */
 		add_late_names(writer);

@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import sqlite3
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -93,6 +95,46 @@ def test_a_damaged_store_is_set_aside_and_collection_goes_on(daemon):
     aside, = d.state_dir.glob("profd.db.damaged-*-1")
     assert aside.read_bytes() == damaged
     assert str(aside) in d.log and str(aside) in d.ctl("status").stdout
+
+
+def damage_page(state_dir, number):
+    with open(state_dir / "profd.db", "r+b") as file:
+        file.seek(4096 * (number - 1))
+        file.write(b"x" * 4096)
+
+
+def has_recovered(d):
+    return "recovered" in d.log and not (d.state_dir / "profd.db.salvage").is_symlink()
+
+
+def test_a_salvage_waits_for_room_on_the_disk_while_collection_goes_on(small_disk, daemon):
+    d = busy_daemon(daemon, state_dir=small_disk / "state")
+    window, samples = closed_so_far(d)
+    d.stop()
+    damage_page(d.state_dir, 1)
+    fill(small_disk)
+    os.truncate(small_disk / "filler", (small_disk / "filler").stat().st_size - 3 * 2**20)
+    d.start()
+    wait_until(lambda: "free on the disk" in d.log and closed_so_far(d)[1] > 0, timeout=30)
+    assert "until profd has recovered it" in d.ctl("top").stdout
+    os.unlink(small_disk / "filler")
+    wait_until(lambda: has_recovered(d), timeout=30)
+    assert_still_there(d, window, samples)
+
+
+def test_damage_that_a_query_meets_is_repaired_without_waiting_for_a_write(daemon):
+    d = busy_daemon(daemon)
+    window, samples = closed_so_far(d)
+    d.stop()
+    d.config.write_text("write_interval = 1h\n" + CPU_ONLY)
+    d.start()
+    wait_until(lambda: (d.state_dir / "profd.db-wal").stat().st_size, timeout=30)
+    with closing(sqlite3.connect(d.state_dir / "profd.db")) as db:
+        db.execute("INSERT INTO marks VALUES (-1, 0)")
+        db.commit()
+    assert "is damaged" in d.ctl("top", check=False).stderr
+    wait_until(lambda: d.ctl("top", check=False).returncode == 0 and has_recovered(d), timeout=30)
+    assert_still_there(d, window, samples)
 
 
 def test_a_second_daemon_on_the_store_is_refused(daemon):
