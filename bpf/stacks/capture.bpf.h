@@ -170,10 +170,14 @@ static __always_inline void capture_push(struct capture *capture, __u64 word)
 	}
 }
 
-/* What a capture has cached of tables and layouts is good for as long as this stays the same. */
+/*
+ * What a capture has cached of tables and layouts is good for as long as this stays the same.
+ * Programs from before and after a runtime was seen share the captures, but must not share that.
+ */
 static __always_inline __u64 cache_tag(const struct capture *capture, __u64 code)
 {
-	return code ^ ((__u64)capture->control.layout_changes << 32 | capture->control.epoch);
+	return code ^ RUNTIMES_SEEN << 56 ^ (__u64)capture->control.layout_changes << 32 ^
+	       capture->control.epoch;
 }
 
 static __always_inline __u64 sent_tag(const struct capture *capture, __u64 id)

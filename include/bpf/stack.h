@@ -99,13 +99,6 @@ struct sent_set {
 	__u64 tag[SENT_WAYS];
 };
 
-/* The one entry of `shared_context`: how to read the count that tells interrupts from tasks. */
-struct context_layout {
-	__s64 from_run_queue; /* The distance between two per-CPU variables. */
-	__u32 hardirq_shift;
-	__u32 known;
-};
-
 /* The arguments and results of the programs in bpf/stacks/stacks.bpf.c. */
 struct identify_request {
 	__u64 address, id;
