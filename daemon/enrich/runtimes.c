@@ -62,6 +62,8 @@ static const struct runtime_rule rules[] = {
 	{ .word = "_PyRuntime", NAMED_LOCK("GIL") },
 	{ NAMES("take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"), .reach = 1,
 	  NAMED_LOCK("GIL") },
+	{ NAMES("Condition.wait", "Thread._wait_for_tstate_lock"), .reach = 8, .causes = ON(FUTEX),
+	  .test = IDLE_IF_RESTING, .type = "condition", .interpreted = true },
 	{ NAMES("_PyEval_EvalFrameDefault"), .reach = 10, .interpreted = true },
 
 	/* Ruby. */

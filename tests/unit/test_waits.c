@@ -221,6 +221,9 @@ static void the_kind_of_wait_decides_what_evidence_is_needed(void **state)
 	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL, .flags = WAIT_FOR_REPLY), "", "main",
 	      "poll/reply");
 	check(FACTS(FUTEX_WAIT, .flags = WAIT_TIMED), "", "sem_timedwait", "futex/semaphore idle");
+	check(FACTS(FUTEX_WAIT), "",
+	      "Queue.get;Condition.wait;_PyEval_EvalFrameDefault;libc.so.6!sem_wait",
+	      "futex/condition idle");
 	check(long_write, "", "write", "pipe: write");
 	check(long_receive, "", "recv", "socket: recv");
 	check(FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL), "fetch_row", "epoll_wait",
