@@ -7,7 +7,7 @@
 
 #include "daemon/collect/cpu/cycles.h"
 #include "daemon/collect/cpu/period.h"
-#include "daemon/collect/stacks/internal.h"
+#include "daemon/collect/stacks/cache.h"
 #include "lib/hash.h"
 
 /* The share of 1,000 samples that land in the first quarter of the work's cycle. */

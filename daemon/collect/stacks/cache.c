@@ -2,7 +2,7 @@
  * Keeps the stacks that programs sent. Neighbouring frames are mostly near each other, so each word
  * is stored as its distance from the last, seven bits to a byte.
  */
-#include "daemon/collect/stacks/internal.h"
+#include "daemon/collect/stacks/cache.h"
 #include "lib/varint.h"
 
 #define ENTRY_OVERHEAD 48 /* The allocator's and the hash table's. */

@@ -1,52 +1,27 @@
-/* See code.h. Also turns what programs say of code into notices. */
+#include "daemon/collect/stacks/code.h"
+
 #include <sys/mman.h>
 
-#include "daemon/collect/stacks/code.h"
-#include "daemon/collect/stacks/internal.h"
-#include "daemon/collect/stacks/unwind_tables.h"
+#include "daemon/collect/stacks/collector.h"
+#include "include/bpf/stack.h"
 
 #define IDENTIFY_TRIES 8 /* Another thread's mmap() can spoil a walk. */
 
-enum object_kind code_object_kind(uint64_t id)
+int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
+			 const struct runtime_layout *layout, struct error *error)
 {
-	switch (id >> CODE_KIND_SHIFT) {
-	case CODE_FILE:
-		return OBJECT_FILE;
-	case CODE_VDSO:
-		return OBJECT_VDSO;
-	case CODE_MANAGED:
-		return OBJECT_SOURCE;
-	default:
-		return OBJECT_ANON;
+	int r = stacks_set_layout(collect, code_id, layout);
+
+	if (r < 0 || !layout || !loader_add_runtime(collect->loader, (uint32_t)layout->kind))
+		return r;
+	vec_foreach(slot, &collect->slots) {
+		int reloaded = slot->running && slot->collector->reload
+				       ? slot->collector->reload(slot->state, error)
+				       : 0;
+
+		r = MIN(r, reloaded);
 	}
-}
-
-/* The parts come innermost first, and each has a NUL where the path has a slash. */
-static void join_path(const char *names, size_t size, char *path)
-{
-	for (size_t at = 0; at < size;) {
-		size_t length = strnlen(names + at, size - at - 1);
-		char *part = path + size - at - length - 1;
-
-		part[0] = '/';
-		memcpy(part + 1, names + at, length);
-		at += length + 1;
-	}
-	path[size] = '\0';
-}
-
-void code_notice_from_record(const struct code_record *record, size_t size, struct code_notice *ret)
-{
-	*ret = (struct code_notice){
-		.mapping = { record->id, record->start, record->end, record->process_start_ns,
-			     record->pid, record->own_pid, record->uid, record->gid,
-			     record->mount_namespace },
-		.kind = code_object_kind(record->id),
-	};
-	if (ret->kind == OBJECT_VDSO)
-		snprintf(ret->path, sizeof(ret->path), record->is_32_bit ? "[vdso32]" : "[vdso]");
-	else
-		join_path(record->names, size - offsetof(struct code_record, names), ret->path);
+	return r;
 }
 
 void unwind_tables_offer(struct collect *collect, uint64_t code_id, int table_fd)

@@ -1,7 +1,8 @@
 /* The stacks collector: owns the maps of stack capture, and turns ids into an interval's stacks. */
-#include "daemon/collect/stacks/code.h"
-#include "daemon/collect/stacks/internal.h"
-#include "daemon/collect/stacks/unwind_tables.h"
+#include "daemon/collect/stacks/collector.h"
+
+#include "daemon/collect/stacks/cache.h"
+#include "daemon/collect/stacks/notices.h"
 #include "lib/file.h"
 #include "lib/hash.h"
 #include "lib/units.h"
@@ -24,10 +25,8 @@ struct stacks {
 	struct stacks_programs programs;
 	struct stack_control control;
 	struct stack_cache cache;
-	size_t drain_at_bytes;	 /* In the cache, which holds two epochs and needs room to spare. */
-	struct u64map announced; /* Code, in this epoch. */
-	struct u64map managed;	 /* The index in `runtimes` of each CODE_MANAGED id of late. */
-	VEC(struct managed_code) runtimes;
+	size_t drain_at_bytes; /* In the cache, which holds two epochs and needs room to spare. */
+	struct code_notices notices;
 	struct u64map objects; /* By code id, in the interval being drained. */
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
 	uint32_t drains; /* How many there have been, partial ones too. */
@@ -55,63 +54,19 @@ static const char *const endings[STACK_END_COUNT] = {
 	[STACK_LOST] = "no room for stack",
 };
 
-static void on_code(struct stacks *stacks, const struct code_record *record, size_t size)
-{
-	const struct collect_hooks *hooks = collect_hooks(stacks->collect);
-	uint64_t *announced = u64map_slot(&stacks->announced, record->id);
-	struct code_notice notice;
-
-	if (announced && (*announced)++)
-		return;
-	code_notice_from_record(record, size, &notice);
-	if (stacks->control.use_tables && notice.kind != OBJECT_ANON && !record->is_32_bit)
-		notice.wants_table =
-			unwind_tables_use(stacks->programs.tables, record->id, stacks->cache.epoch);
-	if (hooks->code_seen)
-		hooks->code_seen(hooks->data, &notice);
-}
-
-static void on_runtime(struct stacks *stacks, const struct runtime_record *record)
-{
-	struct managed_code code = { record->id, record->file, record->base, record->stack_start };
-
-	if (!u64map_find(&stacks->managed, code.id) && vec_push(&stacks->runtimes, code) == 0)
-		u64map_set(&stacks->managed, code.id, stacks->runtimes.count - 1);
-}
-
-static void on_stack(struct stacks *stacks, const struct stack_record *record)
-{
-	const struct collect_hooks *hooks = collect_hooks(stacks->collect);
-	const uint64_t *words = (const uint64_t *)record->word;
-
-	stack_cache_add(&stacks->cache, record);
-	for (size_t i = record->kernel_words; stacks->managed.count && i < record->words; i++) {
-		const uint64_t *index = words[i] >> CODE_KIND_SHIFT == CODE_MANAGED
-						? u64map_find(&stacks->managed, words[i])
-						: NULL;
-		struct managed_notice notice = { .pid = (uint32_t)record->pid,
-						 .words = words + i + 1 };
-
-		if (!index)
-			continue;
-		notice.code = stacks->runtimes.items[*index];
-		for (; i + 2 < record->words && !(words[i + 1] >> 63); i += 2)
-			notice.count++;
-		hooks->frames_seen(hooks->data, &notice);
-	}
-}
-
 static int on_record(void *data, void *bytes, size_t size)
 {
 	const struct stack_record *record = bytes;
 	struct stacks *stacks = data;
 
-	if (record->type == RECORD_STACK)
-		on_stack(stacks, record);
-	else if (record->type == RECORD_RUNTIME)
-		on_runtime(stacks, bytes);
-	else
-		on_code(stacks, bytes, size);
+	if (record->type == RECORD_STACK) {
+		stack_cache_add(&stacks->cache, record);
+		notices_on_stack(&stacks->notices, record);
+	} else if (record->type == RECORD_RUNTIME) {
+		notices_on_runtime(&stacks->notices, bytes);
+	} else {
+		notices_on_code(&stacks->notices, bytes, size);
+	}
 	return 0;
 }
 
@@ -279,8 +234,8 @@ static int write_control(struct stacks *stacks)
 	return write_entry(stacks->bpf->maps.shared_stack_control, &stacks->control);
 }
 
-static int write_layout(struct collect *collect, uint64_t code_id,
-			const struct runtime_layout *layout)
+int stacks_set_layout(struct collect *collect, uint64_t code_id,
+		      const struct runtime_layout *layout)
 {
 	COLLECT_LOCKED(collect);
 	struct stacks *stacks = collect_state(collect, &stacks_collector, NULL);
@@ -292,23 +247,6 @@ static int write_layout(struct collect *collect, uint64_t code_id,
 		return r;
 	stacks->control.layout_changes++;
 	return write_control(stacks);
-}
-
-int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
-			 const struct runtime_layout *layout, struct error *error)
-{
-	int r = write_layout(collect, code_id, layout);
-
-	if (r < 0 || !layout || !loader_add_runtime(collect->loader, (uint32_t)layout->kind))
-		return r;
-	vec_foreach(slot, &collect->slots) {
-		int reloaded = slot->running && slot->collector->reload
-				       ? slot->collector->reload(slot->state, error)
-				       : 0;
-
-		r = MIN(r, reloaded);
-	}
-	return r;
 }
 
 static uint32_t kernel_depth(void)
@@ -367,6 +305,8 @@ static int start_parts(struct stacks *stacks)
 	r = unwind_tables_new(&maps, &stacks->programs.tables);
 	if (r < 0)
 		return r;
+	stacks->notices =
+		(struct code_notices){ stacks->collect, .tables = stacks->programs.tables };
 	stacks->ring =
 		ring_buffer__new(bpf_map__fd(bpf->maps.shared_records), on_record, stacks, NULL);
 	if (!stacks->ring)
@@ -383,10 +323,8 @@ static void stop(void *state)
 	ring_buffer__free(stacks->ring);
 	stacks_bpf__destroy(stacks->bpf);
 	stack_cache_free(&stacks->cache);
-	u64map_free(&stacks->announced);
+	notices_free(&stacks->notices);
 	u64map_free(&stacks->objects);
-	u64map_free(&stacks->managed);
-	vec_free(&stacks->runtimes);
 	free(stacks);
 }
 
@@ -433,12 +371,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 			"this kernel lacks CONFIG_FAIR_GROUP_SCHED or per-CPU variables in BTF");
 	if (interval->partial)
 		return 0;
-	u64map_free(&stacks->announced);
-	/* A stack of this epoch may still be on its way, so these go only when there are many. */
-	if (stacks->runtimes.count > RUNTIME_LAYOUTS_MAX) {
-		u64map_free(&stacks->managed);
-		vec_free(&stacks->runtimes);
-	}
+	notices_end_epoch(&stacks->notices);
 	stacks->cache.epoch++;
 	return write_control(stacks);
 }

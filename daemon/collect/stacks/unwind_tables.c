@@ -24,7 +24,7 @@ struct file {
 	uint64_t id;
 	struct table *table; /* NULL if it has none, or there was no room. */
 	int64_t answered_ns;
-	uint32_t used;	       /* An epoch. */
+	uint32_t used;	       /* When it was last met. */
 	uint32_t wanted_pages; /* If there was no room. */
 };
 
@@ -39,7 +39,7 @@ struct unwind_tables {
 	pthread_mutex_t lock; /* Over the rest. Only the worker adds and removes. */
 	VEC(struct file) files;
 	struct u64map file_index;
-	uint32_t epoch, pages, table_count;
+	uint32_t now, pages, table_count;
 	uint64_t evictions;
 };
 
@@ -92,12 +92,12 @@ static void remove_file(struct unwind_tables *tables, struct file *file)
 }
 
 /*
- * A table that was used in this epoch or the last is not evicted. Otherwise two tables that do not
- * both fit would evict each other for ever.
+ * A table that was used in this interval or the last is not evicted. Otherwise two tables that do
+ * not both fit would evict each other for ever.
  */
 static bool has_idle_table(const struct unwind_tables *tables, const struct file *file)
 {
-	return file->table && file->used + 1 < tables->epoch;
+	return file->table && file->used + 1 < tables->now;
 }
 
 /* Whether evicting could make this much room. The caller holds the lock. */
@@ -208,7 +208,7 @@ static struct file *add_file(struct unwind_tables *tables, uint64_t id)
 	if (vec_reserve(&tables->files, 1) == 0 &&
 	    u64map_set(&tables->file_index, id, tables->files.count) == 0) {
 		file = &tables->files.items[tables->files.count++];
-		*file = (struct file){ .id = id, .used = tables->epoch };
+		*file = (struct file){ .id = id, .used = tables->now };
 	}
 	pthread_mutex_unlock(&tables->lock);
 	return file;
@@ -279,15 +279,15 @@ void unwind_tables_load(struct unwind_tables *tables, uint64_t code_id, int tabl
 	free(job);
 }
 
-bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t epoch)
+bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t now)
 {
 	LOCKED(&tables->lock);
 	struct file *file = find_file(tables, code_id);
 
-	tables->epoch = epoch;
+	tables->now = now;
 	if (!file)
 		return true;
-	file->used = epoch;
+	file->used = now;
 	if (file->wanted_pages)
 		return could_fit(tables, file->wanted_pages);
 	return !file->table && clock_ns(CLOCK_MONOTONIC) - file->answered_ns >= RETRY_NS;

@@ -20,8 +20,8 @@ struct unwind_maps {
 int unwind_tables_new(const struct unwind_maps *maps, struct unwind_tables **ret);
 void unwind_tables_free(struct unwind_tables *tables);
 
-/* Notes that a stack met this code in `epoch`. True if its table should be asked for. */
-bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t epoch);
+/* A stack met this code. `now` is the clock, in intervals. True if its table is to be asked for. */
+bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t now);
 /* See unwind_tables_offer(). */
 void unwind_tables_load(struct unwind_tables *tables, uint64_t code_id, int table_fd);
 /* Takes every table out of the kernel, in the background. */

@@ -1,11 +1,8 @@
-/* The parts of the stacks collector. */
+/* The frames of each stack id, for as long as a program may still hold that id. */
 #pragma once
 
-#include "daemon/collect/stacks/stacks.h"
 #include "include/bpf/stack.h"
 #include "lib/u64map.h"
-
-/* cache.c: the frames of each id, for as long as a program may still hold it. */
 
 struct stack_cache {
 	struct u64map by_id;
@@ -15,7 +12,7 @@ struct stack_cache {
 
 struct cached_stack {
 	uint32_t used;		  /* The last epoch that sent or resolved it. */
-	uint32_t resolved, stack; /* An epoch, and the stack in its interval. */
+	uint32_t resolved, stack; /* A drain, and the stack in its interval. */
 	uint16_t kernel_words, words, size;
 	uint8_t end; /* enum stack_end */
 	uint8_t packed[];
@@ -28,19 +25,3 @@ void stack_cache_unpack(const struct cached_stack *stack, uint64_t ret[static ST
 /* Drops the stacks that were last used before `epoch`. */
 void stack_cache_expire(struct stack_cache *cache, uint32_t epoch);
 void stack_cache_free(struct stack_cache *cache);
-
-/* code.c */
-
-enum object_kind code_object_kind(uint64_t id);
-void code_notice_from_record(const struct code_record *record, size_t size,
-			     struct code_notice *ret);
-
-/* collector.c, for code.c */
-
-struct stacks_programs {
-	int identify, read_kernel;
-	struct unwind_tables *tables;
-};
-
-/* NULL if the collector is not running. */
-const struct stacks_programs *stacks_programs(struct collect *collect);
