@@ -127,12 +127,31 @@ static inline bool dict_frame_is_kernel(const struct dict *dict, uint32_t frame)
 	return dict_object(dict, dict_frame(dict, frame)->object)->kind == OBJECT_KERNEL;
 }
 
+static inline bool dict_frame_is_managed(const struct dict *dict, uint32_t frame)
+{
+	return dict_object(dict, dict_frame(dict, frame)->object)->kind == OBJECT_SOURCE;
+}
+
+/* Whether a frame is in a runtime's own native code: its file, or the code that it generated. */
+static inline bool dict_frame_is_runtime(const struct dict *dict, uint32_t frame)
+{
+	const struct object *object = dict_object(dict, dict_frame(dict, frame)->object);
+
+	return object->runtime && object->kind != OBJECT_SOURCE;
+}
+
+/* The line of a managed frame, or 0 if it is not known. */
+static inline uint32_t dict_frame_line(const struct dict *dict, uint32_t frame)
+{
+	return (uint32_t)(dict_frame(dict, frame)->offset - dict_frame(dict, frame)->start);
+}
+
 /* The innermost managed frame of a stack, or 0 if it has none. */
 static inline uint32_t dict_managed_frame(const struct dict *dict, const uint32_t *frames,
 					  size_t depth)
 {
 	for (size_t i = 0; i < depth; i++)
-		if (dict_object(dict, dict_frame(dict, frames[i])->object)->kind == OBJECT_SOURCE)
+		if (dict_frame_is_managed(dict, frames[i]))
 			return frames[i];
 	return 0;
 }

@@ -27,6 +27,7 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_CALLER] = "caller",
 	[LABEL_OWNER] = "owner",
 	[LABEL_EVENT] = "event",
+	[LABEL_RUNTIME] = "runtime",
 };
 
 const char *label_name(enum label label)

@@ -47,7 +47,8 @@ enum label {
 	LABEL_CALLER,
 	LABEL_OWNER,
 
-	LABEL_EVENT, /* What a sample of the event signal counts: "cache-misses". */
+	LABEL_EVENT,   /* What a sample of the event signal counts: "cache-misses". */
+	LABEL_RUNTIME, /* Samples only: the language whose runtime is on the stack: "python". */
 
 	LABEL_COUNT
 };

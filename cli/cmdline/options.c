@@ -46,6 +46,8 @@ static const struct option_spec who_options[] = {
 	{ "during", 0, "CALL", .help = "only samples taken inside this watched call" },
 	{ "label", 0, "KEY=GLOB",
 	  .help = "only where this label, such as cause or class, matches" },
+	{ "native", 0, NULL,
+	  .help = "keep a language runtime's own frames, such as its interpreter's" },
 	{ 0 },
 };
 

@@ -231,7 +231,7 @@ static int read_cgroup(struct reading *reading)
 
 static int read_plain(struct reading *reading)
 {
-	static const char *const flags[] = { "kernel", "user", "all" };
+	static const char *const flags[] = { "kernel", "user", "all", "native" };
 	static const char *const texts[] = { "signal",	  "comm",    "thread", "unit",
 					     "container", "context", "during", "dso" };
 	int64_t ns = 0;

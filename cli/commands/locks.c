@@ -14,7 +14,7 @@ static const struct option_spec options[] = {
 		  "): lock, class, type, caller, owner, "
 		  "comm, thread, pid, uid, cgroup, unit, container, context, during",
 	  .choices = "lock class type caller owner comm thread pid uid cgroup unit container "
-		     "context during",
+		     "context during runtime",
 	  .list = true },
 	{ "user", 0, NULL, .help = "show the locks inside programs, with the stacks that waited" },
 	{ "kernel", 'k', NULL, .help = "show kernel locks (the default)" },

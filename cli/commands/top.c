@@ -6,7 +6,7 @@
 static const struct option_spec options[] = {
 	{ "sort", 's', "KEY,...",
 	  .help = "group by these keys (default: dso,symbol): symbol, dso, srcline, comm, thread, "
-		  "pid, uid, cgroup, unit, container, run, context, cpu, during; for waits also "
+		  "pid, uid, cgroup, unit, container, run, context, cpu, during, runtime; for waits also "
 		  "state and cause; for locks also lock, class, type, caller and owner",
 	  .choices = SORT_KEYS, .list = true },
 	{ "children", 0, NULL, .help = "count the time of all that a function calls, too" },
@@ -24,7 +24,8 @@ static void describe_shares(struct page *page)
 {
 	const json_t *reply = page->json, *filter = json_object_get(reply, "filter");
 	/* The unfiltered total says little if it has idle waits, or other events, in it. */
-	bool filtered = json_object_size(filter) > json_flag(filter, "all") &&
+	bool filtered = json_object_size(filter) >
+				(size_t)json_flag(filter, "all") + json_flag(filter, "native") &&
 			reply_signal(reply) != SIGNAL_WAITS &&
 			!signals[reply_signal(reply)].measure;
 

@@ -5,8 +5,8 @@
 #include "lib/signals.h"
 
 /* For `choices`. The last ones belong to waits and locks. */
-#define SORT_KEYS                                                                                  \
-	"symbol dso srcline comm thread pid uid cgroup unit container run context cpu during "     \
+#define SORT_KEYS                                                                                      \
+	"symbol dso srcline comm thread pid uid cgroup unit container run context cpu during runtime " \
 	"state cause lock class type caller owner"
 
 /* `keys` is a list of their names. */

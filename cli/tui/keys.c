@@ -131,6 +131,7 @@ static const char *const help_lines[][2] = {
 	{ "/ n N", "search; the next and the previous match, or hot instruction" },
 	{ "s", "group by something else: process, file, unit..." },
 	{ "C i", "include callees, as --children does; include idle threads" },
+	{ "R", "show a language runtime's own frames, as --native does" },
 	{ "h w", "a call's histogram; its slowest single calls" },
 	{ "d T", "compare with the window before; show the window as a timeline" },
 	{ "Left Right", "move the window by half its width; [ and ] by all of it" },
@@ -187,13 +188,25 @@ static int toggle_children(struct browser *browser, int unused)
 	return reloaded(browser, view->kind == VIEW_TOP, "Only the flat profile counts children.");
 }
 
+static int toggle_flag(json_t *filter, const char *name)
+{
+	return json_object_del(filter, name) < 0 ? json_put(filter, name, json_true()) : 0;
+}
+
+static int toggle_native(struct browser *browser, int unused)
+{
+	if (toggle_flag(browser_view(browser)->filter, "native") < 0)
+		return -ENOMEM;
+	browser_reload(browser);
+	return 0;
+}
+
 static int toggle_idle(struct browser *browser, int unused)
 {
 	json_t *filter = browser_view(browser)->filter;
 	bool applies = streq(json_text(filter, "signal"), "waits");
 
-	if (applies && json_object_del(filter, "all") < 0 &&
-	    json_put(filter, "all", json_true()) < 0)
+	if (applies && toggle_flag(filter, "all") < 0)
 		return -ENOMEM;
 	return reloaded(browser, applies, "Only waits have idle threads.");
 }
@@ -285,6 +298,7 @@ static const struct binding {
 	{ { 's' }, regroup, 0 },
 	{ { 'C' }, toggle_children, 0 },
 	{ { 'i' }, toggle_idle, 0 },
+	{ { 'R' }, toggle_native, 0 },
 	{ { 'h' }, follow, VIEW_HISTOGRAM },
 	{ { 'w' }, follow, VIEW_SLOWEST },
 	{ { 'd' }, open_view, VIEW_DIFF },

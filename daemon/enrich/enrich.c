@@ -1,5 +1,6 @@
 #include "daemon/enrich/enrich.h"
 
+#include "daemon/enrich/languages.h"
 #include "daemon/enrich/locks.h"
 #include "daemon/enrich/tracing.h"
 #include "daemon/enrich/waits.h"
@@ -34,6 +35,7 @@ int enrich_interval(struct enrich *enrich, struct interval *interval)
 	tracing_trim(interval);
 	enrich_waits(&enrich->key, &enrich->places, interval);
 	enrich_locks(enrich->symbols, &enrich->key, interval);
+	enrich_languages(interval);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
 	return interval->dict->failed ? -ENOMEM : 0;

@@ -120,13 +120,12 @@ int query_annotate(struct query *query, const char *pattern, const char *dso,
 	struct sums sums = { .query = query, .signal = query->signal, .step_ns = 1 };
 	struct builds builds = { 0 };
 	uint64_t left_out;
-	int r = sums_scan(&sums, DETAIL_OFFSETS, error);
+	int r;
 
-	*annotation = (struct annotation){
-		.total = sums.total, .function = { pattern, dso, .leaves = true, .one_dso = true }
-	};
-	if (r == 0 && sums.rows.count)
-		r = function_choose(&sums, &annotation->function, error);
+	*annotation = (struct annotation){ .function = { pattern, dso, .leaves = true,
+							 .one_dso = true } };
+	r = function_find(&sums, DETAIL_OFFSETS, &annotation->function, error);
+	annotation->total = sums.total;
 	if (r < 0 || !sums.rows.count || annotation->function.ambiguous)
 		return r;
 	r = find_builds(&sums, &annotation->function, &builds);

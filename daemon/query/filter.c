@@ -115,7 +115,7 @@ bool query_in_kernel(const struct query *query, const struct sample *sample)
 	return *context && !streq(context, "user");
 }
 
-static bool dso_matches(struct query *query, uint32_t frame)
+bool query_match_dso(struct query *query, uint32_t frame)
 {
 	uint32_t object = dict_frame(query->dict, frame)->object;
 	uint8_t uncached = 0;
@@ -130,7 +130,7 @@ static bool dso_matches(struct query *query, uint32_t frame)
 bool query_match_frame(struct query *query, uint32_t frame)
 {
 	return (!query->filter.kernel || dict_frame_is_kernel(query->dict, frame)) &&
-	       (!query->filter.dso || dso_matches(query, frame));
+	       (!query->filter.dso || query_match_dso(query, frame));
 }
 
 static void note_measure(struct query *query, label_mask measure, uint32_t labels)
@@ -151,7 +151,7 @@ bool query_match_sample(struct query *query, enum signal_kind signal, const stru
 		return false;
 	if ((filter->kernel || filter->user) && query_in_kernel(query, sample) != filter->kernel)
 		return false;
-	if (filter->dso && !dso_matches(query, stack_leaf(query->dict, sample->stack)))
+	if (filter->dso && !query_match_dso(query, stack_leaf(query->dict, sample->stack)))
 		return false;
 	if (signals[signal].measure)
 		note_measure(query, signals[signal].measure, sample->labels);

@@ -21,6 +21,8 @@ bool query_match_labels(struct query *query, uint32_t labels);
 bool query_match_sample(struct query *query, enum signal_kind signal, const struct sample *sample);
 /* Whether a caller belongs in a table under `kernel` and `dso`. */
 bool query_match_frame(struct query *query, uint32_t frame);
+/* Whether a frame's object matches `dso`, which must be set. */
+bool query_match_dso(struct query *query, uint32_t frame);
 /* Whether the sample was taken in the kernel. */
 bool query_in_kernel(const struct query *query, const struct sample *sample);
 

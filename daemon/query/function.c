@@ -35,6 +35,7 @@ static struct candidate *candidate_of(struct query *query, struct function_choic
 		return NULL;
 	if (choice->candidates.count > before && key.name) {
 		candidate->kernel = dict_frame_is_kernel(dict, frame);
+		candidate->managed = dict_frame_is_managed(dict, frame);
 		candidate->fit = fit_of(choice->pattern, dict_string(dict, key.name));
 		choice->fit = MAX(choice->fit, candidate->fit);
 	}
@@ -87,16 +88,34 @@ static int compare_candidates(const void *left, const void *right)
 	return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->name, b->name);
 }
 
-int function_choose(const struct sums *sums, struct function_choice *choice, struct error *error)
+/* Whether a function that the scan left out of stacks fits better than any that is in them. */
+static bool means_hidden_function(struct query *query, const struct function_choice *choice)
 {
-	struct query *query = sums->query;
+	struct dict *dict = query->dict;
+	enum fit best = FIT_NONE;
+
+	vec_foreach(frame, &query->seen.hidden_frames) {
+		enum fit fit =
+			fit_of(choice->pattern, dict_string(dict, function_name(dict, *frame)));
+
+		if (!choice->dso ||
+		    object_matches(dict, dict_frame(dict, *frame)->object, choice->dso))
+			best = MAX(best, fit);
+	}
+	if (best != choice->fit || best == FIT_NONE)
+		return best > choice->fit;
+	/* Of equal fits, a function of the user's language wins. */
+	vec_foreach(candidate, &choice->candidates)
+		if (candidate->fit == best && candidate->managed)
+			return false;
+	return true;
+}
+
+static int choose(struct query *query, struct function_choice *choice, struct error *error)
+{
 	TABLE(uint32_t) names = { 0 };
 	const struct candidate *first;
 
-	if (!*choice->pattern)
-		return error_set(error, -EINVAL, "name a function, or give a pattern");
-	if (weigh_candidates(sums, choice) < 0)
-		return -ENOMEM;
 	vec_foreach(candidate, &choice->candidates)
 		if (candidate->fit == choice->fit &&
 		    (array_push(query->pool, &choice->matches, *candidate) < 0 ||
@@ -123,6 +142,30 @@ int function_choose(const struct sums *sums, struct function_choice *choice, str
 			     choice->matches.count, dict_string(query->dict, first[0].dso),
 			     dict_string(query->dict, first[1].dso));
 	return 0;
+}
+
+int function_find(struct sums *sums, enum detail detail, struct function_choice *choice,
+		  struct error *error)
+{
+	const struct function_choice asked = *choice;
+	struct query *query = sums->query;
+	int r = sums_scan(sums, detail, error);
+
+	if (r < 0 || !sums->rows.count)
+		return r;
+	if (!*choice->pattern)
+		return error_set(error, -EINVAL, "name a function, or give a pattern");
+	if (weigh_candidates(sums, choice) < 0)
+		return -ENOMEM;
+	if (query->filter.native || !means_hidden_function(query, choice))
+		return choose(query, choice, error);
+	query->filter.native = true;
+	query_notice(
+		query,
+		"this function is a language runtime's own, so that runtime's frames are included");
+	sums_clear(sums);
+	*choice = asked;
+	return function_find(sums, detail, choice, error);
 }
 
 bool function_has_frame(const struct function_choice *choice, uint32_t frame)

@@ -15,7 +15,7 @@ enum fit {
 struct candidate {
 	uint32_t name, dso;
 	enum fit fit;
-	bool kernel;
+	bool kernel, managed;
 	uint64_t value;		      /* Of the samples that have it on their stacks. */
 	const struct sample *counted; /* The last one that added to `value`. */
 };
@@ -37,7 +37,12 @@ struct function_choice {
 	ARRAY(uint32_t) by_frame;	    /* The number of a frame's candidate, from 1. */
 };
 
-/* Fills in the matches. Fails with -ENOENT and a suggestion if there is none. */
-int function_choose(const struct sums *sums, struct function_choice *choice, struct error *error);
+/*
+ * Scans the window into empty sums and, if it has samples, fills in the matches. Fails with -ENOENT
+ * and a suggestion if there is none. For a function of a runtime's own, it sets the filter's
+ * `native`.
+ */
+int function_find(struct sums *sums, enum detail detail, struct function_choice *choice,
+		  struct error *error);
 /* Whether a frame of the samples is in the chosen function. */
 bool function_has_frame(const struct function_choice *choice, uint32_t frame);

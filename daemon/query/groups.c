@@ -39,6 +39,17 @@ static uint32_t offset_name(struct dict *dict, uint32_t frame)
 			       it->offset - it->start);
 }
 
+/* "cart.py:12", or the function's name if it has no line. */
+static uint32_t managed_line_name(struct dict *dict, uint32_t frame)
+{
+	const struct object *source = dict_object(dict, dict_frame(dict, frame)->object);
+
+	if (!source->path || !dict_frame_line(dict, frame))
+		return dict_frame_name(dict, frame);
+	return dict_add_format(dict, "%s:%" PRIu32, basename(dict_string(dict, source->path)),
+			       dict_frame_line(dict, frame));
+}
+
 /* Adds one more location to a frame, which must be the last to have got one. `line` may be NULL. */
 static int add_location(struct groups *groups, uint32_t frame, const struct source_line *line)
 {
@@ -57,6 +68,9 @@ static int add_location(struct groups *groups, uint32_t frame, const struct sour
 		key.file = line->file;
 		key.srcline = dict_add_format(dict, "%s:%" PRIu32,
 					      basename(dict_string(dict, line->file)), line->line);
+	} else if (has_key(groups, KEY_SRCLINE) && dict_frame_is_managed(dict, frame)) {
+		key.file = dict_object(dict, dict_frame(dict, frame)->object)->path;
+		key.srcline = managed_line_name(dict, frame);
 	} else if (has_key(groups, KEY_SRCLINE)) {
 		key.srcline = offset_name(dict, frame);
 	}
@@ -90,6 +104,7 @@ static int add_source_lines(struct groups *groups, const struct sums *sums, bool
 	struct dict *dict = query->dict;
 	bool *listed = pool_alloc(query->pool, dict->frames.count, sizeof(bool));
 	ARRAY(uint32_t) wanted = { 0 };
+	bool any_managed = false;
 	int r;
 
 	if (!listed || !array_at(query->pool, &groups->by_frame, dict->frames.count - 1))
@@ -99,7 +114,11 @@ static int add_source_lines(struct groups *groups, const struct sums *sums, bool
 		const uint32_t *frames = dict_stack(dict, row->stack, &depth);
 
 		for (size_t i = 0; i < (whole_stacks ? depth : MIN(depth, 1)); i++) {
-			if (listed[frames[i]] || groups->by_frame.items[frames[i]].count ||
+			bool managed = dict_frame_is_managed(dict, frames[i]);
+
+			any_managed |= managed;
+			if (managed || listed[frames[i]] ||
+			    groups->by_frame.items[frames[i]].count ||
 			    !dict_frame(dict, frames[i])->object)
 				continue;
 			listed[frames[i]] = true;
@@ -113,7 +132,7 @@ static int add_source_lines(struct groups *groups, const struct sums *sums, bool
 				 &lines);
 	if (r < 0)
 		query_notice(query, "source lines could not be read: %s", strerror(-r));
-	else if (!lines.list.count)
+	else if (!lines.list.count && !any_managed)
 		query_notice(
 			query,
 			"none of this code has debug information that you may read, so offsets stand for "

@@ -55,14 +55,15 @@ int hints_add(const struct sums *sums, bool whole_stacks)
 	}
 	for (uint32_t id = 0; id < frame_count; id++) {
 		const struct frame *frame = dict_frame(dict, id);
-		uint32_t dso = dict_object(dict, frame->object)->name;
+		const struct object *object = dict_object(dict, frame->object);
+		uint32_t dso = object->name;
 		const char *hint = NULL;
 
 		if (self[id] && !frame->symbol &&
 		    tallies_add(query->pool, &unnamed, dso, 0, self[id]) < 0)
 			return -ENOMEM;
 		/* Matching is slow, and an interpreter's loop is never among the rare frames. */
-		if (percent_of(self[id], total) >= TAIL_PERCENT)
+		if (!object->runtime && percent_of(self[id], total) >= TAIL_PERCENT)
 			hint = interpreter_hint(dict_string(dict, dso),
 						dict_string(dict, frame->symbol));
 		if (hint && tallies_add(query->pool, &interpreters, dict_add_string(dict, hint), 0,

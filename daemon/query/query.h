@@ -26,7 +26,8 @@ struct filter {
 	const char *dso;
 	uint64_t slower_than_ns;
 	bool kernel, user;
-	bool all; /* Keep idle waits too. */
+	bool all;    /* Keep idle waits too. */
+	bool native; /* Keep the frames that native.h leaves out. */
 };
 
 /* What the scans so far have met. */
@@ -37,7 +38,8 @@ struct query_seen {
 	struct machine machine; /* As in the newest interval, with the values of all summed. */
 	uint32_t first_kernel;	/* As in the oldest. */
 	bool rebooted;
-	uint64_t hidden_ns; /* Waits that matched, but were left out as idle. */
+	uint64_t hidden_ns;	       /* Waits that matched, but were left out as idle. */
+	TABLE(uint32_t) hidden_frames; /* Those of runtimes that were left out of a stack. */
 	/* The value of the signal's `measure` label in the matching samples, and a second one. */
 	uint32_t measure, other_measure;
 
@@ -59,7 +61,7 @@ struct query {
 	bool since_given, until_given; /* That end is no default. */
 	bool reaches_now;	       /* The window is open at its end, and the daemon collects. */
 	enum signal_kind signal;
-	struct filter filter; /* Only `all` may change after the first scan. */
+	struct filter filter; /* Only `all` and `native` may change after the first scan. */
 
 	struct dict *dict; /* Receives all that is scanned. */
 	struct history_reader *history;
@@ -73,7 +75,8 @@ struct query {
 		const struct scan *scan; /* The one that is under way. */
 		ARRAY(uint8_t) label_verdicts, object_verdicts;
 		label_mask kept_mask;
-		ARRAY(uint32_t) kept_labels; /* Each plus 1; 0 if it is not known yet. */
+		ARRAY(uint32_t) kept_labels;  /* Each plus 1; 0 if it is not known yet. */
+		ARRAY(uint32_t) shown_stacks; /* By stack; 0 if it is not known yet. */
 	} cache;
 };
 

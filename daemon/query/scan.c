@@ -1,5 +1,7 @@
 #include "daemon/query/scan.h"
 
+#include "daemon/query/native.h"
+
 /* Less overlap than this is rounding, as when one answer's end is the next question's start. */
 #define GRAZE_NS NS_PER_MS
 
@@ -68,6 +70,7 @@ static int scan_interval(void *data, const struct interval *interval)
 {
 	const struct scanning *scanning = data;
 	struct query_seen *seen = &scanning->query->seen;
+	struct interval shown = *interval; /* It shares the rows, which were read for this scan. */
 	int r = query_check(scanning->query, NULL);
 
 	if (!seen->until_ns || interval->start_ns < seen->since_ns)
@@ -77,7 +80,9 @@ static int scan_interval(void *data, const struct interval *interval)
 		add_machine(scanning->query, interval);
 	for (size_t i = 0; r == 0 && i < interval->counters.count; i++)
 		r = add_counter(scanning, &interval->counters.items[i]);
-	return r < 0 ? r : scanning->asked->each(scanning->asked->data, interval);
+	if (r == 0)
+		r = native_hide(scanning->query, &shown);
+	return r < 0 ? r : scanning->asked->each(scanning->asked->data, &shown);
 }
 
 static int refuse_two_measures(const struct query *query, struct error *error)
@@ -115,6 +120,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	scan.each = scan_interval;
 	scan.data = &scanning;
 	query->cache.kept_mask = query->cache.kept_labels.count = 0;
+	query->cache.shown_stacks.count = 0;
 	query->cache.scan = &scan;
 	if (scan.since_ns < scan.until_ns && query_check(query, NULL) == 0)
 		r = query_read(query, &scan, error);

@@ -7,6 +7,9 @@ static int add_sample(struct query *query, struct unnamed *unnamed, const struct
 	const struct dict *dict = query->dict;
 	size_t depth;
 	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+	/* The frames with which a runtime starts a program are of no use to that program's author.
+	 */
+	bool skip_runtime = !query->filter.native && dict_managed_frame(dict, frames, depth);
 
 	for (size_t i = 0; i < depth; i++) {
 		uint32_t id = dict_frame(dict, frames[i])->object;
@@ -15,7 +18,8 @@ static int add_sample(struct query *query, struct unnamed *unnamed, const struct
 					   frame_problem(dict, frames[i]) };
 		struct unnamed_row *row;
 
-		if (!key.problem || !query_match_frame(query, frames[i]))
+		if (!key.problem || !query_match_frame(query, frames[i]) ||
+		    (skip_runtime && i && dict_frame_is_runtime(dict, frames[i])))
 			continue;
 		row = table_find(query->pool, &unnamed->rows, key);
 		if (!row)

@@ -178,13 +178,14 @@ static int add_node(struct builder *builder, struct node *node)
 static int find_function(const struct tree_request *request, struct sums *sums, struct tree *tree,
 			 struct error *error)
 {
-	int r = sums_scan(sums, DETAIL_FUNCTIONS, error);
+	int r;
 
 	*tree = (struct tree){
-		.total = sums->total,
 		.function = { request->pattern, request->dso, .merge = request->merge },
 	};
-	return r < 0 || !sums->rows.count ? r : function_choose(sums, &tree->function, error);
+	r = function_find(sums, DETAIL_FUNCTIONS, &tree->function, error);
+	tree->total = sums->total;
+	return r;
 }
 
 int query_tree(struct query *query, const struct tree_request *request, struct tree *tree,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/store/leaf.h"
 #include "daemon/store/reduce_calls.h"
 
 enum id_kind {
@@ -107,16 +108,23 @@ static uint32_t copy_stack(struct merger *merger, uint32_t id)
 	return dict_add_stack(merger->to->dict, frames, depth);
 }
 
+static enum frame_role role_of(const void *dict, uint32_t frame)
+{
+	if (dict_frame_is_managed(dict, frame))
+		return ROLE_MANAGED;
+	return dict_frame_is_runtime(dict, frame) ? ROLE_RUNTIME : ROLE_NATIVE;
+}
+
 static uint32_t copy_leaf(struct merger *merger, uint32_t id)
 {
 	size_t depth;
-	const uint32_t *old = dict_stack(merger->from, id, &depth);
-	uint32_t frames[] = { old[0], dict_managed_frame(merger->from, old, depth) };
+	const uint32_t *frames = dict_stack(merger->from, id, &depth);
+	struct leaf leaf = leaf_from_stack(frames, depth, role_of, merger->from);
 
-	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
-		frames[i] = translate(merger, ID_FRAME, frames[i], copy_frame);
-	return dict_add_stack(merger->to->dict, frames,
-			      frames[1] && frames[1] != frames[0] ? 2 : 1);
+	depth = MIN(leaf.depth, 2);
+	for (size_t i = 0; i < depth; i++)
+		leaf.frames[i] = translate(merger, ID_FRAME, leaf.frames[i], copy_frame);
+	return dict_add_stack(merger->to->dict, leaf.frames, depth);
 }
 
 static void translate_row(struct merger *merger, const struct table *table, void *row)

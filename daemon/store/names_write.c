@@ -132,7 +132,8 @@ static int number_frames(struct cached_object *cached, const struct frames_to_sa
 		size_t before = cached->numbers.count;
 		const uint64_t *number;
 
-		it->stored[*id] = (struct stored_frame){ cached->id, 0, frame->offset };
+		it->stored[*id] = (struct stored_frame){ cached->id, 0, frame->offset,
+							 dict_frame_is_runtime(it->dict, *id) };
 		if (!is_in_function(frame))
 			continue;
 		function.hash = function_hash(frame->start, function.name,

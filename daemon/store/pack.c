@@ -147,13 +147,15 @@ static int put_used_frames(struct packer *packer, bool offsets)
 	return 0;
 }
 
-/* The row's innermost managed frame, unless that is its leaf; else 0. */
+static enum frame_role role_of(const void *stored, uint32_t frame)
+{
+	return stored_frame_role(((const struct stored_frame *)stored)[frame]);
+}
+
+/* The second frame of the row's `struct leaf`, or 0. */
 static uint32_t managed_caller(const struct packer *packer, const struct sorted_row *row)
 {
-	for (size_t i = 0; i < row->depth; i++)
-		if (packer->stored[row->frames[i]].function & FUNCTION_MANAGED)
-			return i ? row->frames[i] : 0;
-	return 0;
+	return leaf_from_stack(row->frames, row->depth, role_of, packer->stored).frames[1];
 }
 
 /* Writes the flat half's frames, and ranks each row by its leaf's number + 1, or 0 for none. */

@@ -40,6 +40,7 @@ int64_t rollup_frame_add(void *dict, const struct stored_frame *stored)
 	struct frame frame = {
 		.object = stored->object << 1 | (stored->function != 0),
 		.offset = stored->function ?: stored->offset,
+		.start = stored->in_runtime,
 	};
 
 	return dict_add_frame(dict, &frame);
@@ -50,13 +51,14 @@ struct stored_frame rollup_frame_stored(const struct dict *dict, uint32_t id)
 	const struct frame *frame = dict_frame(dict, id);
 
 	if (frame->object & 1)
-		return (struct stored_frame){ frame->object >> 1, (uint32_t)frame->offset, 0 };
-	return (struct stored_frame){ frame->object >> 1, 0, frame->offset };
+		return (struct stored_frame){ frame->object >> 1, (uint32_t)frame->offset, 0,
+					      frame->start };
+	return (struct stored_frame){ frame->object >> 1, 0, frame->offset, frame->start };
 }
 
-static bool is_managed(const struct dict *dict, uint32_t frame)
+static enum frame_role role_of(const void *dict, uint32_t frame)
 {
-	return rollup_frame_stored(dict, frame).function & FUNCTION_MANAGED;
+	return stored_frame_role(rollup_frame_stored(dict, frame));
 }
 
 static uint64_t weight_of(const struct table *table, size_t index)
@@ -67,11 +69,6 @@ static uint64_t weight_of(const struct table *table, size_t index)
 		return ((const struct sample *)row)->value + ((const struct sample *)row)->count;
 	return ((const struct timing *)row)->sum_ns + ((const struct timing *)row)->count;
 }
-
-/* All that the flat half has of a stack: its innermost frame, and its innermost managed one. */
-struct leaf {
-	uint32_t depth, frames[2];
-};
 
 struct reducer {
 	struct table *table;
@@ -98,20 +95,15 @@ static int find_leaves(struct reducer *reducer)
 	if (reducer->leaf_of_stack.count == intern_count(&dict->stacks))
 		return 0;
 	for (uint32_t frame = 0; frame < dict->frames.count; frame++)
-		any_managed |= is_managed(dict, frame);
+		any_managed |= role_of(dict, frame) == ROLE_MANAGED;
 	while (reducer->leaf_of_stack.count < intern_count(&dict->stacks)) {
-		size_t depth, managed;
+		size_t depth;
 		const uint32_t *frames =
 			dict_stack(dict, (uint32_t)reducer->leaf_of_stack.count, &depth);
-		struct leaf leaf = { MIN(depth, 1), { depth ? frames[0] : 0 } };
-		int64_t id;
+		struct leaf leaf =
+			leaf_from_stack(frames, any_managed ? depth : MIN(depth, 1), role_of, dict);
+		int64_t id = intern_add(&reducer->leaves, &leaf, sizeof(leaf));
 
-		for (managed = any_managed ? 0 : depth;
-		     managed < depth && !is_managed(dict, frames[managed]);)
-			managed++;
-		if (managed && managed < depth)
-			leaf.frames[leaf.depth++] = frames[managed];
-		id = intern_add(&reducer->leaves, &leaf, sizeof(leaf));
 		if (id < 0 || vec_push(&reducer->leaf_of_stack, (uint32_t)id) < 0)
 			return -ENOMEM;
 	}
@@ -339,12 +331,12 @@ static int fold_leaves(struct reducer *reducer, size_t kept, enum fold fold)
 		return 0;
 	for (size_t row = 0; row < table->rows.count; row++) {
 		struct leaf leaf = leaf_of(reducer, row);
-		struct stored_frame other = {
-			rollup_frame_stored(table->dict, leaf.frames[0]).object, 0, OFFSET_OTHER
-		};
+		struct stored_frame rare = rollup_frame_stored(table->dict, leaf.frames[0]);
+		struct stored_frame other = { rare.object, 0, OFFSET_OTHER, rare.in_runtime };
 
 		if (!dropped[leaf_id(reducer, row)] ||
-		    (fold == FOLD_UNDER_MANAGED && is_managed(table->dict, leaf.frames[0])))
+		    (fold == FOLD_UNDER_MANAGED &&
+		     role_of(table->dict, leaf.frames[0]) == ROLE_MANAGED))
 			continue;
 		leaf.frames[0] = fold != FOLD_WHOLLY && other.object
 					 ? (uint32_t)rollup_frame_add(table->dict, &other)
@@ -371,8 +363,9 @@ static int fold_stacks(struct reducer *reducer, size_t budget)
 		const uint32_t *frames = dict_stack(table->dict, *table_stack(table, row), &depth);
 		struct keep_candidate *stack = &stacks[*table_stack(table, row)];
 
-		if (depth < 2 || (depth <= 3 && depth - (frames[depth - 1] == FRAME_OTHER) ==
-							leaf_of(reducer, row).depth))
+		if (depth < 2 ||
+		    (depth <= LEAF_FRAMES + 1 &&
+		     depth - (frames[depth - 1] == FRAME_OTHER) == leaf_of(reducer, row).depth))
 			continue;
 		stack->cost += STACK_ROW_COST + (stack->cost ? 0 : STACK_COST(depth));
 		stack->weight += weight_of(table, row);
@@ -380,13 +373,14 @@ static int fold_stacks(struct reducer *reducer, size_t budget)
 	if (!keep_heaviest(stacks, count, budget, dropped))
 		return 0;
 	for (size_t row = 0; row < table->rows.count; row++) {
-		uint32_t folded[3] = { 0, FRAME_OTHER, FRAME_OTHER };
+		uint32_t folded[LEAF_FRAMES + 1];
 		struct leaf leaf;
 
 		if (!dropped[*table_stack(table, row)])
 			continue;
 		leaf = leaf_of(reducer, row);
 		memcpy(folded, leaf.frames, leaf.depth * sizeof(*folded));
+		folded[leaf.depth] = FRAME_OTHER;
 		*table_stack(table, row) = dict_add_stack(table->dict, folded, leaf.depth + 1);
 	}
 	table->dropped.stacks = true;

@@ -29,6 +29,7 @@ struct rollup {
 	struct table table;	 /* With a dictionary of its own; NULL before the first source. */
 	label_mask main_dropped; /* The labels that the second variant is there to keep. */
 	uint64_t damaged;
+	struct u64map runtimes; /* The objects that are a runtime's own code. */
 };
 
 static void drop_table(struct rollup *rollup)
@@ -45,6 +46,7 @@ void rollup_free(struct rollup *rollup)
 	drop_table(rollup);
 	packed_interval_free(&rollup->packed);
 	vec_free(&rollup->sources.list);
+	u64map_free(&rollup->runtimes);
 	free(rollup);
 }
 
@@ -101,6 +103,18 @@ static int find_sources(struct catalog *catalog, int level, struct entries *ret)
 	return 0;
 }
 
+static int find_runtimes(struct db *db, struct u64map *ret)
+{
+	__finish sqlite3_stmt *row = NULL;
+	int r = db_first(db, "SELECT id FROM objects WHERE runtime != '' AND kind != ?",
+			 DB_VALUES(DB_INT(OBJECT_SOURCE)), &row);
+
+	for (; r > 0; r = db_step(row))
+		if (u64map_set(ret, (uint64_t)sqlite3_column_int64(row, 0), true) < 0)
+			return -ENOMEM;
+	return r;
+}
+
 int rollup_start(struct store *store, int level, bool early)
 {
 	__cleanup(vec_free) struct entries sources = { 0 };
@@ -122,7 +136,10 @@ int rollup_start(struct store *store, int level, bool early)
 	}
 	store->rollup->sources = sources;
 	sources = (struct entries){ 0 };
-	return 1;
+	r = find_runtimes(store->catalog->db, &store->rollup->runtimes);
+	if (r < 0)
+		rollup_free(TAKE(store->rollup));
+	return r < 0 ? r : 1;
 }
 
 /* The size of a level's intervals at which its share of the store reaches as far as it should. */
@@ -174,12 +191,21 @@ static void forget_unlisted_calls(struct table *table)
 	table->rows.count = kept;
 }
 
+static int64_t add_frame(void *data, const struct stored_frame *stored)
+{
+	const struct rollup *rollup = data;
+	struct stored_frame frame = *stored;
+
+	frame.in_runtime = u64map_find(&rollup->runtimes, frame.object);
+	return rollup_frame_add(rollup->table.dict, &frame);
+}
+
 static int add_source(struct store *store, struct rollup *rollup)
 {
 	const struct entry *source = &rollup->sources.list.items[rollup->next++];
 	struct table *table = &rollup->table;
-	struct unpacker unpacker = { &store->catalog->codec, DETAIL_FUNCTIONS, rollup_frame_add,
-				     table->dict, NULL };
+	struct unpacker unpacker = { &store->catalog->codec, DETAIL_FUNCTIONS, add_frame, rollup,
+				     NULL };
 	enum variant variant = source->tables[rollup->variant] & TABLE_BIT(table->kind)
 				       ? rollup->variant
 				       : VARIANT_MAIN;

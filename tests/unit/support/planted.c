@@ -4,15 +4,23 @@
 #include "include/bpf/buckets.h"
 #include "lib/hash.h"
 
-static uint32_t add_object(struct dict *dict, const char *name)
+static uint32_t add_object(struct dict *dict, const char *text)
 {
+	const char *mark = strpbrk(text, ":="), *name = mark ? mark + 1 : text;
 	struct object object = {
-		.key = dict_add_format(dict, "planted:%s", name),
+		.key = dict_add_format(dict, "planted:%s", text),
 		.name = dict_add_string(dict, name),
 		.kind = OBJECT_KERNEL,
+		.runtime = mark ? dict_add_field(dict, text, (size_t)(mark - text)) : 0,
 	};
 
-	if (streq(name, "[vdso]") || streq(name, "[jit]")) {
+	if (mark && *mark == ':') {
+		object.kind = OBJECT_SOURCE;
+		object.path = object.name;
+		object.name =
+			*name ? dict_add_string(dict, basename(name))
+			      : dict_add_format(dict, "[%s]", dict_string(dict, object.runtime));
+	} else if (streq(name, "[vdso]") || streq(name, "[jit]")) {
 		object.kind = streq(name, "[vdso]") ? OBJECT_VDSO : OBJECT_ANON;
 	} else if (name[0] != '[') {
 		object.kind = OBJECT_FILE;
@@ -42,9 +50,10 @@ static uint32_t add_frame(struct dict *dict, char *text)
 		dict_object(dict, frame.object)->problem = dict_add_string(dict, "stripped");
 		return dict_add_frame(dict, &frame);
 	}
-	plus = strstr(symbol, "+0x");
+	plus = dict_object(dict, frame.object)->kind == OBJECT_SOURCE ? strchr(symbol, '@')
+								      : strstr(symbol, "+0x");
 	if (plus) {
-		frame.offset = strtoull(plus + 1, NULL, 16);
+		frame.offset = strtoull(plus + 1, NULL, 0);
 		*plus = '\0';
 	}
 	frame.symbol = dict_add_string(dict, symbol);

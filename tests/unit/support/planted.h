@@ -20,6 +20,8 @@
  * A stack is folded, outermost first: "main;libc.so.6!read;vfs_read_[k];[nfs]!nfs_read+0x10".
  * A frame is in the file "app" unless it says otherwise; an object in brackets is kernel code,
  * but for [vdso] and [jit]. "libx.so!0x1234" has no name, and "[truncated]" is itself.
+ * "python:/app/cart.py!Cart.total@12" is a managed frame at line 12, "python:![collector]" is one
+ * with no file, and "python=python3!eval" is in that runtime's own code.
  */
 #pragma once
 
