@@ -63,11 +63,12 @@ struct chunk {
 
 /* How far a walk has come, beside the registers. */
 struct walk_progress {
-	__u64 last_code; /* The code id that applies to the next word of the record. */
-	__u32 frames;	 /* Native ones. */
-	bool pushed;	 /* The current frame is in the record. */
-	bool unfinished; /* A runtime has more to do at the current frame. */
-	bool managed;	 /* The record has frames of a language. */
+	__u64 last_code;  /* The code id that applies to the next word of the record. */
+	__u32 frames;	  /* Native ones. */
+	bool pushed;	  /* The current frame is in the record. */
+	bool unfinished;  /* A runtime has more to do at the current frame. */
+	bool managed;	  /* The record has frames of a language. */
+	bool unknown_jit; /* It has JIT code that no runtime has claimed, or not yet. */
 	__u64 runtime_state[RUNTIME_KIND_COUNT - 1][RUNTIME_STATE_WORDS];
 };
 
@@ -265,7 +266,8 @@ __noinline __u64 capture_send(struct capture *capture)
 	bpf_loop((record->words + HASHED_AT_ONCE - 1) / HASHED_AT_ONCE, capture_hash_words,
 		 &hashing, 0);
 	record->id &= ~STACK_ID_PROVISIONAL;
-	if (record->end == STACK_TABLE_PENDING || record->end == STACK_TASK_BUSY)
+	if (record->end == STACK_TABLE_PENDING || record->end == STACK_TASK_BUSY ||
+	    (RUNTIMES_SEEN && capture->progress.unknown_jit))
 		record->id |= STACK_ID_PROVISIONAL;
 
 	slot = sent_slot(capture, record->id);

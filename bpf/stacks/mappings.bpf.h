@@ -119,8 +119,10 @@ __noinline int mapping_find_table(struct capture *capture)
 	layout = RUNTIMES_SEEN ? bpf_map_lookup_elem(&shared_runtimes, &code) : NULL;
 	if (layout)
 		capture->mapping.runtime = layout->kind;
-	if (code >> CODE_KIND_SHIFT == CODE_ANON)
+	if (code >> CODE_KIND_SHIFT == CODE_ANON) {
+		capture->progress.unknown_jit |= !layout;
 		return 0;
+	}
 	table = bpf_map_lookup_elem(&shared_tables, &code);
 	if (table)
 		capture->mapping.table = *table;

@@ -30,6 +30,7 @@ struct stacks {
 	struct u64map objects; /* By code id, in the interval being drained. */
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
 	uint32_t drains; /* How many there have been, partial ones too. */
+	uint32_t runtime_files;
 	bool knows_context;
 };
 
@@ -185,6 +186,11 @@ uint32_t stacks_resolve(struct stacks *stacks, struct interval *interval, uint64
 	return stack->stack;
 }
 
+uint32_t stacks_runtime_files(const struct stacks *stacks)
+{
+	return stacks->runtime_files;
+}
+
 bool stacks_keep(struct stacks *stacks, uint64_t id)
 {
 	return !id || find(stacks, id);
@@ -246,6 +252,7 @@ int stacks_set_layout(struct collect *collect, uint64_t code_id,
 	if (r < 0 || !stacks)
 		return r;
 	stacks->control.layout_changes++;
+	stacks->runtime_files += layout && code_object_kind(code_id) == OBJECT_FILE;
 	return write_control(stacks);
 }
 

@@ -20,6 +20,9 @@ uint32_t stacks_resolve(struct stacks *stacks, struct interval *interval, uint64
 /* Keeps an id known through this drain without adding it to the interval. False if it is not. */
 bool stacks_keep(struct stacks *stacks, uint64_t id);
 
+/* How many files have turned out to be runtimes. Earlier stacks in them lack managed frames. */
+uint32_t stacks_runtime_files(const struct stacks *stacks);
+
 /* Why the stack of an id ends where it does: "complete", or the cause of a short one. */
 const char *stacks_ending(struct stacks *stacks, uint64_t id);
 

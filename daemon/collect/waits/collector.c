@@ -22,6 +22,7 @@ struct waits {
 	uint32_t divisor;
 
 	struct u64map held_stacks; /* The ids that sleeping threads may still be keeping. */
+	uint32_t runtime_files;	   /* How many were known when those were last captured anew. */
 };
 
 static bool is_enabled(const struct config *config)
@@ -135,6 +136,9 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	struct waits *waits = state;
 
 	sampler_drain(waits->sampler, &table);
+	if (waits->runtime_files != stacks_runtime_files(waits->stacks))
+		sampler_forget_stacks(waits->sampler);
+	waits->runtime_files = stacks_runtime_files(waits->stacks);
 	/* A whole pass names every id that is still held. Without one, none may be forgotten. */
 	if (table.passes)
 		u64map_free(&waits->held_stacks);
@@ -189,8 +193,10 @@ static int reload(void *state, struct error *error)
 	struct waits_bpf *bpf = waits->program;
 	int r = loader_reload(waits->collect->loader, bpf->skeleton, error);
 
-	return r < 0 ? r
-		     : bpf_link__update_program(bpf->links.sample_thread, bpf->progs.sample_thread);
+	if (r == 0)
+		r = bpf_link__update_program(bpf->links.sample_thread, bpf->progs.sample_thread);
+	sampler_forget_stacks(waits->sampler);
+	return r;
 }
 
 const struct collector waits_collector = {
