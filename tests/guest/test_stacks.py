@@ -91,7 +91,7 @@ def samples_on_cpu_1(guest, shape):
 
 
 @pytest.mark.usually_on("6.1")
-def test_c7_a_cpu_is_sampled_whenever_it_is_online(guest):
+def test_a_cpu_is_sampled_whenever_it_is_online(guest):
     online = "/sys/devices/system/cpu/cpu1/online"
     try:
         guest.sh(f"echo 0 >{online}")

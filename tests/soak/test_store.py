@@ -4,7 +4,7 @@ from harness import BUILD, TOP, run
 from live.storing import kill_at_random_moments
 
 
-def test_h5_hundreds_of_kills_lose_no_closed_interval(daemon):
+def test_hundreds_of_kills_lose_no_closed_interval(daemon):
     kill_at_random_moments(daemon, 300)
 
 

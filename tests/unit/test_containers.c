@@ -61,7 +61,7 @@ static void interned_strings_keep_their_id_and_place(void **state)
 	assert_int_equal(intern_find(&set, "absent", 6), -ENOENT);
 }
 
-static void c5_the_dictionary_holds_only_clean_text(void **state)
+static void the_dictionary_holds_only_clean_text(void **state)
 {
 	__cleanup(dict_freep) struct dict *dict = dict_new();
 	static const char *const cases[][2] = {
@@ -138,7 +138,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(u64map_agrees_with_an_array),
 		cmocka_unit_test(interned_strings_keep_their_id_and_place),
-		cmocka_unit_test(c5_the_dictionary_holds_only_clean_text),
+		cmocka_unit_test(the_dictionary_holds_only_clean_text),
 		cmocka_unit_test(buckets_tile_all_durations),
 		cmocka_unit_test(merged_histograms_equal_the_whole),
 	};

@@ -70,7 +70,7 @@ static void a_pipe_gets_every_name_whole(void **state)
 	assert_in_range(strlen(page.lines.items[2].spans.items[0].text), 5, 80);
 }
 
-static void c5_control_characters_stay_text(void **state)
+static void control_characters_stay_text(void **state)
 {
 	__cleanup(page_free) struct page page = { 0 };
 
@@ -133,7 +133,7 @@ int main(void)
 		cmocka_unit_test(wide_and_combining_characters_line_up_in_any_locale),
 		cmocka_unit_test(a_narrow_terminal_cuts_names_and_never_numbers),
 		cmocka_unit_test(a_pipe_gets_every_name_whole),
-		cmocka_unit_test(c5_control_characters_stay_text),
+		cmocka_unit_test(control_characters_stay_text),
 		cmocka_unit_test(notes_wrap_and_follow_the_rest),
 		cmocka_unit_test(rows_keep_their_json),
 		cmocka_unit_test(a_bar_shows_anything_above_zero),
