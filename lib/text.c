@@ -33,7 +33,12 @@ static size_t printable_length(const uint8_t *text, size_t left)
 
 bool text_is_clean(const char *text, size_t length)
 {
-	for (size_t at = 0, step; at < length; at += step) {
+	size_t at = 0;
+
+	/* Every name that a query reads comes through here, and nearly all are plain ASCII. */
+	while (at < length && text[at] >= ' ' && text[at] <= '~')
+		at++;
+	for (size_t step; at < length; at += step) {
 		step = printable_length((const uint8_t *)text + at, length - at);
 		if (!step)
 			return false;

@@ -32,12 +32,13 @@ struct cursor cursor_get_sized(struct cursor *cursor)
 
 const char *cursor_get_text(struct cursor *cursor, size_t *ret_length)
 {
-	struct cursor text = cursor_get_sized(cursor);
+	size_t length = cursor_get_count(cursor, 1);
 
-	*ret_length = (size_t)(text.end - text.at);
-	if (text.failed || *ret_length > BLOB_MAX_TEXT)
-		*ret_length = cursor_fail(cursor);
-	return *ret_length ? (const char *)text.at : "";
+	*ret_length = length <= BLOB_MAX_TEXT ? length : cursor_fail(cursor);
+	if (!*ret_length)
+		return "";
+	cursor->at += length;
+	return (const char *)cursor->at - length;
 }
 
 struct bitset cursor_get_bitset(struct cursor *cursor)

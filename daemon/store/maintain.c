@@ -52,7 +52,7 @@ int store_maintain(struct store *store, int64_t now_ns, struct error *error)
 	r = store->catalog ? empty_log(store, due > 0) : 0;
 	if (due < 0 || r < 0)
 		return store_explain(store, due < 0 ? due : r, "tidy", error);
-	if (!due)
+	if (!due && store->catalog)
 		db_release_memory(store->catalog->db);
 	return due;
 }

@@ -121,7 +121,7 @@ static int describe_history(struct store *store, json_t *about)
 	struct error error = { 0 };
 	int r = store_reader_open(store, &reader, &error);
 
-	if (r < 0)
+	if (!reader)
 		return json_put(about, "problem", json_clean_string(error.message));
 	for (int level = 0; r == 0 && level < LEVEL_COUNT; level++)
 		r = describe_level(reader, level, json_object_get(about, "levels"));

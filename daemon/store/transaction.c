@@ -67,7 +67,7 @@ static int open_connection(struct store *store)
 		r = -errno;
 	else
 		r = catalog_open(store->path, DB_WRITE, &store->catalog);
-	if (r == 0)
+	if (store->catalog)
 		r = prepare_for_writing(store, store->catalog->db);
 	if (r < 0)
 		catalog_close(TAKE(store->catalog), false);
