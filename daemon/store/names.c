@@ -158,12 +158,24 @@ int names_remove(struct db *db, uint32_t object)
 		     : db_run(db, "DELETE FROM names WHERE id BETWEEN ? AND ?", PAGE_RANGE(object));
 }
 
-int names_copy(struct db *from, struct db *to, uint32_t object)
+int names_copy(struct catalog *from, struct db *to, uint32_t object)
 {
-	int r = db_copy_rows(from, select_object, DB_VALUES(DB_INT(object)), to, INSERT_OBJECT);
+	int r = db_copy_rows(from->db, select_object, DB_VALUES(DB_INT(object)), to, INSERT_OBJECT);
+	__cleanup(bytes_free) struct bytes page = { 0 };
+	__finish sqlite3_stmt *row = NULL;
+	int damaged = 0;
 
-	if (r < 0)
-		return r;
-	return db_copy_rows(from, "SELECT * FROM names WHERE id BETWEEN ? AND ?",
-			    PAGE_RANGE(object), to, insert_page);
+	if (r == 0)
+		r = db_first(from->db, "SELECT * FROM names WHERE id BETWEEN ? AND ?",
+			     PAGE_RANGE(object), &row);
+	for (; r > 0; r = db_step(row)) {
+		r = catalog_load_blob(from, select_page, sqlite3_column_int64(row, 0), false,
+				      &page);
+		damaged += r == -EBADMSG;
+		if (r == 0 || r == -EBADMSG)
+			r = db_copy_row(to, insert_page, row);
+		if (r < 0)
+			return r;
+	}
+	return r < 0 ? r : damaged;
 }

@@ -39,6 +39,7 @@ int names_save_late(struct catalog *catalog, uint32_t object, const struct late_
 uint32_t names_find_late(const struct late_ranges *ranges, uint64_t offset);
 /* Reads a row of `objects`. Returns its number of functions; -EBADMSG if there is no such row. */
 int names_load_object(struct catalog *catalog, uint32_t id, struct dict *dict, struct object *ret);
-/* Removes an object and its pages, or copies them to another database. */
+/* Removes an object and its pages. */
 int names_remove(struct db *db, uint32_t object);
-int names_copy(struct db *from, struct db *to, uint32_t object);
+/* Copies them to another database. Returns the number of pages that are damaged. */
+int names_copy(struct catalog *from, struct db *to, uint32_t object);

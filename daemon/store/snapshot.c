@@ -77,7 +77,7 @@ static int check_no_addresses(const struct copier *copier)
 static int copy_intervals(struct copier *copier)
 {
 	struct catalog *from = copier->reader->catalog;
-	int64_t damaged_ns = from->meta[META_DAMAGED_NS];
+	bool damaged = false;
 	int r = 0;
 
 	from->codec.spent = 0;
@@ -85,18 +85,22 @@ static int copy_intervals(struct copier *copier)
 		if (copier->request->cancelled && *copier->request->cancelled)
 			return -ECANCELED;
 		r = catalog_walk_frames(from, entry, note_object, &copier->objects);
-		if (r > 0 && !copier->reader->store->read_only)
-			damaged_ns = MAX(damaged_ns, entry->end_ns);
+		damaged |= r > 0;
 		if (r >= 0)
 			r = catalog_copy(from, copier->to, entry);
 		if (r < 0)
 			return r;
 	}
-	u64map_foreach(object, &copier->objects)
-		if (r == 0)
-			r = names_copy(from->db, copier->to->db, (uint32_t)object->key);
-	if (r == 0)
-		r = catalog_set(copier->to, META_DAMAGED_NS, damaged_ns);
+	u64map_foreach(object, &copier->objects) {
+		r = names_copy(from, copier->to->db, (uint32_t)object->key);
+		if (r < 0)
+			return r;
+		damaged |= r > 0;
+	}
+	/* Readers refuse a snapshot with damage, unless it says that the store had it already. */
+	r = damaged && !copier->reader->store->read_only
+		    ? catalog_set(copier->to, META_DAMAGED_NS, copier->until_ns)
+		    : 0;
 	return r < 0 ? r : catalog_set(copier->to, META_REACHED_NS, copier->until_ns);
 }
 

@@ -117,6 +117,37 @@ static void a_snapshot_carries_a_table_that_this_build_does_not_know(void **stat
 	store_close(store);
 }
 
+static void damaged_names_or_rows_cost_only_themselves_in_the_store_and_its_snapshots(void **state)
+{
+	static const char *const tables[] = { "names", "blobs" };
+	static const char *const notes[] = { "lost some names", LOSS_DAMAGED };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		struct config config = fresh_config(), copy;
+		struct store *store = must_open(&config);
+		__reading all = { 0 };
+
+		must_plant(store, "%s", sample);
+		store_close(store);
+		must_sql(&config,
+			 "UPDATE %1$s SET data = 'damaged' WHERE id = (SELECT min(id) FROM %1$s)",
+			 tables[i]);
+		store = must_open(&config);
+		must_plant(store, "[{'start': 60, 'cpu': [{'stack': 'later'}]}]");
+		assert_string_equal(store->set_aside, "");
+		copy = snapshot_of(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
+		store_close(store);
+		store = must_open(&copy);
+		all = must_read(store, (struct scan){ .parts = ALL_PARTS });
+		assert_has_line(&all, i ? "cpu pid=7 comm=a uid=8 work: 3 30000000 0"
+					: "cpu pid=7 comm=a uid=8 [unknown]: 6 60000000 0");
+		assert_has_line(&all, "cpu later: 1 10000000 0");
+		assert_has_line(&all, "waits state=sleeping wait: 2 1800 0");
+		assert_non_null(strstr(all.text, notes[i]));
+		store_close(store);
+	}
+}
+
 static void a_roll_up_says_that_it_left_unknown_names_out(void **state)
 {
 	struct config config = fresh_config();
@@ -338,6 +369,8 @@ int main(void)
 		cmocka_unit_test(what_this_build_does_not_know_is_passed_over),
 		cmocka_unit_test(a_field_with_another_unit_or_merge_is_not_mistaken),
 		cmocka_unit_test(a_snapshot_carries_a_table_that_this_build_does_not_know),
+		cmocka_unit_test(
+			damaged_names_or_rows_cost_only_themselves_in_the_store_and_its_snapshots),
 		cmocka_unit_test(a_roll_up_says_that_it_left_unknown_names_out),
 		cmocka_unit_test(what_an_older_build_left_out_of_a_sum_is_read_from_finer_levels),
 		cmocka_unit_test(a_set_of_positions_has_no_limit_on_its_size),
