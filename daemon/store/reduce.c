@@ -115,6 +115,7 @@ static uint32_t leaf_id(const struct reducer *reducer, size_t row)
 {
 	if (!table_has_samples(reducer->table->kind))
 		return ((const struct timing *)table_row(reducer->table, row))->bucket;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every dictionary has a stack. */
 	return reducer->leaf_of_stack.items[*table_stack(reducer->table, row)];
 }
 
