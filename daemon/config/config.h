@@ -59,6 +59,9 @@ struct config {
 	} event;
 	struct {
 		bool enabled;
+	} runtimes;
+	struct {
+		bool enabled;
 		bool defaults;		       /* The probes that are on by default. */
 		char probes[CONFIG_LIST_SIZE]; /* More SPECs to watch. */
 		char skip[CONFIG_LIST_SIZE];   /* Globs of default probes to leave out. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "include/arch.h"
 #include "lib/decoder.h"
 
 #define MAX_BYTES_WITH_ALL_LINES (32 * KIB)
@@ -32,12 +33,10 @@ static int name_file_targets(struct query *query, const struct frame *function,
 	int r = 0;
 
 	for (uint32_t at = 1; at + sizeof(int32_t) <= code->size && r == 0; at++) {
-		uint8_t opcode = code->bytes[at - 1];
 		struct frame target = { .object = function->object };
 		int32_t distance;
 
-		if (opcode != 0xe8 && opcode != 0xe9 &&
-		    !(at > 1 && code->bytes[at - 2] == 0x0f && opcode >> 4 == 8))
+		if (!arch_is_long_branch(at > 1 ? code->bytes[at - 2] : 0, code->bytes[at - 1]))
 			continue;
 		memcpy(&distance, code->bytes + at, sizeof(distance));
 		target.offset =

@@ -20,6 +20,7 @@ struct waiting_frame {
 typedef VEC(struct waiting_frame) waiting_frames;
 
 struct runtimes {
+	bool enabled;
 	struct helper_pool *naming;
 	struct builds *builds;
 	struct readers readers; /* The naming thread's. */
@@ -205,7 +206,8 @@ static void on_jit_found(void *data, const struct code_mapping *process, uint64_
 
 void runtimes_code_seen(struct runtimes *runtimes, const struct code_notice *notice)
 {
-	builds_code_seen(runtimes->builds, notice);
+	if (runtimes->enabled)
+		builds_code_seen(runtimes->builds, notice);
 }
 
 static uint64_t file_of(void *data, uint64_t managed_id)
@@ -262,6 +264,7 @@ int runtimes_new(const struct config *config, const struct symbols_hooks *hooks,
 		return -ENOMEM;
 	pthread_mutex_init(&runtimes->lock, NULL);
 	pthread_cond_init(&runtimes->changed, NULL);
+	runtimes->enabled = config->runtimes.enabled;
 	runtimes->names.limit = config_scale(config, 8 * MIB);
 	*ret = runtimes;
 	r = helper_pool_new(helpers, 1, &runtimes->naming);

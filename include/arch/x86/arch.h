@@ -69,3 +69,9 @@ ARCH_INLINE __s64 arch_jump_distance(__u64 code, bool conditional)
 		return (code & 0xf0ff) == 0x800f ? 6LL + (__s32)(code >> 16) : 0;
 	return (__u8)code == 0xe9 ? 5LL + (__s32)(code >> 8) : 0;
 }
+
+/* Whether the four bytes after these two could be the distance of a direct call or jump. */
+ARCH_INLINE bool arch_is_long_branch(__u8 first, __u8 second)
+{
+	return second == 0xe8 || second == 0xe9 || (first == 0x0f && second >> 4 == 8);
+}
