@@ -1,6 +1,7 @@
 /* Calls the step of the runtime that the current mapping belongs to. */
 #pragma once
 
+#include "bpf/runtimes/php/step.bpf.h"
 #include "bpf/runtimes/python/step.bpf.h"
 
 /* The verifier drops the step of a runtime that has not been seen, so it costs nothing. */
@@ -33,5 +34,7 @@ static __always_inline int runtime_step(struct capture *capture)
 		return RUNTIME_NATIVE;
 	if (RUNTIME_IS(capture, RUNTIME_PYTHON))
 		return python_step(capture);
+	if (RUNTIME_IS(capture, RUNTIME_PHP))
+		return php_step(capture);
 	return RUNTIME_NATIVE;
 }

@@ -45,7 +45,8 @@ struct mapping {
 	__u64 bias; /* An address less this is its offset in the code. */
 	__u64 code;
 	struct unwind_table table;
-	__u64 runtime; /* enum runtime_kind */
+	__u32 runtime; /* enum runtime_kind */
+	bool is_shared;
 };
 
 /* Code that has been announced in this epoch, and has a table. */

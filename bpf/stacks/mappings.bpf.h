@@ -143,8 +143,9 @@ __noinline __u64 mapping_read(struct capture *capture, __u64 vma_address)
 	mapping = &capture->mapping;
 	mapping->start = PEEK(vma, vm_start);
 	mapping->end = PEEK(vma, vm_end);
+	mapping->is_shared = flags & VM_MAYSHARE;
 	/* Only a JIT runs shared memory, which it writes through another mapping. */
-	file = flags & VM_MAYSHARE ? 0 : (__u64)PEEK(vma, vm_file);
+	file = mapping->is_shared ? 0 : (__u64)PEEK(vma, vm_file);
 	if (file) {
 		mapping->bias = mapping->start - (PEEK(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
 		mapping->code = file_code_id(&capture->trail, file);

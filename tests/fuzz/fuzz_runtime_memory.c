@@ -16,6 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const char *const files[] = {
 	"/usr/bin/python3",
+	"/usr/bin/php",
 };
 
 static struct runtime_build builds[ARRAY_SIZE(files)];

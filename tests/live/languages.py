@@ -69,3 +69,15 @@ def steady_stacks(d, argv, marker, samples=150, flags=(), **options):
 def show(found):
     """The commonest stacks, for the message of a failed assertion."""
     return "\n".join(f"{weight} {';'.join(stack)}" for stack, weight in found.most_common(4))
+
+
+def marked_line(path, mark):
+    """The number of the line that ends with a comment "line: MARK"."""
+    number, = (number for number, text in enumerate(path.read_text().splitlines(), 1) if text.endswith(f" line: {mark}"))
+    return number
+
+
+def source_lines(d, pid, function):
+    """A Counter of one function's own samples, by "file:line"."""
+    rows = d.json("top", "--sort", "srcline", "--pid", pid, "--limit", "1000")["rows"]
+    return Counter({row["srcline"]: row["samples"] for row in rows if row["function"] == function})

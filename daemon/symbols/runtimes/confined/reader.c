@@ -1,5 +1,6 @@
 #include "daemon/symbols/runtimes/confined/reader.h"
 
+#include "daemon/symbols/runtimes/php/php.h"
 #include "daemon/symbols/runtimes/python/python.h"
 
 #define READS_FOR_ATTACH 100000
@@ -7,6 +8,7 @@
 
 static const struct runtime_ops *const runtimes[RUNTIME_KIND_COUNT] = {
 	[RUNTIME_PYTHON] = &python_runtime,
+	[RUNTIME_PHP] = &php_runtime,
 };
 
 const struct runtime_ops *runtime_of_kind(uint64_t kind)
