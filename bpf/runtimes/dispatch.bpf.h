@@ -3,6 +3,7 @@
 
 #include "bpf/runtimes/php/step.bpf.h"
 #include "bpf/runtimes/python/step.bpf.h"
+#include "bpf/runtimes/ruby/step.bpf.h"
 
 /* The verifier drops the step of a runtime that has not been seen, so it costs nothing. */
 #define RUNTIME_IS(capture, kind)                                                                  \
@@ -34,6 +35,8 @@ static __always_inline int runtime_step(struct capture *capture)
 		return RUNTIME_NATIVE;
 	if (RUNTIME_IS(capture, RUNTIME_PYTHON))
 		return python_step(capture);
+	if (RUNTIME_IS(capture, RUNTIME_RUBY))
+		return ruby_step(capture);
 	if (RUNTIME_IS(capture, RUNTIME_PHP))
 		return php_step(capture);
 	return RUNTIME_NATIVE;

@@ -121,7 +121,10 @@ __noinline int walk_frame(struct capture *capture)
 		return STACK_COMPLETE;
 	if (!mapping_holds(&capture->mapping, pc) && !mapping_find(capture, pc))
 		return state->by_fp ? STACK_NO_FRAME_POINTER : STACK_BAD_ADDRESS;
-	if (capture->progress.frames >= STACK_USER_DEPTH || capture->record.words > STACK_WORDS - 2)
+	/* An interpreter may take several native frames for one of its own, so it gets more. */
+	if ((capture->progress.frames >= STACK_USER_DEPTH &&
+	     !(RUNTIMES_SEEN && capture->progress.managed)) ||
+	    capture->record.words > STACK_WORDS - 2)
 		return STACK_TOO_DEEP;
 	has_rule = mapping_find_rule(capture, pc);
 	if (capture->flags & STACK_NO_FRAME && !capture->progress.frames) {

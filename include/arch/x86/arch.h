@@ -32,6 +32,9 @@
 #define ARCH_GO_G_SAVED_FP 104
 #define ARCH_GO_M_GOROUTINE 192
 
+#define ARCH_RELOCATION_TLS_MODULE 16 /* R_X86_64_DTPMOD64 */
+#define ARCH_TLS_TABLE 8 /* From a thread's pointer: the address of its table of TLS blocks. */
+
 #define ARCH_PLT_ENTRY_SIZE 16
 #define ARCH_NOP_CODE 0x90
 #define ARCH_SYSCALL_SIZE 2

@@ -2,12 +2,14 @@
 
 #include "daemon/symbols/runtimes/php/php.h"
 #include "daemon/symbols/runtimes/python/python.h"
+#include "daemon/symbols/runtimes/ruby/ruby.h"
 
 #define READS_FOR_ATTACH 100000
 #define READS_FOR_QUESTION 10000
 
 static const struct runtime_ops *const runtimes[RUNTIME_KIND_COUNT] = {
 	[RUNTIME_PYTHON] = &python_runtime,
+	[RUNTIME_RUBY] = &ruby_runtime,
 	[RUNTIME_PHP] = &php_runtime,
 };
 

@@ -1,0 +1,116 @@
+# Loops with known stacks. Usage: shapes.rb SHAPE [SECONDS OF CPU]
+
+def spin(rounds)
+  total = number = 0
+  while number < rounds
+    total += number * number
+    number += 1
+  end
+  total
+end
+
+module Shop
+  module Discount
+    def discount = spin(20_000)
+  end
+end
+
+class Cart
+  include Shop::Discount
+  @limit = "not its name"
+
+  def self.create = new.discount
+
+  def total
+    [1, 2, 3].each do
+      spin(10_000) # line: heavy call
+    end
+  end
+
+  def tax
+    "a" =~ /a/ # This moves the method's entry out of its frame.
+    spin(10_000)
+  end
+
+  def größe = [1].map { [2].each { spin(20_000) } }
+
+  define_method(:defined) { spin(20_000) }
+end
+
+def split
+  Cart.new.total
+  Cart.new.tax
+end
+
+def names = Cart.create
+def nested = Cart.new.größe
+def defined = Cart.new.defined
+
+NAMELESS = Class.new { def hidden = spin(20_000) }.new
+def anonymous = NAMELESS.hidden
+
+def rescuing
+  raise "planted"
+rescue RuntimeError
+  spin(200_000)
+end
+
+def in_fiber = loop { Fiber.yield spin(50_000) }
+def fiber = (@fiber ||= Fiber.new { in_fiber }).resume
+
+def extension
+  require "zlib" unless @data
+  Zlib.deflate(@data ||= Random.bytes(300_000))
+end
+
+def callback = (@numbers ||= (1..2000).to_a.shuffle).sort { |left, right| left <=> right }
+
+def regex = /\A(a|aa)+\1b/.match?("#{"a" * 22}cb")
+
+def collector
+  @heap ||= Array.new(200_000) { [] }
+  GC.start
+end
+
+def garbage
+  @heap ||= Array.new(200_000) { [] }
+  10_000.times { |i| @heap[i * 17] = "a" * 100 }
+end
+
+def recurse(depth) = depth.zero? ? spin(50_000) : [1].each { recurse(depth - 1) }
+def deep = recurse(40)
+def bottomless = recurse(400)
+
+# Its lines lie in each part of the index that Ruby keeps them in.
+eval "def long\n#{"  @count = [1, 2].size\n" * 300}  spin(200_000)\nend", binding, "long.rb", 1
+
+def worker = loop { spin(10_000) }
+def sleeper(queue) = queue.pop
+
+def threads
+  queue = Queue.new
+  20.times { Thread.new { sleeper(queue) } }
+  Thread.new(Queue.new, &:pop)
+  Thread.new { worker }
+  sleep
+end
+
+def forked = Process.wait(fork { worker })
+
+def even(object) = object.under_even
+def odd(object) = object.under_odd
+
+# Each method is soon freed, and another takes its address.
+def replaced
+  %w[even odd].each do |name|
+    send(name, eval("Class.new { def under_#{name} = spin(1_000_000) }").new)
+    GC.start
+  end
+end
+
+def main
+  limit = ARGV[1]&.to_f
+  send(ARGV[0]) until limit && Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) > limit
+end
+
+main
