@@ -151,15 +151,27 @@ def test_go_functions_are_timed_while_their_stacks_move(d, tmp_path, flags):
     assert watched.counts("main.hangs") == (0, 1, 0)
 
 
+@pytest.fixture(scope="module")
+def fixed_shapes(tmp_path_factory):
+    return build_shapes(tmp_path_factory.mktemp("shapes") / "shapes", "gcc", "-fno-pic", "-no-pie")
+
+
 @pytest.mark.parametrize("function, reason", [
     ("jumps_into_instruction", "middle of an instruction"),
     ("holds_data", "data among its instructions"),
+    ("holds_a_table", "data among its instructions"),
+    ("reads_before_a_jump", "data among its instructions"),
+    ("calls_over_data", "data among its instructions"),
+    ("reads_a_fixed_address", "data among its instructions"),
+    ("takes_a_fixed_address", "data among its instructions"),
+    ("holds_anothers_data", "no known instruction"),
+    ("saves_flags", "the kernel cannot probe"),
     ("holds_garbage", "no known instruction"),
     ("never_ends", "past its own end"),
     ("hinted_exit", "the kernel cannot probe"),
 ])
-def test_what_is_not_certain_is_refused_with_the_reason(d, shapes, function, reason):
-    refusal = d.ctl("probe", "add", f"func:{shapes}:{function}", check=False)
+def test_what_is_not_certain_is_refused_with_the_reason(d, fixed_shapes, function, reason):
+    refusal = d.ctl("probe", "add", f"func:{fixed_shapes}:{function}", check=False)
     assert refusal.returncode == 1 and reason in refusal.stderr
     assert not probes(d)
 

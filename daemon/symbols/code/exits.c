@@ -31,8 +31,10 @@ int code_image_read(struct code_image *image, Elf *code, Elf *debug, struct deco
 
 	if (!gelf_getehdr(code, &header))
 		return -ENOEXEC;
-	*image =
-		(struct code_image){ .elf = code, .machine = header.e_machine, .decoder = decoder };
+	*image = (struct code_image){ .elf = code,
+				      .machine = header.e_machine,
+				      .is_fixed = header.e_type == ET_EXEC,
+				      .decoder = decoder };
 	r = layout_read(code, 0, &image->layout);
 	if (r == 0)
 		r = symbol_list_read(&image->functions, code, debug);
@@ -194,26 +196,48 @@ static bool runs_past_end(const struct walk *walk, const struct machine_instruct
 	return !at;
 }
 
+/*
+ * A function may take its own address. Any other in its code may be that of a table, which cannot be
+ * told from the label of a computed goto.
+ */
+static bool may_be_data(const struct search *search, uint64_t address, bool is_read)
+{
+	const struct symbol *part = part_at(search, address);
+
+	return part && (is_read || address != part->address);
+}
+
+/* An address in the function's code that an instruction seems to use as data, or 0. */
+static uint64_t data_used_by(const struct search *search, const struct machine_instruction *at)
+{
+	uint64_t next = at->address + at->size;
+
+	if (may_be_data(search, at->reference, at->reads_memory))
+		return at->reference;
+	if (search->image->is_fixed && may_be_data(search, at->constants[0], at->reads_memory))
+		return at->constants[0];
+	if (search->image->is_fixed && may_be_data(search, at->constants[1], false))
+		return at->constants[1];
+	/* A call over some bytes puts their address on the stack. */
+	if (at->flow == FLOW_CALL && at->target != next && may_be_data(search, at->target, false))
+		return next;
+	return 0;
+}
+
 /* The sweep from end to end is believed only if all that the code says of itself agrees with it. */
 static int check_agreement(const struct search *search)
 {
 	const struct walk *walk = &search->walk;
-	bool has_indirect = false;
 
-	vec_foreach(at, &walk->code)
-		has_indirect |= at->flow == FLOW_INDIRECT || at->flow == FLOW_SWITCH;
 	vec_foreach(at, &walk->code) {
 		const struct machine_instruction *target =
 			at->target ? walk_find(walk, at->target) : NULL;
-		const struct machine_instruction *referred =
-			at->reference ? walk_find(walk, at->reference) : NULL;
+		uint64_t data = data_used_by(search, at);
 
 		if (target && target->address != at->target)
 			return refuse(search, REFUSED_SPLIT_INSTRUCTION, at->address);
-		/* A function may take its own address, or a label's for a computed goto. */
-		if (referred && at->reference != part_at(search, at->reference)->address &&
-		    (referred->address != at->reference || !has_indirect))
-			return refuse(search, REFUSED_DATA, at->reference);
+		if (data)
+			return refuse(search, REFUSED_DATA, data);
 		if (runs_past_end(walk, at))
 			return refuse(search, REFUSED_NO_END, at->address);
 	}

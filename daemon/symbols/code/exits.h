@@ -34,6 +34,7 @@ struct function_exits {
 struct code_image {
 	Elf *elf;
 	uint16_t machine;
+	bool is_fixed; /* It is always loaded at the same address. */
 	struct decoder *decoder;
 	struct layout layout;
 	struct symbol_list functions, go_functions; /* By address. */

@@ -26,12 +26,15 @@ struct machine_instruction {
 	uint64_t address;
 	uint64_t target;    /* Of a direct jump, branch or call. Otherwise 0. */
 	uint64_t reference; /* An address that it reads or computes relative to itself, or 0. */
+	/* Its displacement and its immediate, which are addresses if the file is not moved. */
+	uint64_t constants[2];
 	int32_t pushed;	    /* The stack grows by at least this many bytes. */
 	int32_t depth;	    /* See walk_trace(). */
 	enum flow flow;
 	uint8_t size;
 	uint8_t condition;
 	bool is_padding;
+	bool reads_memory; /* It does more than compute its `reference` or displacement. */
 	bool can_probe; /* The kernel accepts a uprobe here, and runs the instruction faithfully. */
 	struct indirect_jump jump;
 };

@@ -90,6 +90,16 @@ FUNCTION("loops_to_entry", "sub $7,%rdi; jg loops_to_entry; mov %rdi,%rax; ret")
 FUNCTION("only_returns", "ret");
 FUNCTION("jumps_into_instruction", "jmp 1f+1; 1: mov $0xc3c3c3c3,%eax; ret");
 FUNCTION("holds_data", "mov 1f(%rip),%eax; ret; 1: .byte 0xc3,0xc3,0xc3,0xc3");
+FUNCTION("holds_a_table", "lea 1f(%rip),%rax; movzbl (%rax),%eax; add %rdi,%rax; jmp *%rax;"
+			  "1: .byte 0xc3");
+FUNCTION("reads_before_a_jump", "movzbl 1f(%rip),%eax; jmp *%rdi; 1: .byte 0xc3");
+FUNCTION("calls_over_data", "call 1f; .byte 0xc3; 1: pop %rax; movzbl (%rax),%eax; ret");
+FUNCTION("holds_anothers_data", "call labs@PLT; ret; .long 0xc3c30000");
+FUNCTION("saves_flags", "pushf; popf; ret");
+#ifndef __PIC__
+FUNCTION("reads_a_fixed_address", "call labs; movzbl 1f(%rax),%eax; ret; 1: .byte 0xc3");
+FUNCTION("takes_a_fixed_address", "mov $1f,%edi; call puts; ret; 1: .byte 0xc3");
+#endif
 FUNCTION("holds_garbage", "ret; .byte 0x06");
 FUNCTION("never_ends", "inc %eax");
 FUNCTION("hinted_exit", "test %edi,%edi; .byte 0x3e; jne labs@PLT; ret");

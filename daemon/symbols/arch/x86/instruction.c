@@ -82,6 +82,18 @@ static bool read_operand(struct reader *reader, struct indirect_jump *operand)
 	return reader->is_64_bit && !has_base && !has_sib;
 }
 
+/* Call it once the whole instruction has been read. */
+static void note_operand(const struct reader *reader, bool is_relative,
+			 struct machine_instruction *instruction)
+{
+	if (is_relative)
+		instruction->reference =
+			instruction->address + reader->at + instruction->jump.displacement;
+	else
+		instruction->constants[0] = (uint32_t)instruction->jump.displacement;
+	instruction->reads_memory = true;
+}
+
 /* In 32-bit code these bytes are also LES, LDS and BOUND, which never name a register. */
 static bool starts_vector(const struct reader *reader)
 {
@@ -105,9 +117,7 @@ static bool read_vector(struct reader *reader, struct machine_instruction *instr
 		is_relative = read_operand(reader, &instruction->jump);
 	reader->at += map == 3 || (map == 1 && ((opcode & 0xfc) == 0x70 || opcode == 0xc2 ||
 						(opcode >= 0xc4 && opcode <= 0xc6)));
-	if (is_relative)
-		instruction->reference =
-			instruction->address + reader->at + instruction->jump.displacement;
+	note_operand(reader, is_relative, instruction);
 	/* The kernel takes some of these for the jump or the nop that has the same opcode. */
 	instruction->can_probe = false;
 	return !reader->rex && !reader->short_operand &&
@@ -129,6 +139,7 @@ static bool read_indirect_jump(struct reader *reader, struct machine_instruction
 {
 	bool is_relative = read_operand(reader, &instruction->jump);
 
+	note_operand(reader, is_relative, instruction);
 	if (is_relative || reader->thread_local)
 		instruction->flow = FLOW_LINKED_JUMP;
 	else /* Compilers give `notrack` to the jump of a switch. */
@@ -178,6 +189,14 @@ static bool read_ordinary(struct decoder *decoder, struct reader *reader,
 	reader->at = decoded.size;
 	if (decoded.displacement.relative)
 		instruction->reference = decoded.displacement.value;
+	else
+		instruction->constants[0] = decoded.displacement.value;
+	if (!decoded.immediate.relative)
+		instruction->constants[1] = decoded.immediate.value;
+	instruction->reads_memory = !skip_prefix(decoded.mnemonic, "lea");
+	/* The kernel steps it with the trap flag set, which it would save for the program. */
+	if (skip_prefix(decoded.mnemonic, "pushf"))
+		instruction->can_probe = false;
 	instruction->pushed = bytes_pushed(&decoded, reader->is_64_bit ? 8 : 4);
 	instruction->is_padding = is_named(&decoded, (const char *const[]){ "nop", "endbr", NULL });
 	if (is_named(&decoded, traps) || is_named(&decoded, system_calls)) {
@@ -200,6 +219,10 @@ static bool read_opcode(struct decoder *decoder, struct reader *reader,
 		opcode = TWO_BYTE(reader->bytes[reader->at++]);
 	next = reader->bytes[reader->at];
 	switch (opcode) {
+	case 0x00:
+		if (!next) /* Two zeros decode as an addition, but are sure to be data. */
+			return false;
+		break;
 	case 0x70 ... 0x7f:
 	case TWO_BYTE(0x80)... TWO_BYTE(0x8f):
 		instruction->condition = opcode & 0xf;
