@@ -112,3 +112,17 @@ uint64_t number_after(const char *text, const char *marker)
 
 	return at ? strtoull(at + strlen(marker), NULL, 10) : 0;
 }
+
+void text_remove_addresses(char *name)
+{
+	/* The last digits of an address are not random, and still tell most names apart. */
+	const size_t address_digits = 9, kept_digits = 3;
+
+	while ((name = strstr(name, "0x"))) {
+		size_t digits = strspn(name += 2, "0123456789abcdefABCDEF");
+		const char *kept = name + digits - kept_digits;
+
+		if (digits >= address_digits)
+			memmove(mempcpy(name, "...", strlen("...")), kept, strlen(kept) + 1);
+	}
+}

@@ -7,6 +7,12 @@
 bool text_is_clean(const char *text, size_t length);
 /* A copy in which each byte of anything else is spelled \xNN. NULL: out of memory. */
 char *text_clean(const char *text, size_t length);
+/*
+ * Shortens each address in a name. Runtimes name what they generate after where it is, as the JVM
+ * does the class of a lambda: "Main$$Lambda$1/0x00007f3c58000a08" becomes
+ * "Main$$Lambda$1/0x...a08".
+ */
+void text_remove_addresses(char *name);
 
 /*
  * Finds the likeliest intended word. Zero the struct, set `typed`, offer every candidate, then

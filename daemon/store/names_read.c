@@ -159,7 +159,9 @@ static int64_t function_frame(struct name_reader *reader, struct read_object *ob
 	if (r < 0)
 		return r;
 	named = &object->functions[late ?: number];
-	frame.symbol = dict_add_field(reader->dict, named->name, named->length);
+	frame.symbol = object->has_addresses
+			       ? version1_add_name(reader->dict, named->name, named->length)
+			       : dict_add_field(reader->dict, named->name, named->length);
 	frame.offset = frame.start = shown_offset(object, function->start);
 	function->frame = add_named_frame(reader->dict, frame);
 	return function->frame;

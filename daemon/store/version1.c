@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "daemon/model/address_id.h"
+#include "lib/text.h"
 
 static struct address_key key;
 
@@ -21,8 +22,20 @@ uint64_t version1_hide_address(uint64_t scope, uint64_t address)
 	return address_id(&key, scope, address) >> 24;
 }
 
+uint32_t version1_add_name(struct dict *dict, const char *name, size_t length)
+{
+	__autofree char *copy = strndup(name, length);
+
+	dict->failed |= !copy;
+	if (!copy)
+		return 0;
+	text_remove_addresses(copy);
+	return dict_add_string(dict, copy);
+}
+
 void version1_hide_label_addresses(struct dict *dict, struct labels *labels)
 {
+	const char *caller;
 	char *rest;
 	unsigned long pid;
 
@@ -33,6 +46,9 @@ void version1_hide_label_addresses(struct dict *dict, struct labels *labels)
 		labels->value[LABEL_LOCK] = dict_add_format(
 			dict, "%lu:#%08x", pid,
 			(uint32_t)version1_hide_address(pid, strtoull(rest + 1, NULL, 16)));
-	if (skip_prefix(dict_string(dict, labels->value[LABEL_CALLER]), "[jit+0x"))
+	caller = dict_string(dict, labels->value[LABEL_CALLER]);
+	if (skip_prefix(caller, "[jit+0x"))
 		labels->value[LABEL_CALLER] = dict_add_string(dict, "[jit]");
+	else if (strstr(caller, "0x"))
+		labels->value[LABEL_CALLER] = version1_add_name(dict, caller, strlen(caller));
 }

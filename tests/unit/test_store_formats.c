@@ -1,5 +1,6 @@
 /* Stores that other builds wrote, managed frames, and levels with gaps. */
 #include "daemon/store/internal.h"
+#include "daemon/store/version1.h"
 
 #include "tests/unit/support/store_checks.h"
 
@@ -362,9 +363,30 @@ static void addresses_in_version_1_are_hidden_from_queries_sums_and_members_snap
 	store_close(store);
 }
 
+static void addresses_inside_the_names_of_version_1_are_hidden(void **state)
+{
+	__cleanup(dict_freep) struct dict *dict = dict_new();
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	struct labels labels = { 0 };
+	__reading all = { 0 };
+
+	must_plant(store, "[{'start': 0, 'cpu': [{'stack': 'code!Lambda$1_0x00007f3c58000a08'}]}]");
+	must_sql(&config, "UPDATE objects SET key = '" VERSION_1_JIT_PREFIX "' || key");
+	all = must_read(store, (struct scan){ .parts = 1 });
+	assert_non_null(strstr(all.text, "Lambda$1_0x...a08"));
+	store_close(store);
+
+	labels.value[LABEL_LOCK] = dict_add_string(dict, "7:0x7f1200");
+	labels.value[LABEL_CALLER] = dict_add_string(dict, "Lambda$1/0x00007f3c58000a08.run");
+	version1_hide_label_addresses(dict, &labels);
+	assert_string_equal(dict_string(dict, labels.value[LABEL_CALLER]), "Lambda$1/0x...a08.run");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(addresses_inside_the_names_of_version_1_are_hidden),
 		cmocka_unit_test(labels_tables_and_fields_are_found_by_name),
 		cmocka_unit_test(what_this_build_does_not_know_is_passed_over),
 		cmocka_unit_test(a_field_with_another_unit_or_merge_is_not_mistaken),

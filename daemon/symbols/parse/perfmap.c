@@ -3,13 +3,10 @@
 
 #include "daemon/symbols/table.h"
 #include "lib/search.h"
+#include "lib/text.h"
 
 /* Of a longer map, only the end is read. */
 #define PERF_MAP_MAX_BYTES (256 * MIB)
-/* A number in a name is taken for an address if it has this many digits. */
-#define ADDRESS_DIGITS 9
-/* The last digits of an address are not random, and still tell most names apart. */
-#define PAGE_DIGITS 3
 
 /* Returns what follows the number and its blanks, or NULL. It is quicker than strtoull(). */
 static char *read_hex(char *text, uint64_t *ret)
@@ -28,18 +25,6 @@ static char *read_hex(char *text, uint64_t *ret)
 	if (text == first || text - first > 16 || (*text != ' ' && *text != '\t'))
 		return NULL;
 	return text + strspn(text, " \t");
-}
-
-/* The JVM names the class of a lambda after its address: "Main$$Lambda$1/0x00007f3c58000a08". */
-static void remove_addresses(char *name)
-{
-	while ((name = strstr(name, "0x"))) {
-		size_t digits = strspn(name += 2, "0123456789abcdefABCDEF");
-		const char *kept = name + digits - PAGE_DIGITS;
-
-		if (digits >= ADDRESS_DIGITS)
-			memmove(mempcpy(name, "...", strlen("...")), kept, strlen(kept) + 1);
-	}
 }
 
 struct match {
@@ -95,7 +80,7 @@ int perf_map_answer(int fd, uint64_t shift, const struct records *questions, str
 
 		if (!name)
 			continue;
-		remove_addresses(name);
+		text_remove_addresses(name);
 		record_put(answers, &(struct record){ i, matches[i].generation,
 						      .start = matches[i].start, .name = name });
 	}

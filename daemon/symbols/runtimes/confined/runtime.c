@@ -1,5 +1,16 @@
 #include "daemon/symbols/runtimes/confined/runtime.h"
 
+#include "lib/text.h"
+
+/* Returns what follows the text and its NUL. */
+static char *put_text(char *out, const char *text, bool is_path)
+{
+	stpcpy(out, text);
+	if (!is_path)
+		text_remove_addresses(out);
+	return strchr(out, '\0') + 1;
+}
+
 void answer_add(struct reader_answer *answer, const char *name, const char *file, uint32_t line)
 {
 	size_t size = sizeof(line) + strlen(name) + 1 + strlen(file) + 1;
@@ -8,8 +19,8 @@ void answer_add(struct reader_answer *answer, const char *name, const char *file
 	if (size > sizeof(answer->frames) - answer->size)
 		return;
 	out = mempcpy(out, &line, sizeof(line));
-	stpcpy(stpcpy(out, name) + 1, file);
-	answer->size += (uint32_t)size;
+	out = put_text(put_text(out, name, false), file, file[0] == '/');
+	answer->size = (uint32_t)(out - answer->frames);
 }
 
 bool build_refuse(struct runtime_build *build, const char *reason)
