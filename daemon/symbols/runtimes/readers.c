@@ -8,6 +8,12 @@
 /* A target can make its reader wait, so one that does is left alone for a while. */
 #define PATIENCE_NS (2 * NS_PER_SEC)
 #define UNRESPONSIVE_PAUSE_NS (30 * NS_PER_SEC)
+/* A target can also make every answer dear. This holds it to a hundredth of a CPU. */
+#define READER_CPU_MAX_NS (3 * NS_PER_SEC)
+#define COSTLY_PAUSE_NS (100 * READER_CPU_MAX_NS)
+/* All readers together may use a tenth of a CPU, averaged over a minute. */
+#define CPU_SHARE 10
+#define CPU_AVERAGED_NS NS_PER_MIN
 #define IDLE_NS (10 * NS_PER_SEC)
 
 static void count_cpu(struct readers *readers, struct reader *reader)
@@ -17,6 +23,8 @@ static void count_cpu(struct readers *readers, struct reader *reader)
 
 	if (cpu_ns > reader->cpu_ns) {
 		readers->cpu_ns += (uint64_t)(cpu_ns - reader->cpu_ns);
+		readers->repaid_ns = MAX(readers->repaid_ns, clock_ns(CLOCK_MONOTONIC)) +
+				     CPU_SHARE * (cpu_ns - reader->cpu_ns);
 		reader->cpu_ns = cpu_ns;
 	}
 }
@@ -37,18 +45,28 @@ void readers_free(struct readers *readers)
 		readers_end(readers, &readers->list[i]);
 }
 
+static void pause_target(struct readers *readers, const struct reader *reader, int64_t pause_ns)
+{
+	size_t soonest = 0;
+
+	for (size_t i = 1; i < READERS_MAX; i++)
+		if (readers->paused[i].until_ns < readers->paused[soonest].until_ns)
+			soonest = i;
+	readers->paused[soonest].target = reader->target;
+	readers->paused[soonest].until_ns = reader->used_ns + pause_ns;
+}
+
 static ssize_t receive(struct readers *readers, const struct reader *reader, void *message,
 		       size_t size)
 {
-	struct pollfd socket = { reader->socket, .events = POLLIN };
+	struct pollfd fds[] = { { reader->socket, .events = POLLIN },
+				{ reader->cancel_fd, .events = POLLIN } };
 	int64_t left_ns = reader->used_ns + PATIENCE_NS - clock_ns(CLOCK_MONOTONIC);
-	size_t slot;
 
-	if (left_ns > 0 && TEMP_FAILURE_RETRY(poll(&socket, 1, (int)(left_ns / NS_PER_MS))) > 0)
-		return recv(reader->socket, message, size, MSG_DONTWAIT);
-	slot = readers->unresponsive_count++ % READERS_MAX;
-	readers->unresponsive[slot].target = reader->target;
-	readers->unresponsive[slot].until_ns = reader->used_ns + UNRESPONSIVE_PAUSE_NS;
+	if (left_ns > 0 &&
+	    TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), (int)(left_ns / NS_PER_MS))) > 0)
+		return fds[1].revents ? -1 : recv(reader->socket, message, size, MSG_DONTWAIT);
+	pause_target(readers, reader, UNRESPONSIVE_PAUSE_NS);
 	return -1;
 }
 
@@ -84,6 +102,7 @@ static bool start_reader(struct readers *readers, struct reader *reader, struct 
 		return false;
 	}
 	reader->socket = pair[0];
+	reader->cancel_fd = helpers_cancel_fd(opener->helpers);
 	reader->stack_start = call.reply.value;
 	reader->pid = pid;
 	if (send_to(reader, start, sizeof(*start)) &&
@@ -109,13 +128,14 @@ struct reader *readers_get(struct readers *readers, struct helper *opener, uint3
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct reader *oldest = readers->list;
 
+	if (readers->repaid_ns - now_ns > CPU_AVERAGED_NS)
+		return NULL;
 	for (size_t i = 0; i < READERS_MAX; i++) {
 		struct reader *reader = &readers->list[i];
 		bool wanted = reader->pid && reader->target == target &&
 			      reader->file == start->build.layout.file;
 
-		if (readers->unresponsive[i].target == target &&
-		    now_ns < readers->unresponsive[i].until_ns)
+		if (readers->paused[i].target == target && now_ns < readers->paused[i].until_ns)
 			return NULL;
 		if (wanted && is_usable(reader, now_ns))
 			return reader;
@@ -149,6 +169,10 @@ bool readers_ask(struct readers *readers, struct reader *reader,
 			each(data, i, &answer);
 	}
 	count_cpu(readers, reader);
+	if (reader->cpu_ns > READER_CPU_MAX_NS) {
+		pause_target(readers, reader, COSTLY_PAUSE_NS);
+		fine = false;
+	}
 	if (!fine)
 		readers_end(readers, reader);
 	return fine;

@@ -9,8 +9,8 @@
 #define READERS_MAX 12
 
 struct reader {
-	_Atomic pid_t pid; /* 0: the entry is free. */
-	int socket;
+	_Atomic pid_t pid;     /* 0: the entry is free. */
+	int socket, cancel_fd; /* The second is borrowed. */
 	uint32_t target;
 	uint64_t file, stack_start;
 	struct runtime_layout
@@ -25,14 +25,14 @@ struct readers {
 	struct {
 		uint32_t target;
 		int64_t until_ns;
-	} unresponsive[READERS_MAX];
-	size_t unresponsive_count;
+	} paused[READERS_MAX];
+	int64_t repaid_ns; /* When their CPU time so far will be within their share. */
 };
 
 /* Finds or starts the reader for a runtime in a process. NULL if there can be none now. */
 struct reader *readers_get(struct readers *readers, struct helper *opener, uint32_t target,
 			   const struct reader_start *start);
-/* Calls `each` with every answer, in order. A reader that fails is ended, and gives false. */
+/* Calls `each` with every answer, in order. One that fails or costs too much is ended: false. */
 bool readers_ask(struct readers *readers, struct reader *reader,
 		 const struct reader_question *questions, size_t count,
 		 void (*each)(void *data, size_t index, const struct reader_answer *answer),

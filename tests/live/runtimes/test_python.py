@@ -1,4 +1,8 @@
 """CPython's frames, against tests/workloads/runtimes/shapes.py."""
+import contextlib
+import os
+from pathlib import Path
+
 import pytest
 from harness import wait_until
 from harness.conda import conda
@@ -105,3 +109,28 @@ def test_a_process_that_started_before_profd_has_frames(daemon, cgroup):
     d = daemon(config=CONFIG)
     wait_until(lambda: holding(whole(stacks(d, process.pid)), "split", "Cart.total", "spin"), timeout=30)
     assert [(entry["name"], entry["unsupported"]) for entry in d.json("status")["symbols"]["runtimes"]] == [("CPython", None)]
+
+
+def test_an_address_in_a_functions_name_or_file_is_not_shown(d):
+    with running(d, Python("debian").runs("addressed")) as process:
+        wait_until(lambda: holding(stacks(d, process.pid), "made_at_0x...a08"), timeout=30)
+        text = d.ctl("top", "--pid", process.pid, "--sort", "dso", "--children").stdout
+    assert "<template 0x...a08>" in text and "7f3c58" not in text
+
+
+def test_a_process_that_makes_its_names_dear_loses_them_and_others_keep_theirs(daemon):
+    d = daemon(config=CONFIG)
+
+    def readers():
+        found = []
+        for folder in Path("/proc").glob("[0-9]*/fd"):
+            with contextlib.suppress(OSError):
+                found += [fd for fd in folder.iterdir() if os.readlink(fd) == f"/proc/{process.pid}/mem"]
+        return found
+
+    with running(d, Python("debian").runs("costly")) as process:
+        wait_until(readers, timeout=30, interval=0.3)
+        # Left to itself, a reader would live for a minute.
+        wait_until(lambda: not readers(), timeout=45, interval=0.5)
+        assert steady_stacks(d, Python("debian").runs("split"), "spin")
+        assert not readers()

@@ -132,6 +132,25 @@ def replaced():
         caller(scope.pop(f"under_{caller.__name__}"))
 
 
+def addressed():
+    code = (lambda: spin(100000)).__code__
+    code = code.replace(co_name="made_at_0x7f3c58000a08", co_filename="<template 0x7f3c58000a08>")
+    exec(code.replace(co_qualname=code.co_name) if hasattr(code, "co_qualname") else code)
+
+
+def costly(lines=bytes(4_000_000), serial=iter(range(1 << 60))):
+    """Ever new functions, each with the longest table of lines that is read."""
+    def wrap(inner):
+        function = lambda: inner()
+        function.__code__ = function.__code__.replace(co_name=f"f{next(serial)}", co_linetable=lines)
+        return function
+
+    function = lambda: spin(1000000)
+    for _ in range(50):
+        function = wrap(function)
+    function()
+
+
 def main():
     end = float(sys.argv[2] if sys.argv[2:] else "inf")
     while end == float("inf") or time.process_time() < end:
