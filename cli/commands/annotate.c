@@ -18,6 +18,7 @@
 /* The last source file that was read. */
 struct source {
 	const char *binary, *path;
+	uid_t owner; /* Of the DWARF that names it. */
 	char *text;
 };
 
@@ -38,7 +39,7 @@ static void credentials_of_user(uid_t uid, struct credentials *ret)
 
 /*
  * A source that is newer than the binary may say something else, and is not shown. DWARF can name
- * any file, so root reads it as the binary's owner.
+ * any file, so root reads it as the DWARF's owner.
  */
 static void source_read(struct source *source, const char *path)
 {
@@ -50,9 +51,9 @@ static void source_read(struct source *source, const char *path)
 		return;
 	source_free(source);
 	source->path = path;
-	if (path[0] != '/' || lstat(source->binary, &binary) < 0)
+	if (path[0] != '/' || stat(source->binary, &binary) < 0)
 		return;
-	credentials_of_user(binary.st_uid, &owner);
+	credentials_of_user(source->owner, &owner);
 	if (credentials_assume(geteuid() == 0 ? &owner : NULL, &saved) == 0 &&
 	    stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
 	    (file.st_mtim.tv_sec == binary.st_mtim.tv_sec
@@ -123,7 +124,9 @@ static bool same_position(const json_t *a, const json_t *b)
 /* Returns the samples in them. */
 static uint64_t describe_rows(struct page *page, uint64_t context)
 {
-	__cleanup(source_free) struct source source = { .binary = json_text(page->json, "path") };
+	__cleanup(source_free) struct source source = { .binary = json_text(page->json, "path"),
+							.owner = (uid_t)json_u64(page->json,
+										 "lines_owner") };
 	const json_t *rows = json_object_get(page->json, "rows"), *shown = NULL;
 	struct table *table = page_table(page);
 	uint64_t samples = 0;

@@ -127,6 +127,7 @@ static int add_lines(struct query *query, const struct frame *function,
 		frames[i] = dict_add_frame(dict, &frame);
 	}
 	r = symbols_source_lines(query->symbols, query->asker, dict, frames, count, &found);
+	annotated->lines_owner = found.owner;
 	vec_foreach(line, &found.list) {
 		bool innermost = line == found.list.items || line[-1].frame != line->frame;
 		bool inlined = line + 1 < found.list.items + found.list.count &&

@@ -30,6 +30,7 @@ struct annotated_code {
 	TABLE(struct sampled_instruction) instructions;
 	ARRAY(struct code_target) targets;
 	ARRAY(struct code_line) lines;
+	uid_t lines_owner; /* Of the file that they came from. */
 };
 
 /* Adds the targets and the lines. */

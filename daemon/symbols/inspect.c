@@ -167,6 +167,7 @@ static int object_lines(struct symbols *symbols, const struct credentials *asker
 	if (kernel ? describe_kernel(dict, object, &call.request)
 		   : describe_file(symbols, dict, object, &call.request))
 		frames_ask(frames, helper, &call, &answers);
+	lines->owner = (uid_t)call.reply.value;
 	vec_foreach(answer, &answers.list) {
 		struct source_line line = { frames->ids[answer->index],
 					    dict_add_string(dict, answer->name),
@@ -227,5 +228,6 @@ int symbols_source_lines(struct symbols *symbols, const struct credentials *aske
 		r = dict->failed ? -ENOMEM : arrange_lines(dict, &found, frames, count, ret);
 	if (r < 0)
 		vec_free(&ret->list);
+	ret->owner = found.owner;
 	return r;
 }

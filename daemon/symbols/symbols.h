@@ -71,6 +71,7 @@ struct source_line {
 
 struct source_lines {
 	VEC(struct source_line) list; /* By frame; within one, the innermost inlined call first. */
+	uid_t owner; /* Of the file that they came from, if all are of one object. */
 };
 
 /* For stored frames of any objects. A frame whose DWARF the asker may not read gets no entry. */

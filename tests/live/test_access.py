@@ -154,6 +154,28 @@ def test_root_is_shown_no_file_that_a_members_dwarf_names(d, public_tmp):
         assert "named.c:1" in text and "not for members" not in text
 
 
+def test_a_member_cannot_pass_its_dwarf_off_as_roots(d, public_tmp):
+    named, home = public_tmp / "named.c", members_directory(public_tmp)
+    named.write_text("not for members\n" * 20)
+    named.chmod(0o600)
+    source = f'#line 1 "{named}"\n' + "int main(void) { for (volatile int i = 0;; i++) ; }"
+    for folder in (home / "bin", public_tmp / "roots"):
+        folder.mkdir()
+    program = compile_program(home / "bin/swapped", source, "-g")
+    shutil.chown(program, "nobody")
+    process = d.spawn([program], **MEMBER)
+    try:
+        wait_until(lambda: samples(d, "--dso", "swapped")["main"])
+        (public_tmp / "roots/swapped").touch()
+        (home / "bin").rename(home / "moved")
+        (home / "bin").symlink_to(public_tmp / "roots")
+        text = d.ctl("annotate", "main", "--in", "swapped").stdout
+    finally:
+        process.kill()
+        process.wait()
+    assert "named.c:1" in text and "not for members" not in text
+
+
 @contextlib.contextmanager
 def waiting_jit(d, public_tmp, when, **who):
     """Yields a JIT that has run its code, and the path of its map."""

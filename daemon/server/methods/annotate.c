@@ -25,6 +25,8 @@ static void put_code(json_t *reply, const struct query *query, const struct anno
 	    STRING("build_id", query, object->build_id), FLAG("in_kernel", kernel),
 	    NUMBER("address", kernel ? 0 : it->code.address), NUMBER("machine", it->code.machine),
 	    FIELD("code", hexadecimal(&it->code)));
+	if (it->lines.count)
+		PUT(reply, NUMBER("lines_owner", it->lines_owner));
 	vec_foreach(instruction, &it->instructions)
 		APPEND(places, NUMBER("offset", instruction->offset),
 		       NUMBER("samples", instruction->count),

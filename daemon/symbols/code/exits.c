@@ -197,8 +197,8 @@ static bool runs_past_end(const struct walk *walk, const struct machine_instruct
 }
 
 /*
- * A function may take its own address. Any other in its code may be that of a table, which cannot be
- * told from the label of a computed goto.
+ * A function may take its own address. Any other in its code may be that of a table, which cannot
+ * be told from the label of a computed goto.
  */
 static bool may_be_data(const struct search *search, uint64_t address, bool is_read)
 {

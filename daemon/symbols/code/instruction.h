@@ -28,8 +28,8 @@ struct machine_instruction {
 	uint64_t reference; /* An address that it reads or computes relative to itself, or 0. */
 	/* Its displacement and its immediate, which are addresses if the file is not moved. */
 	uint64_t constants[2];
-	int32_t pushed;	    /* The stack grows by at least this many bytes. */
-	int32_t depth;	    /* See walk_trace(). */
+	int32_t pushed; /* The stack grows by at least this many bytes. */
+	int32_t depth;	/* See walk_trace(). */
 	enum flow flow;
 	uint8_t size;
 	uint8_t condition;

@@ -45,6 +45,13 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+bool is_host_root(int root_fd)
+{
+	struct stat own, host;
+
+	return fstat(root_fd, &own) == 0 && stat("/", &host) == 0 && is_same_file(&own, &host);
+}
+
 static int checksum(const struct sandbox_job *job)
 {
 	uint32_t *crc = job->result;
@@ -103,11 +110,8 @@ static bool also_readable(const struct debug_search *search, const struct creden
 /* Whatever its user, a process in a container cannot reach the host's files. */
 static const struct credentials *process_for(const struct debug_search *search, int root_fd)
 {
-	struct stat own, host;
-
 	if (search->opener->request.operation == HELPER_LOAD && root_fd < 0 &&
-	    (fstat(search->binary->root_fd, &own) < 0 || stat("/", &host) < 0 ||
-	     !is_same_file(&own, &host)))
+	    !is_host_root(search->binary->root_fd))
 		return &credentials_anybody;
 	return &search->opener->process;
 }

@@ -149,8 +149,19 @@ static int answer_lines(const struct sandbox_job *job)
 	return r < 0 ? r : records_write(&answers, job->fds[FD_ANSWERS]);
 }
 
-static int parse_lines(const struct opener *opener, const struct binary *code,
-		       const struct binary *dwarf)
+/* Who chose the paths in some DWARF. Those in a container say nothing of the host's files. */
+static uid_t author_of(const struct binary *code, const struct binary *dwarf,
+		       const struct binary *shared)
+{
+	if (code->root_fd >= 0 && !is_host_root(code->root_fd))
+		return credentials_anybody.uid;
+	if (shared->fd >= 0 && shared->status.st_uid &&
+	    shared->status.st_uid != dwarf->status.st_uid)
+		return credentials_anybody.uid;
+	return dwarf->status.st_uid;
+}
+
+static int parse_lines(struct opener *opener, const struct binary *code, const struct binary *dwarf)
 {
 	__cleanup(binary_close) struct binary shared = NO_BINARY;
 	struct sandbox_job job = {
@@ -166,6 +177,7 @@ static int parse_lines(const struct opener *opener, const struct binary *code,
 		return -ENODATA;
 	if (debug_find_shared(opener, dwarf, code->root_fd, &shared) == 0)
 		job.fds[FD_SHARED] = shared.fd;
+	opener->reply.value = author_of(code, dwarf, &shared);
 	return sandbox_run(&opener->sandbox, &job);
 }
 

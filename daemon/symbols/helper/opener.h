@@ -88,6 +88,8 @@ int binary_examine(const struct opener *opener, struct binary *binary);
  * if both the opener's `process` and the request's asker may read it.
  */
 
+/* Whether a process with this root directory is outside any container. */
+bool is_host_root(int root_fd);
 /* Steps through the directories that root has named for debug files. Start with *position 0. */
 bool debug_next_directory(const struct helper_settings *settings, size_t *position,
 			  char directory[PATH_MAX]);

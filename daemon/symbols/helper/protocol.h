@@ -43,7 +43,10 @@ enum helper_operation {
 	HELPER_READ_FUNCTION,
 	/* Whether the asker may read a file of the kernel, or of the module `name`. */
 	HELPER_KERNEL_ACCESS,
-	/* Reads questions from one descriptor and writes answers to another (parse/records.h). */
+	/*
+	 * Reads questions from one descriptor and writes answers to another (parse/records.h).
+	 * `value` is the uid that the DWARF belongs to.
+	 */
 	HELPER_SOURCE_LINES,
 	HELPER_KERNEL_LINES, /* The same, for `key.build_id`. `name` is a module's, or empty. */
 	/*
