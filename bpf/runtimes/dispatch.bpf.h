@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/runtimes/php/step.bpf.h"
+#include "bpf/runtimes/hotspot/step.bpf.h"
 #include "bpf/runtimes/python/step.bpf.h"
 #include "bpf/runtimes/ruby/step.bpf.h"
 
@@ -35,6 +36,8 @@ static __always_inline int runtime_step(struct capture *capture)
 		return RUNTIME_NATIVE;
 	if (RUNTIME_IS(capture, RUNTIME_PYTHON))
 		return python_step(capture);
+	if (RUNTIME_IS(capture, RUNTIME_JAVA))
+		return hotspot_step(capture);
 	if (RUNTIME_IS(capture, RUNTIME_RUBY))
 		return ruby_step(capture);
 	if (RUNTIME_IS(capture, RUNTIME_PHP))

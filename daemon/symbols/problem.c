@@ -25,8 +25,8 @@ static const struct {
 					   "profd's state directory" },
 	[PROBLEM_NO_HELPER] = { "no-helper", "the helper process could not run; see profd's log" },
 	[PROBLEM_NO_PERF_MAP] = { "no-perf-map",
-				  "have the runtime write /tmp/perf-PID.map: start it as `node "
-				  "--perf-basic-prof` or `java -XX:+UnlockDiagnosticVMOptions "
+				  "profd reads the runtimes that it knows from just after it meets them; "
+				  "have any other write /tmp/perf-PID.map, as with `node --perf-basic-prof` or `java -XX:+UnlockDiagnosticVMOptions "
 				  "-XX:+DumpPerfMapAtExit`, or run `jcmd PID Compiler.perfmap` now" },
 	[PROBLEM_NOT_IN_PERF_MAP] = { "not-in-perf-map",
 				      "the runtime's perf map did not list this code" },

@@ -34,7 +34,8 @@ def debug_dir():
 
 @pytest.fixture(scope="module")
 def d(module_daemon, debug_dir):
-    return module_daemon(*FLAGS, config=f"{CONFIG}[symbols]\ndebug_dirs = {debug_dir}\n")
+    """Node and the JVM stand for runtimes that profd cannot read."""
+    return module_daemon(*FLAGS, config=f"{CONFIG}[symbols]\ndebug_dirs = {debug_dir}\n[runtimes]\nenabled = no\n")
 
 
 @pytest.fixture(scope="module")

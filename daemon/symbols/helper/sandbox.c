@@ -23,9 +23,19 @@ int sandbox_prepare(struct sandbox *sandbox)
 {
 	/* With no call that handles or masks signals, a parser cannot escape its timer. */
 	static const int allowed[] = {
-		SCMP_SYS(read),	  SCMP_SYS(pread64), SCMP_SYS(write),  SCMP_SYS(pwrite64),
-		SCMP_SYS(writev), SCMP_SYS(lseek),   SCMP_SYS(close),  SCMP_SYS(fstat),
-		SCMP_SYS(brk),	  SCMP_SYS(mremap),  SCMP_SYS(munmap), SCMP_SYS(exit_group),
+		SCMP_SYS(read),
+		SCMP_SYS(pread64),
+		SCMP_SYS(write),
+		SCMP_SYS(pwrite64),
+		SCMP_SYS(writev),
+		SCMP_SYS(lseek),
+		SCMP_SYS(close),
+		SCMP_SYS(fstat),
+		SCMP_SYS(brk),
+		SCMP_SYS(mremap),
+		SCMP_SYS(munmap),
+		SCMP_SYS(exit_group),
+		SCMP_SYS(clock_nanosleep),
 	};
 	const struct {
 		int call;

@@ -1,6 +1,7 @@
 #include "daemon/symbols/runtimes/confined/reader.h"
 
 #include "daemon/symbols/runtimes/php/php.h"
+#include "daemon/symbols/runtimes/hotspot/hotspot.h"
 #include "daemon/symbols/runtimes/python/python.h"
 #include "daemon/symbols/runtimes/ruby/ruby.h"
 
@@ -9,6 +10,7 @@
 
 static const struct runtime_ops *const runtimes[RUNTIME_KIND_COUNT] = {
 	[RUNTIME_PYTHON] = &python_runtime,
+	[RUNTIME_JAVA] = &hotspot_runtime,
 	[RUNTIME_RUBY] = &ruby_runtime,
 	[RUNTIME_PHP] = &php_runtime,
 };
