@@ -59,8 +59,9 @@ struct task_struct___waits {
 
 /* Where a thread usually sleeps. This is the evidence of idleness where its stack tells nothing. */
 struct usual_place {
-	__u64 place, stack_pointer;
+	__u64 place, stack_pointer, futex;
 	__u64 there_ns, elsewhere_ns;
+	__u64 before_move_ns; /* The time at the place from which this one has moved up. */
 	__u64 last_seen_ns;
 };
 
@@ -170,20 +171,24 @@ static __always_inline bool mostly_computes(struct task_struct *task)
 static __always_inline __u32 track_usual_place(struct thread *thread, struct task_struct *task)
 {
 	struct usual_place *usual = &thread->usual;
-	__u64 asleep_ns = pass.now_ns - thread->since_ns;
+	__u64 asleep_ns = pass.now_ns - thread->since_ns, futex = thread->record.futex_address / 8;
 
 	if (thread->record.facts.futex == WAIT_FUTEX_MUTEX)
 		return 0;
 	if (thread->place != usual->place) {
 		/* A runtime's frames shrink when it compiles the code, which moves the place. */
 		bool moved_up = thread->stack_pointer > usual->stack_pointer &&
+				futex == usual->futex &&
 				pass.now_ns - usual->last_seen_ns > WAIT_SHALLOWER_NS;
+		__u64 before_move_ns = moved_up ? usual->there_ns : 0;
 
 		usual->elsewhere_ns += pass.weight_ns;
 		if (!moved_up && usual->elsewhere_ns <= WAIT_DISPLACE_FACTOR * usual->there_ns)
 			return 0;
 		*usual = (struct usual_place){ .place = thread->place,
-					       .stack_pointer = thread->stack_pointer };
+					       .stack_pointer = thread->stack_pointer,
+					       .futex = futex,
+					       .before_move_ns = before_move_ns };
 		/* It may have slept here for nearly all its life, before profd started. */
 		if (asleep_ns > age_of(task) / 10 * 9)
 			usual->there_ns = asleep_ns;
@@ -193,7 +198,8 @@ static __always_inline __u32 track_usual_place(struct thread *thread, struct tas
 	usual->last_seen_ns = pass.now_ns;
 	if (mostly_computes(task))
 		return 0;
-	if (usual->there_ns < HABIT_NS || usual->there_ns < 9 * usual->elsewhere_ns)
+	if (usual->there_ns < HABIT_NS ||
+	    usual->there_ns < 9 * (usual->elsewhere_ns + usual->before_move_ns))
 		return WAIT_USUAL;
 	return WAIT_USUAL | WAIT_HABITUAL;
 }

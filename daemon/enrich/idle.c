@@ -125,12 +125,14 @@ static bool displaces(const struct wait_site *rival, const struct wait_site *res
 {
 	int64_t used_ns = resting->last_ns - resting->first_ns;
 	int64_t unused_ns = rival->last_ns - resting->last_ns;
+	int64_t lead_ns = rival->first_ns - resting->first_ns;
+	int64_t patience_ns = MAX(WAIT_SHALLOWER_NS, WAIT_DISPLACE_FACTOR * lead_ns);
 
 	if (!resting->hash)
 		return usual;
 	/* Jobs are called from the loop that waits for them, so their stacks tend to be deeper. */
-	if (rival->depth < resting->depth && (rival->first_ns - resting->first_ns < SAME_TIME_NS ||
-					      rival->last_ns - rival->first_ns > WAIT_SHALLOWER_NS))
+	if (rival->depth < resting->depth &&
+	    (lead_ns < SAME_TIME_NS || rival->last_ns - rival->first_ns > patience_ns))
 		return true;
 	/* The first site was a step of starting up. */
 	return usual && unused_ns > MAX(RECENT_NS, WAIT_DISPLACE_FACTOR * used_ns);
@@ -169,6 +171,22 @@ void idle_learn(struct resting_places *places, const struct idle_question *quest
 	}
 }
 
+/* Whether the rival may as well be the resting place, in which case neither is hidden. */
+static bool is_in_doubt(const struct thread_group *group, int64_t now_ns)
+{
+	const struct wait_site *resting = &group->resting, *rival = &group->rival;
+	int64_t lead_ns = rival->first_ns - resting->first_ns;
+
+	if (now_ns - rival->last_ns > RECENT_NS)
+		return false;
+	/* Two sites that appeared in the same pass, equally deep, cannot be told apart. */
+	if (rival->depth == resting->depth)
+		return lead_ns == 0;
+	/* Either the threads were first seen held up, or they are held up now. */
+	return rival->depth < resting->depth &&
+	       rival->last_ns - rival->first_ns >= CLAMP(lead_ns, RECENT_NS, WAIT_SHALLOWER_NS);
+}
+
 static bool is_at_resting_place(struct resting_places *places, const struct idle_question *question)
 {
 	const struct thread_group *group =
@@ -178,12 +196,8 @@ static bool is_at_resting_place(struct resting_places *places, const struct idle
 		return true;
 	if (!group)
 		return question->flags & WAIT_USUAL;
-	/* Two sites that appeared in the same pass, equally deep, cannot be told apart. */
-	if (group->rival.first_ns == group->resting.first_ns &&
-	    group->rival.depth == group->resting.depth &&
-	    question->site.first_ns - group->rival.last_ns <= RECENT_NS)
-		return false;
-	return is_same_site(&question->site, &group->resting);
+	return !is_in_doubt(group, question->site.first_ns) &&
+	       is_same_site(&question->site, &group->resting);
 }
 
 /* A shell's loop starts a new `sleep` each time. Together they count as one old thread. */

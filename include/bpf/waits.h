@@ -72,7 +72,7 @@ enum wait_futex {
 #define WAIT_LONG_NS 9000000000ULL
 /* A place stops being the usual one once this many times as long has been spent elsewhere. */
 #define WAIT_DISPLACE_FACTOR 16
-/* A place with a shallower stack takes over after this long. */
+/* A place with a shallower stack takes over after this long at the earliest. */
 #define WAIT_SHALLOWER_NS 30000000000LL
 
 /* All that is known of a wait without any function's name. */

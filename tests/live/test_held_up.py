@@ -38,6 +38,21 @@ for line in sys.stdin:
         jobs.put(0)
 """
 
+# Its workers rest under more native frames than they are held up under.
+PYTHON_DEADLOCK = """
+import queue, sys, threading
+jobs, lock = queue.SimpleQueue(), threading.Lock()
+def work():
+    list(map(lambda _: jobs.get(), [0]))
+    lock.acquire()
+lock.acquire()
+for _ in range(4):
+    threading.Thread(target=work).start()
+for line in sys.stdin:
+    for _ in range(4):
+        jobs.put(0)
+"""
+
 
 class Program:
     """One program's cgroup and folder, and what profd says of it."""
@@ -77,11 +92,17 @@ class Program:
         assert self.threads(window) < 0.5, self.shown(window)
 
     def assert_held_up(self, rest, window, cause, threads):
-        """Every view of waits has about that many threads more than at rest."""
-        about = pytest.approx(threads, rel=0.35)
-        assert self.threads(window, cause=cause) == about, self.shown(window, "--all")
+        assert self.threads(window, cause=cause) == pytest.approx(threads, rel=0.35), self.shown(window, "--all")
+        self.assert_leads_in_every_view(rest, window, cause)
+
+    def page(self, window):
+        self.d.ctl("dump", "--signal", "waits", "--cgroup", self.cgroup.name, *window, "-o", self.dir / "page.html")
+        return read_html(self.dir / "page.html")
+
+    def assert_leads_in_every_view(self, rest, window, cause):
         assert self.shown(window)[0]["cause"] == cause
         reply = self.ask("waits", *window)
+        assert self.page(window).total() == pytest.approx(reply["total_ns"], rel=0.01)
         assert self.ask("timeline", "--signal", "waits", *window)["total_ns"] == reply["total_ns"]
         [row] = [row for row in self.d.json("cgroups", "-n", "0", *window)["rows"] if row["cgroup"] == self.cgroup.name]
         assert row["wait_ns"] == pytest.approx(reply["total_ns"], rel=0.1)
@@ -208,6 +229,21 @@ def test_a_new_program_is_understood_within_seconds(resting):
     p.assert_held_up(rest, window, "futex", 3)
 
 
+@pytest.mark.wide
+def test_an_outage_under_a_shallower_stack_than_the_rest_still_shows_after_half_a_minute(resting):
+    known = resting("poll")[0]
+    pool, python = (Program(known.d, name, known.dir) for name in ("long-pool", "long-python"))
+    start_pool("condition", False)(pool)
+    python.start(["/usr/bin/python3", "-c", PYTHON_DEADLOCK])
+    time.sleep(10)
+    pool.say("")
+    python.say("")
+    time.sleep(33)
+    window = pool.watch()
+    assert sum(s["threads"] for s in pool.shown(window) if "beta" in s["frames"]) == pytest.approx(3, rel=0.35)
+    assert python.threads(window, cause="futex") == pytest.approx(4, rel=0.35)
+
+
 def test_shells_and_their_sleep_loops_stay_out_of_the_way(resting):
     p, _ = resting("shell")
     p.assert_rests(p.watch())
@@ -223,8 +259,7 @@ def test_postgresql_backends_behind_a_row_lock_show(resting):
     p.assert_held_up(rest, window, "database lock", 8)
     assert "ProcSleep" in p.shown(window)[0]["frames"]
     assert locks(p, window)[0]["class"] == "row or table lock"
-    p.d.ctl("dump", "--signal", "waits", "--cgroup", p.cgroup.name, *window, "-o", p.dir / "page.html")
-    assert "ProcSleep" in read_html(p.dir / "page.html").most_common(1)[0][0]
+    assert "ProcSleep" in p.page(window).most_common(1)[0][0]
     p.client.kill()
 
 
@@ -264,6 +299,7 @@ def test_python_threads_wait_for_the_gil_by_name(resting):
     window = p.watch()
     p.process.kill()
     assert p.threads(window, type="GIL") > 1
+    p.assert_leads_in_every_view(rest, window, "futex")
     assert p.threads(window) == pytest.approx(p.threads(window, type="GIL"), abs=0.3)
     assert [row["lock"] for row in p.ask("locks", "--user", "--by", "lock", *window)["rows"]] == [f"{p.process.pid}:GIL"]
     assert "GIL" in p.d.ctl("waits", "--cgroup", p.cgroup.name, *window).stdout

@@ -288,9 +288,19 @@ static void a_step_of_starting_up_is_not_the_resting_place_for_long(void **state
 
 static void a_program_first_seen_held_up_is_understood_once_it_recovers(void **state)
 {
-	INTERVAL({ USUAL, JOB, 0, 600, RESTS });
-	INTERVAL({ UNUSUAL, REST, 600, 620, SHOWS });
-	INTERVAL({ UNUSUAL, REST, 620, 640, RESTS }, { USUAL, JOB, 630, 640, SHOWS });
+	INTERVAL({ USUAL, JOB, 0, 3, RESTS });
+	INTERVAL({ UNUSUAL, REST, 3, 9, SHOWS }, { USUAL, JOB, 4, 9, SHOWS });
+	INTERVAL({ UNUSUAL, REST, 9, 60, RESTS }, { USUAL, JOB, 9, 60, SHOWS });
+}
+
+static void a_long_hold_up_under_a_shallower_stack_stays_in_view(void **state)
+{
+	const char *deep_rest = "worker+0x1;next_job;pop;wait", *job = "worker+0x2;job";
+
+	INTERVAL({ USUAL, deep_rest, 0, 60, RESTS });
+	for (int second = 60; second < 960; second += 10)
+		INTERVAL({ UNUSUAL, job, second, second + 10, SHOWS });
+	INTERVAL({ USUAL, deep_rest, 970, 980, RESTS });
 }
 
 static void what_cannot_be_told_is_shown(void **state)
@@ -346,6 +356,7 @@ int main(void)
 		cmocka_unit_test(a_long_hold_up_does_not_become_the_resting_place),
 		cmocka_unit_test(a_step_of_starting_up_is_not_the_resting_place_for_long),
 		cmocka_unit_test(a_program_first_seen_held_up_is_understood_once_it_recovers),
+		cmocka_unit_test(a_long_hold_up_under_a_shallower_stack_stays_in_view),
 		cmocka_unit_test(what_cannot_be_told_is_shown),
 		cmocka_unit_test(threads_started_through_one_wrapper_rest_each_in_their_place),
 		cmocka_unit_test(runtimes_are_known_by_their_functions),
