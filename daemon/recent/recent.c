@@ -149,9 +149,29 @@ static int add_uncut(struct recent *recent, struct interval *interval)
 	return vec_push(&recent->entries, entry);
 }
 
+/*
+ * Forgets all cuts in the open interval but the last, at which the latest answer may have ended.
+ * Parts repeat each other's rows, so their sum is smaller. Without memory, it changes nothing.
+ */
+static void join_parts(struct recent *recent, struct entry *open)
+{
+	__cleanup(record_releasep) struct record *joined = record_new();
+	const struct interval *parts = open->cut->parts.items;
+	size_t last = open->cut->parts.count - 1;
+
+	if (!joined || last < 2 || record_append(recent, joined, parts, last, NULL) < 0 ||
+	    record_append(recent, joined, parts + last, 1, NULL) < 0)
+		return;
+	u64map_foreach(call, &open->cut->call_buckets)
+		u64map_set(&joined->call_buckets, call->key, call->value);
+	record_release(open->cut);
+	open->cut = TAKE(joined);
+}
+
 static int add_part(struct recent *recent, struct interval *part)
 {
 	struct entry *open = open_entry(recent);
+	bool full = false;
 
 	if (open) {
 		if (record_append(recent, open->cut, part, 1, NULL) < 0)
@@ -167,8 +187,13 @@ static int add_part(struct recent *recent, struct interval *part)
 	}
 	u64map_foreach(call, &part->call_buckets)
 		u64map_set(&open->cut->call_buckets, call->key, call->value);
+	if (part->partial && record_bytes(open->cut) > recent->cut_limit) {
+		join_parts(recent, open);
+		/* With so little room left, the parts would soon have to be joined again. */
+		full = record_bytes(open->cut) > recent->cut_limit / 8 * 7;
+	}
 	/* If this fails the interval stays open, and is closed with the next. */
-	if (!part->partial || record_bytes(open->cut) > recent->cut_limit)
+	if (!part->partial || full)
 		close_entry(recent, open);
 	interval_free(part);
 	return 0;

@@ -135,6 +135,34 @@ static void only_the_latest_cuts_that_fit_are_kept(void **unused)
 	recent_free(recent);
 }
 
+static void many_cuts_of_a_busy_interval_do_not_close_it(void **unused)
+{
+	struct recent *recent = new_recent();
+	const struct interval *whole;
+
+	for (int n = 1; n <= 100; n++) {
+		struct interval *busy = part(n, n < 100);
+		struct sample sample = busy->samples[SIGNAL_CPU].items[0];
+
+		for (int pid = 0; pid < 5000; pid++) {
+			struct labels labels = { .value[LABEL_PID] =
+							 dict_add_format(busy->dict, "%d", pid) };
+
+			sample.labels = dict_add_labels(busy->dict, &labels);
+			vec_push(&busy->samples[SIGNAL_CPU], sample);
+		}
+		assert_int_equal(recent_unwritten(recent)->list.count, 0);
+		assert_int_equal(recent_add(recent, busy), 0);
+	}
+	assert_int_equal(recent_unwritten(recent)->list.count, 1);
+	whole = recent_unwritten(recent)->list.items[0];
+	assert_int_equal(whole->duration_ns, 100 * PART_NS);
+	assert_int_equal(whole->samples[SIGNAL_CPU].count, 5001);
+	vec_foreach(sample, &whole->samples[SIGNAL_CPU])
+		assert_int_equal(sample->count, 100);
+	recent_free(recent);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,6 +170,7 @@ int main(void)
 		cmocka_unit_test(a_gap_closes_the_interval),
 		cmocka_unit_test(calls_and_events_count_towards_the_writers_bound),
 		cmocka_unit_test(only_the_latest_cuts_that_fit_are_kept),
+		cmocka_unit_test(many_cuts_of_a_busy_interval_do_not_close_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
