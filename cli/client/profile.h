@@ -5,10 +5,11 @@
 #include "lib/dict.h"
 
 struct profile_request {
-	const json_t *query; /* The window, signal and filters, as on the socket. */
-	label_mask labels;   /* Rows that differ only in other labels are merged. */
-	bool offsets;	     /* Keep frames apart by offset, not only by function. */
-	int64_t step_ns;     /* Keep rows apart in slices of about this length. 0: one slice. */
+	const json_t *query;  /* The window, signal and filters, as on the socket. */
+	label_mask labels;    /* Rows that differ only in other labels are merged. */
+	bool offsets;	      /* Keep frames apart by offset, not only by function. */
+	int64_t step_ns;      /* Keep rows apart in slices of about this length. 0: one slice. */
+	bool whole_intervals; /* Do not begin or end where an earlier answer has cut an interval. */
 };
 
 struct profile_slice {

@@ -39,9 +39,13 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 		 struct error *error)
 {
 	json_auto_t *query = json_deep_copy(push->query);
-	const struct profile_request request = { query, .labels = LABEL_BIT(LABEL_UNIT) |
-								  LABEL_BIT(LABEL_CONTAINER) |
-								  LABEL_BIT(LABEL_COMM) };
+	/* The daemon forgets its cuts, so a cursor at one would lose the rest of that interval. */
+	const struct profile_request request = {
+		query,
+		.labels =
+			LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_COMM),
+		.whole_intervals = true,
+	};
 
 	if (json_put(query, "since_ns", json_integer(push->cursor.since_ns)) < 0 ||
 	    json_put(query, "until_ns", json_integer(until_ns)) < 0)

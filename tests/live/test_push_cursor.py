@@ -33,3 +33,20 @@ def test_a_restart_of_the_daemon_loses_none_of_the_interval_that_was_open(daemon
     d.restart("--no-collect")
     assert "skipped" not in d.ctl(*words).stderr
     assert sum(server.samples(tmp_path).values()) == d.json("top", "--since", "1h")["samples"] > 0
+
+
+def test_a_push_that_catches_up_does_not_stop_where_a_query_has_cut_an_interval(daemon, server, tmp_path):
+    def stored_until():
+        return d.json("status")["store"]["until_ns"]
+
+    d = daemon("--interval", "3s")
+    words = ["push", server.url, "--since", "1m", "--step", "1s", "--cursor", tmp_path / "cursor"]
+    with d.spawn(["bash", "-c", "while :; do :; done"]) as load:
+        start = wait_until(stored_until, timeout=30)
+        cut = d.json("top")["until"]
+        wait_until(lambda: stored_until() > start, timeout=30)
+        load.kill()
+    d.ctl(*words, "--until", cut)
+    d.restart("--no-collect")
+    assert "skipped" not in d.ctl(*words).stderr
+    assert sum(server.samples(tmp_path).values()) == d.json("top", "--since", "1h")["samples"] > 0

@@ -274,6 +274,8 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 		return error_set(error, -EINVAL,
 				 "a profile comes in several replies; set \"more\"");
 	sender.slice.labels = scan.labels;
+	if (json_flag(parameters, "whole_intervals"))
+		query->history->cuts = CUTS_NONE;
 	if (r >= 0)
 		r = query_scan(query, &scan, error);
 	if (r >= 0 && sender.end_ns)
