@@ -9,10 +9,13 @@
 #include "lib/units.h"
 
 #define IDLE_SECONDS 30U
+#define MAX_CLIENTS 64
 
 struct scraper {
 	scrape_fn scrape;
 	void *data;
+	struct MHD_Connection *clients[MAX_CLIENTS]; /* Oldest first. */
+	size_t client_count;
 };
 
 DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
@@ -107,20 +110,50 @@ static enum MHD_Result answer(void *data, struct MHD_Connection *connection, con
 	return reply(connection, MHD_HTTP_OK, body);
 }
 
+static void forget_client(struct scraper *scraper, const struct MHD_Connection *connection)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < scraper->client_count; i++)
+		if (scraper->clients[i] != connection)
+			scraper->clients[kept++] = scraper->clients[i];
+	scraper->client_count = kept;
+}
+
+/* The oldest client makes room for a new one, so that idle connections cannot delay a scrape. */
+static void on_connection(void *data, struct MHD_Connection *connection, void **state,
+			  enum MHD_ConnectionNotificationCode code)
+{
+	struct scraper *scraper = data;
+
+	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+		forget_client(scraper, connection);
+		return;
+	}
+	if (scraper->client_count == MAX_CLIENTS) {
+		const union MHD_ConnectionInfo *oldest = LIBRARY(MHD_get_connection_info)(
+			scraper->clients[0], MHD_CONNECTION_INFO_CONNECTION_FD);
+
+		shutdown(oldest->connect_fd, SHUT_RDWR);
+		forget_client(scraper, scraper->clients[0]);
+	}
+	scraper->clients[scraper->client_count++] = connection;
+}
+
 int scrape_serve(const char *address, int stop_fd, scrape_fn scrape, void *data,
 		 struct error *error)
 {
 	int r = library_open("libmicrohttpd.so.12", "libmicrohttpd12", error);
 	int fd = r < 0 ? r : listen_on(address, error);
-	struct scraper scraper = { scrape, data };
+	struct scraper scraper = { scrape, .data = data };
 	struct MHD_Daemon *server;
 
 	if (fd < 0)
 		return fd;
-	server = LIBRARY(MHD_start_daemon)(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
-					   NULL, answer, &scraper, MHD_OPTION_LISTEN_SOCKET, fd,
-					   MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-					   MHD_OPTION_END);
+	server = LIBRARY(MHD_start_daemon)(
+		MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, &scraper,
+		MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+		MHD_OPTION_NOTIFY_CONNECTION, on_connection, &scraper, MHD_OPTION_END);
 	if (!server)
 		return error_set(error, -EIO, "cannot start the HTTP server: %m");
 	log_address(fd);

@@ -3,6 +3,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
 import urllib.parse
@@ -84,7 +85,9 @@ def test_series_are_bounded(daemon):
 def test_the_server_outlasts_idle_clients_and_the_daemon(daemon, serve):
     d = daemon()
     port = serve(d.socket)
-    idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(50)]
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(1100)]  # More than the library admits.
     status, kind, _ = get(port, "/metrics")
     assert status == 200 and kind.startswith("text/plain; version=0.0.4")
     assert (get(port, "/")[0], get(port, "/metrics", "POST")[0]) == (404, 405)
