@@ -4,7 +4,11 @@
 #include "bpf/stacks/stack.bpf.h"
 #include "include/bpf/cpu.h"
 
+/* All CPUs share `run_sampled_ns`, so it is written only this often. */
+#define RUN_NOTE_GAP_NS 10000000
+
 struct cpu_settings settings;
+__u64 run_sampled_ns; /* About when a task of any run was last sampled. */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -166,6 +170,8 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 	run = tick.context < CONTEXT_SOFTIRQ ? run_of_task(task) : 0;
 	if (!run)
 		state->sample.weight = thin(state, state->sample.weight);
+	else if (now > run_sampled_ns + RUN_NOTE_GAP_NS)
+		run_sampled_ns = now;
 	if (!state->sample.weight)
 		return false;
 	sample_label(&state->sample.key, task, tick.context, run);

@@ -17,6 +17,13 @@
 #define MAX_SESSIONS (RUNS_MAX + 1 + EVENT_SAMPLERS_MAX)
 /* What one more timer interrupt costs a virtual machine, which no BPF program can measure. */
 #define INTERRUPT_NS 7000
+/*
+ * The timer interrupts every program, so a member gets more than DEFAULT_HZ only while a run's
+ * tasks compute. They count as asleep after this long without a sample, which is checked this
+ * often.
+ */
+#define ASLEEP_AFTER_NS (250 * NS_PER_MS)
+#define SLEEP_CHECK_NS (20 * NS_PER_MS)
 
 /* A run or a boost. */
 struct session {
@@ -37,7 +44,8 @@ struct runs {
 	struct runs_bpf *bpf;
 	struct bpf_link *fork_hook; /* Only while a run lasts. */
 	struct counter_totals counters;
-	int epoll_fd;
+	int epoll_fd, sleep_check_fd;
+	int64_t run_began_ns; /* That of the latest. */
 	struct {
 		struct session items[MAX_SESSIONS];
 		size_t count;
@@ -67,6 +75,13 @@ static void count_ticks(struct runs *runs)
 	runs->ticks_counted_ns = now;
 }
 
+static bool are_asleep(const struct runs *runs)
+{
+	int64_t awake_ns = MAX(cpu_run_sampled_ns(runs->collect), runs->run_began_ns);
+
+	return clock_ns(CLOCK_MONOTONIC) - awake_ns > ASLEEP_AFTER_NS;
+}
+
 static void detach(void *link)
 {
 	bpf_link__destroy(link);
@@ -77,6 +92,7 @@ static int apply(struct runs *runs, struct error *error)
 {
 	uint32_t usual_hz = cpu_usual_hz(runs->collect), boost_hz = 0, run_hz = 0;
 	struct event_use uses[MAX_SESSIONS];
+	bool check_sleep = false;
 	size_t count = 0;
 
 	count_ticks(runs);
@@ -91,17 +107,27 @@ static int apply(struct runs *runs, struct error *error)
 			uses[count++] = use;
 			continue;
 		}
+		if (!use.privileged && use.hz > DEFAULT_HZ) {
+			check_sleep = true;
+			use.hz = are_asleep(runs) ? DEFAULT_HZ : use.hz;
+		}
 		*extra_hz = MAX(*extra_hz, MAX(use.hz, usual_hz) - usual_hz);
 		if (use.run)
 			run_hz = MAX(run_hz, use.hz);
 		else
 			boost_hz = use.hz;
 	}
+	timer_set(runs->sleep_check_fd, check_sleep ? SLEEP_CHECK_NS : -1);
 	event_samplers_set(runs->collect, uses, count);
 	collect_control(runs->collect)->runs_active = runs->run_count > 0;
 	if (!runs->run_count && runs->fork_hook)
 		collect_defer(runs->collect, detach, TAKE(runs->fork_hook));
 	return cpu_set_rates(runs->collect, boost_hz, run_hz, error);
+}
+
+static void on_sleep_check(void *runs)
+{
+	apply(runs, NULL);
 }
 
 static void end_session(struct runs *runs, struct session *session)
@@ -218,6 +244,7 @@ int runs_start(struct collect *collect, struct run_request *request, int pidfd, 
 	}
 	session.fd = fcntl(pidfd, F_DUPFD_CLOEXEC, 3);
 	request->frequency = rate_of(runs, &session.use);
+	runs->run_began_ns = clock_ns(CLOCK_MONOTONIC);
 	*ret_id = session.use.run;
 	return begin_session(runs, session, error);
 }
@@ -258,6 +285,7 @@ static void stop(void *state)
 	bpf_link__destroy(runs->fork_hook);
 	runs_bpf__destroy(runs->bpf);
 	closep(&runs->epoll_fd);
+	closep(&runs->sleep_check_fd);
 	free(runs);
 }
 
@@ -274,11 +302,14 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		.collect = collect,
 		.bpf = runs_bpf__open_opts(maps_options(collect)),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.sleep_check_fd = timer_new(),
 		.divisor = 1,
 	};
 	r = runs->bpf ? maps_load(collect, runs->bpf->skeleton, error) : -ENOMEM;
 	if (r == 0)
 		r = collect_watch(collect, runs->epoll_fd, end_finished_sessions, runs);
+	if (r == 0)
+		r = collect_watch(collect, runs->sleep_check_fd, on_sleep_check, runs);
 	if (r == 0)
 		*ret_state = TAKE(runs);
 	return r;

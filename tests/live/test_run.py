@@ -50,6 +50,7 @@ def test_a_member_profiles_short_lived_descendants_and_nothing_else(d, profctl_r
     wait_until(lambda: runs_in_progress(d) == 0)
 
 
+@pytest.mark.timing
 def test_a_members_run_is_held_back_and_the_others_keep_their_rate(daemon):
     quiet = "".join(f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
     d = daemon("--interval", "500ms", "--frequency", "19", config="group = users\nbudget = 0.1%\n" + quiet)
@@ -63,6 +64,23 @@ def test_a_members_run_is_held_back_and_the_others_keep_their_rate(daemon):
     top = wait_until(lambda: (top := d.json("top", "--since", since))["samples"] > 20 and top)
     assert top["total_ns"] / top["samples"] > 4 * 1e9 / 4999
     assert any("members' runs" in notice for notice in top["notices"])
+
+
+@pytest.mark.timing
+def test_a_members_fast_run_keeps_the_timer_fast_only_while_it_computes(d, profctl_run):
+    def timer_hz():
+        return next(c["timer_frequency"] for c in d.json("status")["collectors"] if c["name"] == "cpu")
+
+    command = d.spawn([*profctl_run, "-F", "2000", "sh", "-c", f"read -r line; {SPIN}"], stdin=subprocess.PIPE,
+                      stderr=subprocess.DEVNULL, user="nobody", groups=["users"])
+    wait_until(lambda: timer_hz() == 999)
+    command.stdin.close()
+    wait_until(lambda: timer_hz() == 2000)
+    since = d.json("top")["until"]
+    top = wait_until(lambda: (top := d.json("top", "--comm", "sh", "--since", since))["samples"] > 500 and top)
+    command.terminate()
+    command.wait()
+    assert top["total_ns"] / top["samples"] == pytest.approx(1e9 / 2000, rel=0.25)
 
 
 def test_input_output_and_exit_status_pass_through(d, profctl_run):

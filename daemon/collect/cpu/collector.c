@@ -104,6 +104,13 @@ uint32_t cpu_usual_hz(struct collect *collect)
 	return sampler ? usual_hz(&sampler->rates) : 0;
 }
 
+int64_t cpu_run_sampled_ns(struct collect *collect)
+{
+	const struct sampler *sampler = collect_state(collect, &cpu_collector, NULL);
+
+	return sampler ? (int64_t)sampler->bpf->bss->run_sampled_ns : 0;
+}
+
 /* Sets the clock and the program. On failure nothing has changed. */
 static int apply(struct sampler *sampler, struct rates rates, struct error *error)
 {
@@ -182,6 +189,7 @@ static void status(void *state, json_t *entry)
 			      refusal[0] ? "; " : "", refusal));
 	json_put(entry, "event", json_string(event));
 	json_put(entry, "frequency", json_integer(hz));
+	json_put(entry, "timer_frequency", json_integer(sampler->clock.hz));
 	json_put(entry, "cpus", json_integer(cpus));
 	json_put(entry, "precision", json_integer(sampler->clock.events.attr.precise_ip));
 	json_put(entry, "taken", json_integer((json_int_t)sampler->totals.total[SAMPLES_TAKEN]));
