@@ -8,6 +8,7 @@ CONFIG = "budget = 0\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
 
 
 @pytest.mark.usually_on("6.1")
+@pytest.mark.timing
 def test_units_containers_throttling_and_memory(guest):
     guest.start_profd(CONFIG)
     burn = f"{guest.workload('contender')} cpu"

@@ -21,6 +21,7 @@ def build(guest, tmp_path, name):
 
 
 @pytest.mark.usually_on("6.1")
+@pytest.mark.timing
 def test_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
     modules = {name: build(guest, tmp_path, name) for name in ("first", "second")}
     guest.start_profd(CONFIG)

@@ -95,6 +95,7 @@ def test_instances_are_bounded_and_keep_their_ids(guest):
 
 
 @pytest.mark.usually_on("6.12")
+@pytest.mark.timing
 def test_spinlocks_and_an_interrupt_inside_a_mutex_wait(fresh_guest):
     guest = fresh_guest(args=QUEUED_SPINLOCKS)
     load(guest)

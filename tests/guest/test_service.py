@@ -12,6 +12,7 @@ def add_user(guest, name, groups=""):
     return name
 
 
+@pytest.mark.timing
 def test_the_four_commands_work_for_root_and_for_a_member(guest):
     guest.sh("rm -rf /var/lib/profd /etc/profd; systemctl enable --now profd")
     try:

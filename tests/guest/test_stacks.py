@@ -26,6 +26,7 @@ def load_tables(guest, program):
     pytest.fail(f"{matching(stacks, 'truncated').most_common(5)}\n{guest.ctl('status').stdout}")
 
 
+@pytest.mark.timing
 def test_each_kind_of_code_is_unwound(guest):
     guest.start_profd(config=CONFIG)
     program = guest.workload("stack_shapes_gcc")
@@ -91,6 +92,7 @@ def samples_on_cpu_1(guest, shape):
 
 
 @pytest.mark.usually_on("6.1")
+@pytest.mark.timing
 def test_a_cpu_is_sampled_whenever_it_is_online(guest):
     online = "/sys/devices/system/cpu/cpu1/online"
     try:

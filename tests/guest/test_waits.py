@@ -92,6 +92,7 @@ def test_causes_hold_when_kernel_names_are_hidden(guest):
 
 
 @pytest.mark.usually_on("6.1")
+@pytest.mark.timing
 def test_a_stopped_nfs_server_shows_in_flight_and_why_names_the_rpc(guest):
     mount = guest.mount_nfs()
     guest.sh(f"touch {mount}/synced")  # Returns once the server's grace period is over.

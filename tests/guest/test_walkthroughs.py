@@ -23,6 +23,7 @@ def walk(guest, heading, scene, undo, enough, causes):
 
 
 @pytest.mark.kernels("6.12")
+@pytest.mark.timing
 def test_nfs_softirq_and_a_container(guest):
     """They share a daemon, and load their modules first, because emulation makes both steps slow."""
     guest.mount_nfs()

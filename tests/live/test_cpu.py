@@ -60,6 +60,7 @@ def test_top_kernel_agrees_with_perf_report(daemon, tmp_path):
         assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=8), name
 
 
+@pytest.mark.timing
 def test_no_frame_is_named_from_an_earlier_file(daemon, tmp_path):
     for name in ("first", "other"):
         source = f"void {name}(void) {{ for (volatile long i = 0; i < 100000000; i++); }} void work(void) {{ {name}(); }}"
@@ -108,6 +109,7 @@ def test_with_tiny_maps_kept_and_lost_add_up(daemon):
     assert "map full" in result.stdout + result.stderr
 
 
+@pytest.mark.timing
 def test_stacks_lost_while_the_daemon_was_stopped_are_explained(daemon):
     d = daemon("--frequency", "10000", config=QUIET)
     d.run(shapes("plain", 0.2))
@@ -175,6 +177,7 @@ def test_cycles_are_scaled_to_time(daemon):
     assert d.json("top")["total_ns"] == pytest.approx(2e9, rel=0.2)
 
 
+@pytest.mark.timing
 def test_cycles_without_a_counter_are_refused_with_the_remedy(daemon):
     if has_cycles():
         pytest.skip("this machine has a cycle counter")

@@ -107,6 +107,7 @@ def test_a_stopped_daemon_loses_no_time(daemon):
     assert top["observed_ns"] / 1e9 == pytest.approx(span_seconds(top), abs=0.1)
 
 
+@pytest.mark.timing
 def test_a_pause_is_a_gap_that_ends_by_itself(daemon):
     d = daemon()
     d.ctl("pause", "--for", "1h")

@@ -78,6 +78,7 @@ def test_a_tracepoint_is_counted_once_by_a_run_inside_a_boost_and_perf_still_see
     assert re.search(r"^400,", (tmp_path / "stat").read_text(), re.M)
 
 
+@pytest.mark.timing
 def test_millions_of_events_are_sampled_and_still_add_up(d, sample, events):
     query = sample(GETPPID, events, "calls", "4000000").query
     top, counts = d.json("top", *query), children(d, *query)

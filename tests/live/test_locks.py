@@ -72,6 +72,7 @@ def test_tiny_maps_and_no_instances_lose_no_wait(daemon):
     assert any("estimate" in notice for notice in answer["notices"])
 
 
+@pytest.mark.timing
 def test_the_top_callers_agree_with_perf_lock(daemon, cgroup, tmp_path):
     perf, data = require("perf"), tmp_path / "perf.data"
     d = daemon("--interval", "1s", config=CONFIG)

@@ -99,6 +99,7 @@ def test_the_server_outlasts_idle_clients_and_the_daemon(daemon, serve):
         client.close()
 
 
+@pytest.mark.timing
 def test_prometheus_quantiles_agree_with_profctl_latency(daemon, serve, tmp_path):
     d = daemon()
     d.ctl("probe", "add", "syscall:clock_nanosleep", "--name", "nap")

@@ -41,6 +41,7 @@ def test_processes_that_live_3_ms_are_named(d, tmp_path):
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_one_brief_process_is_named_by_the_next_query(d, tmp_path):
     program = spinner(tmp_path / "once", "once_spin")
     d.run([program, "0.01"])
@@ -197,6 +198,7 @@ def test_a_debug_file_inside_a_container(d, tmp_path):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("file", ["kept", "gone"])
+@pytest.mark.timing
 def test_a_debug_file_that_comes_later_names_history(d, tmp_path, debug_dir, file):
     second = SPINNER.partition("int main")[0].replace("FUNCTION", "second_spin")
     source = second + SPINNER.replace("\tFUNCTION", "(argc > 2 ? second_spin : FUNCTION)")
@@ -236,6 +238,7 @@ def test_the_vdso_is_named_and_its_callers_found(d, tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=mold", "-Wl,-z,ibtplt,-z,now"])
+@pytest.mark.timing
 def test_a_stub_of_the_plt_is_named_and_its_caller_found(d, tmp_path, flags):
     if "mold" in flags:
         require("mold")
@@ -266,6 +269,7 @@ def test_cpp_names_are_demangled(d, tmp_path):
 
 
 @pytest.mark.parametrize("length", [8, 40], ids=["long", "past the demangler's limit"])
+@pytest.mark.timing
 def test_methods_of_a_class_with_40_template_arguments_keep_their_rows(d, tmp_path, length):
     types = [f"T{i:0{length}}" for i in range(40)]
     method = SPINNER[SPINNER.index("__attribute__"):SPINNER.index("int main")]
@@ -347,6 +351,7 @@ int main(void)
 
 
 @pytest.mark.parametrize(("compiler", "separate"), [("gcc", False), ("clang", False), ("gcc", True)])
+@pytest.mark.timing
 def test_source_lines_and_inlined_functions(d, tmp_path, debug_dir, compiler, separate):
     name = f"lines-{compiler}-{separate}"
     program = compile_program(tmp_path / name, INLINED, "-g", "-gz", "-Wl,--build-id",
@@ -395,6 +400,7 @@ def test_a_perf_map_in_a_container_with_an_address_reused(d):
     assert counts["first tenant"] == before and counts["second tenant"] >= 100, counts
 
 
+@pytest.mark.timing
 def test_a_perf_map_written_at_exit_names_history(d):
     jit = start_jit(d, "after", "told at last")
     jit.stdout.readline()
@@ -413,6 +419,7 @@ def test_a_perf_map_names_history_however_often_it_is_asked_for(d):
 
 
 @pytest.mark.parametrize("where", ["host", "container"])
+@pytest.mark.timing
 def test_a_jit_that_ends_before_profd_can_look_is_named(d, where):
     name = f"brief on {where}"
     prefix = ["unshare", "--mount", "--pid", "--fork"] if where == "container" else []

@@ -24,6 +24,7 @@ def test_an_answer_reaches_the_moment_of_asking_and_the_past_cuts_no_interval(da
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_a_real_program_in_every_view(daemon):
     d = daemon("--frequency", "499", "--interval", "1s")
     d.run(["sleep", "1.2"])
@@ -41,6 +42,7 @@ def test_a_real_program_in_every_view(daemon):
     assert f"Only the cgroup {d.cgroup.name} " in d.ctl("diff", "--since", quiet).stdout
 
 
+@pytest.mark.timing
 def test_a_stripped_program_has_one_row_for_each_function(daemon, tmp_path):
     run(["strip", "-o", tmp_path / "bare", workload("hot_loop")])
     d = daemon("--frequency", "499")

@@ -100,6 +100,7 @@ def test_a_file_that_fails_under_its_parser_is_not_tried_for_ever(daemon, tmp_pa
 
 
 @pytest.mark.sanitize
+@pytest.mark.timing
 def test_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_path):
     d = daemon(*FLAGS, config=CONFIG)
     sound = spinner(tmp_path / "sound", "sound_spin", "-g")
@@ -124,6 +125,7 @@ def test_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_path)
     wait_until(lambda: symbols_status(d)["files_pending"] == 0)
 
 
+@pytest.mark.timing
 def test_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
     d = daemon(*FLAGS, "--interval", "1s", config=CONFIG)
     mount = tmp_path / "mount"
@@ -142,6 +144,7 @@ def test_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
     assert counts[0] == counts[-1]
 
 
+@pytest.mark.timing
 def test_a_flood_of_binaries_keeps_the_cache_and_the_list_of_files_bounded(daemon, tmp_path):
     d = daemon(*FLAGS, config=f"{CONFIG}preset = small\nstore = 32M\n")
     functions = churn(d, tmp_path, range(700), batch=350)

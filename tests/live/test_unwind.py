@@ -42,6 +42,7 @@ def shapes(request, d):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.timing
 def test_each_kind_of_code_is_unwound_exactly(shapes, shape):
     check_shape(shapes[shape], shape, least=3 if shape == "plt" else 10)
 
@@ -55,6 +56,7 @@ def test_a_stack_past_the_limit_keeps_its_inner_frames(d):
     assert "too deep" in d.ctl("status").stdout
 
 
+@pytest.mark.timing
 def test_exec_and_exit_invent_no_frames(d):
     """With addresses not randomised, the old program's registers point into the new one."""
     program = workload("stack_shapes_gcc")
@@ -92,6 +94,7 @@ def test_a_32_bit_program_follows_its_frame_pointers(d):
     assert list(stacks) == ["_start;outer;spin"]
 
 
+@pytest.mark.timing
 def test_a_stripped_go_program_is_whole(d):
     stacks = warm(d, [workload("stack_go"), "700ms"], "stack_go")
     root = "runtime.goexit;runtime.main;main.main"
@@ -113,6 +116,7 @@ def test_the_assembly_in_openssl_is_unwound(d, algorithm):
     assert len({stack.split(";")[0] for stack in matching(stacks, r"libcrypto.*")} - {"[truncated]"}) <= 2
 
 
+@pytest.mark.timing
 def test_a_process_with_60000_mappings_that_keep_changing(d):
     program = workload("stack_shapes_gcc")
     warm(d, shape_command(program, "plain", 0.1), "plain")
@@ -152,6 +156,7 @@ def many_functions(directory, name, count):
     return directory / name
 
 
+@pytest.mark.timing
 def test_tables_keep_to_their_limit_and_the_unused_one_goes(daemon, tmp_path):
     d = daemon("--interval", "1s", config="memory = 20M\n" + FAST)
     limit = collector(d.json("status"), "stacks")["table_limit_bytes"]
@@ -165,6 +170,7 @@ def test_tables_keep_to_their_limit_and_the_unused_one_goes(daemon, tmp_path):
     assert entry["evictions"] > 0 and limit / 2 < entry["table_bytes"] <= limit
 
 
+@pytest.mark.timing
 def test_probed_functions_do_not_hide_their_callers(daemon, tmp_path):
     """A uretprobe replaces the return address of each function that it watches."""
     program = shutil.copy(workload("stack_shapes_gcc"), tmp_path)

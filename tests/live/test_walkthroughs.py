@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 
+import pytest
 from harness import BUILD, require, wait_until, workload
 from manual import SCENES, follow
 
@@ -16,6 +17,7 @@ mm/: $(patsubst %,%.o,1 2 3 4 5 6 7 8 9 10 11 12)
 """
 
 
+@pytest.mark.timing
 def test_a_kernel_build(daemon, tmp_path):
     require("gcc")
     d = daemon()
@@ -43,6 +45,7 @@ def test_a_contended_lock(daemon):
             r"\[\.\] fight_for_mmap"])
 
 
+@pytest.mark.timing
 def test_last_nights_incident(daemon, tmp_path):
     d = daemon()
     web, backup = d.cgroup.child("web.service"), d.cgroup.child("backup.service")

@@ -101,6 +101,7 @@ def test_short_calls_have_too_few_samples(d):
     assert "Too few samples" in run.text("why", "handle_request")
 
 
+@pytest.mark.timing
 def test_a_hanging_call_shows_while_it_lasts_and_its_idle_wait_is_not_hidden(d):
     process = d.spawn([workload("explained"), "hang", "1"])
     only = ("--pid", str(process.pid))
