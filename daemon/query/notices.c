@@ -76,6 +76,8 @@ static const char *why_no_interval(struct query *query)
 {
 	int64_t oldest, newest;
 
+	if (query->seen.damage)
+		return "the store has nothing for this window";
 	query_reach(query, &oldest, &newest);
 	if (!newest)
 		return "nothing has been recorded yet";
@@ -95,6 +97,8 @@ void query_explain_window(struct query *query)
 		notice_span(query);
 	else if (query->seen.scanned)
 		query->seen.empty = why_no_interval(query);
+	if (query->seen.damage)
+		query_notice(query, "%s", query->seen.damage);
 	notice_stored(query);
 	notice_roll_ups(query);
 }

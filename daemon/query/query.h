@@ -51,6 +51,7 @@ struct query_seen {
 	/* What roll-ups had taken away, of that which the scans asked for. See `struct scan`. */
 	label_mask labels_gone;
 	bool offsets_gone, stacks_folded, leaves_folded;
+	const char *damage;
 
 	TABLE(uint32_t) notices; /* Sentences to show beside the result. */
 	const char *empty;	 /* Why the result has no rows, or NULL. */

@@ -138,6 +138,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	seen->offsets_gone |= scan.offsets_gone && scan.detail == DETAIL_OFFSETS;
 	seen->stacks_folded |= scan.stacks_folded && scan.detail != DETAIL_LEAF;
 	seen->leaves_folded |= scan.leaves_folded;
+	seen->damage = scan.damage ?: seen->damage;
 	return seen->other_measure ? refuse_two_measures(query, error) : 0;
 }
 

@@ -7,7 +7,6 @@ struct scanner {
 	struct scan *scan;
 	struct name_reader names;
 	struct ids leaf_stacks;
-	const char *notice;		  /* What damage means for the whole window, or NULL. */
 	struct table tables[TABLE_COUNT]; /* Their rows serve every interval in turn. */
 };
 
@@ -83,8 +82,6 @@ static int load_interval(struct scanner *scanner, const struct entry *entry, str
 	if (scanner->names.met_damage)
 		interval_notice(ret, "daemon",
 				"damage to the store lost some names, which read [unknown]");
-	if (scanner->notice)
-		interval_notice(ret, "daemon", scanner->notice);
 	table_borrow(&scanner->tables[TABLE_COUNTERS], ret);
 	return ret->dict->failed ? -ENOMEM : 0;
 }
@@ -118,7 +115,7 @@ static const char *notice_of_damage(const struct store_reader *reader, const str
 
 int store_scan(struct store_reader *reader, struct scan *scan, struct error *error)
 {
-	/* A damaged copy can be made again. The store itself cannot, so its damage shows as a loss.
+	/* A damaged copy is refused, as it can be made again. The store's damage shows as a loss.
 	 */
 	bool tolerant = !reader->store->read_only || reader->catalog->meta[META_DAMAGED_NS];
 	__cleanup(scanner_free) struct scanner scanner = {
@@ -133,7 +130,7 @@ int store_scan(struct store_reader *reader, struct scan *scan, struct error *err
 	int r = plan_scan(reader, scan, &plan);
 
 	reader->catalog->codec.spent = 0;
-	scanner.notice = notice_of_damage(reader, scan, &plan);
+	scan->damage = notice_of_damage(reader, scan, &plan);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		scanner.tables[kind] = table_empty(kind, scan->dict);
 	for (size_t i = 0; r == 0 && i < plan.list.count; i++) {

@@ -110,6 +110,8 @@ struct scan {
 
 	size_t bytes; /* Set before each call: the memory that the scan holds, beside `dict`. */
 
+	/* Set by the scan: a sentence on what damage may have taken from the window, or NULL. */
+	const char *damage;
 	/* Set by the scan: what roll-ups had taken from some of the intervals read. */
 	label_mask labels_gone;
 	bool offsets_gone;

@@ -50,6 +50,16 @@ def test_a_snapshot_answers_as_the_store_does(daemon, profctl, history, public_t
         assert copy == d.json(*query, *window(600, 900)), query
 
 
+def test_a_window_inside_history_that_damage_took_says_so(profctl, public_tmp):
+    state = plant(public_tmp / "state", [{"start": START + at, "cpu": [{"stack": "work"}]} for at in (0, 100)])
+    assert "profd was not running" in profctl("--file", state, "top", *window(40, 60)).stdout
+    with closing(sqlite3.connect(state / "profd.db")) as db, db:
+        db.execute("REPLACE INTO marks VALUES (11, ?)", [(START + 110) * 10**9])  # META_GAPS_NS
+    text = profctl("--file", state, "top", *window(40, 60)).stdout
+    assert "may be history that was lost" in text and "profd was not running" not in text
+    assert "damaged" not in profctl("--file", state, "top", *window(100, 110)).stdout
+
+
 def test_a_snapshot_holds_its_window_and_nothing_else(profctl, history, public_tmp):
     plant(history, [{"start": START + 95000, "cpu": [{"stack": "secret.so!hidden"}]}])
     file = public_tmp / "x.profd"

@@ -75,6 +75,7 @@ static void check_goes_on(struct store *store, const struct config *config)
 						.detail = DETAIL_FUNCTIONS });
 	assert_has_line(&later, "cpu main;later: 1 10000000 0");
 	assert_null(strstr(later.text, "damage"));
+	assert_null(later.scan.damage);
 	must_plant(store, "[{'start': 9000000}]");
 	must_settle(store, EPOCH_NS + 9000010 * NS_PER_SEC);
 	assert_int_equal(
@@ -114,7 +115,7 @@ static void any_one_damaged_page_costs_only_the_rows_that_were_on_it(void **stat
 		if (!rows)
 			assert_string_equal(all.text, truth.text);
 		assert_true(count_of(&all, ";work") >= RAW_INTERVALS - rows);
-		if (!streq(all.text, truth.text) && !strstr(all.text, "damage"))
+		if (!streq(all.text, truth.text) && !strstr(all.text, "damage") && !all.scan.damage)
 			fail_msg("page %" PRId64 " changed the answer, and nothing says so", page);
 		with_loss += !streq(all.text, truth.text);
 		check_goes_on(store, &config);
@@ -139,9 +140,17 @@ static void lost_intervals_that_no_level_has_are_noted_where_they_are_missing(vo
 	must_settle(store, END_NS);
 	all = read_finest(store);
 	assert_in_range(all.intervals, 1, RAW_INTERVALS - 10);
-	assert_non_null(strstr(all.text, "may be history that was lost"));
+	assert_non_null(strstr(all.scan.damage, "may be history that was lost"));
 	before = must_read(store, (struct scan){ .until_ns = EPOCH_NS + NS_PER_MIN });
 	assert_null(strstr(before.text, "damage"));
+	assert_null(before.scan.damage);
+	/* A window that lies wholly inside the gap has no interval to carry the note. */
+	for (int64_t at_ns = EPOCH_NS; at_ns < END_NS; at_ns += 10 * NS_PER_SEC) {
+		__reading one = must_read(
+			store, (struct scan){ .since_ns = at_ns, .until_ns = at_ns + NS_PER_SEC });
+
+		assert_int_equal(one.scan.damage != NULL, one.intervals == 0);
+	}
 	store_close(store);
 }
 
@@ -185,7 +194,7 @@ static void writes_go_on_during_a_salvage_and_a_restart_takes_it_up(void **state
 	during = must_read(store, (struct scan){ .parts = 1 });
 	assert_int_equal(during.intervals, 1);
 	assert_has_line(&during, "cpu meanwhile: 1 10000000 0");
-	assert_non_null(strstr(during.text, "until profd has recovered it"));
+	assert_non_null(strstr(during.scan.damage, "until profd has recovered it"));
 	store_close(store);
 
 	store = must_open(&config);
