@@ -31,7 +31,7 @@ struct store {
 
 	/* The writing thread's own. */
 	struct catalog *catalog; /* NULL while it cannot be opened. */
-	struct name_cache names;
+	struct function_cache names;
 	struct store_clock clock;
 	struct rollup *rollup;
 	struct salvage *salvage;
@@ -108,7 +108,7 @@ int store_transact(struct store *store, store_work_fn work, void *data);
 
 /* write.c */
 
-int save_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
+int save_interval(struct catalog *catalog, struct function_cache *names, struct store_clock *clock,
 		  const struct interval *interval);
 
 /* reader.c */

@@ -1,12 +1,16 @@
 #include "daemon/store/names_write.h"
 
 #include "lib/hash.h"
-#include "lib/u64map.h"
 
 /* Before compression. The last page is rewritten until it has this much. */
 #define PAGE_BYTES (24 * KIB)
 /* A longer name may have been cut short when it was stored. */
 #define HASHED_NAME_BYTES (BLOB_MAX_TEXT / 2)
+/*
+ * A program can have thousands of source files in each interval. Their time of last use is set this
+ * far ahead, so that their rows are seldom rewritten.
+ */
+#define SOURCE_USE_AHEAD_NS (30 * NS_PER_MIN)
 
 struct cached_object {
 	uint32_t id, functions;
@@ -30,7 +34,7 @@ static int compare_use(const void *a, const void *b)
 		       ((const struct cached_object *)a)->used);
 }
 
-void name_cache_trim(struct name_cache *cache, size_t bytes)
+void function_cache_trim(struct function_cache *cache, size_t bytes)
 {
 	size_t kept = 0;
 
@@ -44,6 +48,7 @@ void name_cache_trim(struct name_cache *cache, size_t bytes)
 		}
 	}
 	cache->list.count = kept;
+	u64map_free(&cache->positions);
 	if (!kept)
 		vec_free(&cache->list);
 }
@@ -56,11 +61,16 @@ static int learn_function(void *data, uint64_t start, const char *name, size_t l
 			  ++cached->functions);
 }
 
-static struct cached_object *find_cached(struct name_cache *cache, uint32_t id)
+static struct cached_object *find_cached(struct function_cache *cache, uint32_t id)
 {
-	vec_foreach(cached, &cache->list)
-		if (cached->id == id)
-			return cached;
+	const uint64_t *position;
+
+	for (size_t i = cache->positions.count; i < cache->list.count; i++)
+		if (u64map_set(&cache->positions, cache->list.items[i].id, i) < 0)
+			return NULL;
+	position = u64map_find(&cache->positions, id);
+	if (position)
+		return &cache->list.items[*position];
 	if (vec_push(&cache->list, (struct cached_object){ .id = id }) < 0)
 		return NULL;
 	return &cache->list.items[cache->list.count - 1];
@@ -150,7 +160,7 @@ static int number_frames(struct cached_object *cached, const struct frames_to_sa
 	return 0;
 }
 
-int names_save_frames(struct catalog *catalog, struct name_cache *cache, uint32_t object,
+int names_save_frames(struct catalog *catalog, struct function_cache *cache, uint32_t object,
 		      uint32_t functions, const struct frames_to_save *frames)
 {
 	struct cached_object *cached = find_cached(cache, object);
@@ -182,6 +192,7 @@ static int save_object_row(struct catalog *catalog, int64_t id, const struct fra
 		"bare_until_ns = max(bare_until_ns, ?10), runtime = iif(?11 = '', runtime, ?11)";
 	const struct dict *dict = frames->dict;
 	const struct object *object = dict_object(dict, dict_frame(dict, frames->ids[0])->object);
+	int64_t last_ns = entry->end_ns + (object->kind == OBJECT_SOURCE ? SOURCE_USE_AHEAD_NS : 0);
 	bool bare = false;
 
 	if (id < 1 || id > MAX_OBJECT_ID)
@@ -194,22 +205,23 @@ static int save_object_row(struct catalog *catalog, int64_t id, const struct fra
 				DB_TEXT(dict_string(dict, object->path)),
 				DB_TEXT(dict_string(dict, object->build_id)),
 				DB_TEXT(dict_string(dict, object->problem)), DB_INT(object->kind),
-				DB_INT(entry->end_ns),
-				DB_INT(bare ? entry->start_ns : STORE_MAX_TIME),
+				DB_INT(last_ns), DB_INT(bare ? entry->start_ns : STORE_MAX_TIME),
 				DB_INT(bare ? entry->end_ns : 0),
 				DB_TEXT(dict_string(dict, object->runtime))));
 }
 
 /* Uses the newest row with the object's key, unless that is full or its names are damaged. */
-static int save_object(struct catalog *catalog, struct name_cache *cache, const char *key,
+static int save_object(struct catalog *catalog, struct function_cache *cache, const char *key,
 		       const struct frames_to_save *frames, const struct entry *entry)
 {
 	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(catalog->db,
-			 "SELECT id, functions FROM objects WHERE key = ? ORDER BY id DESC LIMIT 1",
-			 DB_VALUES(DB_TEXT(key)), &row);
+	int r = db_first(
+		catalog->db,
+		"SELECT id, functions, last_ns FROM objects WHERE key = ? ORDER BY id DESC LIMIT 1",
+		DB_VALUES(DB_TEXT(key)), &row);
 	int64_t id = r > 0 ? sqlite3_column_int64(row, 0) : 0;
 	int64_t functions = r > 0 ? sqlite3_column_int64(row, 1) : -1;
+	bool is_current = r > 0 && sqlite3_column_int64(row, 2) >= entry->end_ns;
 
 	if (r < 0)
 		return r;
@@ -218,7 +230,7 @@ static int save_object(struct catalog *catalog, struct name_cache *cache, const 
 	if (functions >= 0 && functions < NAMES_FULL)
 		r = names_save_frames(catalog, cache, (uint32_t)id, (uint32_t)functions, frames);
 	if (r != -EBADMSG)
-		return r < 0 ? r : save_object_row(catalog, id, frames, entry);
+		return r < 0 || is_current ? r : save_object_row(catalog, id, frames, entry);
 	id = catalog->meta[META_LAST_OBJECT] + 1;
 	r = catalog_set(catalog, META_LAST_OBJECT, id);
 	if (r == 0)
@@ -226,7 +238,7 @@ static int save_object(struct catalog *catalog, struct name_cache *cache, const 
 	return r < 0 ? r : names_save_frames(catalog, cache, (uint32_t)id, 0, frames);
 }
 
-int names_save(struct catalog *catalog, struct name_cache *cache, const struct dict *dict,
+int names_save(struct catalog *catalog, struct function_cache *cache, const struct dict *dict,
 	       const struct entry *entry, struct stored_frame *stored)
 {
 	__autofree uint32_t *ends = calloc(dict->objects.count + 1, sizeof(*ends));

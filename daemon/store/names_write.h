@@ -2,18 +2,21 @@
 #pragma once
 
 #include "daemon/store/names.h"
+#include "lib/u64map.h"
 
 /* The functions of the objects that were written lately, so that pages need not be read again. */
-struct name_cache {
+struct function_cache {
 	VEC(struct cached_object) list;
+	struct u64map
+		positions; /* In `list`, by id. It is brought up to date before each search. */
 	uint64_t clock;
 };
 
 /* Forgets the objects that were used longest ago. After a rollback, forget them all. */
-void name_cache_trim(struct name_cache *cache, size_t bytes);
+void function_cache_trim(struct function_cache *cache, size_t bytes);
 
 /* Saves the objects and names of a dictionary, and fills in `stored` for each of its frames. */
-int names_save(struct catalog *catalog, struct name_cache *cache, const struct dict *dict,
+int names_save(struct catalog *catalog, struct function_cache *cache, const struct dict *dict,
 	       const struct entry *entry, struct stored_frame *stored);
 
 struct frames_to_save {
@@ -24,5 +27,5 @@ struct frames_to_save {
 };
 
 /* The same for some frames that belong to one stored object, which has `functions` so far. */
-int names_save_frames(struct catalog *catalog, struct name_cache *cache, uint32_t object,
+int names_save_frames(struct catalog *catalog, struct function_cache *cache, uint32_t object,
 		      uint32_t functions, const struct frames_to_save *frames);

@@ -18,7 +18,7 @@ struct copier {
 	struct u64map objects;
 	struct entries entries;
 	int64_t until_ns; /* The end of those, in the store's time. */
-	struct name_cache names;
+	struct function_cache names;
 };
 
 static void copier_free(struct copier *copier)
@@ -26,7 +26,7 @@ static void copier_free(struct copier *copier)
 	catalog_close(copier->to, true);
 	u64map_free(&copier->objects);
 	vec_free(&copier->entries.list);
-	name_cache_trim(&copier->names, 0);
+	function_cache_trim(&copier->names, 0);
 }
 
 /* The window widens to whole intervals, the finest that there are. Every level inside it comes. */

@@ -80,7 +80,7 @@ static void forget_work(struct store *store)
 {
 	rollup_free(TAKE(store->rollup));
 	salvage_free(TAKE(store->salvage));
-	name_cache_trim(&store->names, 0);
+	function_cache_trim(&store->names, 0);
 	store->collected_ns = 0;
 }
 
@@ -165,7 +165,7 @@ static int transact_once(struct store *store, store_work_fn work, void *data)
 	r = catalog_end(store->catalog, r);
 	if (r < 0)
 		forget_work(store);
-	name_cache_trim(&store->names, (size_t)(NAME_CACHE_BYTES * store->limits.memory_scale));
+	function_cache_trim(&store->names, (size_t)(NAME_CACHE_BYTES * store->limits.memory_scale));
 	return r;
 }
 

@@ -50,7 +50,7 @@ static int pack_counters_with_loss(struct catalog *catalog, struct packed_interv
 				  : pack_table(catalog, packed, TABLE_COUNTERS, copy, NULL, &lost);
 }
 
-int save_interval(struct catalog *catalog, struct name_cache *names, struct store_clock *clock,
+int save_interval(struct catalog *catalog, struct function_cache *names, struct store_clock *clock,
 		  const struct interval *interval)
 {
 	__autofree struct stored_frame *stored =

@@ -246,6 +246,27 @@ static void names_of_dead_programs_do_not_squeeze_out_recent_history(void **stat
 	store_close(store);
 }
 
+static void source_files_are_not_rewritten_in_each_interval_yet_outlive_their_samples(void **state)
+{
+	static const char last_use[] = "SELECT last_ns FROM objects WHERE kind = 5";
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	int64_t last_ns = 0;
+	int changes = 0;
+
+	for (int minute = 0; minute < 70; minute++) {
+		int64_t before_ns = last_ns;
+
+		must_plant(store, "[{'start': %d, 'cpu': [{'stack': 'python:/app/a.py!f%d@1'}]}]",
+			   60 * minute, minute);
+		assert_int_equal(db_get(store->catalog->db, last_use, NULL, &last_ns), 1);
+		assert_true(last_ns >= store->catalog->meta[META_REACHED_NS]);
+		changes += last_ns != before_ns;
+	}
+	assert_in_range(changes, 2, 3);
+	store_close(store);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -257,6 +278,8 @@ int main(void)
 		cmocka_unit_test(renaming_takes_a_prefix_and_a_refusal_harms_nothing),
 		cmocka_unit_test(what_nothing_refers_to_is_collected),
 		cmocka_unit_test(names_of_dead_programs_do_not_squeeze_out_recent_history),
+		cmocka_unit_test(
+			source_files_are_not_rewritten_in_each_interval_yet_outlive_their_samples),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
