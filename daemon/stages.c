@@ -147,7 +147,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 		.listener.fd = -1,
 		.services = { &stages->config, .started_ns = clock_ns(CLOCK_MONOTONIC) },
 	};
-	/* Whatever can refuse comes before whatever leaves a trace. */
+	/* The checks that can refuse to start come before anything is created. */
 	if (!config->no_collect)
 		r = collect_new(config, &hooks, &services->collect, error);
 	if (r == 0)

@@ -34,14 +34,6 @@ int histogram_add(struct histogram *histogram, uint32_t bucket, uint64_t count, 
 	return 0;
 }
 
-int histogram_merge(struct histogram *into, const struct histogram *from)
-{
-	vec_foreach(each, &from->buckets)
-		if (histogram_add(into, each->bucket, each->count, each->sum_ns, from->max_ns) < 0)
-			return -ENOMEM;
-	return 0;
-}
-
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
 {
 	/* The small term keeps 0.9 * 10 from rounding up to rank 10. */

@@ -17,7 +17,6 @@ struct histogram {
 /* Adds `count` events of one bucket. 0 or -ENOMEM. */
 int histogram_add(struct histogram *histogram, uint32_t bucket, uint64_t count, uint64_t sum_ns,
 		  uint64_t max_ns);
-int histogram_merge(struct histogram *into, const struct histogram *from);
 /* The nearest-rank quantile, for 0 < fraction <= 1. Zero if the histogram is empty. */
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction);
 void histogram_free(struct histogram *histogram);

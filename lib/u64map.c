@@ -3,7 +3,7 @@
 
 #include "lib/hash.h"
 
-static size_t home_of(const struct u64map *map, uint64_t key)
+static size_t first_slot(const struct u64map *map, uint64_t key)
 {
 	/* Salted by size: copying one table into a smaller one in order would cluster. */
 	return hash_u64(key + map->capacity) & (map->capacity - 1);
@@ -11,7 +11,7 @@ static size_t home_of(const struct u64map *map, uint64_t key)
 
 static size_t probe(const struct u64map *map, uint64_t key)
 {
-	size_t at = home_of(map, key);
+	size_t at = first_slot(map, key);
 
 	while (map->used[at] && map->entries[at].key != key)
 		at = (at + 1) & (map->capacity - 1);
@@ -80,9 +80,9 @@ bool u64map_remove(struct u64map *map, uint64_t key)
 		return false;
 	hole = probe(map, key);
 	for (size_t at = (hole + 1) & mask; map->used[at]; at = (at + 1) & mask) {
-		size_t home = home_of(map, map->entries[at].key);
+		size_t first = first_slot(map, map->entries[at].key);
 
-		if (((at - home) & mask) >= ((at - hole) & mask)) {
+		if (((at - first) & mask) >= ((at - hole) & mask)) {
 			map->entries[hole] = map->entries[at];
 			hole = at;
 		}

@@ -1,4 +1,3 @@
-/* See uevent.h. */
 #include "lib/uevent.h"
 
 #include <linux/netlink.h>

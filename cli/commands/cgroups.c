@@ -118,7 +118,7 @@ static void describe_rows(struct page *page, const char *by, bool tree)
 		if (shown[c])
 			table_column(table, columns[c].title, COLUMN_RIGHT);
 	}
-	/* A container's path and name are often longer than a pipe pads a shrinking column to. */
+	/* A container's path and name are often too long for a column that may shrink. */
 	table_column(table,
 		     streq(by, "unit")	   ? "Unit"
 		     : streq(by, "cgroup") ? "Cgroup"

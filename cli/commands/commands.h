@@ -2,5 +2,5 @@
 
 #include "cli/cmdline/command.h"
 
-/* A command_list. */
+/* The list of all commands, as a `command_list` for cli_main(). */
 extern const struct command *const all_commands[];

@@ -105,7 +105,7 @@ static int locks_view(struct cli *cli, struct page *page, struct error *error)
 
 	if (user && cli_flag(cli, "kernel"))
 		return error_set(error, -EINVAL, "give --user or --kernel, not both");
-	/* Here these two choose the kind of lock, and do not filter. */
+	/* Here --kernel and --user choose the kind of lock, and do not filter. */
 	json_object_del(cli->query, "user");
 	json_object_del(cli->query, "kernel");
 	r = keys ? query_from_own_labels(cli, own_labels, page) : -ENOMEM;

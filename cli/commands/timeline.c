@@ -1,4 +1,4 @@
-/* profctl timeline: when it changed. */
+/* profctl timeline: a signal's total, or a call's latency, over time. */
 #include "cli/cmdline/cli.h"
 #include "cli/render/chart.h"
 #include "cli/render/keys.h"

@@ -37,7 +37,9 @@ void tree_free(struct tree *tree)
 
 static int compare_frames(const struct chain_frame *a, const struct chain_frame *b)
 {
-	return COMPARE(a->kernel, b->kernel) ?: strcmp(a->name, b->name);
+	if (a->kernel != b->kernel)
+		return COMPARE(a->kernel, b->kernel);
+	return strcmp(a->name, b->name);
 }
 
 static int compare_stacks(const void *left, const void *right)
@@ -58,7 +60,9 @@ static int compare_nodes(const void *left, const void *right)
 {
 	const struct node *a = left, *b = right;
 
-	return COMPARE(b->percent, a->percent) ?: COMPARE(a->first, b->first);
+	if (a->percent != b->percent)
+		return COMPARE(b->percent, a->percent);
+	return COMPARE(a->first, b->first);
 }
 
 /* A node's children, the heaviest first. */

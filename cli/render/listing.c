@@ -113,18 +113,19 @@ int listing_make(json_t *reply, struct error *error)
 	for (i = 0; i < listing.size && r == 0; i++)
 		bytes[i] = (uint8_t)strtoul((char[]){ hex[2 * i], hex[2 * i + 1], 0 }, NULL, 16);
 	json_array_foreach(json_object_get(reply, "targets"), i, each)
-		r = r ?: u64map_set(&listing.targets, json_u64(each, "at"), i);
+		if (r == 0)
+			r = u64map_set(&listing.targets, json_u64(each, "at"), i);
 	for (size_t at = 0; at < listing.size && r == 0; at += instruction.size) {
 		decoder_next(decoder, bytes + at, listing.size - at, listing.address + at,
 			     &instruction);
 		r = add_row(&listing, at, &instruction, rows);
 	}
 	json_array_foreach(rows, i, each)
-		r = r
-			    ?: json_put(each, "jump_target",
-					json_boolean(u64map_find(&listing.jumped_to,
-								 json_u64(each, "offset"))));
+		if (r == 0)
+			r = json_put(each, "jump_target",
+				     json_boolean(u64map_find(&listing.jumped_to,
+							      json_u64(each, "offset"))));
 	for (i = 0; i < ARRAY_SIZE(replaced); i++)
 		json_object_del(reply, replaced[i]);
-	return r ?: json_put(reply, "rows", TAKE(rows));
+	return r < 0 ? r : json_put(reply, "rows", TAKE(rows));
 }

@@ -1,4 +1,4 @@
-/* What the stage does for its collectors. See collector.h. */
+/* The services that all collectors share, such as closing an interval early. */
 #include "daemon/collect/collector.h"
 
 #include "lib/hash.h"

@@ -63,7 +63,7 @@ int maps_load(struct collect *collect, struct bpf_object_skeleton *skeleton, str
 	return loader_load(collect->loader, skeleton, error);
 }
 
-size_t mapping_size(const struct bpf_map *map)
+static size_t mapping_size(const struct bpf_map *map)
 {
 	return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
 }

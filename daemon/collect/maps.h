@@ -29,7 +29,6 @@ struct mapping {
 	size_t size;
 };
 
-size_t mapping_size(const struct bpf_map *map);
 int mapping_open(struct mapping *mapping, const struct bpf_map *map);
 void mapping_close(struct mapping *mapping);
 

@@ -278,7 +278,9 @@ static int compare_changes(const void *left, const void *right)
 		return COMPARE(a->minor, b->minor);
 	if (a->minor && a->noise != b->noise)
 		return COMPARE(a->noise, b->noise);
-	return COMPARE(b->weight, a->weight) ?: COMPARE(a->order, b->order);
+	if (a->weight != b->weight)
+		return COMPARE(b->weight, a->weight);
+	return COMPARE(a->order, b->order);
 }
 
 int query_diff(struct query *query, struct query *base, const struct diff_request *request,

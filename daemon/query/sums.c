@@ -104,5 +104,7 @@ int compare_samples(const void *left, const void *right)
 
 	if (a->value != b->value)
 		return COMPARE(b->value, a->value);
-	return COMPARE(a->labels, b->labels) ?: COMPARE(a->stack, b->stack);
+	if (a->labels != b->labels)
+		return COMPARE(a->labels, b->labels);
+	return COMPARE(a->stack, b->stack);
 }

@@ -30,7 +30,9 @@ static inline int compare_tallies(const void *left, const void *right)
 
 	if (a->value != b->value)
 		return COMPARE(b->value, a->value);
-	return COMPARE(a->key.detail, b->key.detail) ?: COMPARE(a->key.name, b->key.name);
+	if (a->key.detail != b->key.detail)
+		return COMPARE(a->key.detail, b->key.detail);
+	return COMPARE(a->key.name, b->key.name);
 }
 
 /* Puts the largest first. Nothing may be added afterwards. */

@@ -8,7 +8,9 @@ static int compare_causes(const void *left, const void *right)
 {
 	const struct waits_cause *a = left, *b = right;
 
-	return COMPARE(b->ns, a->ns) ?: COMPARE(a->name, b->name);
+	if (a->ns != b->ns)
+		return COMPARE(b->ns, a->ns);
+	return COMPARE(a->name, b->name);
 }
 
 int query_waits(struct query *query, label_mask keys, struct waits *waits, struct error *error)

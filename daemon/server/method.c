@@ -133,7 +133,7 @@ static int answer(struct request *request, struct query *query, const struct met
 		query_notice(query, "%s", stale.message);
 	if (r >= 0)
 		r = method->query(request, query, reply, error);
-	/* A check made without an error to fill has left none. */
+	/* A limit may have been passed in a check that wrote no message. */
 	if (r < 0 && !error->message[0] && query_check(query, error) < 0)
 		return query_check(query, NULL);
 	if (r < 0)

@@ -106,8 +106,8 @@ static int measure_levels(struct catalog *catalog, struct level_usage *ret)
 }
 
 /*
- * Names go only when the oldest history does. Where new programs come all the time, they would
- * squeeze out every level alike; it is better to lose the oldest days.
+ * Names are removed only with the oldest history. Where new programs come all the time, their names
+ * would take room from every level, so the oldest intervals are removed to free those names.
  */
 static int make_room_from_names(struct store *store, const struct level_usage *usage, int64_t used)
 {

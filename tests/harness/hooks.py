@@ -29,7 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--kernel", choices=KERNELS, help="run guest tests on this kernel only")
     parser.addoption("--both-kernels", action="store_true", help="ignore the usually_on marks")
     parser.addoption("--wide", action="store_true", help="also run the tests marked wide")
-    parser.addoption("--lane", choices=("host", *KERNELS), help="run only the tests of this machine")
+    parser.addoption("--machine", choices=("host", *KERNELS), help="run only the tests of this machine")
 
 
 def pytest_configure(config):
@@ -81,8 +81,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("wide"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("wide")])
         items[:] = [item for item in items if not item.get_closest_marker("wide")]
-    if lane := config.getoption("lane"):
-        items[:] = [item for item in items if (_kernel(item) or "host") == lane]
+    if machine := config.getoption("machine"):
+        items[:] = [item for item in items if (_kernel(item) or "host") == machine]
     # Quick tests first, and one boot for each kernel.
     items.sort(key=lambda item: (_kernel(item) or "", _folder(item.path) != "unit"))
     for item in items:

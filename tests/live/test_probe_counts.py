@@ -149,7 +149,7 @@ def test_the_split_is_exact_for_calls_shorter_than_a_tick(daemon):
 def test_run_queue_time_is_told_from_cpu_time(daemon):
     d = daemon(config=NO_DEFAULTS + f"probes = {function('compute')} run_queue\n")
     d.run(["taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c",
-           'for rival in 1 2 3; do "$0" tail 9 & done; wait', workload("calls")])
+           'for competitor in 1 2 3; do "$0" tail 9 & done; wait', workload("calls")])
     compute = d.json("latency", "compute")
     assert compute["on_cpu_ns"] == pytest.approx(27 * 15 * MS, rel=0.25)
     assert compute["run_queue_ns"] > compute["on_cpu_ns"]

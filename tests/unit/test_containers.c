@@ -110,7 +110,10 @@ static void check_merging(uint64_t seed)
 		assert_int_equal(histogram_add(part, bucket_of(ns), 1, ns, ns), 0);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		assert_int_equal(histogram_merge(&merged, &parts[i]), 0);
+		vec_foreach(it, &parts[i].buckets)
+			assert_int_equal(histogram_add(&merged, it->bucket, it->count, it->sum_ns,
+						       parts[i].max_ns),
+					 0);
 		histogram_free(&parts[i]);
 	}
 	qsort(values, count, sizeof(*values), by_value);

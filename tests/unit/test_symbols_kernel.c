@@ -165,7 +165,8 @@ static void test_packed_symbols_read_back(void **state)
 		for (int more = rand_r(&seed) % 200; more && length < KSYM_NAME_SIZE - 1; more--)
 			symbol.name[length++] = (char)('a' + rand_r(&seed) % 26);
 		symbol.name[length] = '\0';
-		assert_int_equal(vec_push(&symbols, symbol) ?: ksyms_add(&writer, &symbol), 0);
+		assert_int_equal(vec_push(&symbols, symbol), 0);
+		assert_int_equal(ksyms_add(&writer, &symbol), 0);
 	}
 	assert_int_equal(ksyms_finish(&writer), 0);
 	for (size_t i = 0; i < symbols.count; i++) {

@@ -50,7 +50,8 @@ static int get_attributes(const char *path, struct stat *status, struct fuse_fil
 	}
 	if (strcmp(path, "/program") != 0)
 		return -ENOENT;
-	return misbehave(0) ?: fstat(served()->fd, status);
+	int r = misbehave(0);
+	return r < 0 ? r : fstat(served()->fd, status);
 }
 
 static int open_file(const char *path, struct fuse_file_info *file)
@@ -62,7 +63,9 @@ static int open_file(const char *path, struct fuse_file_info *file)
 static int read_file(const char *path, char *buffer, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
-	return misbehave(offset) ?: (int)pread(served()->fd, buffer, size, offset);
+	int r = misbehave(offset);
+
+	return r < 0 ? r : (int)pread(served()->fd, buffer, size, offset);
 }
 
 int main(int argc, char **argv)

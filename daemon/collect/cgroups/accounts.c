@@ -291,7 +291,7 @@ static int read_due(struct accounts *accounts, const struct sampled *sampled,
 		interval_notice(
 			interval, "cgroups",
 			"many cgroups were busy, so the figures of the less busy ones are up to one interval late");
-	/* One that ran must be read soon, although it may have no sample next time. */
+	/* A cgroup that ran must be read soon, even if it has no sample next time. */
 	for (size_t i = at_once; i < batch->jobs.count && batch->jobs.items[i].urgency; i++)
 		cgroup_tree_find(accounts->tree, batch->jobs.items[i].id)->busy = true;
 	if (accounts->background || now - accounts->background_ns < BACKGROUND_GAP_NS)

@@ -40,13 +40,14 @@ const char *cgroup_path_unit(const char *path, size_t *ret_length)
 
 	while (next_component(&part)) {
 		bool final = runs_processes(part.text);
-		size_t escape = part.text[0] == '_'; /* Hides a name that the kernel might use. */
+		/* systemd's escape for a name that the kernel might use. */
+		size_t escape = part.text[0] == '_';
 
 		if (!final && !has_suffix(part.text, ".slice"))
 			continue;
 		unit = part.start + escape;
 		*ret_length = part.length - escape;
-		/* What lies below a unit is its own affair, except for a user's manager. */
+		/* Cgroups below a unit belong to that unit, except below a user's manager. */
 		if (final && !skip_prefix(part.text, "user@"))
 			break;
 	}

@@ -52,7 +52,7 @@ static int check_room(const struct job *job, const struct spec *spec,
 	return 0;
 }
 
-/* Lists what came of each request. Fails, as the first of them did, if none came to anything. */
+/* Lists the outcome of each request. If all of them failed, it returns the first failure. */
 static int report_results(const struct job *job, const struct probe_requests *requests)
 {
 	LOCKED(&job->registry->table.lock);

@@ -192,7 +192,9 @@ static int compare_calls(const void *left, const void *right)
 {
 	const struct call *a = left, *b = right;
 
-	return COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->start_ns, b->start_ns);
+	if (a->duration_ns != b->duration_ns)
+		return COMPARE(b->duration_ns, a->duration_ns);
+	return COMPARE(a->start_ns, b->start_ns);
 }
 
 static void keep_slowest(struct latency *latency)
@@ -268,26 +270,27 @@ static int compare_stats(const struct call_stats *a, const struct call_stats *b)
 {
 	if (a->histogram.sum_ns != b->histogram.sum_ns)
 		return COMPARE(b->histogram.sum_ns, a->histogram.sum_ns);
-	return COMPARE(b->histogram.count, a->histogram.count)
-		       ?: COMPARE(b->in_flight, a->in_flight);
+	if (a->histogram.count != b->histogram.count)
+		return COMPARE(b->histogram.count, a->histogram.count);
+	return COMPARE(b->in_flight, a->in_flight);
 }
 
 static int compare_groups(const void *left, const void *right)
 {
 	const struct call_group *a = left, *b = right;
+	int order = compare_stats(&a->stats, &b->stats);
 
-	return compare_stats(&a->stats, &b->stats)
-		       ?: memcmp(a->key.value, b->key.value, sizeof(a->key.value));
+	return order != 0 ? order : memcmp(a->key.value, b->key.value, sizeof(a->key.value));
 }
 
 static int compare_probes(const void *left, const void *right, void *dict)
 {
 	const struct probe_stats *a = left, *b = right;
+	int order = compare_stats(&a->stats, &b->stats);
 
 	if (a->chosen != b->chosen)
 		return COMPARE(b->chosen, a->chosen);
-	return compare_stats(&a->stats, &b->stats)
-		       ?: strcmp(dict_string(dict, a->name), dict_string(dict, b->name));
+	return order != 0 ? order : strcmp(dict_string(dict, a->name), dict_string(dict, b->name));
 }
 
 void latency_end(struct latency *latency)

@@ -8,7 +8,9 @@ static int compare_shares(const void *left, const void *right)
 {
 	const struct share *a = left, *b = right;
 
-	return COMPARE(b->ns, a->ns) ?: memcmp(&a->key, &b->key, sizeof(a->key));
+	if (a->ns != b->ns)
+		return COMPARE(b->ns, a->ns);
+	return memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
 /* Turns each sampled time into a piece of its part's exact time, and puts the longest first. */

@@ -29,7 +29,9 @@ static int compare_relatives(const void *left, const void *right)
 {
 	const struct relative *a = left, *b = right;
 
-	return COMPARE(b->likeness, a->likeness) ?: COMPARE(b->probe->fired, a->probe->fired);
+	if (a->likeness != b->likeness)
+		return COMPARE(b->likeness, a->likeness);
+	return COMPARE(b->probe->fired, a->probe->fired);
 }
 
 /* The calls that did fire and share a word with this one: ext4_sync_file for nfs_fsync. */

@@ -38,7 +38,7 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_START_READER] = opener_start_reader,
 };
 
-/* When memory runs out, a helper is the best thing on the machine to lose. */
+/* When memory runs out, the kernel should kill a helper before anything else. */
 static void volunteer_for_oom_killer(void)
 {
 	__autoclose int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);

@@ -19,7 +19,7 @@ struct pool_thread {
 	pthread_t id;
 	struct helper helper;
 	bool busy;
-	int64_t since_ns; /* When it became busy or idle. */
+	int64_t since_ns; /* When the thread became busy or idle. */
 };
 
 struct helper_pool {

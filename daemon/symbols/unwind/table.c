@@ -1,4 +1,4 @@
-/* Lists the spans of each source, sorts them, and has each give its rows. See builder.h. */
+/* Builds an unwind table: lists the spans of each source, sorts them, and writes their rows. */
 #include "daemon/symbols/unwind/table.h"
 
 #include <zlib.h>

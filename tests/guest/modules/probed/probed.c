@@ -22,8 +22,9 @@ noinline __noclone int probed_nest(unsigned int depth)
 static int set_depth(const char *text, const struct kernel_param *parameter)
 {
 	unsigned int depth;
+	int r = kstrtouint(text, 10, &depth);
 
-	return kstrtouint(text, 10, &depth) ?: probed_nest(min(depth, 16U));
+	return r < 0 ? r : probed_nest(min(depth, 16U));
 }
 
 static const struct kernel_param_ops depth_operations = { .set = set_depth };
