@@ -4,4 +4,5 @@
 #ifdef __TARGET_ARCH_x86
 #include "bpf/arch/x86/arch.bpf.h"
 #include "bpf/arch/x86/jumps.bpf.h"
+#include "bpf/arch/x86/v8.bpf.h"
 #endif

@@ -5,6 +5,7 @@
 #include "bpf/runtimes/hotspot/step.bpf.h"
 #include "bpf/runtimes/python/step.bpf.h"
 #include "bpf/runtimes/ruby/step.bpf.h"
+#include "bpf/runtimes/v8/step.bpf.h"
 
 /* The verifier drops the step of a runtime that has not been seen, so it costs nothing. */
 #define RUNTIME_IS(capture, kind)                                                                  \
@@ -42,5 +43,7 @@ static __always_inline int runtime_step(struct capture *capture)
 		return ruby_step(capture);
 	if (RUNTIME_IS(capture, RUNTIME_PHP))
 		return php_step(capture);
+	if (RUNTIME_IS(capture, RUNTIME_JAVASCRIPT))
+		return v8_step(capture);
 	return RUNTIME_NATIVE;
 }

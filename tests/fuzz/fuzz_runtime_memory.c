@@ -17,6 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const char *const files[] = {
 	"/usr/bin/python3",
 	"/usr/bin/php",
+	"/usr/{lib/*/libnode.so.*,bin/node}",
 };
 
 static struct runtime_build builds[ARRAY_SIZE(files)];
@@ -25,7 +26,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		__cleanup(globfree) glob_t found = { 0 };
-		__autoclose int fd = glob(files[i], 0, NULL, &found) == 0
+		__autoclose int fd = glob(files[i], GLOB_BRACE, NULL, &found) == 0
 					     ? open(found.gl_pathv[0], O_RDONLY)
 					     : -1;
 		__cleanup(elf_endp) Elf *elf = elf_from_fd(fd);

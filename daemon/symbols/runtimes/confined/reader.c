@@ -4,15 +4,15 @@
 #include "daemon/symbols/runtimes/hotspot/hotspot.h"
 #include "daemon/symbols/runtimes/python/python.h"
 #include "daemon/symbols/runtimes/ruby/ruby.h"
+#include "daemon/symbols/runtimes/v8/v8.h"
 
 #define READS_FOR_ATTACH 100000
 #define READS_FOR_QUESTION 10000
 
 static const struct runtime_ops *const runtimes[RUNTIME_KIND_COUNT] = {
-	[RUNTIME_PYTHON] = &python_runtime,
-	[RUNTIME_JAVA] = &hotspot_runtime,
-	[RUNTIME_RUBY] = &ruby_runtime,
-	[RUNTIME_PHP] = &php_runtime,
+	[RUNTIME_PYTHON] = &python_runtime, [RUNTIME_JAVA] = &hotspot_runtime,
+	[RUNTIME_RUBY] = &ruby_runtime,	    [RUNTIME_PHP] = &php_runtime,
+	[RUNTIME_JAVASCRIPT] = &v8_runtime,
 };
 
 const struct runtime_ops *runtime_of_kind(uint64_t kind)
