@@ -10,6 +10,7 @@
 #define ENDBR64 0xfa1e0ff3
 #define SUBTRACT_8_FROM_SP 0x08ec8348
 #define PUSH_FROM_MEMORY 0x35ff
+#define HALT 0xf4
 #define SYSCALL_THEN_TEST 0xc08548050f
 
 #define PUSH_FROM_MEMORY_SIZE 6
@@ -21,6 +22,29 @@ enum stub {
 	STUB_INIT,
 	STUB_START,
 };
+
+/* The first `size` bytes at a file offset, as a number. */
+static uint64_t code_at(const struct builder *builder, uint64_t offset, size_t size)
+{
+	struct elf_bytes file = { 0 };
+
+	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
+	return number_at(&file, offset, size);
+}
+
+/* glibc's entry point ends with a call and a halt. MAX_START_SIZE if this one does not. */
+static uint64_t start_size(const struct builder *builder, uint64_t entry)
+{
+	struct span span;
+
+	if (!span_locate(builder, entry, MAX_START_SIZE, &span))
+		return MAX_START_SIZE;
+	for (uint64_t at = (uint64_t)span.start + 8; at < span.end; at++)
+		if (code_at(builder, at, 1) == HALT &&
+		    arch_ends_with_call(code_at(builder, at - 8, 8)))
+			return at + 1 - span.start;
+	return MAX_START_SIZE;
+}
 
 /* Adds a span if it starts in a gap between the first `described` ones. */
 static int add_in_gap(struct builder *builder, size_t described, uint64_t address, uint64_t size,
@@ -35,8 +59,9 @@ static int add_in_gap(struct builder *builder, size_t described, uint64_t addres
 	next = partition_point(i, described, spans[i].start <= span.start);
 	if (next && spans[next - 1].end > span.start)
 		return 0;
-	/* Only the next function, or the end of the code, bounds the entry point's code. */
-	if (stub == STUB_START && span.end - span.start == size &&
+	/* Without a halt, only the next function or the end of the code bounds the entry point's.
+	 */
+	if (stub == STUB_START && span.end - span.start == MAX_START_SIZE &&
 	    (next == described || spans[next].start > span.end))
 		return 0;
 	return span_add(builder, address, size, SOURCE_STUB, stub);
@@ -76,19 +101,11 @@ int arch_add_stub_spans(struct builder *builder)
 				       sections[i].stub);
 	}
 	if (r == 0 && gelf_getehdr(builder->elf, &file))
-		r = add_in_gap(builder, described, file.e_entry, MAX_START_SIZE, STUB_START);
+		r = add_in_gap(builder, described, file.e_entry, start_size(builder, file.e_entry),
+			       STUB_START);
 	if (r == 0)
 		r = add_constructors(builder, described, ".init_array");
 	return r < 0 ? r : add_constructors(builder, described, ".fini_array");
-}
-
-/* The first `size` bytes at a file offset, as a number. */
-static uint64_t code_at(const struct builder *builder, uint64_t offset, size_t size)
-{
-	struct elf_bytes file = { 0 };
-
-	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
-	return number_at(&file, offset, size);
 }
 
 static struct unwind_rule rule_after_pushes(int words)
