@@ -19,7 +19,8 @@ PYTHON_FILES = $(filter-out tests/%,$(sort $(filter %.py,$(LINT_FILES)) $(call s
 TS_CONFIGS = $(if $(filter cli/%.js,$(LINT_FILES)),$(call find,cli,%/tsconfig.json))
 
 TIDY_CFLAGS = $(if $(filter %.bpf.c,$<),$(BPF_CFLAGS),-std=gnu11 -O2 \
-	$(filter-out $(FORTIFY),$(ALL_CPPFLAGS)) $(addprefix -isystem ,$(wildcard /usr/include/fuse3)))
+	$(filter-out $(FORTIFY),$(ALL_CPPFLAGS)) \
+	$(addprefix -isystem ,$(wildcard /usr/include/fuse3 /usr/include/python3.*)))
 # A tenth of the analyzer's default effort for each function keeps the whole tree within minutes.
 TIDY_LIMITS := -Xclang -analyzer-config -Xclang max-nodes=20000
 

@@ -104,6 +104,22 @@ static __always_inline bool walk_in_runtime(const struct capture *capture)
 	return RUNTIMES_SEEN && capture->mapping.runtime;
 }
 
+/*
+ * Knows two kinds of undescribed code by their instructions: what a signal handler returns to, and
+ * the trampolines of `python3.12 -X perf`, which have no frame pointer.
+ */
+static __always_inline void walk_find_rule_by_code(struct capture *capture)
+{
+	__u64 code = walk_code_word(capture, capture->state.ip);
+
+	if (arch_is_sigreturn(code)) {
+		capture->rule.kind = UNWIND_SIGNAL;
+	} else if (arch_drops_word_and_returns(code)) {
+		capture->rule = unwind_entry_rule();
+		capture->rule.offset += 8;
+	}
+}
+
 /* Finds the rule of the frame that the walk is at, and adds the frame unless a runtime will. */
 __noinline int walk_frame(struct capture *capture)
 {
@@ -134,10 +150,8 @@ __noinline int walk_frame(struct capture *capture)
 	/* That step reads in more places than the chunks can hold at once. */
 	if (capture->rule.kind == UNWIND_GO_SWITCH && capture->flags & STACK_OF_OTHER)
 		capture->rule.kind = UNWIND_SWITCH;
-	/* Not every C library describes the code that a handler returns to. */
-	if (capture->rule.kind == UNWIND_NO_ROW && !state->is_32_bit &&
-	    arch_is_sigreturn(walk_code_word(capture, state->ip)))
-		capture->rule.kind = UNWIND_SIGNAL;
+	if (capture->rule.kind == UNWIND_NO_ROW && !state->is_32_bit)
+		walk_find_rule_by_code(capture);
 	if (capture->rule.kind == UNWIND_SIGNAL)
 		pc = state->ip; /* No call came before it. */
 	else if (state->by_fp && !walk_is_return_address(capture))

@@ -54,6 +54,12 @@ ARCH_INLINE bool arch_is_sigreturn(__u64 code)
 	return code == 0x0f0000000fc0c748ULL || (code << 8) == 0x050f0000000fb800ULL;
 }
 
+/* Whether they start with `add $8, %rsp` and `ret`. */
+ARCH_INLINE bool arch_drops_word_and_returns(__u64 code)
+{
+	return (code & 0xffffffffffULL) == 0xc308c48348ULL;
+}
+
 /* Whether 8 bytes of code could end with a call. */
 ARCH_INLINE bool arch_ends_with_call(__u64 code)
 {

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import require, run, wait_until
 from harness.conda import conda
-from live.languages import (CONFIG, PROGRAMS, UNNAMED, holding, running, share, show, stacks, steady_stacks,
-                            versions, whole)
+from live.languages import (CONFIG, PROGRAMS, UNNAMED, holding, marked_line, running, share, show, source_lines,
+                            stacks, steady_stacks, versions, whole)
 
 SHAPES = PROGRAMS / "shapes.py"
 
@@ -36,6 +36,18 @@ def python(request):
     return Python(request.param)
 
 
+@pytest.fixture(scope="module")
+def embedder(python, tmp_path_factory):
+    """embed_python.c, linked with that version's shared library."""
+    settings = run([python.path, "-c", "import sysconfig\n"
+                    "print(*sysconfig.get_config_vars('INCLUDEPY', 'LIBDIR', 'LDVERSION'))"])
+    headers, libraries, version = settings.stdout.split()
+    program = tmp_path_factory.mktemp("embedder") / "embedder"
+    run([require("gcc"), "-O2", f"-I{headers}", PROGRAMS / "embed_python.c", f"{libraries}/libpython{version}.so",
+         f"-Wl,-rpath,{libraries}", "-o", program])
+    return program
+
+
 def test_a_planted_split_between_two_methods_is_found(d, python):
     found = steady_stacks(d, python.runs("split"), "spin", samples=500)
     total, tax = (holding(whole(found), "<module>", "main", "split", python.method(name), "spin")
@@ -58,6 +70,34 @@ def test_each_shape_has_its_frames_in_order(d, python, shape, frames, least):
     right = holding(whole(found), "<module>", "main", shape, *frames)
     assert share(right, found) > least, show(found - right)
     assert share(whole(found), found) > 0.97
+
+
+def test_samples_are_on_the_lines_that_run(d, python):
+    with running(d, python.runs("split")) as process:
+        wait_until(lambda: holding(stacks(d, process.pid), "spin").total() > 200, timeout=30)
+    lines = source_lines(d, process.pid, "spin")
+    loop, body = (lines[f"shapes.py:{marked_line(SHAPES, mark)}"] for mark in ("loop", "body"))
+    assert body > loop > 0 and loop + body > 0.97 * lines.total(), lines
+
+
+def test_a_shared_library_in_another_program_has_frames(d, embedder):
+    found = steady_stacks(d, [embedder, "run", SHAPES, "generator"], "spin")
+    right = holding(whole(found), "_start", "<module>", "main", "generator", "numbers", "spin")
+    assert share(right, found) > 0.95, show(found - right)
+
+
+def test_an_embedding_programs_functions_are_between_pythons(d, embedder):
+    found = steady_stacks(d, [embedder, "host"], "on_item")
+    right = holding(whole(found), "_start", "main", "serve", "on_request", "each_item", "on_item")
+    assert share(right, found) > 0.95, show(found - right)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_perf_trampolines_leave_stacks_whole(d, version):
+    found = steady_stacks(d, [Python(version).path, "-X", "perf", SHAPES, "split"], "spin")
+    right = holding(whole(found), "_start", "<module>", "main", "split", "spin")
+    assert share(right, found) > 0.97, show(found - right)
 
 
 def test_a_callback_from_c_is_under_the_c_function(d, python):
