@@ -51,12 +51,12 @@ def test_a_planted_split_between_two_methods_is_found(d, php, mode):
     ("callback", ["usort", "compare", "spin"], 0.95),
     ("short_callbacks", ["array_map"], 0.7),
     ("deep", ["recurse"] * 61 + ["spin"], 0.95),
-    ("extension", ["gzcompress", "deflate"], 0.8),
+    ("extension", ["openssl_pbkdf2", "PKCS5_PBKDF2_HMAC"], 0.8),
     ("regex", ["preg_match"], 0.95),
     ("collector", ["gc_collect_cycles", "[garbage collector]"], 0.9),
 ])
 def test_each_shape_has_its_frames_in_order(d, php, shape, frames, least):
-    found = steady_stacks(d, php.runs(shape), frames[-1])
+    found = steady_stacks(d, php.runs(shape), frames[0])
     right = holding(whole(found), "_start", "{main}", "main", shape, *frames)
     assert share(right, found) > least, show(found - right)
     assert share(holding(whole(found), "{main}", "main"), found) > 0.97, show(found - right)

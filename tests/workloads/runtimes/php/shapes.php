@@ -124,12 +124,12 @@ function short_callbacks(): void
 
 function extension(): void
 {
-    gzcompress(str_repeat(implode(range(1, 5000)), 20), 9);
+    openssl_pbkdf2('password', 'salt', 32, 20000);
 }
 
 function regex(): void
 {
-    preg_match('/(a|aa)+$/', str_repeat('a', 22) . 'b');
+    preg_match('/(a|aa)+$/', str_repeat('a', 22) . 'b', $groups);
 }
 
 function collector(): void
