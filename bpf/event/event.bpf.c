@@ -17,6 +17,11 @@
 #define BLOCK_GAPS 16
 
 struct event_settings settings;
+/*
+ * Two programs are attached during a reload. This is the RUNTIMES_SEEN of the only one that acts,
+ * or the negative of that of the only one that does not. With 0 any does.
+ */
+__s32 turn;
 
 struct cpu_state {
 	__u64 paid_until_ns; /* Each sample moves this one gap on. It is ahead during a burst. */
@@ -61,6 +66,13 @@ static __always_inline bool is_followed(__u32 run)
 	return false;
 }
 
+static __always_inline bool is_our_turn(void)
+{
+	__s32 now = READ_ONCE(turn), ours = (__s32)RUNTIMES_SEEN;
+
+	return now > 0 ? now == ours : now == 0 || -now != ours;
+}
+
 /* One firing stands for `events`. The user's stack is left out unless it is `user_saved`. */
 static __always_inline void on_firing(void *ctx, __u64 events, enum context context,
 				      bool user_saved)
@@ -71,6 +83,8 @@ static __always_inline void on_firing(void *ctx, __u64 events, enum context cont
 	__u64 now;
 
 	count(EVENT_FIRINGS);
+	if (!is_our_turn())
+		return;
 	if (!state || !(settings.everyone || is_followed(run)) || !task_in_scope(task))
 		return;
 	now = bpf_ktime_get_ns();

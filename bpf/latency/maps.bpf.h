@@ -8,6 +8,7 @@
 /* The daemon sets these, and the sizes of the maps, before it loads a program. */
 const volatile __u32 probe_slots = 1, slowest_kept = 1, ring_bytes = 4096;
 const volatile struct table_size series_size = { 1, 1 }, cells_size = { 1, 1 };
+const volatile __u8 generation = 0;
 
 #define MAPPED_ARRAY(name, value_type)                                                             \
 	struct {                                                                                   \
@@ -69,6 +70,12 @@ static __always_inline struct probe_usage *usage_of(__u32 probe)
 	return bpf_map_lookup_elem(&usage, &index);
 }
 
+/* Whether this program, and not one that it replaces or is replaced by, serves a probe. */
+static __always_inline bool is_our_turn(const struct probe_plan *plan)
+{
+	return plan && READ_ONCE(plan->generation) == generation;
+}
+
 /* Counts a hit, for its cost, and returns the probe's plan if the probe is on. */
 static __always_inline struct probe_plan *plan_hit(__u32 probe)
 {
@@ -78,7 +85,7 @@ static __always_inline struct probe_plan *plan_hit(__u32 probe)
 	if (!plan || !used)
 		return NULL;
 	used->hits++;
-	return READ_ONCE(plan->flags) & PLAN_ACTIVE ? plan : NULL;
+	return READ_ONCE(plan->flags) & PLAN_ACTIVE && is_our_turn(plan) ? plan : NULL;
 }
 
 static __always_inline bool collection_paused(void)

@@ -157,14 +157,15 @@ int pair_fallback(void *ctx)
 	struct call_measure measure = {};
 	struct probe_plan *plan;
 	struct hit hit = { .sp = plain_address(ctx), .flags = CALL_NO_FIELDS };
-	__u64 cookie;
+	__u64 cookie = bpf_get_attach_cookie(ctx);
 
+	hit.probe = COOKIE_PROBE(cookie);
+	if (!is_our_turn(bpf_map_lookup_elem(&plans, &hit.probe)))
+		return 0;
 	if (calls && calls->handled) {
 		calls->handled--;
 		return 0;
 	}
-	cookie = bpf_get_attach_cookie(ctx);
-	hit.probe = COOKIE_PROBE(cookie);
 	plan = plan_hit(hit.probe);
 	if (!plan)
 		return 0;

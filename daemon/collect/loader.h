@@ -28,7 +28,7 @@ int loader_reload(struct loader *loader, const struct bpf_object_skeleton *skele
 		  struct error *error);
 /* Offers a map that was made elsewhere to all objects. Before the first load. */
 int loader_share(struct loader *loader, const char *name, int fd);
-/* What the first load found out about the kernel. */
+/* What the first load found out about the kernel, or the runtimes that have been added. */
 uint32_t loader_fact(struct loader *loader, enum host_facts fact);
 /* Whether to keep the kernel's BTF, which takes megabytes, from one load to the next. */
 void loader_keep_types(struct loader *loader, bool keep);

@@ -55,11 +55,12 @@ enum nesting {
 /* One probe, as the programs see it. Its index is its id; 0 is no probe. */
 struct probe_plan {
 	__u32 flags;
-	__u32 divisor;	       /* Time one call in this many. */
-	__u64 since_ns;	       /* Calls that began earlier belong to an earlier probe. */
-	__u8 nesting;	       /* enum nesting */
-	__u8 labels;	       /* A bit for each number that is a label, and LABEL_TEXT_BIT. */
-	__u8 time_next;	       /* Time the next call, so that each drain has one. */
+	__u32 divisor;	 /* Time one call in this many. */
+	__u64 since_ns;	 /* Calls that began earlier belong to an earlier probe. */
+	__u8 nesting;	 /* enum nesting */
+	__u8 labels;	 /* A bit for each number that is a label, and LABEL_TEXT_BIT. */
+	__u8 time_next;	 /* Time the next call, so that each drain has one. */
+	__u8 generation; /* Of the programs that serve it. Two are attached during a reload. */
 	__u32 unmatched, lost; /* These only rise. */
 	__u32 left_serial;     /* The daemon has found that this call of a user function is over. */
 	__u16 stack_second, stacks; /* How many stacks were taken in which second. */

@@ -11,12 +11,17 @@
 
 #define FIRING_NS 100 /* About what a firing costs that is not sampled. */
 
+struct attachment {
+	struct perf_events events;
+	int tracepoint_fd;
+};
+
 struct event_sampler {
 	struct event_name name;
 	struct event_bpf *bpf;
 	struct sample_table table;
-	struct perf_events events;
-	int tracepoint_fd;
+	struct attachment attached;
+	uint32_t runtimes; /* Those that its program has steps for. */
 	struct counter_totals totals;
 	unsigned int holders;
 	uint32_t hz;
@@ -30,12 +35,17 @@ struct events {
 	VEC(struct event_sampler *) samplers;
 };
 
+static void detach(struct attachment *attachment)
+{
+	perf_events_close(&attachment->events);
+	closep(&attachment->tracepoint_fd);
+}
+
 static void sampler_free(void *data)
 {
 	struct event_sampler *sampler = data;
 
-	perf_events_close(&sampler->events);
-	closep(&sampler->tracepoint_fd);
+	detach(&sampler->attached);
 	sample_table_done(&sampler->table);
 	event_bpf__destroy(sampler->bpf);
 	free(sampler);
@@ -54,7 +64,7 @@ static void add_name(void *data, struct interval *interval, const struct sample_
 }
 
 /* The kernel tunes a counter's period to the rate. A software event fires every time. */
-static int attach(struct event_sampler *sampler, struct error *error)
+static int attach(const struct event_sampler *sampler, struct attachment *ret, struct error *error)
 {
 	bool counter = sampler->bpf->bss->settings.in_nmi;
 	struct perf_event_attr attr = { .type = sampler->name.type,
@@ -67,10 +77,10 @@ static int attach(struct event_sampler *sampler, struct error *error)
 
 	/* A program on a tracepoint runs on every CPU, whichever one its event is for. */
 	if (attr.type == PERF_TYPE_TRACEPOINT)
-		r = sampler->tracepoint_fd = perf_event_open_with(
+		r = ret->tracepoint_fd = perf_event_open_with(
 			attr, sched_getcpu(), bpf_program__fd(sampler->bpf->progs.on_tracepoint));
 	else
-		r = perf_events_open(&sampler->events, &attr,
+		r = perf_events_open(&ret->events, &attr,
 				     bpf_program__fd(sampler->bpf->progs.on_overflow));
 	if (counter && (r == -ENOENT || r == -EOPNOTSUPP || r == -ENODEV || r == -EINVAL))
 		return error_set(
@@ -98,7 +108,8 @@ static int sampler_new(struct collect *collect, const struct event_name *name,
 		.name = *name,
 		.bpf = bpf,
 		.table = { collect, SIGNAL_EVENT, add_name, .data = sampler },
-		.tracepoint_fd = -1,
+		.attached.tracepoint_fd = -1,
+		.runtimes = loader_fact(collect->loader, HOST_RUNTIMES),
 		.holders = 1,
 	};
 	if (!bpf)
@@ -108,7 +119,7 @@ static int sampler_new(struct collect *collect, const struct event_name *name,
 				  false);
 	r = sample_table_load(&sampler->table, bpf->skeleton, &bpf->bss->sample_table, error);
 	if (r == 0)
-		r = attach(sampler, error);
+		r = attach(sampler, &sampler->attached, error);
 	if (r == 0)
 		*ret = TAKE(sampler);
 	return r;
@@ -193,7 +204,7 @@ static void set_sampler(struct event_sampler *sampler, const struct event_use *u
 	settings.gap_ns = NS_PER_SEC / hz;
 	sampler->bpf->bss->settings = settings;
 	if (settings.in_nmi && hz != sampler->hz)
-		perf_events_set_period(&sampler->events, MIN(hz, perf_event_rate_limit()));
+		perf_events_set_period(&sampler->attached.events, MIN(hz, perf_event_rate_limit()));
 	sampler->hz = hz;
 }
 
@@ -215,7 +226,7 @@ static int drain_sampler(struct event_sampler *sampler, uint32_t side, struct in
 	interval_count(interval, COUNTER_COST, "runs", sampler->for_members ? "members" : "root",
 		       added[EVENT_COST_NS] + added[EVENT_FIRINGS] * FIRING_NS);
 	sampler->for_members = false;
-	if (perf_events_check(&sampler->events))
+	if (perf_events_check(&sampler->attached.events))
 		interval_notice(
 			interval, "event",
 			"some events are missing, because a CPU had no free counter for them");
@@ -236,6 +247,67 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 			continue;
 		events->samplers.items[i] = events->samplers.items[--events->samplers.count];
 		collect_defer(events->collect, sampler_free, sampler);
+	}
+	return r;
+}
+
+/* The new program is attached before the old one goes, so that no event is missed. */
+static int reload_sampler(struct collect *collect, struct event_sampler *sampler,
+			  struct error *error)
+{
+	__cleanup(detach) struct attachment other = { .tracepoint_fd = -1 };
+	int32_t *turn = &sampler->bpf->bss->turn;
+	uint32_t runtimes = 0;
+	int r = 0;
+
+	/* Another runtime may be added meanwhile, and `turn` must name the program exactly. */
+	while (r == 0 &&
+	       sampler->runtimes != (runtimes = loader_fact(collect->loader, HOST_RUNTIMES))) {
+		r = loader_reload(collect->loader, sampler->bpf->skeleton, error);
+		sampler->runtimes = runtimes;
+	}
+	if (r < 0)
+		return r;
+	*turn = -(int32_t)runtimes;
+	r = attach(sampler, &other, error);
+	COLLECT_LOCKED(collect);
+	if (r == 0 && sampler->bpf->bss->settings.in_nmi && sampler->hz)
+		perf_events_set_period(&other.events, sampler->attached.events.attr.sample_period);
+	if (r == 0) {
+		struct attachment old = sampler->attached;
+
+		sampler->attached = other;
+		other = old;
+	}
+	*turn = r == 0 ? (int32_t)runtimes : 0;
+	return r;
+}
+
+/* Holds a sampler that lacks a runtime's step, in place of the one that was held. */
+static struct event_sampler *hold_next_stale(struct events *events, struct event_sampler *held)
+{
+	uint32_t runtimes = loader_fact(events->collect->loader, HOST_RUNTIMES);
+	COLLECT_LOCKED(events->collect);
+
+	event_sampler_put(held);
+	vec_foreach(sampler, &events->samplers)
+		if ((*sampler)->runtimes != runtimes) {
+			(*sampler)->holders++;
+			return *sampler;
+		}
+	return NULL;
+}
+
+static int reload(void *state, struct error *error)
+{
+	struct events *events = state;
+	LOCKED(&events->load_lock);
+	int r = 0;
+
+	for (struct event_sampler *it = NULL; (it = hold_next_stale(events, it));) {
+		int result = reload_sampler(events->collect, it, error);
+
+		r = MIN(r, result);
 	}
 	return r;
 }
@@ -301,6 +373,7 @@ const struct collector event_collector = {
 	.enabled = enabled,
 	.start = start,
 	.drain = drain,
+	.reload = reload,
 	.status = status,
 	.stop = stop,
 };

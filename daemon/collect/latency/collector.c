@@ -66,6 +66,12 @@ static void reconfigure(void *state)
 	registry_reconfigure(&latency->registry, collect_config(latency->programs.collect));
 }
 
+static int reload(void *state, struct error *error)
+{
+	registry_reload(&((struct latency *)state)->registry);
+	return 0;
+}
+
 static void throttle(void *state, const char *part, uint32_t divisor)
 {
 	registry_throttle(&((struct latency *)state)->registry, part, divisor);
@@ -95,6 +101,7 @@ const struct collector latency_collector = {
 	.label = label,
 	.drain = drain,
 	.reconfigure = reconfigure,
+	.reload = reload,
 	.throttle = throttle,
 	.status = status,
 	.stop = stop,

@@ -3,10 +3,13 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "daemon/collect/latency/reload.h"
 #include "lib/log.h"
 
 #define MODULE_CHECK_LEAST_NS (100 * NS_PER_MS)
 #define PATH_CHECK_NS NS_PER_SEC
+/* Loads take turns, and the samplers' are needed sooner. */
+#define RELOAD_DELAY_NS (500 * NS_PER_MS)
 
 static void probe_free(struct probe *probe)
 {
@@ -165,6 +168,8 @@ static void schedule_upkeep(struct registry *registry)
 
 	if (expiry)
 		delay = MAX(expiry - clock_ns(CLOCK_MONOTONIC), 0);
+	if (registry->stale_groups)
+		delay = MIN(delay, MAX(registry->reload_ns - clock_ns(CLOCK_MONOTONIC), 0));
 	if (registry->modules)
 		delay = MIN(delay, MAX(registry->interval_ns / 2, MODULE_CHECK_LEAST_NS));
 	vec_foreach(probe, &registry->table.list)
@@ -214,6 +219,26 @@ void registry_refresh(struct registry *registry)
 		log_warning("cannot update the probes: %s", strerror(-r));
 }
 
+static void reload_stale_groups(struct registry *registry)
+{
+	uint32_t stale = atomic_exchange(&registry->stale_groups, 0);
+
+	for (enum program_group group = 0; group < GROUP_COUNT; group++) {
+		struct error error = { 0 };
+		int r = stale >> group & 1 ? reload_group(&registry->attacher, &registry->table,
+							  group, &registry->stopping, &error)
+					   : 0;
+
+		if (r == -EBUSY) {
+			registry->reload_ns = clock_ns(CLOCK_MONOTONIC) + registry->interval_ns;
+			registry->stale_groups |= 1U << group;
+		} else if (r < 0) {
+			log_warning("slow calls will have only native frames: %s",
+				    error_text(&error, r));
+		}
+	}
+}
+
 static void upkeep(void *argument)
 {
 	struct registry *registry = argument;
@@ -226,6 +251,8 @@ static void upkeep(void *argument)
 		if ((*probe)->state != PROBE_PAUSED &&
 		    uprobes_are_stale((*probe)->attachment.uprobes))
 			try_probe(registry, *probe, NULL);
+	if (clock_ns(CLOCK_MONOTONIC) >= registry->reload_ns)
+		reload_stale_groups(registry);
 	changed = atomic_exchange(&registry->throttled, false);
 	changed |= rules_expire(&registry->rules, clock_ns(CLOCK_MONOTONIC));
 	if (changed || (registry->modules && modules_fingerprint() != registry->modules))
@@ -245,6 +272,13 @@ static void post_upkeep(void *data)
 	if (!atomic_exchange(&registry->upkeep_posted, true) &&
 	    worker_post(registry->worker, upkeep, registry) < 0)
 		registry->upkeep_posted = false;
+}
+
+void registry_reload(struct registry *registry)
+{
+	registry->reload_ns = clock_ns(CLOCK_MONOTONIC) + RELOAD_DELAY_NS;
+	registry->stale_groups = (1U << GROUP_COUNT) - 1;
+	post_upkeep(registry);
 }
 
 void registry_throttle(struct registry *registry, const char *part, uint32_t divisor)

@@ -14,6 +14,8 @@ struct registry {
 	int tracefs, timer, lease_breaks;
 	char state_dir[PATH_MAX];
 	atomic_bool stopping, upkeep_posted, throttled;
+	_Atomic uint32_t stale_groups; /* A bit for each whose programs lack a runtime's step. */
+	_Atomic int64_t reload_ns;     /* When to reload those. */
 
 	/* The worker's alone. */
 	struct rules rules;
@@ -29,6 +31,8 @@ int registry_start(struct registry *registry, struct programs *programs);
 void registry_stop(struct registry *registry);
 void registry_reconfigure(struct registry *registry, const struct config *config);
 void registry_throttle(struct registry *registry, const char *part, uint32_t divisor);
+/* Has the programs loaded again soon, for a language runtime that was just seen. */
+void registry_reload(struct registry *registry);
 /* How many probes there may be at once. */
 uint32_t registry_limit(const struct registry *registry);
 

@@ -205,6 +205,7 @@ void activate(struct attacher *attacher, struct attachment *attachment, const st
 	plan->enter = target->plan.enter;
 	plan->exit = target->plan.exit;
 	plan->divisor = divisor;
+	plan->generation = attacher->programs->generation[group_of_target(target)];
 	plan->since_ns = (uint64_t)clock_ns(CLOCK_MONOTONIC);
 	atomic_thread_fence(memory_order_release);
 	plan->flags = target->plan.flags | PLAN_ACTIVE;

@@ -31,6 +31,11 @@ int attach(struct attacher *attacher, struct attachment *attachment, const struc
 /* The id of the probe that has one of a target's routes, or 0. */
 uint32_t route_holder(const struct attacher *attacher, const struct target *target);
 
+static inline enum program_group group_of_target(const struct target *target)
+{
+	return target->hook == HOOK_KERNEL_FUNCTION ? GROUP_KERNEL_FUNCTIONS : GROUP_TRACEPOINTS;
+}
+
 /* These do not block. Those with `closing` hand over links for links_close(). */
 
 void activate(struct attacher *attacher, struct attachment *attachment, const struct target *target,

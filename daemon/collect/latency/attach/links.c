@@ -40,14 +40,7 @@ static int add_event(struct links *links, int program, struct perf_event_attr *a
 	return keep(&links->links, bpf_link_create(program, fd, BPF_PERF_EVENT, &options));
 }
 
-int links_add_tracepoint(struct links *links, int program, uint32_t id, uint64_t cookie)
-{
-	struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT, .config = id };
-
-	return add_event(links, program, &attr, cookie);
-}
-
-int links_add_raw_tracepoint(struct links *links, int program, const char *name, uint64_t cookie)
+static int open_raw_tracepoint(int program, const char *name, uint64_t cookie)
 {
 	/* The kernel's `raw_tracepoint`, which older headers lack the end of. */
 	struct {
@@ -57,30 +50,13 @@ int links_add_raw_tracepoint(struct links *links, int program, const char *name,
 	} attr = { (uintptr_t)name, (uint32_t)program, 0, cookie };
 	int fd = (int)syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attr, sizeof(attr));
 
-	return keep(&links->links, fd < 0 ? -errno : fd);
+	return fd < 0 ? -errno : fd;
 }
 
 /* A kernel that knows the field goes on to look for the program. */
 bool links_raw_take_cookies(void)
 {
-	struct links none = { 0 };
-
-	return links_add_raw_tracepoint(&none, -1, "", 1) == -EBADF;
-}
-
-int links_add_typed(struct links *links, int program)
-{
-	return keep(&links->links, bpf_raw_tracepoint_open(NULL, program));
-}
-
-int links_add_trampoline(struct links *links, int program, uint64_t cookie)
-{
-	LIBBPF_OPTS(bpf_link_create_opts, options, .tracing.cookie = cookie);
-
-	return keep(&links->links,
-		    bpf_link_create(program, 0,
-				    cookie & COOKIE_EXIT ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
-				    &options));
+	return open_raw_tracepoint(-1, "", 1) == -EBADF;
 }
 
 static int add_dynamic(struct links *links, int program, const char *pmu_type_path,
@@ -94,23 +70,109 @@ static int add_dynamic(struct links *links, int program, const char *pmu_type_pa
 	return add_event(links, program, attr, cookie);
 }
 
+static int make_link(struct links *links, const struct link_spec *spec, int program)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .tracing.cookie = spec->cookie);
+	bool at_return = spec->cookie & COOKIE_EXIT;
+	struct perf_event_attr attr = { 0 };
+	char path[32];
+
+	switch (spec->kind) {
+	case LINK_TRACEPOINT:
+		attr.type = PERF_TYPE_TRACEPOINT;
+		attr.config = spec->number;
+		return add_event(links, program, &attr, spec->cookie);
+	case LINK_RAW_TRACEPOINT:
+		return keep(&links->links, open_raw_tracepoint(program, spec->name, spec->cookie));
+	case LINK_TRAMPOLINE:
+		return keep(&links->links,
+			    bpf_link_create(program, 0,
+					    at_return ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
+					    &options));
+	case LINK_KPROBE:
+		attr.config = at_return ? RETURN_PROBE : 0;
+		attr.kprobe_func = (uintptr_t)spec->name;
+		return add_dynamic(links, program, "/sys/bus/event_source/devices/kprobe/type",
+				   &attr, spec->cookie);
+	case LINK_UPROBE:
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", spec->file);
+		attr.uprobe_path = (uintptr_t)path;
+		attr.probe_offset = spec->number;
+		return add_dynamic(links, program, "/sys/bus/event_source/devices/uprobe/type",
+				   &attr, spec->cookie);
+	}
+	return -EINVAL;
+}
+
+static int add(struct links *links, struct link_spec spec, const char *name)
+{
+	int r = vec_reserve(&links->specs, 1);
+
+	spec.name = name ? strdup(name) : NULL;
+	if (r == 0)
+		r = name && !spec.name ? -ENOMEM : make_link(links, &spec, spec.program);
+	if (r == 0)
+		links->specs.items[links->specs.count++] = spec;
+	else
+		free(spec.name);
+	return r;
+}
+
+int links_add_tracepoint(struct links *links, int program, uint32_t id, uint64_t cookie)
+{
+	return add(links,
+		   (struct link_spec){ LINK_TRACEPOINT, program, .cookie = cookie, .number = id },
+		   NULL);
+}
+
+int links_add_raw_tracepoint(struct links *links, int program, const char *name, uint64_t cookie)
+{
+	return add(links, (struct link_spec){ LINK_RAW_TRACEPOINT, program, .cookie = cookie },
+		   name);
+}
+
+int links_add_typed(struct links *links, int program)
+{
+	return links_add_raw_tracepoint(links, program, NULL, 0);
+}
+
+int links_add_trampoline(struct links *links, int program, uint64_t cookie)
+{
+	return add(links, (struct link_spec){ LINK_TRAMPOLINE, program, .cookie = cookie }, NULL);
+}
+
 int links_add_kprobe(struct links *links, int program, const char *function, uint64_t cookie)
 {
-	struct perf_event_attr attr = { .config = cookie & COOKIE_EXIT ? RETURN_PROBE : 0,
-					.kprobe_func = (uintptr_t)function };
-
-	return add_dynamic(links, program, "/sys/bus/event_source/devices/kprobe/type", &attr,
-			   cookie);
+	return add(links, (struct link_spec){ LINK_KPROBE, program, .cookie = cookie }, function);
 }
 
 int links_add_uprobe(struct links *links, int program, int file, uint64_t offset, uint64_t cookie)
 {
-	char path[32];
-	struct perf_event_attr attr = { .uprobe_path = (uintptr_t)path, .probe_offset = offset };
+	return add(links,
+		   (struct link_spec){ LINK_UPROBE, program, file, cookie, .number = offset },
+		   NULL);
+}
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	return add_dynamic(links, program, "/sys/bus/event_source/devices/uprobe/type", &attr,
-			   cookie);
+int links_copy(const struct links *links, const struct u64map *programs, struct links *ret)
+{
+	vec_foreach(spec, &links->specs) {
+		const uint64_t *program = u64map_find(programs, (uint64_t)spec->program);
+		int r = program ? make_link(ret, spec, (int)*program) : -EBADF;
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+void links_swap(struct links *links, struct links *copy)
+{
+	struct links old = *links;
+
+	links->links = copy->links;
+	links->events = copy->events;
+	copy->links = old.links;
+	copy->events = old.events;
 }
 
 int links_add_file(struct links *links, int file)
@@ -195,6 +257,9 @@ void links_close(struct links *links, const atomic_bool *hurry)
 		leave_to_kernel(links->events.items + closed, links->events.count - closed);
 	vec_foreach(file, &links->files)
 		close(*file);
+	vec_foreach(spec, &links->specs)
+		free(spec->name);
+	vec_free(&links->specs);
 	vec_free(&links->files);
 	vec_free(&links->links);
 	vec_free(&links->events);

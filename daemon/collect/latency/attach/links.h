@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "lib/u64map.h"
 #include "lib/vec.h"
 
 /* A VEC(int). */
@@ -11,8 +12,26 @@ struct descriptors {
 	size_t count, capacity;
 };
 
+enum link_kind {
+	LINK_TRACEPOINT,
+	LINK_RAW_TRACEPOINT, /* Without a name, for a tp_btf program. */
+	LINK_TRAMPOLINE,
+	LINK_KPROBE,
+	LINK_UPROBE,
+};
+
+/* All that it takes to make a link again. */
+struct link_spec {
+	enum link_kind kind;
+	int program, file;
+	uint64_t cookie;
+	uint64_t number; /* A tracepoint's id, or an offset in `file`. */
+	char *name;
+};
+
 /* A zeroed one is empty. */
 struct links {
+	VEC(struct link_spec) specs;
 	struct descriptors links;
 	struct descriptors events; /* The perf events under them. */
 	struct descriptors
@@ -31,6 +50,11 @@ int links_add_kprobe(struct links *links, int program, const char *function, uin
 int links_add_uprobe(struct links *links, int program, int file, uint64_t offset, uint64_t cookie);
 /* Takes over the descriptor, even on failure. */
 int links_add_file(struct links *links, int file);
+
+/* Attaches other programs to the same hooks. `programs` has their descriptors by the old ones. */
+int links_copy(const struct links *links, const struct u64map *programs, struct links *ret);
+/* Exchanges the links with those of their copy. */
+void links_swap(struct links *links, struct links *copy);
 
 /* Moves all of `from`. If there is no memory for that, closes them. */
 void links_take(struct links *into, struct links *from);

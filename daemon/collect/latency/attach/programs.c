@@ -26,6 +26,14 @@ static const char *const set_programs[][SET_MAX_PROGRAMS] = {
 	[SET_RUN_QUEUE] = { "queue_switch", "queue_wakeup", "queue_wakeup_new" },
 };
 
+enum program_group group_of_set(enum program_set set)
+{
+	if (set == SET_BASE || set == SET_STORAGE)
+		return GROUP_COUNT;
+	return set == SET_TRAMPOLINE || set == SET_KPROBES ? GROUP_KERNEL_FUNCTIONS
+							   : GROUP_TRACEPOINTS;
+}
+
 static void choose_sizes(struct programs *programs, const struct config *config)
 {
 	uint32_t entries =
@@ -106,6 +114,7 @@ static void loaded_set_close(struct loaded_set *set)
 {
 	while (set->count)
 		close(set->fd[--set->count]);
+	free(TAKE(set->function));
 }
 
 static int keep_programs(struct latency_bpf *skeleton, enum program_set set, struct loaded_set *ret)
@@ -128,7 +137,7 @@ static int keep_programs(struct latency_bpf *skeleton, enum program_set set, str
 
 /* Loads the sets that have a bit in `sets`. Most of its time does not depend on which. */
 static int load(const struct programs *programs, uint32_t sets, const char *function,
-		struct latency_bpf **ret, struct error *error)
+		uint8_t generation, struct latency_bpf **ret, struct error *error)
 {
 	__cleanup(latency_bpf__destroyp) struct latency_bpf *skeleton =
 		latency_bpf__open_opts(maps_options(programs->collect));
@@ -143,6 +152,7 @@ static int load(const struct programs *programs, uint32_t sets, const char *func
 	skeleton->rodata->ring_bytes = bpf_map__max_entries(skeleton->maps.reports);
 	skeleton->rodata->series_size = programs->series;
 	skeleton->rodata->cells_size = programs->cells;
+	skeleton->rodata->generation = generation;
 	bpf_object__for_each_program(program, skeleton->obj)
 		bpf_program__set_autoload(program, false);
 	for (enum program_set set = 0; r == 0 && set < SET_COUNT; set++)
@@ -161,10 +171,17 @@ static int load_into(struct programs *programs, struct loaded_set *into, enum pr
 		     const char *function, struct error *error)
 {
 	__cleanup(latency_bpf__destroyp) struct latency_bpf *skeleton = NULL;
-	int r = load(programs, 1U << set, function, &skeleton, error);
+	int r = load(programs, 1U << set, function, programs->generation[group_of_set(set)],
+		     &skeleton, error);
 	LOCKED(&programs->lock);
 
-	return r < 0 ? r : keep_programs(skeleton, set, into);
+	if (r == 0)
+		r = keep_programs(skeleton, set, into);
+	if (r == 0 && function && !(into->function = strdup(function))) {
+		loaded_set_close(into);
+		return -ENOMEM;
+	}
+	return r;
 }
 
 int programs_need(struct programs *programs, enum program_set set, struct error *error)
@@ -201,10 +218,10 @@ int programs_start(struct programs *programs, struct collect *collect, struct er
 	if (collect_config(collect)->latency.defaults)
 		sets |= 1U << SET_BLOCK |
 			1U << (links_raw_take_cookies() ? SET_PAIR_WITH_FALLBACK : SET_THREAD_PAIR);
-	r = load(programs, sets, NULL, &programs->base, error);
+	r = load(programs, sets, NULL, 0, &programs->base, error);
 	if (r < 0) {
 		sets = 1U << SET_BASE;
-		r = load(programs, sets, NULL, &programs->base, error);
+		r = load(programs, sets, NULL, 0, &programs->base, error);
 	}
 	for (enum program_set set = 0; r == 0 && set < SET_COUNT; set++)
 		if (sets >> set & 1)
@@ -256,6 +273,58 @@ void programs_close_own(struct programs *programs, uint32_t id)
 
 	programs->closed_skips += take_skips(&programs->set[SET_COUNT + id]);
 	loaded_set_close(&programs->set[SET_COUNT + id]);
+}
+
+static bool is_loaded_in(const struct loaded_set *set, enum program_group group)
+{
+	return set->count && group_of_set(set->kind) == group;
+}
+
+static int add_next(const struct loaded_set *set, struct latency_bpf *skeleton, struct u64map *next)
+{
+	__cleanup(loaded_set_close) struct loaded_set kept = { 0 };
+	int r = keep_programs(skeleton, set->kind, &kept);
+
+	for (; r == 0 && kept.count; kept.count -= r == 0)
+		r = u64map_set(next, (uint64_t)set->fd[kept.count - 1],
+			       (uint64_t)kept.fd[kept.count - 1]);
+	return r;
+}
+
+int programs_load_next(struct programs *programs, enum program_group group, struct u64map *ret,
+		       struct error *error)
+{
+	uint8_t generation = programs->generation[group] + 1;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(programs->set); i++) {
+		__cleanup(latency_bpf__destroyp) struct latency_bpf *skeleton = NULL;
+		const struct loaded_set *set = &programs->set[i];
+
+		if (!is_loaded_in(set, group))
+			continue;
+		r = load(programs, 1U << set->kind, set->function, generation, &skeleton, error);
+		if (r == 0)
+			r = add_next(set, skeleton, ret);
+	}
+	return r;
+}
+
+void programs_take_next(struct programs *programs, enum program_group group,
+			const struct u64map *next)
+{
+	LOCKED(&programs->lock);
+
+	for (struct loaded_set *set = programs->set;
+	     set < programs->set + ARRAY_SIZE(programs->set); set++) {
+		if (!is_loaded_in(set, group))
+			continue;
+		programs->closed_skips += take_skips(set);
+		set->skips = 0;
+	}
+	u64map_foreach(entry, next)
+		dup3((int)entry->value, (int)entry->key, O_CLOEXEC);
+	programs->generation[group]++;
 }
 
 uint64_t programs_take_skips(struct programs *programs, bool *ret_keyed)

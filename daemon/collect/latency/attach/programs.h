@@ -3,6 +3,7 @@
 
 #include "daemon/collect/maps.h"
 #include "include/bpf/latency.h"
+#include "lib/u64map.h"
 
 #define PROBE_SLOTS_MAX 1024
 #define SET_MAX_PROGRAMS 4
@@ -25,6 +26,15 @@ enum program_set {
 	SET_COUNT
 };
 
+/* When a language runtime is first seen, the sets of a group are loaded again together. */
+enum program_group {
+	GROUP_TRACEPOINTS, /* And user functions. */
+	GROUP_KERNEL_FUNCTIONS,
+	GROUP_COUNT /* For the sets that take no stacks and serve all probes. */
+};
+
+enum program_group group_of_set(enum program_set set);
+
 #define BASE_LIST_THREADS 2 /* The index of that iterator. The programs before it are hooks. */
 
 /* A zeroed one is not loaded. */
@@ -33,6 +43,7 @@ struct loaded_set {
 	uint32_t count;
 	int fd[SET_MAX_PROGRAMS];
 	uint64_t skips; /* As last read. */
+	char *function; /* Of SET_TRAMPOLINE. */
 };
 
 struct programs {
@@ -44,6 +55,7 @@ struct programs {
 	volatile struct probe_plan *plans;
 	volatile struct probe_usage *usage;
 	volatile uint64_t *routes;
+	uint8_t generation[GROUP_COUNT + 1]; /* As in `struct probe_plan`. */
 
 	/* One thread loads and closes sets. The lock lets another read their skips. */
 	pthread_mutex_t lock;
@@ -63,6 +75,15 @@ const struct loaded_set *programs_load_own(struct programs *programs, uint32_t i
 					   enum program_set set, const char *function);
 /* Call it early, since a program for a module's function pins the module. */
 void programs_close_own(struct programs *programs, uint32_t id);
+/*
+ * Loads the next generation of a group's loaded sets. Adds the new descriptors to `ret`, by the old
+ * ones; the caller closes them, on failure too.
+ */
+int programs_load_next(struct programs *programs, enum program_group group, struct u64map *ret,
+		       struct error *error);
+/* Makes the group's descriptors stand for those programs. */
+void programs_take_next(struct programs *programs, enum program_group group,
+			const struct u64map *next);
 /* How many runs the kernel has skipped since the last call, and whether any was a keyed call's. */
 uint64_t programs_take_skips(struct programs *programs, bool *ret_keyed);
 

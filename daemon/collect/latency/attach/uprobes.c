@@ -287,6 +287,12 @@ int uprobes_attach(struct uprobes *uprobes, const char **ret_caveat, struct erro
 	return r;
 }
 
+struct links *uprobes_links(struct uprobes *uprobes, size_t index)
+{
+	return uprobes && index < uprobes->builds.count ? &uprobes->builds.items[index].links
+							: NULL;
+}
+
 bool uprobes_are_attached(const struct uprobes *uprobes)
 {
 	return uprobes && uprobes->builds.count;

@@ -37,6 +37,8 @@ int uprobes_attach(struct uprobes *uprobes, const char **ret_caveat, struct erro
  */
 bool uprobes_are_stale(struct uprobes *uprobes);
 bool uprobes_are_attached(const struct uprobes *uprobes);
+/* The links in each of the files that it is attached to, by index, and then NULL. */
+struct links *uprobes_links(struct uprobes *uprobes, size_t index);
 /* Hands over all links, to be closed. Does not block. */
 void uprobes_detach(struct uprobes *uprobes, struct links *closing);
 /* Detach first. */

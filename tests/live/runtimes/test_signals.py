@@ -1,0 +1,57 @@
+"""Every signal has a language's frames, and loses nothing when its programs are loaded again."""
+import os
+import subprocess
+
+import pytest
+from harness import wait_until
+from live.languages import PROGRAMS, holding, running, stacks
+
+CONFIG = "budget = 0\n[latency]\ndefaults = no\n"
+GETPPID = "syscalls:sys_enter_getppid"
+
+
+def python(shape):
+    return ["/usr/bin/python3", PROGRAMS / "signals.py", shape]
+
+
+def listed(d, call, which):
+    return [row["frames"] for row in d.json("latency", call, "--slowest").get(which, [])]
+
+
+@pytest.mark.parametrize("spec", ["syscall:getppid", "pair:syscalls:sys_enter_getppid:syscalls:sys_exit_getppid",
+                                  "func:/lib/x86_64-linux-gnu/libc.so.6:getppid"])
+def test_calls_and_events_get_frames_and_none_is_lost_when_a_runtime_is_first_seen(daemon, spec):
+    d = daemon("--interval", "1s", config=CONFIG)
+    d.ctl("probe", "add", spec, "--name", "parent")
+    d.ctl("probe", "add", "syscall:readv")
+    d.ctl("boost", "-e", GETPPID, "--for", "5m")
+    with running(d, python("calls"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        wait_until(lambda: any("ask_for_parent" in frames for frames in listed(d, "parent", "slowest")),
+                   timeout=60)
+        wait_until(lambda: holding(stacks(d, process.pid, "--signal", "event"), "calls", "ask_for_parent"))
+        wait_until(lambda: any("read_input" in frames for frames in listed(d, "readv", "in_flight_calls")))
+        made = int(process.communicate()[0])
+    assert d.json("latency", "parent", "--pid", process.pid)["count"] == pytest.approx(made, abs=1)
+    assert d.json("latency", "readv", "--pid", process.pid)["count"] == 1
+    assert d.json("top", "--signal", "event", "--pid", process.pid)["total_events"] == pytest.approx(made, rel=0.03)
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon):
+    return module_daemon(config=CONFIG)
+
+
+def test_why_names_the_function_that_waited(d):
+    d.ctl("probe", "add", "syscall:clock_nanosleep")
+    with running(d, python("naps")) as process:
+        wait_until(lambda: any("nap" in stack["frames"] for stack in
+                               d.json("why", "clock_nanosleep", "--pid", process.pid, check=False).get("stacks", [])),
+                   timeout=60)
+        assert d.json("top", "--sort", "runtime", "--pid", process.pid, "--label", "runtime=python")["samples"]
+    d.ctl("probe", "remove", "clock_nanosleep")
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="contention takes two CPUs")
+def test_a_wait_for_a_kernel_lock_has_the_function_that_caused_it(d):
+    with running(d, python("mappers")) as process:
+        wait_until(lambda: holding(stacks(d, process.pid, "--signal", "locks"), "Thread.run", "map_memory"), timeout=60)
