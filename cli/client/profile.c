@@ -53,7 +53,7 @@ static uint32_t take_id(struct receiver *receiver, const id_list *ids)
 
 static void take_object(struct receiver *receiver)
 {
-	struct object object;
+	struct object object = { 0 };
 
 	object.key = take_id(receiver, &receiver->strings);
 	object.name = take_id(receiver, &receiver->strings);
@@ -63,6 +63,14 @@ static void take_object(struct receiver *receiver)
 	object.kind = (enum object_kind)take_number(receiver);
 	receiver->malformed |= object.kind > OBJECT_SOURCE;
 	add_id(receiver, &receiver->objects, dict_add_object(receiver->profile->dict, &object));
+}
+
+static void take_runtime(struct receiver *receiver)
+{
+	uint32_t object = take_id(receiver, &receiver->objects);
+
+	dict_object(receiver->profile->dict, object)->runtime =
+		take_id(receiver, &receiver->strings);
 }
 
 static void take_frame(struct receiver *receiver)
@@ -126,7 +134,8 @@ static int receiver_take(void *data, const json_t *reply, struct error *error)
 		const char *name;
 		void (*take)(struct receiver *receiver);
 	} lists[] = {
-		{ "objects", take_object }, { "frames", take_frame },	{ "stacks", take_stack },
+		{ "objects", take_object }, { "runtimes", take_runtime },
+		{ "frames", take_frame },   { "stacks", take_stack },
 		{ "labels", take_labels },  { "samples", take_sample },
 	};
 	struct receiver *receiver = data;

@@ -1,19 +1,15 @@
-/* profctl annotate: a function's instructions, with their samples. */
-#include <grp.h>
+/* profctl annotate: a function's instructions or lines, with their samples. */
 #include <inttypes.h>
-#include <pwd.h>
-#include <sys/stat.h>
 
 #include "cli/cmdline/cli.h"
 #include "cli/render/candidates.h"
 #include "cli/render/keys.h"
 #include "cli/render/listing.h"
-#include "lib/credentials.h"
-#include "lib/file.h"
+#include "cli/render/source.h"
 
-#define MAX_SOURCE_BYTES (8 * MIB)
 #define MAX_SOURCE_WIDTH 100
 #define FEW_SAMPLES 100
+#define LINES_AROUND 2
 
 /* The last source file that was read. */
 struct source {
@@ -27,56 +23,18 @@ static void source_free(struct source *source)
 	free(TAKE(source->text));
 }
 
-static void credentials_of_user(uid_t uid, struct credentials *ret)
-{
-	const struct passwd *user = getpwuid(uid);
-
-	*ret = (struct credentials){ uid, user ? user->pw_gid : credentials_anybody.gid,
-				     .group_count = CREDENTIALS_MAX_GROUPS };
-	if (!user || getgrouplist(user->pw_name, ret->gid, ret->groups, &ret->group_count) < 0)
-		ret->group_count = 0;
-}
-
-/*
- * A source that is newer than the binary may say something else, and is not shown. DWARF can name
- * any file, so root reads it as the DWARF's owner.
- */
-static void source_read(struct source *source, const char *path)
-{
-	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
-	struct credentials owner;
-	struct stat file, binary;
-
-	if (source->path && streq(source->path, path))
-		return;
-	source_free(source);
-	source->path = path;
-	if (path[0] != '/' || stat(source->binary, &binary) < 0)
-		return;
-	credentials_of_user(source->owner, &owner);
-	if (credentials_assume(geteuid() == 0 ? &owner : NULL, &saved) == 0 &&
-	    stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-	    (file.st_mtim.tv_sec == binary.st_mtim.tv_sec
-		     ? file.st_mtim.tv_nsec <= binary.st_mtim.tv_nsec
-		     : file.st_mtim.tv_sec < binary.st_mtim.tv_sec))
-		file_read(path, MAX_SOURCE_BYTES, &source->text, NULL);
-}
-
 static void add_position(struct table *table, struct source *source, const json_t *row)
 {
 	const char *path = json_text(row, "file"), *inlined = json_text(row, "inlined"), *text;
-	char shown[MAX_SOURCE_WIDTH + 1] = "";
+	char shown[MAX_SOURCE_WIDTH + 1];
 
-	source_read(source, path);
-	text = json_u64(row, "line") ? source->text : NULL;
-	for (uint64_t line = json_u64(row, "line"); text && line > 1; line--)
-		text = (text = strchr(text, '\n')) ? text + 1 : NULL;
-	if (text) {
-		text += strspn(text, " \t");
-		snprintf(shown, sizeof(shown), "%.*s", (int)strcspn(text, "\r\n"), text);
+	if (!source->path || !streq(source->path, path)) {
+		source_free(source);
+		source->path = path;
+		source->text = source_of_binary(source->binary, path);
 	}
-	for (char *tab = shown; (tab = strchr(tab, '\t'));)
-		*tab = ' ';
+	text = source_skip_lines(source->text, json_u64(row, "line") - 1);
+	source_copy_line(shown, sizeof(shown), text ? text + strspn(text, " \t") : NULL);
 	table_row(table, NULL);
 	for (int i = 0; i < 4; i++)
 		table_cell(table, STYLE_PLAIN, "%s", "");
@@ -155,6 +113,75 @@ static uint64_t describe_rows(struct page *page, uint64_t context)
 	return samples;
 }
 
+/* `row` is NULL for a line without samples. */
+static void add_line(struct table *table, json_t *row, uint64_t number, const char *text)
+{
+	char shown[2 * MAX_SOURCE_WIDTH];
+
+	source_copy_line(shown, sizeof(shown), text);
+	table_row(table, row);
+	for (int i = 0; !row && i < 3; i++)
+		table_text(table, "");
+	if (row) {
+		table_percent(table, json_double(row, "percent"));
+		table_percent(table, json_double(row, "self_percent"));
+		table_count(table, json_u64(row, "samples"));
+	}
+	table_cell(table, STYLE_DIM, "%" PRIu64, number);
+	table_cell(table, row ? share_style(json_double(row, "percent")) : STYLE_DIM, "%s", shown);
+}
+
+static void add_lines(struct table *table, const json_t *rows, const char *text, uint64_t context)
+{
+	uint64_t next = 1; /* The number of the line at `text`. */
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		const json_t *following = json_array_get(rows, i + 1);
+		uint64_t line = json_u64(row, "line"), around = text ? context : 0;
+		uint64_t first = MAX(line - MIN(line, around), next);
+		uint64_t last = MIN(line + around, json_u64(following, "line") - 1);
+
+		if (i && first > next && text)
+			table_detail(table, STYLE_DIM, "...");
+		text = source_skip_lines(text, first - next);
+		for (next = first; next <= last; next++) {
+			if (text || next == line)
+				add_line(table, next == line ? row : NULL, next, text);
+			text = source_skip_lines(text, 1);
+		}
+	}
+}
+
+static void describe_lines(struct page *page, uint64_t context)
+{
+	const json_t *reply = page->json;
+	const char *note;
+	__autofree char *text = source_of_function(reply, &note);
+	struct table *table;
+
+	page_line(
+		page, STYLE_PLAIN,
+		"This function of %s has %s with all that it calls, or %.2f%% of the total. The shares below are of that.",
+		json_text(reply, "path"), format_reply_value(reply, reply, "children").text,
+		100 * reply_value(reply, reply, "children") /
+			MAX(reply_value(reply, reply, "total"), 1));
+	page_blank(page);
+	table = page_table(page);
+	table_column(table, "Share", COLUMN_RIGHT);
+	table_column(table, "Self", COLUMN_RIGHT);
+	table_column(table, "Samples", COLUMN_RIGHT);
+	table_column(table, "Line", COLUMN_RIGHT);
+	table_column(table, "", COLUMN_SHRINK);
+	add_lines(table, json_object_get(reply, "rows"), text, context);
+	if (note)
+		page_note(page, "%s", note);
+	if (reply_value(reply, reply, "unplaced") > 0)
+		page_note(page, "Of that, %s has no known line.",
+			  format_reply_value(reply, reply, "unplaced").text);
+}
+
 static int annotate_view(struct cli *cli, struct page *page, struct error *error)
 {
 	const char *dso = cli_value(cli, "in"), *symbol;
@@ -171,11 +198,17 @@ static int annotate_view(struct cli *cli, struct page *page, struct error *error
 		r = listing_make(page->json, error);
 	reply = page->json;
 	symbol = json_text(reply, "symbol");
-	if (r < 0 || !page_header(page, "Instructions of %s", *symbol ? symbol : cli->operands[0]))
+	if (r < 0 ||
+	    !page_header(page, "%s of %s", *json_text(reply, "language") ? "Lines" : "Instructions",
+			 *symbol ? symbol : cli->operands[0]))
 		return r;
 	page_totals(page, reply);
 	if (page_candidates(page))
 		return 0;
+	if (*json_text(reply, "language")) {
+		describe_lines(page, context == UINT64_MAX ? LINES_AROUND : context);
+		return 0;
+	}
 	page_line(
 		page, STYLE_PLAIN,
 		"This function of %s has %s, or %.2f%% of the total. The shares below are of that.",
@@ -203,18 +236,19 @@ static int annotate_run(struct cli *cli, struct error *error)
 
 const struct command annotate_command = {
 	.name = "annotate",
-	.summary = "Show a function's instructions with their samples",
+	.summary = "Show a function's instructions or lines with their samples",
 	.usage = "SYMBOL",
 	.help = "SYMBOL is a name, a glob or part of a name. > marks where a jump leads, ^ a jump back and v a jump forward. Source lines show where there is debug information, and their text if the file is here and no newer than the binary.\n\n"
-		"User code is read from the very build that was sampled, and kernel code from the running kernel, with no debug package. annotate refuses if that code is gone, or if you may not read its file (for the kernel, /boot/vmlinuz-RELEASE). Only root sees kernel addresses.",
+		"User code is read from the very build that was sampled, and kernel code from the running kernel, with no debug package. annotate refuses if that code is gone, or if you may not read its file (for the kernel, /boot/vmlinuz-RELEASE). Only root sees kernel addresses.\n\n"
+		"A function of Python, Java, JavaScript, Ruby or PHP shows its lines. A line's share includes all that it calls.",
 	.examples = "profctl annotate queued_spin_lock_slowpath\n"
 		    "profctl annotate memcpy --in 'libc*' --around 3",
 	.options =
 		(const struct option_spec[]){
 			{ "in", 0, "DSO",
-			  .help = "the function of this program, library or module" },
+			  .help = "the function of this program, library, module or source file" },
 			{ "around", 0, "N",
-			  .help = "show only N instructions around each one with samples" },
+			  .help = "show only N instructions or lines around each one with samples" },
 			{ 0 },
 		},
 	.groups = OPTIONS_QUERY | OPTIONS_SIGNAL,

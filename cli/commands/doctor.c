@@ -5,6 +5,7 @@
 
 #include "cli/client/deadline.h"
 #include "cli/cmdline/cli.h"
+#include "cli/render/runtimes.h"
 #include "lib/file.h"
 #include "lib/host.h"
 
@@ -219,6 +220,29 @@ static void check_names(struct doctor *doctor)
 	       "%.1f%% of samples have names", 100 * share);
 }
 
+static void check_runtimes(struct doctor *doctor)
+{
+	const json_t *counts = json_object_get(json_object_get(doctor->status, "tallies"),
+					       "languages"),
+		     *runtime;
+	uint64_t unnamed = json_u64(counts, "unnamed"), total = unnamed + json_u64(counts, "named");
+	bool many = percent_of(unnamed, total) > 100 * (1 - GOOD_SHARE);
+	size_t i;
+
+	json_array_foreach(status_runtimes(doctor->status), i, runtime)
+		report(doctor, "runtimes", runtime_is_read(runtime) ? LEVEL_OK : LEVEL_WARNING,
+		       runtime_is_read(runtime)
+			       ? NULL
+			       : "upgrade profd, or have the runtime write a perf map",
+		       "%s", describe_runtime(runtime).text);
+	if (total)
+		report(doctor, "runtimes", many ? LEVEL_NOTE : LEVEL_OK,
+		       many ? "such a function was freed, or its process ended, before it could be named; 'profctl callers \"[unnamed function]\"' shows where"
+			    : NULL,
+		       "%.1f%% of their samples have an [unnamed function]",
+		       percent_of(unnamed, total));
+}
+
 static void check_daemon(struct doctor *doctor)
 {
 	const json_t *status = doctor->status;
@@ -226,6 +250,7 @@ static void check_daemon(struct doctor *doctor)
 	size_t i;
 
 	check_names(doctor);
+	check_runtimes(doctor);
 	json_array_foreach(json_object_get(status, "collectors"), i, collector)
 		if (streq(json_text(collector, "state"), "failed"))
 			report(doctor, "daemon", LEVEL_WARNING, "fix that, then restart profd",
@@ -293,7 +318,7 @@ static int run_doctor(struct cli *cli, struct error *error)
 const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "Check what this machine lacks, and say how to fix it",
-	.help = "Checks the socket, the kernel, BTF, privileges, lockdown, the PMU, tracefs, cgroups and symbols. It needs no daemon and no privilege. It exits with 1 if it finds a problem, which is something that stops profd from working; a warning or a note does not.",
+	.help = "Checks the socket, the kernel, BTF, privileges, lockdown, the PMU, tracefs, cgroups, symbols and the language runtimes that the daemon has met. It needs no daemon and no privilege. It exits with 1 if it finds a problem, which is something that stops profd from working; a warning or a note does not.",
 	.examples = "profctl doctor",
 	.groups = OPTIONS_JSON,
 	.run = run_doctor,

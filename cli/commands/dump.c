@@ -57,7 +57,8 @@ static int dump_profile(struct cli *cli, const struct format *format, const char
 			struct error *error)
 {
 	const struct profile_request request = { cli->query, format->labels,
-						 .offsets = format->write == pprof_write };
+						 .offsets = format->write == pprof_write ||
+							    format->write == speedscope_write };
 	struct dump dump = { .format = format };
 	int r = profile_fetch(cli->client, &request, &dump.profile, error);
 

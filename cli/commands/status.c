@@ -1,5 +1,6 @@
 /* profctl status: what is collected, what that costs, and what was lost. */
 #include "cli/cmdline/cli.h"
+#include "cli/render/runtimes.h"
 #include "lib/timestamp.h"
 
 /* Starts a line that has a title in its margin. */
@@ -101,6 +102,22 @@ static void show_names(struct page *page, const json_t *status)
 		       (int)json_i64(symbols, "helpers_stuck"));
 }
 
+static void show_runtimes(struct page *page, const json_t *status)
+{
+	json_t *counts = json_object_get(json_object_get(status, "tallies"), "languages"), *runtime;
+	size_t i;
+
+	json_array_foreach(status_runtimes(status), i, runtime)
+		TITLED(page, i ? "" : "Runtimes",
+		       runtime_is_read(runtime) ? STYLE_PLAIN : STYLE_WARM, "%s",
+		       describe_runtime(runtime).text);
+	if (sum_of(counts))
+		TITLED(page, i ? "" : "Runtimes", STYLE_PLAIN,
+		       "%.1f%% of their %s samples have an [unnamed function]",
+		       percent_of(json_u64(counts, "unnamed"), sum_of(counts)),
+		       format_count(sum_of(counts)).text);
+}
+
 static void show_losses(struct page *page, const json_t *status)
 {
 	json_t *lost = json_object_get(status, "lost"), *count;
@@ -163,6 +180,7 @@ static int view_status(struct cli *cli, struct page *page, struct error *error)
 		show_outcomes(page, status, "Stacks", "stacks", "complete", "truncated");
 		show_outcomes(page, status, "Names", "names", "named", "unnamed");
 		show_names(page, status);
+		show_runtimes(page, status);
 		show_losses(page, status);
 	}
 	show_store(page, status);

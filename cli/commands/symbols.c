@@ -2,6 +2,7 @@
 #include "cli/cmdline/cli.h"
 #include "cli/client/debuginfod.h"
 #include "cli/render/keys.h"
+#include "cli/render/runtimes.h"
 
 #define INTERFACE "io.profd.symbols."
 #define RECHECK_BATCH 256
@@ -63,6 +64,22 @@ static void describe_rows(struct page *page, const json_t *rows)
 	}
 }
 
+static void describe_runtimes(struct page *page)
+{
+	const json_t *reply = page->json, *runtime;
+	double unnamed = reply_value(reply, reply, "unnamed_functions");
+	size_t i;
+
+	json_array_foreach(json_object_get(reply, "runtimes"), i, runtime)
+		page_line(page, runtime_is_read(runtime) ? STYLE_PLAIN : STYLE_WARM, "Runtime: %s.",
+			  describe_runtime(runtime).text);
+	if (unnamed > 0)
+		page_line(
+			page, STYLE_PLAIN,
+			"%.1f%% has an [unnamed function], which was freed, or whose process ended, too soon.",
+			100 * unnamed / MAX(reply_value(reply, reply, "total"), 1));
+}
+
 static int symbols_view(struct cli *cli, struct page *page, struct error *error)
 {
 	int r = cli_query(cli, INTERFACE "Unnamed", json_object(), &page->json, error);
@@ -72,12 +89,16 @@ static int symbols_view(struct cli *cli, struct page *page, struct error *error)
 		return r;
 	page_totals(page, page->json);
 	if (!json_array_size(rows)) {
-		page_line(page, STYLE_GOOD, "Every frame has a name.");
+		page_line(page, STYLE_GOOD, "Every %sframe has a name.",
+			  reply_value(page->json, page->json, "unnamed_functions") > 0 ? "native "
+										       : "");
+		describe_runtimes(page);
 		return 0;
 	}
 	page_line(page, STYLE_PLAIN, "%.1f%% of that is in code with no name.",
 		  100 * reply_value(page->json, page->json, "unnamed") /
 			  MAX(reply_value(page->json, page->json, "total"), 1));
+	describe_runtimes(page);
 	page_blank(page);
 	describe_rows(page, rows);
 	describe_remedies(page, rows);

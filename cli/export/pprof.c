@@ -49,16 +49,24 @@ enum {
 	LOCATION_LINE,
 
 	LINE_FUNCTION_ID = 1,
+	LINE_LINE,
 
 	FUNCTION_ID = 1,
 	FUNCTION_NAME,
 	FUNCTION_SYSTEM_NAME,
+	FUNCTION_FILENAME,
+};
+
+/* Strings of the dictionary. Only a managed function has a file. */
+struct function {
+	uint32_t name, file;
 };
 
 struct encoder {
 	const struct profile *profile;
 	struct dict *dict;
-	/* What is in use, in table order: the dictionary's strings, frames, objects and names. */
+	/* What is in use, in table order: the dictionary's strings, frames and objects, and
+	 * functions. */
 	struct intern strings, locations, mappings, functions;
 	struct bytes out, item, part;
 };
@@ -155,19 +163,26 @@ static void put_locations(struct encoder *encoder, uint64_t *limits)
 
 	for (size_t i = 0; i < intern_count(&encoder->locations); i++) {
 		uint32_t id = id_at(&encoder->locations, i);
-		uint32_t name = dict_frame_name(encoder->dict, id);
 		const struct frame *frame = dict_frame(encoder->dict, id);
+		const struct object *object = dict_object(encoder->dict, frame->object);
+		bool managed = object->kind == OBJECT_SOURCE;
+		struct function function = { dict_frame_name(encoder->dict, id),
+					     managed ? object->path : 0 };
+		int64_t index = intern_add(&encoder->functions, &function, sizeof(function));
 
 		protobuf_number(item, LOCATION_ID, i + 1);
-		if (dict_object(encoder->dict, frame->object)->kind != OBJECT_PSEUDO) {
+		if (object->kind != OBJECT_PSEUDO && !managed) {
 			protobuf_number(item, LOCATION_MAPPING_ID,
 					index_in(encoder, &encoder->mappings, frame->object) + 1);
 			protobuf_number(item, LOCATION_ADDRESS, frame->offset);
 			limits[frame->object] =
 				MAX(limits[frame->object], (frame->offset | 0xfff) + 1);
 		}
-		protobuf_number(&encoder->part, LINE_FUNCTION_ID,
-				index_in(encoder, &encoder->functions, name) + 1);
+		encoder->out.failed |= index < 0;
+		protobuf_number(&encoder->part, LINE_FUNCTION_ID, (uint64_t)index + 1);
+		if (managed)
+			protobuf_number(&encoder->part, LINE_LINE,
+					dict_frame_line(encoder->dict, id));
 		protobuf_nest(item, LOCATION_LINE, &encoder->part);
 		protobuf_nest(&encoder->out, PROFILE_LOCATION, item);
 	}
@@ -195,11 +210,14 @@ static void put_mappings(struct encoder *encoder, const uint64_t *limits)
 static void put_functions(struct encoder *encoder)
 {
 	for (size_t i = 0; i < intern_count(&encoder->functions); i++) {
-		uint64_t name = index_in(encoder, &encoder->strings, id_at(&encoder->functions, i));
+		const struct function *function = intern_data(&encoder->functions, i);
+		uint64_t name = index_in(encoder, &encoder->strings, function->name);
 
 		protobuf_number(&encoder->item, FUNCTION_ID, i + 1);
 		protobuf_number(&encoder->item, FUNCTION_NAME, name);
 		protobuf_number(&encoder->item, FUNCTION_SYSTEM_NAME, name);
+		protobuf_number(&encoder->item, FUNCTION_FILENAME,
+				index_in(encoder, &encoder->strings, function->file));
 		protobuf_nest(&encoder->out, PROFILE_FUNCTION, &encoder->item);
 	}
 }

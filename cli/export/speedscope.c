@@ -6,7 +6,7 @@
 
 int speedscope_write(struct profile *profile, FILE *stream)
 {
-	__cleanup(stacks_free) struct stacks stacks = { 0 };
+	__cleanup(stacks_free) struct stacks stacks = { .by_line = true };
 	json_auto_t *frames = json_array(), *samples = json_array(), *weights = json_array();
 	json_auto_t *indexes = json_array(),
 		    *file = NULL; /* Stacks share the indexes, to save memory. */
@@ -17,8 +17,10 @@ int speedscope_write(struct profile *profile, FILE *stream)
 		const char *dso = stacks_name(&stacks, function->dso);
 
 		r |= json_push(frames,
-			       json_pack("{ss ss*}", "name", stacks_name(&stacks, function->name),
-					 "file", *dso ? dso : NULL));
+			       json_pack("{ss ss* so*}", "name",
+					 stacks_name(&stacks, function->name), "file",
+					 *dso ? dso : NULL, "line",
+					 function->line ? json_integer(function->line) : NULL));
 		r |= json_push(indexes, json_integer((json_int_t)i));
 	}
 	for (size_t i = 0; r == 0 && i < stacks_count(&stacks); i++) {

@@ -3,6 +3,13 @@
 
 #define KERNEL_KINDS (CODE_HARDIRQ - CODE_KERNEL + 1)
 
+const char *const code_kind_names[CODE_KIND_COUNT] = {
+	[CODE_PROCESS] = "process", [CODE_USER] = "user",	[CODE_KERNEL] = "kernel",
+	[CODE_SOFTIRQ] = "softirq", [CODE_HARDIRQ] = "hardirq", [CODE_PSEUDO] = "unknown",
+	[CODE_PYTHON] = "python",   [CODE_JAVA] = "java",	[CODE_JAVASCRIPT] = "javascript",
+	[CODE_RUBY] = "ruby",	    [CODE_PHP] = "php",
+};
+
 struct reader {
 	struct stacks *stacks;
 	struct dict *dict;
@@ -17,11 +24,11 @@ static void reader_free(struct reader *reader)
 }
 
 static int64_t add_function(struct stacks *stacks, const char *name, const char *dso,
-			    enum code_kind kind)
+			    enum code_kind kind, uint32_t line)
 {
 	int64_t name_id = intern_add(&stacks->names, name, strlen(name));
 	int64_t dso_id = intern_add(&stacks->names, dso, stacks->by_name ? 0 : strlen(dso));
-	struct function function = { (uint32_t)name_id, (uint32_t)dso_id, kind };
+	struct function function = { (uint32_t)name_id, (uint32_t)dso_id, kind, line };
 
 	if (name_id < 0 || dso_id < 0)
 		return -ENOMEM;
@@ -39,10 +46,19 @@ static enum code_kind kernel_kind_of(const struct dict *dict, uint32_t labels)
 	return streq(context, "hardirq") ? CODE_HARDIRQ : CODE_KERNEL;
 }
 
+static enum code_kind language_kind_of(const char *language)
+{
+	for (enum code_kind kind = CODE_PYTHON; kind < CODE_KIND_COUNT; kind++)
+		if (streq(language, code_kind_names[kind]))
+			return kind;
+	return CODE_USER;
+}
+
 static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind kernel_kind)
 {
 	uint32_t *known = &reader->known[(size_t)frame * KERNEL_KINDS + kernel_kind - CODE_KERNEL];
 	struct dict *dict = reader->dict;
+	bool by_line = reader->stacks->by_line;
 	const struct object *object;
 	const char *name;
 	int64_t id;
@@ -52,10 +68,15 @@ static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind
 	name = dict_string(dict, dict_frame_name(dict, frame));
 	object = dict_object(dict, dict_frame(dict, frame)->object);
 	if (object->kind == OBJECT_PSEUDO)
-		id = add_function(reader->stacks, name, "", CODE_PSEUDO);
+		id = add_function(reader->stacks, name, "", CODE_PSEUDO, 0);
+	else if (object->kind == OBJECT_SOURCE)
+		id = add_function(reader->stacks, name,
+				  dict_string(dict, by_line ? object->path : object->name),
+				  language_kind_of(dict_string(dict, object->runtime)),
+				  by_line ? dict_frame_line(dict, frame) : 0);
 	else
 		id = add_function(reader->stacks, name, dict_string(dict, object->name),
-				  object->kind == OBJECT_KERNEL ? kernel_kind : CODE_USER);
+				  object->kind == OBJECT_KERNEL ? kernel_kind : CODE_USER, 0);
 	if (id < 0 || dict->failed)
 		return -ENOMEM;
 	*known = (uint32_t)id + 1;
@@ -80,7 +101,7 @@ static int64_t path_of(struct reader *reader, const struct sample *sample)
 	for (size_t i = 0; i <= depth; i++) {
 		int64_t id = i ? function_of(reader, frames[depth - i], kernel_kind)
 			       : add_function(reader->stacks, *comm ? comm : "[unknown]", "",
-					      CODE_PROCESS);
+					      CODE_PROCESS, 0);
 
 		if (id < 0 || vec_push(&reader->path, (uint32_t)id) < 0)
 			return -ENOMEM;
@@ -107,7 +128,7 @@ static int compare_paths(const void *a, const void *b, void *data)
 			return strcmp(stacks_name(stacks, x->name), stacks_name(stacks, y->name));
 		if (x->dso != y->dso)
 			return strcmp(stacks_name(stacks, x->dso), stacks_name(stacks, y->dso));
-		return COMPARE(x->kind, y->kind);
+		return x->kind != y->kind ? COMPARE(x->kind, y->kind) : COMPARE(x->line, y->line);
 	}
 	return COMPARE(a_depth, b_depth);
 }

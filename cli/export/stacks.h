@@ -14,18 +14,29 @@ enum code_kind {
 	CODE_SOFTIRQ,
 	CODE_HARDIRQ,
 	CODE_PSEUDO, /* [unknown], [truncated], [other] */
+	CODE_PYTHON,
+	CODE_JAVA,
+	CODE_JAVASCRIPT,
+	CODE_RUBY,
+	CODE_PHP,
 	CODE_KIND_COUNT
 };
+
+/* Those of languages are as in `struct object`. */
+extern const char *const code_kind_names[CODE_KIND_COUNT];
 
 struct function {
 	uint32_t name, dso; /* Strings of `stacks.names`. */
 	enum code_kind kind;
+	uint32_t line; /* Only with `by_line`. */
 };
 
 /* A zeroed one is empty. */
 struct stacks {
 	struct intern names, functions, paths;
 	bool by_name; /* Functions differ only by name, and by being the kernel's or not. */
+	bool by_line; /* A managed function is one for each line, and has its file's path as its
+			 dso. */
 
 	/* These describe the profile that was added last. */
 	uint32_t *sample_paths; /* The path of each of its samples. */

@@ -27,16 +27,14 @@ struct colour {
 	double hue, saturation, lightness;
 };
 
-static const struct {
-	const char *name;
-	struct colour colour;
-} kinds[CODE_KIND_COUNT] = {
-	[CODE_PROCESS] = { "process", { 220, 0.12, 0.78 } },
-	[CODE_USER] = { "user", { 32, 0.90, 0.68 } },
-	[CODE_KERNEL] = { "kernel", { 203, 0.70, 0.70 } },
-	[CODE_SOFTIRQ] = { "softirq", { 272, 0.62, 0.78 } },
-	[CODE_HARDIRQ] = { "hardirq", { 135, 0.42, 0.68 } },
-	[CODE_PSEUDO] = { "unknown", { 0, 0, 0.66 } },
+/* cli/web/report/dom.js has the same ones. */
+static const struct colour colours[CODE_KIND_COUNT] = {
+	[CODE_PROCESS] = { 220, 0.12, 0.78 },	[CODE_USER] = { 32, 0.90, 0.68 },
+	[CODE_KERNEL] = { 203, 0.70, 0.70 },	[CODE_SOFTIRQ] = { 272, 0.62, 0.78 },
+	[CODE_HARDIRQ] = { 135, 0.42, 0.68 },	[CODE_PSEUDO] = { 0, 0, 0.66 },
+	[CODE_PYTHON] = { 168, 0.55, 0.62 },	[CODE_JAVA] = { 95, 0.60, 0.62 },
+	[CODE_JAVASCRIPT] = { 60, 0.75, 0.62 }, [CODE_RUBY] = { 348, 0.75, 0.76 },
+	[CODE_PHP] = { 238, 0.65, 0.80 },
 };
 
 /* One frame of the graph. All figures are in the signal's unit. */
@@ -155,7 +153,7 @@ static struct colour change_colour(double change)
 static struct colour name_colour(enum code_kind kind, const char *name)
 {
 	uint64_t hash = hash_bytes(name, strlen(name));
-	struct colour colour = kinds[kind].colour;
+	struct colour colour = colours[kind];
 
 	colour.hue += (double)(hash & 0xff) / 255 * 20 - 10;
 	colour.lightness += (double)(hash >> 8 & 0xff) / 255 * 0.1 - 0.05;
@@ -215,7 +213,7 @@ static void put_box(const struct drawing *drawing, const struct box *box)
 	if (drawing->base)
 		colour = change_colour((box->value - box->base_value) /
 				       MAX(box->value, box->base_value));
-	fprintf(stream, "<g class=\"%s\" data-at=\"%.9f %.9f\">", kinds[kind].name,
+	fprintf(stream, "<g class=\"%s\" data-at=\"%.9f %.9f\">", code_kind_names[kind],
 		box->start / whole, box->width / whole);
 	put_tip(drawing, box, name, function ? stacks_name(stacks, function->dso) : "");
 	fprintf(stream, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"#%06x\"/>",
@@ -234,13 +232,23 @@ static void put_key(FILE *stream, double *x, struct colour colour, const char *t
 	*x += 32 + LETTER_WIDTH * (double)strlen(text);
 }
 
+static bool has_kind(const struct stacks *stacks, enum code_kind kind)
+{
+	for (size_t i = 0; i < intern_count(&stacks->functions); i++)
+		if (stacks_function(stacks, i)->kind == kind)
+			return true;
+	return false;
+}
+
 static void put_legend(const struct drawing *drawing)
 {
 	double x = MARGIN;
 
 	if (!drawing->base) {
-		for (enum code_kind kind = CODE_USER; kind <= CODE_HARDIRQ; kind++)
-			put_key(drawing->stream, &x, kinds[kind].colour, kinds[kind].name);
+		for (enum code_kind kind = CODE_USER; kind < CODE_KIND_COUNT; kind++)
+			if (kind < CODE_PSEUDO ||
+			    (kind > CODE_PSEUDO && has_kind(&drawing->stacks, kind)))
+				put_key(drawing->stream, &x, colours[kind], code_kind_names[kind]);
 		return;
 	}
 	put_key(drawing->stream, &x, change_colour(1), "grew");

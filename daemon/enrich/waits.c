@@ -4,6 +4,7 @@
 
 #include "daemon/enrich/causes.h"
 #include "daemon/enrich/futexes.h"
+#include "daemon/enrich/languages.h"
 #include "daemon/enrich/names.h"
 #include "daemon/enrich/runtimes.h"
 #include "lib/hash.h"
@@ -185,7 +186,8 @@ static void set_labels(const struct address_key *key, struct dict *dict, const s
 	if (!idle && wait->type && (wait->lock || wait->cause == CAUSE_FUTEX)) {
 		name_lock(key, dict, raw, wait, &labels);
 		if (wait->caller != FRAME_UNKNOWN)
-			labels.value[LABEL_CALLER] = dict_frame_name(dict, wait->caller);
+			labels.value[LABEL_CALLER] = dict_frame_name(
+				dict, language_caller(dict, sample->stack, wait->caller));
 	}
 	sample->labels = dict_add_labels(dict, &labels);
 }

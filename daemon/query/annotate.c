@@ -128,6 +128,8 @@ int query_annotate(struct query *query, const char *pattern, const char *dso,
 	annotation->total = sums.total;
 	if (r < 0 || !sums.rows.count || annotation->function.ambiguous)
 		return r;
+	if (annotation->function.matches.items[0].managed)
+		return annotate_lines(&sums, &annotation->function, &annotation->lines, error);
 	r = find_builds(&sums, &annotation->function, &builds);
 	if (r == 0)
 		r = read_code(query, &builds, &annotation->code, error);

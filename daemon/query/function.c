@@ -53,12 +53,14 @@ static int weigh_candidates(const struct sums *sums, struct function_choice *cho
 		size_t depth;
 		const uint32_t *frames = dict_stack(query->dict, row->stack, &depth);
 
-		for (size_t i = 0; i < (choice->leaves ? MIN(depth, 1) : depth); i++) {
+		for (size_t i = 0; i < depth; i++) {
 			uint32_t number = choice->by_frame.items[frames[i]];
-			struct candidate *candidate =
-				number ? &choice->candidates.items[number - 1]
-				       : candidate_of(query, choice, frames[i]);
+			struct candidate *candidate;
 
+			if (i && choice->leaves && !dict_frame_is_managed(query->dict, frames[i]))
+				continue;
+			candidate = number ? &choice->candidates.items[number - 1]
+					   : candidate_of(query, choice, frames[i]);
 			if (!candidate)
 				return -ENOMEM;
 			candidate->value += candidate->counted == row ? 0 : row->value;

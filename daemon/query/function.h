@@ -24,7 +24,7 @@ struct candidate {
 struct function_choice {
 	const char *pattern;
 	const char *dso; /* Only in this program, library or module. Optional. */
-	bool leaves;	 /* Only functions that samples were taken in, not those that call them. */
+	bool leaves;	 /* Of native functions, only those that samples were taken in. */
 	bool one_dso;	 /* The same name in two of them is ambiguous. */
 	bool merge;	 /* All that match count as one function. */
 

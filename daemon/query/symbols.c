@@ -1,6 +1,7 @@
 #include "daemon/query/symbols.h"
 
 #include "daemon/symbols/frames.h"
+#include "daemon/symbols/runtimes/stacks.h"
 
 static int add_sample(struct query *query, struct unnamed *unnamed, const struct sample *sample)
 {
@@ -11,6 +12,7 @@ static int add_sample(struct query *query, struct unnamed *unnamed, const struct
 	 */
 	bool skip_runtime = !query->filter.native && dict_managed_frame(dict, frames, depth);
 
+	unnamed->functions += stack_has_unnamed_function(dict, sample->stack) ? sample->value : 0;
 	for (size_t i = 0; i < depth; i++) {
 		uint32_t id = dict_frame(dict, frames[i])->object;
 		const struct object *object = dict_object(dict, id);

@@ -17,6 +17,7 @@ struct unnamed_row {
 struct unnamed {
 	struct sample_totals total;
 	uint64_t self;
+	uint64_t functions; /* With a managed frame whose function could not be named. */
 	TABLE(struct unnamed_row) rows; /* The heaviest first. */
 };
 

@@ -92,10 +92,8 @@ static int find_leaves(struct reducer *reducer)
 	const struct dict *dict = reducer->table->dict;
 	bool any_managed = false;
 
-	if (reducer->leaf_of_stack.count == intern_count(&dict->stacks))
-		return 0;
-	for (uint32_t frame = 0; frame < dict->frames.count; frame++)
-		any_managed |= role_of(dict, frame) == ROLE_MANAGED;
+	for (uint32_t frame = 0; !any_managed && frame < dict->frames.count; frame++)
+		any_managed = role_of(dict, frame) == ROLE_MANAGED;
 	while (reducer->leaf_of_stack.count < intern_count(&dict->stacks)) {
 		size_t depth;
 		const uint32_t *frames =

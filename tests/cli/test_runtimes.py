@@ -1,8 +1,10 @@
 """What the views make of the frames of languages, and of those of their runtimes."""
 
+import gzip
 import json
 
 import pytest
+from cli.export_readers import fields, page_data, scalars, svg_boxes
 from cli.planted import plant
 
 START = 1_700_000_040
@@ -102,3 +104,40 @@ def test_a_function_is_one_row_across_processes_roll_ups_and_snapshots(daemon, t
     assert top(d, "symbol") == top(d, "symbol", "--children") == expected
     d.ctl("snapshot", *WINDOW, "-o", tmp_path / "saved")
     assert top(d, "symbol", "--file", tmp_path / "saved") == expected
+
+
+def test_pprof_and_speedscope_have_the_file_and_the_line(d, tmp_path):
+    d.ctl("dump", *WINDOW, "-o", tmp_path / "cpu.pb.gz")
+    profile = fields(gzip.decompress((tmp_path / "cpu.pb.gz").read_bytes()))
+    functions = [(profile[6][it[2]].decode(), profile[6][it[4]].decode()) for it in map(scalars, profile[5])]
+    in_pprof = {(*functions[line[1] - 1], line[2]) for line in (scalars(scalars(it)[4]) for it in profile[4])}
+    frames = json.loads(d.ctl("dump", *WINDOW, "--format", "speedscope").stdout)["shared"]["frames"]
+    for found in (in_pprof, {(it["name"], it.get("file", ""), it.get("line", 0)) for it in frames}):
+        assert {it for it in found if it[0] in ("Cart.total", "[garbage collector]")} == {
+            ("[garbage collector]", "", 0), *(("Cart.total", "/app/cart.py", line) for line in (12, 14, 15))}
+
+
+def test_flame_graphs_tell_languages_from_native_code(d, tmp_path):
+    for name in ("cpu.svg", "cpu.html"):
+        d.ctl("dump", *WINDOW, "-o", tmp_path / name)
+    classes = {names[-1]: box.get("class") for names, box in svg_boxes(tmp_path / "cpu.svg") if names}
+    assert (classes["Cart.total"], classes["encode"], classes["gc_thread"]) == ("python", "user", "user")
+    cpu = page_data(tmp_path / "cpu.html")["signals"][0]
+    numbers = json.loads(f"[{cpu['functions']}]")
+    kinds = {cpu["names"][name]: kind for name, kind in zip(numbers[::3], numbers[2::3])}
+    assert f"python: {kinds['Cart.total']}," in (tmp_path / "cpu.html").read_text()
+
+
+def test_annotate_gives_each_line_its_own_time_and_that_of_its_calls(d):
+    reply = ask(d, "annotate", "Cart.total")
+    assert [(row["line"], row["samples"], row["self_ns"] // 10**7) for row in reply["rows"]] == [
+        (12, 30, 30), (14, 15, 10), (15, 35, 0)]
+    assert [row["line"] for row in ask(d, "annotate", "<module>")["rows"]] == [30]
+    assert "another machine" in d.ctl("annotate", "Cart.total", *WINDOW).stdout
+    assert "no source lines" in d.ctl("annotate", "[garbage collector]", *WINDOW, check=False).stderr
+
+
+def test_symbols_gives_the_share_of_functions_that_could_not_be_named(daemon, tmp_path):
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": START, "cpu": [
+        {"stack": f"{MAIN};python:![unnamed function];{TOTAL}@1"}, {"stack": MAIN, "count": 3}]}]))
+    assert "25.0% has an [unnamed function]" in d.ctl("symbols", *WINDOW).stdout

@@ -86,7 +86,19 @@ const DATA = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const ABOUT = DATA.about;
 
 /** As `enum code_kind`. */
-const KIND = { process: 0, user: 1, kernel: 2, softirq: 3, hardirq: 4, pseudo: 5 };
+const KIND = {
+  process: 0,
+  user: 1,
+  kernel: 2,
+  softirq: 3,
+  hardirq: 4,
+  pseudo: 5,
+  python: 6,
+  java: 7,
+  javascript: 8,
+  ruby: 9,
+  php: 10,
+};
 const KIND_NAMES = Object.keys(KIND);
 
 /** @type {(text: Numbers) => number[]} */

@@ -72,6 +72,11 @@ function kindColour(kind, name) {
     [272, 62, 78],
     [135, 42, 68],
     [0, 0, 70],
+    [168, 55, 62],
+    [95, 60, 62],
+    [60, 75, 62],
+    [348, 75, 76],
+    [238, 65, 80],
   ][kind];
   let hash = 0x8080;
   for (let i = 0; name && i < name.length; i++)

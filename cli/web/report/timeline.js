@@ -232,8 +232,8 @@ function loadChart(model) {
         .map((kind) => `${nameOf(kind)}: ${formatRate(loads[index][kind])}`),
     ],
     marks: [0, 0.5, 1].map((height) => ({ height, text: formatRate(height * most) })),
-    legend: [KIND.user, KIND.kernel, KIND.softirq, KIND.hardirq, KIND.pseudo]
-      .filter((kind) => kind <= KIND.kernel || kinds.includes(kind))
+    legend: Object.values(KIND)
+      .filter((kind) => kind === KIND.user || kind === KIND.kernel || kinds.includes(kind))
       .map((kind) => legendKey(kindColour(kind), nameOf(kind))),
   };
 }

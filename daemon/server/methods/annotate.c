@@ -2,6 +2,8 @@
 #include "daemon/query/annotate.h"
 #include "daemon/server/method.h"
 
+#define PROCESSES_LISTED 64
+
 EMBED(annotate_description, "include/varlink/io.profd.annotate.varlink");
 
 static json_t *hexadecimal(const struct function_code *code)
@@ -39,6 +41,29 @@ static void put_code(json_t *reply, const struct query *query, const struct anno
 		       NUMBER("line", line->line), STRING("inlined", query, line->inlined));
 }
 
+static void put_lines(json_t *reply, struct query *query, const struct annotated_lines *it)
+{
+	const struct object *source = dict_object(query->dict, it->object);
+	json_t *rows = put_list(reply, "rows"), *processes = put_list(reply, "processes");
+
+	PUT(reply, STRING("dso", query, source->name), STRING("path", query, source->path),
+	    STRING("language", query, source->runtime), VALUE("self", query->signal, it->self),
+	    VALUE("children", query->signal, it->value),
+	    VALUE("unplaced", query->signal, it->unplaced), NUMBER("first_ns", it->first_ns));
+	vec_foreach(line, &it->lines)
+		APPEND(rows, NUMBER("line", line->line), NUMBER("samples", line->count),
+		       VALUE("", query->signal, line->value),
+		       PERCENT("percent", line->value, it->value),
+		       VALUE("self", query->signal, line->self),
+		       PERCENT("self_percent", line->self, it->value));
+	for (size_t i = 0; i < MIN(it->processes.count, PROCESSES_LISTED); i++) {
+		json_t *process = json_object();
+
+		put_labels(process, query, it->processes.items[i].labels, PROCESS_LABELS);
+		json_push(processes, process);
+	}
+}
+
 static int method_function(struct request *request, struct query *query, json_t *reply,
 			   struct error *error)
 {
@@ -51,10 +76,14 @@ static int method_function(struct request *request, struct query *query, json_t 
 		return r;
 	put_totals(reply, query, &annotation.total);
 	put_candidates(reply, query, &annotation.function, annotation.total.value);
-	if (!annotation.code.instructions.count)
+	if (!annotation.code.instructions.count && !annotation.lines.lines.count)
 		return 0;
-	PUT(reply, STRING("symbol", query, annotation.function.matches.items[0].name),
-	    VALUE("self", query->signal, annotation.self),
+	PUT(reply, STRING("symbol", query, annotation.function.matches.items[0].name));
+	if (annotation.lines.lines.count) {
+		put_lines(reply, query, &annotation.lines);
+		return 0;
+	}
+	PUT(reply, VALUE("self", query->signal, annotation.self),
 	    VALUE("unplaced", query->signal, annotation.unplaced));
 	put_code(reply, query, &annotation.code);
 	return json_object_get(reply, "code") ? 0 : -ENOMEM;

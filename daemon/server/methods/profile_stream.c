@@ -11,6 +11,7 @@
 
 enum list {
 	LIST_OBJECTS,
+	LIST_RUNTIMES,
 	LIST_FRAMES,
 	LIST_STACKS,
 	LIST_LABELS,
@@ -101,6 +102,10 @@ static uint32_t send_object(struct sender *sender, uint32_t id)
 		for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 			put(sender, LIST_OBJECTS, send_string(sender, texts[i]));
 		put(sender, LIST_OBJECTS, object->kind);
+		if (object->runtime) {
+			put(sender, LIST_RUNTIMES, number);
+			put(sender, LIST_RUNTIMES, send_string(sender, object->runtime));
+		}
 	}
 	return number;
 }
@@ -161,7 +166,8 @@ static uint32_t send_labels(struct sender *sender, uint32_t id)
 
 static int send_piece(struct sender *sender)
 {
-	static const char *const names[] = { "objects", "frames", "stacks", "labels", "samples" };
+	static const char *const names[] = { "objects", "runtimes", "frames",
+					     "stacks",	"labels",   "samples" };
 	json_auto_t *piece =
 		OBJECT(NUMBER("start_ns", sender->start_ns), NUMBER("end_ns", sender->end_ns),
 		       NUMBER("duration_ns", sender->duration_ns),

@@ -20,14 +20,21 @@ static const char *remedy_of(const struct unnamed_key *key)
 static int method_unnamed(struct request *request, struct query *query, json_t *reply,
 			  struct error *error)
 {
+	json_auto_t *status = json_object();
 	json_t *rows = put_list(reply, "rows");
 	struct unnamed unnamed;
 	int r = query_unnamed(query, &unnamed, error);
 
+	if (r == 0)
+		r = symbols_status(query->symbols, status);
 	if (r < 0)
 		return r;
 	put_totals(reply, query, &unnamed.total);
 	PUT(reply, VALUE("unnamed", query->signal, unnamed.self),
+	    VALUE("unnamed_functions", query->signal, unnamed.functions),
+	    FIELD("runtimes",
+		  json_incref(json_object_get(json_object_get(status, "symbols"), "runtimes"))
+			  ?: json_array()),
 	    NUMBER("row_count", unnamed.rows.count));
 	unnamed.rows.count =
 		apply_limit(unnamed.rows.count, parameter_size(request->parameters, "limit"));

@@ -147,22 +147,31 @@ static uint32_t stack_of(void *data, uint32_t stack)
 	return renamed;
 }
 
+bool stack_has_unnamed_function(const struct dict *dict, uint32_t stack)
+{
+	size_t depth;
+	const uint32_t *frames = dict_stack(dict, stack, &depth);
+
+	for (size_t i = 0; i < depth; i++)
+		if (dict_frame_is_managed(dict, frames[i]) &&
+		    streq(dict_string(dict, dict_frame(dict, frames[i])->symbol),
+			  UNNAMED_MANAGED_FRAME))
+			return true;
+	return false;
+}
+
 /* Tallies the CPU samples that have managed frames, by whether all of those have names. */
 static void count_unnamed(struct interval *interval)
 {
 	const struct dict *dict = interval->dict;
-	uint32_t unnamed = dict_add_string(interval->dict, UNNAMED_MANAGED_FRAME);
 	uint64_t counts[2] = { 0 };
 
 	vec_foreach(sample, &interval->samples[SIGNAL_CPU]) {
 		size_t depth;
 		const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
-		bool lacks_name = false;
 
-		for (size_t i = 0; i < depth; i++)
-			lacks_name |= dict_frame(dict, frames[i])->symbol == unnamed;
 		if (dict_managed_frame(dict, frames, depth))
-			counts[lacks_name] += sample->count;
+			counts[stack_has_unnamed_function(dict, sample->stack)] += sample->count;
 	}
 	interval_count(interval, COUNTER_TALLY, "languages", "named", counts[false]);
 	interval_count(interval, COUNTER_TALLY, "languages", "unnamed", counts[true]);
