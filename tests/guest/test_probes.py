@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import wait_until
+from harness import TOP, require, run, wait_until
 
 # Emulation makes everything dear, and the other signals only slow these tests down.
 QUIET = "budget = 0\ninterval = 2s\n[cpu]\nenabled = no\n[locks]\nenabled = no\n"
@@ -180,3 +180,13 @@ def test_a_user_function_is_timed_and_its_file_may_be_overwritten(guest):
     guest.sh(f"cp {calls} /tmp/deployed")
     wait_until(lambda: guest.sh("/tmp/deployed jump") and guest.json("latency", "leave")["count"] > 1,
                timeout=60, interval=1)
+
+
+def test_a_probed_program_under_a_seccomp_filter_runs_as_it_does_unprobed(guest, tmp_path):
+    """From Linux 6.11 on, a return probe would make a system call."""
+    run([require("gcc"), "-O2", TOP / "tests/workloads/probed/shapes.c", "-o", tmp_path / "shapes"])
+    shapes = guest.put(tmp_path / "shapes")
+    guest.start_profd(QUIET + f"defaults = no\nprobes = func:{shapes}:with_cold_part\n")
+    assert states(guest, "with_cold_part")["with_cold_part"]["state"] == "watched"
+    guest.sh(f"test \"$({shapes} filtered)\" = '{run([tmp_path / 'shapes', 'filtered']).stdout.strip()}'")
+    assert guest.json("latency", "with_cold_part")["count"] == 100
