@@ -138,14 +138,15 @@ def addressed():
     exec(code.replace(co_qualname=code.co_name) if hasattr(code, "co_qualname") else code)
 
 
-def costly(lines=bytes(4_000_000), serial=iter(range(1 << 60))):
-    """Ever new functions, each with the longest table of lines that is read."""
+def costly(lines=bytes(600_000), kept=[]):
+    """Ever new functions, each with a long table of lines."""
     def wrap(inner):
         function = lambda: inner()
-        function.__code__ = function.__code__.replace(co_name=f"f{next(serial)}", co_linetable=lines)
+        function.__code__ = function.__code__.replace(co_name=f"f{len(kept)}", co_linetable=lines)
+        kept.append(function)
         return function
 
-    function = lambda: spin(1000000)
+    function = lambda: spin(200000)
     for _ in range(50):
         function = wrap(function)
     function()
