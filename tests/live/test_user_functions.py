@@ -1,5 +1,6 @@
 """A probe of a user function changes nothing that its program does, and follows its path."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -213,6 +214,25 @@ def test_a_probe_follows_its_path_to_a_new_build(d, tmp_path, shapes, other_shap
     for build in (other_shapes, shapes):
         deploy(build, path)
         wait_until(is_counted)
+
+
+def test_a_writer_that_does_not_wait_gets_in_when_it_tries_again(d, tmp_path, shapes):
+    path = shutil.copy(shapes, tmp_path / "program")
+    watched = Watched(d, path, "with_switch", "with_cold_part")
+
+    def opens():
+        with contextlib.suppress(BlockingIOError):
+            os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+            return True
+
+    assert not opens()
+    assert not opens()
+    wait_until(lambda: all("for writing" in watched.listed(function)["reason"]
+                           for function in ("with_switch", "with_cold_part")))
+    assert opens()
+    wait_until(lambda: watched.listed("with_switch")["state"] == "watched", timeout=30)
+    d.run([path, "tails"])
+    assert watched.counts("with_switch") == (100, 0, 0)
 
 
 def holds(d, text):

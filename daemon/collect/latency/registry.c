@@ -188,8 +188,10 @@ int registry_sync(struct registry *registry, const struct catalog *catalog)
 	if (r == 0)
 		r = update_table(registry, &requests, &closing);
 	vec_foreach(probe, &registry->table.list) {
-		if (is_due(registry, *probe))
+		if (is_due(registry, *probe)) {
+			uprobes_yield_to_writers(&registry->attacher.uprobes);
 			try_probe(registry, *probe, catalog);
+		}
 		sets_in_use |= (*probe)->attachment.shared_sets;
 	}
 	registry->retry = false;
@@ -247,10 +249,13 @@ static void upkeep(void *argument)
 	registry->upkeep_posted = false;
 	if (registry->stopping)
 		return;
-	vec_foreach(probe, &registry->table.list)
-		if ((*probe)->state != PROBE_PAUSED &&
-		    uprobes_are_stale((*probe)->attachment.uprobes))
+	vec_foreach(probe, &registry->table.list) {
+		if ((*probe)->state == PROBE_PAUSED || !(*probe)->attachment.uprobes)
+			continue;
+		uprobes_yield_to_writers(&registry->attacher.uprobes);
+		if (uprobes_are_stale((*probe)->attachment.uprobes))
 			try_probe(registry, *probe, NULL);
+	}
 	if (clock_ns(CLOCK_MONOTONIC) >= registry->reload_ns)
 		reload_stale_groups(registry);
 	changed = atomic_exchange(&registry->throttled, false);

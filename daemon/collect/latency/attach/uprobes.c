@@ -12,6 +12,8 @@
 
 #define BUILDS_MAX 4
 #define STAT_TIMEOUT_NS (2 * NS_PER_SEC)
+/* A writer that does not wait for a lease fails, and has this long to try again. */
+#define YIELD_NS (5 * NS_PER_SEC)
 
 /* One file that is or was at the path. */
 struct build {
@@ -35,6 +37,8 @@ struct uprobes {
 	char *function;
 	struct path_lookup seen; /* At the last attempt to attach. */
 	bool retry;		 /* Even if the same file is there. */
+	struct stat yielded;	 /* The build that was last given up to a writer. */
+	int64_t yielded_ns;
 	struct timed_job *stuck;
 	uint32_t sites_made;
 	VEC(struct build) builds; /* Oldest first. */
@@ -127,6 +131,25 @@ static bool is_in_use(const struct build *build)
 	return false;
 }
 
+void uprobes_yield_to_writers(struct uprobes_list *all)
+{
+	struct links closing = { 0 };
+
+	for (struct uprobes *one = LIST_FIRST(all); one; one = LIST_NEXT(one, link)) {
+		for (size_t i = one->builds.count; i-- > 0;) {
+			struct build *build = &one->builds.items[i];
+
+			if (!build->leased || fcntl(build->fd, F_GETLEASE) != F_UNLCK)
+				continue;
+			one->yielded = build->status;
+			one->retry = true;
+			one->yielded_ns = clock_ns(CLOCK_MONOTONIC);
+			release_build(one, build, &closing);
+		}
+	}
+	links_close(&closing, NULL);
+}
+
 bool uprobes_are_stale(struct uprobes *uprobes)
 {
 	struct path_lookup now;
@@ -134,14 +157,6 @@ bool uprobes_are_stale(struct uprobes *uprobes)
 	if (!uprobes)
 		return false;
 	now = uprobes->seen;
-	for (size_t i = uprobes->builds.count; i-- > 0;) {
-		struct build *build = &uprobes->builds.items[i];
-
-		if (build->leased && fcntl(build->fd, F_GETLEASE) == F_UNLCK) {
-			close_build(uprobes, build);
-			uprobes->retry = true;
-		}
-	}
 	look_up(uprobes, &now);
 	if (now.result == -ETIME)
 		return false;
@@ -274,6 +289,11 @@ int uprobes_attach(struct uprobes *uprobes, const char **ret_caveat, struct erro
 		if (is_same_build(&known->status, &seen->status))
 			return 0;
 	}
+	uprobes->retry = is_same_build(&uprobes->yielded, &seen->status) &&
+			 clock_ns(CLOCK_MONOTONIC) - uprobes->yielded_ns < YIELD_NS;
+	if (uprobes->retry)
+		return error_set(error, -ETXTBSY, "%s has just been opened for writing",
+				 seen->path);
 	if (vec_push(&uprobes->builds, (struct build){ 0 }) < 0)
 		return -ENOMEM;
 	build = &uprobes->builds.items[uprobes->builds.count - 1];

@@ -3,7 +3,7 @@
  *
  * The kernel ties a uprobe to an inode and an offset. If that file were overwritten, the uprobe
  * would corrupt the new code. So each file is held with a lease: the kernel makes whoever opens it
- * for writing wait, and sends SIGIO, and uprobes_are_stale() then takes the uprobes out.
+ * for writing wait, and sends SIGIO, and uprobes_yield_to_writers() then takes the uprobes out.
  */
 #pragma once
 
@@ -29,10 +29,13 @@ int uprobes_new(const struct uprobes_setup *setup, const char *path, const char 
  */
 int uprobes_attach(struct uprobes *uprobes, const char **ret_caveat, struct error *error);
 
+/* Detaches from all files that are about to be written. Call it before anything slow. */
+void uprobes_yield_to_writers(struct uprobes_list *all);
+
 /* The rest accept NULL. */
 
 /*
- * Detaches from files that are about to be written, and from earlier builds that no process runs.
+ * Detaches from a file that has changed, and from earlier builds that no process runs.
  * Returns whether uprobes_attach() has anything new to try.
  */
 bool uprobes_are_stale(struct uprobes *uprobes);
