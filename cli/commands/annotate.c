@@ -31,7 +31,7 @@ static void add_position(struct table *table, struct source *source, const json_
 	if (!source->path || !streq(source->path, path)) {
 		source_free(source);
 		source->path = path;
-		source->text = source_of_binary(source->binary, path);
+		source->text = source_of_binary(source->binary, source->owner, path);
 	}
 	text = source_skip_lines(source->text, json_u64(row, "line") - 1);
 	source_copy_line(shown, sizeof(shown), text ? text + strspn(text, " \t") : NULL);
@@ -82,9 +82,10 @@ static bool same_position(const json_t *a, const json_t *b)
 /* Returns the samples in them. */
 static uint64_t describe_rows(struct page *page, uint64_t context)
 {
-	__cleanup(source_free) struct source source = { .binary = json_text(page->json, "path"),
-							.owner = (uid_t)json_u64(page->json,
-										 "lines_owner") };
+	__cleanup(source_free) struct source source = {
+		.binary = json_text(page->json, "path"),
+		.owner = (uid_t)json_u64(page->json, "lines_owner"),
+	};
 	const json_t *rows = json_object_get(page->json, "rows"), *shown = NULL;
 	struct table *table = page_table(page);
 	uint64_t samples = 0;

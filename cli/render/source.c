@@ -51,14 +51,14 @@ static char *read_as(uid_t uid, int root, const char *path, struct stat *ret_sta
 	return file_read(link, MAX_SOURCE_BYTES, &text, NULL) < 0 ? NULL : text;
 }
 
-char *source_of_binary(const char *binary, const char *path)
+char *source_of_binary(const char *binary, uid_t owner, const char *path)
 {
 	__autoclose int root = open("/", O_PATH | O_CLOEXEC);
 	__autofree char *text = NULL;
 	struct stat built, file;
 
-	if (lstat(binary, &built) == 0)
-		text = read_as(built.st_uid, root, path, &file);
+	if (stat(binary, &built) == 0)
+		text = read_as(owner, root, path, &file);
 	return text && ns_of(file.st_mtim) <= ns_of(built.st_mtim) ? TAKE(text) : NULL;
 }
 

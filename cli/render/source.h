@@ -10,8 +10,8 @@
 
 /* These return the file's text, which the caller frees, or NULL. */
 
-/* A source file that a binary's debug information names. */
-char *source_of_binary(const char *binary, const char *path);
+/* A source file that a binary's debug information names. `owner` is that information's. */
+char *source_of_binary(const char *binary, uid_t owner, const char *path);
 /* That of a managed function, from the reply of io.profd.annotate. *ret_note is a sentence or NULL.
  */
 char *source_of_function(const json_t *reply, const char **ret_note);

@@ -216,6 +216,7 @@ def test_a_probe_follows_its_path_to_a_new_build(d, tmp_path, shapes, other_shap
         wait_until(is_counted)
 
 
+@pytest.mark.timing
 def test_a_writer_that_does_not_wait_gets_in_when_it_tries_again(d, tmp_path, shapes):
     path = shutil.copy(shapes, tmp_path / "program")
     watched = Watched(d, path, "with_switch", "with_cold_part")

@@ -158,6 +158,7 @@ def test_an_address_in_a_functions_name_or_file_is_not_shown(d):
     assert "<template 0x...a08>" in text and "7f3c58" not in text
 
 
+@pytest.mark.timing
 def test_a_process_that_makes_its_names_dear_loses_them_and_others_keep_theirs(daemon):
     d = daemon(config=CONFIG)
 
