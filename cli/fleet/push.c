@@ -230,7 +230,7 @@ int push_run(struct push *push, struct error *error)
 			until = end;
 		r = fetch(push, cursor->until_ns ? cursor->until_ns : until, striding, &profile,
 			  error);
-		if (r == -E2BIG && striding) { /* It reached far into what follows the gap. */
+		if (r == -E2BIG && striding) { /* The stride reached far past the gap. */
 			stride = push->step_ns;
 			r = 0;
 			continue;

@@ -23,7 +23,9 @@ static int compare_builds(const void *left, const void *right)
 
 	if (a->value != b->value)
 		return COMPARE(b->value, a->value);
-	return COMPARE(a->key.object, b->key.object) ?: COMPARE(a->key.start, b->key.start);
+	if (a->key.object != b->key.object)
+		return COMPARE(a->key.object, b->key.object);
+	return COMPARE(a->key.start, b->key.start);
 }
 
 static int compare_instructions(const void *left, const void *right)

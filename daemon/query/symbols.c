@@ -42,7 +42,9 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct unnamed_row *a = left, *b = right;
 
-	return COMPARE(b->self, a->self) ?: COMPARE(b->stacks, a->stacks);
+	if (a->self != b->self)
+		return COMPARE(b->self, a->self);
+	return COMPARE(b->stacks, a->stacks);
 }
 
 int query_unnamed(struct query *query, struct unnamed *unnamed, struct error *error)

@@ -113,28 +113,6 @@ static int load_page(struct name_reader *reader, struct read_object *object, uin
 	return object->functions[wanted].name ? 0 : -EBADMSG;
 }
 
-/*
- * A dictionary has one frame for each offset in an object, but over time an offset can have had
- * several names: none and then one, or two where generated code was replaced.
- */
-static uint32_t add_named_frame(struct dict *dict, struct frame frame)
-{
-	uint32_t id = dict_add_frame(dict, &frame);
-	struct object variant;
-
-	if (dict->failed || !frame.symbol || dict_frame(dict, id)->symbol == frame.symbol)
-		return id;
-	if (!dict_frame(dict, id)->symbol) {
-		*dict_frame(dict, id) = frame;
-		return id;
-	}
-	variant = *dict_object(dict, frame.object);
-	variant.key =
-		dict_add_format(dict, "%.256s#%u", dict_string(dict, variant.key), frame.symbol);
-	frame.object = dict_add_object(dict, &variant);
-	return dict_add_frame(dict, &frame);
-}
-
 static uint64_t shown_offset(const struct read_object *object, uint64_t offset)
 {
 	return object->has_addresses ? version1_hide_address(object->id, offset) : offset;
@@ -163,7 +141,7 @@ static int64_t function_frame(struct name_reader *reader, struct read_object *ob
 			       ? version1_add_name(reader->dict, named->name, named->length)
 			       : dict_add_field(reader->dict, named->name, named->length);
 	frame.offset = frame.start = shown_offset(object, function->start);
-	function->frame = add_named_frame(reader->dict, frame);
+	function->frame = dict_add_named_frame(reader->dict, frame);
 	return function->frame;
 }
 
@@ -195,7 +173,7 @@ static int64_t find_frame(struct name_reader *reader, const struct stored_frame 
 	frame = *dict_frame(reader->dict, (uint32_t)id);
 	frame.offset = frame.start + stored->offset -
 		       (stored->function ? 0 : object->functions[number].start);
-	return add_named_frame(reader->dict, frame);
+	return dict_add_named_frame(reader->dict, frame);
 }
 
 int64_t name_reader_frame(void *data, const struct stored_frame *stored)

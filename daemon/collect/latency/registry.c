@@ -35,7 +35,7 @@ uint32_t registry_limit(const struct registry *registry)
 	return registry->attacher.programs->slots / 2;
 }
 
-/* Ids go round, so that one is reused as late as can be. */
+/* Ids are handed out in turn, so that each is reused as late as possible. */
 static int take_id(struct registry *registry, struct probe *probe, struct error *error)
 {
 	uint32_t slots = registry->attacher.programs->slots, holders = 0;
@@ -301,7 +301,8 @@ void registry_throttle(struct registry *registry, const char *part, uint32_t div
 		if (probe_divisor(probe) && probe->attachment.id)
 			registry->attacher.programs->plans[probe->attachment.id].divisor =
 				probe_divisor(probe);
-		if (was_paused != !probe_divisor(probe)) /* Only detaching spares a hook's cost. */
+		if (was_paused !=
+		    !probe_divisor(probe)) /* A hook costs time until it is detached. */
 			registry->throttled = true;
 	}
 	if (registry->throttled)

@@ -16,7 +16,7 @@ struct job {
 	struct error *error;
 };
 
-/* Attaches the first `count` programs of a set, each to its own tracepoint, unless they are. */
+/* Attaches those of the first `count` programs of a set that are not on their tracepoints yet. */
 static int attach_shared(const struct job *job, enum program_set set, size_t count)
 {
 	struct links *links = &job->attacher->shared[set];
