@@ -174,10 +174,7 @@ static __always_inline int ruby_end_frame(struct ruby_walk *walk)
 	return goes_on ? RUNTIME_AGAIN : RUNTIME_NATIVE;
 }
 
-/*
- * A call of rb_vm_exec() outlasts its frames for a moment, and its first frame is pushed a moment
- * before it. This many native frames, the call and the interpreter's core, can have no callee.
- */
+/* Whether the sample is in rb_vm_exec() or the interpreter's core, and not in what those call. */
 static __always_inline bool ruby_is_in_core(struct capture *capture)
 {
 	return capture->progress.frames <= 2 && !RUBY_WALK(capture)->met_jit;
@@ -196,6 +193,7 @@ __noinline int ruby_read_frame(struct capture *capture)
 	flags = frame ? runtime_word(capture, frame->environment) : UNWIND_UNREADABLE;
 	if (flags == UNWIND_UNREADABLE || !(flags & 1))
 		return STACK_UNREADABLE;
+	/* The frames of this call of rb_vm_exec() have all returned, and it is about to. */
 	if (flags & RUBY_ENV_C_FRAME && walk->is_innermost && !walk->takes_all &&
 	    ruby_is_in_core(capture)) {
 		walk->ends_run = true;
@@ -278,9 +276,13 @@ __noinline int ruby_add_frame(struct capture *capture)
 			return STACK_UNREADABLE;
 		check = ruby_check_iseq(check, body);
 		position = (walk->pc - body->instructions) / 8;
-		/* It has not begun, so the call of rb_vm_exec() for it is yet to be made. */
-		if (!position && walk->is_innermost && !walk->met_jit && !ruby_is_in_core(capture))
+		/* It has not begun, and the call of rb_vm_exec() that will run it is yet to come.
+		 */
+		if (!position && walk->ends_run && walk->is_innermost && !walk->met_jit &&
+		    !ruby_is_in_core(capture)) {
 			walk->ends_run = false;
+			return ruby_end_frame(walk);
+		}
 		/* YJIT sets a frame's pc only when it calls something. */
 		if (position > body->size || position > RUBY_NUMBER_MASK)
 			position = 0;

@@ -59,6 +59,8 @@ def test_a_planted_split_between_two_methods_is_found(d, ruby):
     ("collector", ["GC.start", "[garbage collector]"], 0.9),
 ])
 def test_each_shape_has_its_frames_in_order(d, ruby, shape, frames, least):
+    if shape == "collector" and ruby.is_stripped:
+        pytest.skip("this build has neither symbols nor SystemTap probes to find the collector by")
     found = steady_stacks(d, ruby.runs(shape), frames[-1], samples=100)
     right = holding(whole(found), *MAIN, f"Object#{shape}", *frames)
     assert share(right, found) > least, show(found - right)
@@ -76,17 +78,18 @@ def test_a_block_that_the_c_library_calls_is_under_the_c_function(d, ruby):
     found = steady_stacks(d, ruby.runs("callback"), "block in Object#callback", samples=300)
     in_block = holding(found, "block in Object#callback")
     right = holding(in_block, "Object#callback", "Array#sort", "qsort_r", "block in Object#callback")
-    # A block that has been pushed but not begun counts as its caller's, so it is not held against this.
-    assert share(right, in_block) > 0.5, show(in_block - right)
+    assert share(right, in_block) > 0.9, show(in_block - right)
     assert share(holding(whole(found), *MAIN, "Object#callback", "Array#sort"), found) > 0.95
 
 
 def test_frames_have_their_file_and_line(d, ruby):
-    for shape, places in (("split", [f"shapes.rb:{marked_line(SHAPES, 'heavy call')}"]), ("long", ["long.rb:302"])):
-        with running(d, ruby.runs(shape)) as process:
-            wait_until(lambda: holding(whole(stacks(d, process.pid)), "Object#spin").total() > 20, timeout=30)
-            text = d.ctl("top", "--pid", process.pid, "--sort", "srcline", "--children", "--limit", "100").stdout
-            assert all(place in text for place in places), text
+    with running(d, ruby.runs("lines")) as process:
+        wait_until(lambda: holding(whole(stacks(d, process.pid)), "Object#long", "Object#spin").total() > 100, timeout=30)
+        rows = d.json("top", "--pid", process.pid, "--sort", "srcline", "--children", "--limit", "1000")["rows"]
+    heaviest = [row["srcline"].rpartition("/")[2] for row in rows if row["function"] == "Object#long"][:3]
+    assert sorted(heaviest) == ["long.rb:103", "long.rb:2", "long.rb:304"]
+    assert next(row["srcline"] for row in rows if row["function"] == "Object#lines").endswith(
+        f"shapes.rb:{marked_line(SHAPES, 'long call')}")
 
 
 def test_a_fiber_has_its_own_frames(d, ruby):

@@ -23,7 +23,7 @@ class Cart
 
   def total
     [1, 2, 3].each do
-      spin(10_000) # line: heavy call
+      spin(10_000)
     end
   end
 
@@ -72,17 +72,19 @@ def collector
   GC.start
 end
 
-def garbage
-  @heap ||= Array.new(200_000) { [] }
-  10_000.times { |i| @heap[i * 17] = "a" * 100 }
-end
-
 def recurse(depth) = depth.zero? ? spin(50_000) : [1].each { recurse(depth - 1) }
 def deep = recurse(40)
 def bottomless = recurse(400)
 
-# Its lines lie in each part of the index that Ruby keeps them in.
-eval "def long\n#{"  @count = [1, 2].size\n" * 300}  spin(200_000)\nend", binding, "long.rb", 1
+# Its calls, in lines 2, 103 and 304, lie in different parts of the index that Ruby keeps lines in.
+CALL = "  spin(100_000)\n"
+FILLER = "  @count = [1, 2].size\n"
+eval "def long\n#{CALL}#{FILLER * 100}#{CALL}#{FILLER * 200}#{CALL}end", binding, "long.rb", 1
+
+def lines
+  @count = 0
+  long # line: long call
+end
 
 def worker = loop { spin(10_000) }
 def sleeper(queue) = queue.pop
@@ -106,6 +108,13 @@ def replaced
     send(name, eval("Class.new { def under_#{name} = spin(1_000_000) }").new)
     GC.start
   end
+end
+
+# Writes the manual of a part of Ruby's library, in the current folder.
+def rdoc
+  require "rdoc/rdoc"
+  sources = %w[optparse.rb set.rb net/http.rb].map { File.join(RbConfig::CONFIG["rubylibdir"], _1) }
+  RDoc::RDoc.new.document(["--quiet", "--output", "manual#{@runs = @runs.to_i + 1}", *sources])
 end
 
 def main
