@@ -190,6 +190,15 @@ __noinline int mapping_find_recent(struct capture *capture, __u64 address)
 	return 0;
 }
 
+/* YJIT's code calls its compiler, which makes that code writable instead of executable meanwhile.
+ */
+static __always_inline bool mapping_is_being_compiled(const struct capture *capture,
+						      struct vm_area_struct___vma *vma)
+{
+	return RUNTIMES_SEEN & 1 << RUNTIME_RUBY && capture->mapping.runtime == RUNTIME_RUBY &&
+	       capture->progress.frames && !capture->state.by_fp && !PEEK(vma, vm_file);
+}
+
 /* Makes the executable mapping at an address the current one. False if there is none. */
 static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 {
@@ -200,7 +209,7 @@ static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 	vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
 	if (!vma) /* A writer may just have replaced a node. */
 		vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
-	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC))
+	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC || mapping_is_being_compiled(capture, vma)))
 		return false;
 	mapping_enter(capture, (__u64)vma);
 	capture->recent[capture->recent_count++ % CAPTURE_MAPPINGS] = capture->mapping;

@@ -68,7 +68,7 @@ struct ruby_walk {
 	bool ends_run;	   /* The frame that is being added is the last for this native frame. */
 	bool takes_all;	   /* All that are left belong to this native frame. */
 	bool is_innermost; /* No frame has been read yet. */
-	bool met_jit;
+	bool met_jit;	   /* The sample is in JIT code, or in a function that such code called. */
 };
 
 #define RUBY_WALK(capture) RUNTIME_STATE(struct ruby_walk, capture, RUNTIME_RUBY)
@@ -318,7 +318,7 @@ static __always_inline int ruby_step_jit(struct capture *capture)
 	struct ruby_walk *walk = RUBY_WALK(capture);
 	int result = yjit_step(capture);
 
-	walk->met_jit = true;
+	walk->met_jit |= capture->progress.frames <= 2;
 	if (result != RUNTIME_NATIVE || walk->phase == RUBY_DONE)
 		return result;
 	walk->takes_all = true;

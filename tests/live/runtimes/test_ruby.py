@@ -74,6 +74,13 @@ def test_yjit_s_code_is_unwound(d):
     assert sum(weight for stack, weight in right.items() if stack[-1].startswith("[jit")) > right.total() / 2
 
 
+def test_yjit_s_compiler_is_under_the_code_that_it_has_made_writable(d):
+    found = steady_stacks(d, Ruby("debian-yjit").runs("compiling"), "fresh", samples=300)
+    protecting = holding(found, "mprotect")
+    right = holding(protecting, "ruby_run_node", *MAIN, "Object#compiling")
+    assert share(right, protecting) > 0.8, show(protecting - right)
+
+
 def test_a_block_that_the_c_library_calls_is_under_the_c_function(d, ruby):
     found = steady_stacks(d, ruby.runs("callback"), "block in Object#callback", samples=300)
     in_block = holding(found, "block in Object#callback")

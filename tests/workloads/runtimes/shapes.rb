@@ -86,6 +86,12 @@ def lines
   long # line: long call
 end
 
+# Under YJIT most of its time goes to compiling, which the code that it has compiled calls for.
+def compiling
+  object = eval("Class.new { def fresh(n) = #{(1..50).map { "(n > #{_1} ? 1 : 2)" }.join(" + ")} }").new
+  100.times { object.fresh(_1) }
+end
+
 def worker = loop { spin(10_000) }
 def sleeper(queue) = queue.pop
 
@@ -113,7 +119,7 @@ end
 # Writes the manual of a part of Ruby's library, in the current folder.
 def rdoc
   require "rdoc/rdoc"
-  sources = %w[optparse.rb set.rb net/http.rb].map { File.join(RbConfig::CONFIG["rubylibdir"], _1) }
+  sources = %w[fileutils.rb set.rb net/http.rb].map { File.join(RbConfig::CONFIG["rubylibdir"], _1) }
   RDoc::RDoc.new.document(["--quiet", "--output", "manual#{@runs = @runs.to_i + 1}", *sources])
 end
 
