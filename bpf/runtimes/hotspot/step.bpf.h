@@ -26,7 +26,7 @@ static __always_inline int hotspot_start(struct capture *capture)
 	if (state->ip == layout->call_stub_return)
 		return hotspot_return_by_fp(capture, hotspot_register(capture, ARCH_FP));
 	if (state->ip == layout->continuations.return_barrier)
-		return hotspot_go_to(capture, HOTSPOT_ENTER_CHUNK);
+		return hotspot_reach_barrier(capture);
 	HOTSPOT_WALK(capture)->blob = unwind_pc(state);
 	return hotspot_go_to(capture, HOTSPOT_FIND_BLOB);
 }

@@ -33,7 +33,7 @@ struct hotspot_walk {
 		};
 	};
 	/* While the walk is in the frames that a virtual thread keeps in the Java heap. */
-	__u64 chunk, chunk_end, entry_fp;
+	__u64 chunk, chunk_end, entry;
 };
 
 #define HOTSPOT_WALK(capture) RUNTIME_STATE(struct hotspot_walk, capture, RUNTIME_JAVA)

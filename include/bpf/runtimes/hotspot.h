@@ -16,8 +16,9 @@ struct hotspot_continuations {
 	__u64 return_barrier; /* The return address of the last frame that is on the stack. */
 	__u64 reference_base;
 	__u16 references_are_compressed, reference_shift;
-	__u16 tail, chunk_parent, chunk_sp, chunk_bottom,
-		chunk_stack; /* Offsets in Java objects. */
+	/* Offsets in Java objects. Older chunks have no bottom, but a size that includes arguments.
+	 */
+	__u16 tail, chunk_parent, chunk_sp, chunk_bottom, chunk_arguments, chunk_stack;
 };
 
 /* Offsets of fields, unless a comment says otherwise. All zeros for the JVM's own file. */

@@ -33,7 +33,7 @@ def classes(tmp_path_factory):
     return build_shapes(tmp_path_factory.mktemp("shapes"))
 
 
-@pytest.fixture(scope="module", params=versions("debian", "8", "11", "21", "25"))
+@pytest.fixture(scope="module", params=versions("debian", "8", "11", "20", "21", "22", "23", "24", "25"))
 def jdk(request, classes):
     return Jdk(request.param, classes)
 
@@ -117,7 +117,7 @@ def test_a_blocked_thread_has_its_own_frames(d, jdk):
 
 @pytest.mark.wide
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("version", ["21", "25"])
+@pytest.mark.parametrize("version", ["21", "22", "23", "24", "25"])
 def test_a_virtual_thread_has_the_frames_that_it_left_in_the_heap(d, classes, version, tier):
     argv = Jdk(version, classes).runs("virtual", options=TIERS[tier])
     found = holding(steady(d, argv, "com.shop.Shapes.spin", thread="ForkJoinPool*", samples=300), *shapes("spin"))

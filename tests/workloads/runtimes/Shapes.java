@@ -158,9 +158,10 @@ public class Shapes {
         split();
     }
 
-    static void yielding(int depth) {
+    /** It has more arguments than fit in registers. */
+    static void yielding(int depth, int a, int b, int c, int d, int e, int f) {
         if (depth > 0) {
-            yielding(depth - 1);
+            yielding(depth - 1, a, b, c, d, e, f);
         } else {
             Thread.yield();
             spin(200000);
@@ -168,7 +169,7 @@ public class Shapes {
     }
 
     static void request() {
-        while (goesOn()) yielding(40);
+        while (goesOn()) yielding(40, 0, 0, 0, 0, 0, 0);
     }
 
     static void virtual() throws Exception {

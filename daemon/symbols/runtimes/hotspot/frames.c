@@ -1,5 +1,6 @@
 #include "daemon/symbols/runtimes/hotspot/frames.h"
 
+#include "daemon/symbols/runtimes/hotspot/loops.h"
 #include "daemon/symbols/runtimes/hotspot/methods.h"
 
 #define SCOPES_MAX 64
@@ -120,6 +121,19 @@ static size_t shared_depth(const struct scopes *one, const struct scopes *other)
 	return depth;
 }
 
+/* The last instructions of a loop follow its record, and the next one is of whatever comes after.
+ */
+static bool is_end_of_loop(struct target *target, const struct jvm *jvm,
+			   const struct debug_info *info, uint64_t record, int64_t offset)
+{
+	int64_t start = TARGET_GET(int32_t, target, record + jvm->at[PC_OFFSET]);
+	uint8_t code[LOOP_END_SIZE];
+
+	return start > 0 && offset - start < LOOP_END_SIZE &&
+	       target_read(target, info->code + (uint64_t)start, code, sizeof(code)) &&
+	       loop_ends_after(code, (size_t)(offset - start));
+}
+
 /*
  * Sets the methods that run at an offset in the code, and returns how many of the outermost to
  * show. A call that cannot stop at a safepoint has no record, and gets what its neighbours share.
@@ -131,6 +145,9 @@ static size_t find_scopes(struct target *target, const struct jvm *jvm,
 	uint64_t record = find_record(target, jvm, info, offset + interrupted);
 	struct scopes before;
 
+	if (interrupted && record > info->pcs &&
+	    is_end_of_loop(target, jvm, info, record - jvm->at[PC_SIZE], offset))
+		record -= jvm->at[PC_SIZE];
 	read_scopes(target, jvm, info, record, ret);
 	if (ret->first == SCOPES_MAX || interrupted ||
 	    TARGET_GET(int32_t, target, record + jvm->at[PC_OFFSET]) == offset)

@@ -86,12 +86,13 @@ static bool read_heaps(struct target *target, const struct jvm *jvm, struct hots
 
 static struct hotspot_continuations read_continuations(struct target *target, const struct jvm *jvm)
 {
-	uint64_t values[SYMBOL_COUNT];
+	uint64_t values[SYMBOL_COUNT] = { 0 };
 
 	for (size_t i = SYMBOL_RETURN_BARRIER; i < SYMBOL_COUNT; i++) {
-		if (!jvm->symbols[i] || !jvm->at[REFERENCE_BASE])
+		if (!jvm->at[REFERENCE_BASE] || (!jvm->symbols[i] && i < SYMBOL_CHUNK_BOTTOM))
 			return (struct hotspot_continuations){ 0 };
-		values[i] = target_word(target, target->base + jvm->symbols[i]);
+		if (jvm->symbols[i])
+			values[i] = target_word(target, target->base + jvm->symbols[i]);
 	}
 	return (struct hotspot_continuations){
 		.return_barrier = values[SYMBOL_RETURN_BARRIER],
@@ -101,7 +102,8 @@ static struct hotspot_continuations read_continuations(struct target *target, co
 		.tail = values[SYMBOL_CONTINUATION_TAIL],
 		.chunk_parent = values[SYMBOL_CHUNK_PARENT],
 		.chunk_sp = values[SYMBOL_CHUNK_SP],
-		.chunk_bottom = values[SYMBOL_CHUNK_BOTTOM],
+		.chunk_bottom = values[SYMBOL_CHUNK_BOTTOM] ?: values[SYMBOL_CHUNK_SIZE],
+		.chunk_arguments = values[SYMBOL_CHUNK_ARGUMENTS],
 		.chunk_stack = values[SYMBOL_CHUNK_STACK],
 	};
 }

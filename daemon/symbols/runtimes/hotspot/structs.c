@@ -23,6 +23,8 @@ static const char *const symbol_names[SYMBOL_COUNT] = {
 	[SYMBOL_CHUNK_PARENT] = "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE",
 	[SYMBOL_CHUNK_SP] = "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE",
 	[SYMBOL_CHUNK_BOTTOM] = "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE",
+	[SYMBOL_CHUNK_SIZE] = "_ZN26jdk_internal_vm_StackChunk12_size_offsetE",
+	[SYMBOL_CHUNK_ARGUMENTS] = "_ZN26jdk_internal_vm_StackChunk15_argsize_offsetE",
 	[SYMBOL_CHUNK_STACK] = "_ZN23InstanceStackChunkKlass16_offset_of_stackE",
 };
 
