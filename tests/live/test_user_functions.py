@@ -236,6 +236,14 @@ def test_a_writer_that_does_not_wait_gets_in_when_it_tries_again(d, tmp_path, sh
     assert watched.counts("with_switch") == (100, 0, 0)
 
 
+def test_a_file_that_could_be_overwritten_under_its_probes_is_refused(daemon, tmp_path, shapes):
+    path = shutil.copy(shapes, tmp_path / "program")
+    os.chown(path, 65534, 65534)
+    d = daemon(wrapper=["setpriv", "--bounding-set", "-lease"])
+    result = d.ctl("probe", "add", f"func:{path}:with_switch", check=False)
+    assert result.returncode != 0 and "cannot hold a lease" in result.stderr
+
+
 def holds(d, text):
     return text in run(["ls", "-l", f"/proc/{d.pid}/fd"], check=False).stdout
 

@@ -19,7 +19,6 @@
 struct build {
 	struct stat status;
 	int fd; /* Belongs to `links`. */
-	bool leased;
 	const char *caveat;
 	struct links links;
 	VEC(uint64_t) jumps; /* Its keys in the map of indirect jumps. */
@@ -123,8 +122,6 @@ void uprobes_detach(struct uprobes *uprobes, struct links *closing)
 /* The kernel grants a write lease only on a file that nobody else has open or mapped. */
 static bool is_in_use(const struct build *build)
 {
-	if (!build->leased)
-		return false; /* It is not safe to keep. */
 	if (fcntl(build->fd, F_SETLEASE, F_WRLCK) < 0)
 		return true;
 	fcntl(build->fd, F_SETLEASE, F_RDLCK);
@@ -139,7 +136,7 @@ void uprobes_yield_to_writers(struct uprobes_list *all)
 		for (size_t i = one->builds.count; i-- > 0;) {
 			struct build *build = &one->builds.items[i];
 
-			if (!build->leased || fcntl(build->fd, F_GETLEASE) != F_UNLCK)
+			if (fcntl(build->fd, F_GETLEASE) != F_UNLCK)
 				continue;
 			one->yielded = build->status;
 			one->retry = true;
@@ -175,18 +172,18 @@ bool uprobes_are_stale(struct uprobes *uprobes)
 	       (now.result == 0 && !is_same_build(&now.status, &uprobes->seen.status));
 }
 
-/* NFS and SMB also say EAGAIN when their server has given no delegation. */
-static int take_lease(struct build *build)
+/* Another machine can overwrite a remote file without waiting for the probes to be taken out. */
+static int take_lease(const struct build *build)
 {
 	struct statfs system;
 
-	build->leased = fcntl(build->fd, F_SETLEASE, F_RDLCK) == 0;
-	if (build->leased || errno != EAGAIN || fstatfs(build->fd, &system) < 0)
+	if (fstatfs(build->fd, &system) == 0 &&
+	    (system.f_type == NFS_SUPER_MAGIC || system.f_type == CIFS_SUPER_MAGIC ||
+	     system.f_type == SMB2_SUPER_MAGIC))
+		return -ENOLCK;
+	if (fcntl(build->fd, F_SETLEASE, F_RDLCK) == 0)
 		return 0;
-	if (system.f_type == NFS_SUPER_MAGIC || system.f_type == CIFS_SUPER_MAGIC ||
-	    system.f_type == SMB2_SUPER_MAGIC)
-		return 0;
-	return -ETXTBSY;
+	return errno == EAGAIN ? -ETXTBSY : -ENOLCK;
 }
 
 /* Opening a file twice would make it look in use for ever, so another probe's is duplicated. */
@@ -221,6 +218,11 @@ static int explain_open_failure(int r, const char *path, struct error *error)
 {
 	if (r == -ETXTBSY)
 		return error_set(error, r, "%s is open for writing; close it first", path);
+	if (r == -ENOLCK)
+		return error_set(
+			error, r,
+			"cannot hold a lease on %s, so overwriting it would leave probes in the wrong code; use a copy on a local file system, and give profd CAP_LEASE",
+			path);
 	return error_set(error, r, "cannot read %s: %s", path,
 			 r == -ENOENT	     ? "there is no such file"
 			 : r == -ETIME	     ? "it did not answer in time; check its mount"
@@ -234,10 +236,7 @@ static int attach_site(struct uprobes *uprobes, struct build *build, const struc
 				      uprobes->sites_made++);
 	int r = 0;
 
-	if (!build->leased)
-		build->caveat =
-			"profd can get no lease on this file, so replace it only by renaming; overwritten, it would run with the old build's probes";
-	else if (site->flags & SITE_TAIL_CALL)
+	if (site->flags & SITE_TAIL_CALL)
 		build->caveat =
 			"a call that ends by jumping to another library or through a pointer is timed up to that jump";
 	if (site->flags & SITE_INDIRECT) {
