@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 from harness import run, wait_until
 from live.java import Jdk, build_shapes
-from live.languages import CONFIG, PROGRAMS, holding, now, running, share, show, stacks, steady_stacks, whole
+from live.languages import CONFIG, holding, now, running, share, show, stacks, steady_stacks, whole
 
 SECONDS = min(int(os.environ.get("BENCH_SECONDS", 60)), 60)
 MB = 1 << 20
@@ -17,16 +17,7 @@ MB = 1 << 20
 
 @pytest.fixture(scope="module")
 def jdk(tmp_path_factory):
-    folder = build_shapes(tmp_path_factory.mktemp("shapes"))
-    jdk = Jdk(os.environ.get("BENCH_JDK", "debian"), folder)
-    run([jdk.bin / "javac", "-d", folder, PROGRAMS / "Compile.java"])
-    return jdk
-
-
-def javac(jdk, output, *options):
-    """Compiles for ever, until its input ends."""
-    return [jdk.bin / "java", "-XX:-UsePerfData", *options, "-cp", jdk.shapes, "Compile", "-encoding", "UTF-8",
-            "-d", output, PROGRAMS / "Shapes.java"]
+    return Jdk("debian", build_shapes(tmp_path_factory.mktemp("shapes")))
 
 
 @pytest.mark.parametrize("shape", ["split", "calls", "callback"])
@@ -61,7 +52,7 @@ def bench_javac(daemon, report, jdk, tmp_path):
     recording = tmp_path / "javac.jfr"
     option = f"-XX:StartFlightRecording=filename={recording},settings=none,+jdk.ExecutionSample#enabled=true," \
              "+jdk.ExecutionSample#period=2ms"
-    with running(d, javac(jdk, tmp_path, option), stdin=subprocess.PIPE) as process:
+    with running(d, jdk.runs_javac(tmp_path, option), stdin=subprocess.PIPE) as process:
         time.sleep(SECONDS)
         process.communicate(timeout=60)
     found = stacks(d, process.pid, "--native")
@@ -83,7 +74,7 @@ def bench_javac(daemon, report, jdk, tmp_path):
 def bench_ten_jvms(daemon, report, jdk, tmp_path):
     """With every default. Each JVM has its own addresses, so its frames are named apart."""
     d = daemon()
-    jvms = [d.spawn(javac(jdk, tmp_path / str(i), "-Xmx64m"), stdin=subprocess.PIPE) for i in range(10)]
+    jvms = [d.spawn(jdk.runs_javac(tmp_path / str(i), "-Xmx64m"), stdin=subprocess.PIPE) for i in range(10)]
     wait_until(lambda: all(holding(stacks(d, jvm.pid), "Compile.main") for jvm in jvms), timeout=120, interval=2)
     since, peak = now(d), 0
     for _ in range(SECONDS // 2):

@@ -1,4 +1,4 @@
-"""JDKs, and the planted program that they run."""
+"""JDKs, and the programs that they run."""
 from pathlib import Path
 
 from harness import require, run
@@ -18,7 +18,8 @@ JNIEXPORT void JNICALL Java_com_shop_Shapes_callBack(JNIEnv *env, jclass shapes)
 def build_shapes(folder):
     """Classes that every version runs, and their JNI library."""
     javac = Path(require("javac")).resolve()
-    run([javac, "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "--release", "8", "-d", folder, SHAPES])
+    run([javac, "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "--release", "8", "-d", folder, SHAPES,
+         PROGRAMS / "Compile.java"])
     include = javac.parents[1] / "include"
     compile_program(folder / "libcallback.so", CALLBACK, "-shared", "-fPIC", f"-I{include}", f"-I{include}/linux")
     return folder
@@ -33,3 +34,8 @@ class Jdk:
     def runs(self, *arguments, options=()):
         return [self.bin / "java", "-XX:-UsePerfData", "-XX:CompileCommand=quiet", *options,
                 f"-Dlibrary={self.shapes}/libcallback.so", "-cp", self.shapes, "com.shop.Shapes", *arguments]
+
+    def runs_javac(self, output, *options):
+        """Compiles until its input ends."""
+        return [self.bin / "java", "-XX:-UsePerfData", *options, "-cp", self.shapes, "Compile", "-encoding", "UTF-8",
+                "-d", output, SHAPES]

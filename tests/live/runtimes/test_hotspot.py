@@ -1,8 +1,9 @@
 """HotSpot's frames, against tests/workloads/runtimes/Shapes.java."""
 import re
+import subprocess
 
 import pytest
-from harness import wait_until
+from harness import run, wait_until
 from live.java import SHAPES, Jdk, build_shapes
 from live.languages import CONFIG, UNNAMED, holding, now, running, share, show, stacks, versions, whole
 
@@ -134,6 +135,12 @@ def test_a_class_that_takes_the_place_of_an_unloaded_one_never_gets_its_name(d, 
         assert not holding(found, *shapes(f"load{name}"), f"com.shop.{other}.run")
 
 
+def test_javac_has_whole_stacks_while_it_warms_up(d, jdk, tmp_path):
+    with running(d, jdk.runs_javac(tmp_path), stdin=subprocess.PIPE) as process:
+        found = stacks(d, process.pid, *sampled(d, process, "Compile.main", samples=800))
+    assert_mostly(found, "JavaMain", "Compile.main", least=0.97)
+
+
 @pytest.mark.timing
 def test_a_process_that_lives_300_ms_has_names(d, jdk):
     steady(d, jdk.runs("split"), "com.shop.Shapes.spin", samples=1)
@@ -151,3 +158,20 @@ def test_a_process_that_started_before_profd_has_frames(daemon, cgroup, classes)
     wait_until(lambda: holding(whole(stacks(d, process.pid)), *shapes("main", "split", "spin")), timeout=30)
     (entry,) = d.json("status")["symbols"]["runtimes"]
     assert (entry["name"], entry["version"][:3], entry["unsupported"]) == ("HotSpot", "17.", None)
+
+
+def test_an_unknown_version_keeps_its_native_stacks(d, classes, tmp_path):
+    jdk = Jdk("debian", classes)
+    run(["cp", "-rs", jdk.bin.parent, tmp_path / "jdk"])
+    for name in ("bin/java", "lib/server/libjvm.so"):
+        copy = tmp_path / "jdk" / name
+        content = copy.read_bytes()
+        copy.unlink()
+        copy.write_bytes(content.replace(b"Server VM (17.", b"Server VM (47."))
+        copy.chmod(0o755)
+    jdk.bin = tmp_path / "jdk/bin"
+    with running(d, jdk.runs("split")) as process:
+        wait_until(lambda: [entry for entry in d.json("status")["symbols"]["runtimes"]
+                            if entry["version"].startswith("47.") and entry["unsupported"]], timeout=30)
+        wait_until(lambda: stacks(d, process.pid, "--thread", "java").total() > 200, timeout=30)
+        assert not holding(stacks(d, process.pid), MAIN)
