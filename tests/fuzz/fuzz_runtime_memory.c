@@ -17,6 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const char *const files[] = {
 	"/usr/bin/python3",
 	"/usr/bin/php",
+	"/usr/lib/*/libruby-3.*.so.*",
 	"/usr/{lib/*/libnode.so.*,bin/node}",
 };
 

@@ -20,7 +20,10 @@ class Ruby:
         self.argv = [path, "--disable-gems", *(["--yjit"] if "yjit" in traits else [])]
         self.is_stripped = "stripped" in traits
         if self.is_stripped:
-            library = shutil.copy(path.parent.parent / "lib/libruby.so", folder)
+            # Ruby looks for its standard library beside libruby.
+            (folder / "lib").mkdir()
+            (folder / "lib/ruby").symlink_to(path.parent.parent / "lib/ruby")
+            library = shutil.copy(path.parent.parent / "lib/libruby.so", folder / "lib")
             run([require("strip"), library])
             self.argv = ["env", f"LD_PRELOAD={library}", *self.argv]
 
