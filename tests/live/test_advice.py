@@ -104,7 +104,7 @@ def hint(d, process, runtime):
 
 @pytest.mark.timing
 def test_the_switches_for_v8s_interpreter_name_its_functions(d, start):
-    interpreted = ("--no-opt", "--no-sparkplug", "--no-maglev")
+    interpreted = ("--no-opt", "--no-sparkplug")
     (command,) = re.findall(r"'(node .+?)'", hint(d, start("node", *interpreted), "V8"))
     await_names(d, start(*shlex.split(command), *interpreted), "--children")
 

@@ -1,6 +1,10 @@
 """V8's frames, against tests/workloads/runtimes/shapes.js."""
+import re
+import shutil
+from pathlib import Path
+
 import pytest
-from harness import require, wait_until
+from harness import require, run, wait_until
 from harness.conda import conda
 from live.languages import (CONFIG, PROGRAMS, UNNAMED, holding, marked_line, now, running, share, show, stacks,
                             steady_stacks, versions, whole)
@@ -8,6 +12,7 @@ from live.languages import (CONFIG, PROGRAMS, UNNAMED, holding, marked_line, now
 SHAPES = PROGRAMS / "shapes.js"
 TIERS = {"interpreted": ["--jitless"],
          "baseline": ["--sparkplug", "--always-sparkplug", "--no-opt", "--no-maglev"],
+         "maglev": ["--maglev", "--no-turbofan"],
          "optimized": []}
 
 
@@ -29,7 +34,12 @@ def line_of(mark):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, tier):
-    with running(d, [node, *TIERS[tier], SHAPES, "split"]) as process:
+    flags = TIERS[tier]
+    if run([node, "--maglev", "-e", ""], check=False).returncode:
+        if tier == "maglev":
+            pytest.skip("this build of Node has no Maglev")
+        flags = [flag for flag in flags if flag != "--no-maglev"]
+    with running(d, [node, *flags, SHAPES, "split"]) as process:
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "spin").total() > 100, timeout=30)
         since = now(d)
         wait_until(lambda: stacks(d, process.pid, "--since", since).total() >= 400, timeout=30)
@@ -49,6 +59,7 @@ def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, ti
     ("promises", ["handler", "spin"], 0.9),
     ("deep", ["main", "deep", *["recurse"] * 301, "spin"], 0.9),
     ("callback", ["main", "callback", "sort", "compare", "spin"], 0.9),
+    ("lookups", ["main", "lookups", "lookUp"], 0.9),
     ("json", ["main", "json", "parse"], 0.7),
     ("regex", ["main", "regex", "[regex engine]"], 0.9),
     ("collector", ["main", "collector", "[garbage collector]"], 0.9),
@@ -73,8 +84,8 @@ def test_a_worker_and_the_thread_that_waits_have_their_own_frames(d, node):
     with running(d, [node, SHAPES, "threads"]) as process:
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "worker", "Cart.total", "spin").total() > 50, timeout=30)
         assert not holding(stacks(d, process.pid), "online", "spin")
-        wait_until(lambda: holding(whole(stacks(d, process.pid, "--signal", "waits", "--all")),
-                                   "online", "sleeper", "wait"), timeout=30)
+        wait_until(lambda: holding(whole(stacks(d, process.pid, "--signal", "waits", "--all")), "online", "sleeper", "wait"),
+                   timeout=30)
 
 
 def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d, node):
@@ -108,3 +119,16 @@ def test_a_process_that_started_before_profd_has_frames(daemon, cgroup):
     d = daemon(config=CONFIG)
     wait_until(lambda: holding(whole(stacks(d, process.pid)), "split", "Cart.total", "spin"), timeout=30)
     assert [(entry["name"], entry["unsupported"]) for entry in d.json("status")["symbols"]["runtimes"]] == [("V8", None)]
+
+
+def test_a_build_that_does_not_describe_its_objects_keeps_native_stacks(daemon, tmp_path):
+    library = re.search(r"=> (\S*/libnode\S*)", run(["ldd", require("node")]).stdout)
+    node = Path(shutil.copy(require("node"), tmp_path))
+    changed = Path(shutil.copy(library[1], tmp_path)) if library else node
+    changed.write_bytes(changed.read_bytes().replace(b"v8dbg_TaggedSize\0", b"v8dbg_TaggedGone\0"))
+    d = daemon(config=CONFIG)
+    with running(d, [node, SHAPES, "split"], env={"LD_LIBRARY_PATH": str(tmp_path)}) as process:
+        entry, = wait_until(lambda: d.json("status")["symbols"]["runtimes"], timeout=30)
+        assert entry["unsupported"] == "this build does not describe its objects"
+        wait_until(lambda: holding(whole(stacks(d, process.pid)), "_start", "node::Start").total() > 100, timeout=30)
+    assert not holding(stacks(d, process.pid), "spin")

@@ -55,6 +55,13 @@ function sleeper() {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
 }
 
+// The objects have many layouts, so each read calls a builtin that has no frame.
+function lookUp() {
+  let sum = 0;
+  for (let i = 0; i < 10000; i++) sum += varied[i & 15].price;
+  return sum;
+}
+
 function underEven() {
   return spin(300000) + 1;
 }
@@ -67,6 +74,7 @@ function underOdd() {
 const WASM = "0061736d0100000001050160017f0003020100070801046c6f6f7000000a10010e000340200041016b22000d000b0b";
 const text = JSON.stringify(Array.from({ length: 2000 }, (_, id) => ({ id, name: `item ${id}` })));
 const tiny = [(n) => n + 1, (n) => n + 2, (n) => n + 3, (n) => n + 4, (n) => n + 5];
+const varied = Array.from({ length: 16 }, (_, id) => ({ [`key${id}`]: id, price: id }));
 const cart = new Cart();
 let made = 0;
 let kept;
@@ -88,6 +96,9 @@ const shapes = {
   },
   callback() {
     return [5, 3, 8, 1, 9, 2].sort(compare).length;
+  },
+  lookups() {
+    return lookUp() + 1;
   },
   json() {
     return JSON.parse(text).length;

@@ -1,4 +1,4 @@
-// node typecheck.js SECONDS: has the TypeScript compiler check its own declarations, again and again.
+// node typecheck.js CPU_SECONDS: has the TypeScript compiler check its own declarations, again and again.
 "use strict";
 const ts = require("/usr/share/nodejs/typescript");
 
@@ -7,4 +7,4 @@ function check() {
   return ts.getPreEmitDiagnostics(program).length;
 }
 
-for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; ) check();
+while (process.cpuUsage().user < 1e6 * process.argv[2]) check();
