@@ -28,12 +28,18 @@ def d(module_daemon):
     return module_daemon(config=CONFIG)
 
 
+@pytest.fixture(scope="module")
+def records_positions(node):
+    """Whether Maglev says where it is between calls, which that of Node 24 does not."""
+    return not run([node, "--version"]).stdout.startswith("v24.")
+
+
 def line_of(mark):
     return f"shapes.js:{marked_line(SHAPES, mark)}"
 
 
 @pytest.mark.parametrize("tier", TIERS)
-def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, tier):
+def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, records_positions, tier):
     flags = TIERS[tier]
     if run([node, "--maglev", "-e", ""], check=False).returncode:
         if tier == "maglev":
@@ -49,7 +55,7 @@ def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, ti
     assert 0.65 < share(total, total + tax) < 0.85
     rows = d.json("top", "--pid", process.pid, "--since", since, "--sort", "srcline", "--children", "--limit", "200")["rows"]
     lines = {row["srcline"].rpartition("/")[2]: row["children_percent"] for row in rows}
-    assert lines[line_of("spin")] > 80
+    assert lines[line_of("spin" if records_positions or tier != "maglev" else "start of spin")] > 80
     assert 60 < lines[line_of("total")] < 85 and 60 < lines[line_of("split")] < 85
 
 
@@ -65,8 +71,9 @@ def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, ti
     ("collector", ["main", "collector", "[garbage collector]"], 0.9),
     ("wasm", ["main", "wasm", "[WebAssembly]"], 0.9),
 ])
-def test_each_shape_has_its_frames_in_order(d, node, shape, frames, least):
-    found = steady_stacks(d, [node, "--expose-gc", "--single-threaded", SHAPES, shape], frames[-1], samples=100)
+def test_each_shape_has_its_frames_in_order(d, node, records_positions, shape, frames, least):
+    flags = ["--expose-gc", "--single-threaded", *([] if records_positions else ["--no-maglev-inlining"])]
+    found = steady_stacks(d, [node, *flags, SHAPES, shape], frames[-1], samples=100)
     right = holding(whole(found), *frames)
     assert share(right, found) > least, show(found - right)
     assert share(whole(found), found) > 0.95, show(found - whole(found))

@@ -2,7 +2,7 @@
 "use strict";
 const { Worker, isMainThread } = require("worker_threads");
 
-function spin(count) {
+function spin(count) { // line: start of spin
   let n = 0;
   for (let i = 0; i < count; i++) n = (n * 31 + i) & 0xffff; // line: spin
   return n;

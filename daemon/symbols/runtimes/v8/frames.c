@@ -1,6 +1,7 @@
 #include "daemon/symbols/runtimes/v8/frames.h"
 
 #include "daemon/symbols/runtimes/v8/functions.h"
+#include "daemon/symbols/runtimes/v8/maglev.h"
 #include "daemon/symbols/runtimes/v8/positions.h"
 
 #define PART_WASM "[WebAssembly]"
@@ -132,6 +133,34 @@ static bool add_baseline(const struct v8_heap *heap, uint64_t shared, struct cod
 	return v8_add_function(heap, shared, bytecode_position(heap, bytecode, offset), answer);
 }
 
+static uint64_t literal_at(const struct v8_heap *heap, struct code_place place, int64_t index)
+{
+	uint64_t data = v8_field(heap, place.code, heap->objects->code_data);
+	uint64_t literals = v8_element(heap, data, heap->objects->data_literals);
+
+	return v8_element(heap, literals, index) & ~(uint64_t)WEAK_TAG;
+}
+
+/* False, with nothing added, unless the place is a call that Maglev has described. */
+static bool add_maglev_call(const struct v8_heap *heap, uint64_t shared, struct code_place place,
+			    struct reader_answer *answer)
+{
+	struct maglev_frame frames[INLINING_DEPTH_MAX];
+	size_t count =
+		v8_maglev_frames(heap, place.code, place.offset + 1, frames, ARRAY_SIZE(frames));
+
+	if (!count || literal_at(heap, place, frames[0].literal) != shared)
+		return false;
+	while (count--) {
+		uint64_t function = literal_at(heap, place, frames[count].literal);
+		uint64_t bytecode = bytecode_of(heap, v8_field(heap, function, SHARED_DATA));
+		int32_t position = bytecode_position(heap, bytecode, frames[count].bytecode_offset);
+
+		heap->target->failed |= !v8_add_function(heap, function, position, answer);
+	}
+	return true;
+}
+
 /* Adds the functions that were inlined at a place, and the one that they were inlined into. */
 static bool add_optimized(const struct v8_heap *heap, uint64_t shared, struct code_place place,
 			  struct reader_answer *answer)
@@ -139,7 +168,6 @@ static bool add_optimized(const struct v8_heap *heap, uint64_t shared, struct co
 	const struct v8_objects *objects = heap->objects;
 	uint64_t data = v8_field(heap, place.code, objects->code_data);
 	uint64_t owner = v8_element(heap, data, objects->data_shared);
-	uint64_t literals = v8_element(heap, data, objects->data_literals);
 	uint64_t exits = v8_element(heap, data, objects->data_inlining + 1) >> V8_SMI_SHIFT;
 	size_t size = 0;
 	__autofree uint8_t *calls =
@@ -159,11 +187,9 @@ static bool add_optimized(const struct v8_heap *heap, uint64_t shared, struct co
 		if (!calls || at + sizeof(call) > size || depth == INLINING_DEPTH_MAX)
 			return false;
 		memcpy(&call, calls + at, sizeof(call));
-		if (!v8_add_function(heap,
-				     call.literal < 0 ? owner
-						      : v8_element(heap, literals, call.literal) &
-								~(uint64_t)WEAK_TAG,
-				     position.in_source, answer))
+		if (!v8_add_function(
+			    heap, call.literal < 0 ? owner : literal_at(heap, place, call.literal),
+			    position.in_source, answer))
 			return false;
 		position = v8_unpack_position(call.position);
 	}
@@ -182,7 +208,7 @@ static uint64_t find_shared(const struct v8_heap *heap, uint64_t word)
 
 	if (!v8_is(heap, shared, heap->objects->shared_type))
 		return 0;
-	literal = TARGET_GET(uint32_t, heap->target, shared - V8_TAG + layout->shared_literal);
+	literal = v8_literal(heap, shared);
 	origin = literal == V8_NO_LITERAL
 			 ? v8_field(heap, shared, layout->shared_name)
 			 : v8_field(heap, v8_field(heap, shared, layout->shared_script),
@@ -200,6 +226,9 @@ static bool add_frames(const struct v8_heap *heap, uint64_t shared, uint64_t wor
 	if (!(word & V8_IN_CODE))
 		return add_interpreted(heap, shared, word, answer);
 	has_code = find_code(heap, word, &place);
+	if (has_code && place.kind && place.kind == heap->objects->maglev_kind &&
+	    add_maglev_call(heap, shared, place, answer))
+		return true;
 	if (has_code && place.kind > heap->objects->baseline_kind)
 		return add_optimized(heap, shared, place, answer);
 	if (!shared)

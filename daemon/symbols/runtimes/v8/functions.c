@@ -5,6 +5,7 @@
 #include "daemon/symbols/runtimes/v8/outline.h"
 
 #define DEBUG_INFO_SCRIPT 24
+#define TOP_LEVEL_LITERAL 0
 #define SCRIPT_SOURCE 8
 #define SCRIPT_NAME 16
 #define SCRIPT_FIRST_LINE 24
@@ -47,7 +48,6 @@ static bool read_scope(const struct v8_heap *heap, uint64_t scope, struct functi
 
 	if (!start_is_fixed)
 		flags >>= V8_SMI_SHIFT;
-	*ret = (struct function){ 0 };
 	if (flags & SCOPE_HAS_NAME) {
 		ret->name = v8_field(heap, scope, SCOPE_WORD(at));
 		at += 2;
@@ -191,7 +191,8 @@ bool v8_add_function(const struct v8_heap *heap, uint64_t shared, int32_t positi
 	const struct v8_objects *objects = heap->objects;
 	char name[FRAME_NAME_SIZE] = "";
 	uint64_t name_or_scope, script;
-	struct function function;
+	struct function function = { 0 };
+	uint32_t literal;
 
 	if (!v8_is(heap, shared, objects->shared_type))
 		return false;
@@ -199,16 +200,18 @@ bool v8_add_function(const struct v8_heap *heap, uint64_t shared, int32_t positi
 	script = v8_field(heap, shared, heap->layout->shared_script);
 	if (v8_is(heap, script, objects->debug_info_type))
 		script = v8_field(heap, script, DEBUG_INFO_SCRIPT);
-	if (TARGET_GET(uint32_t, heap->target, shared - V8_TAG + heap->layout->shared_literal) ==
-	    V8_NO_LITERAL) {
+	literal = v8_literal(heap, shared);
+	if (literal == V8_NO_LITERAL) {
 		v8_append_string(heap, name_or_scope, name, sizeof(name));
 		if (name[0])
 			answer_add(answer, name, "", 0);
 		return true;
 	}
 	if (!v8_is(heap, script, objects->script_type) ||
-	    !v8_is(heap, name_or_scope, objects->scope_type) ||
-	    !read_scope(heap, name_or_scope, &function))
+	    !v8_is(heap, name_or_scope, objects->scope_type))
+		return false;
+	/* A script's top level has no name, and a module lays its scope out in another way. */
+	if (literal != TOP_LEVEL_LITERAL && !read_scope(heap, name_or_scope, &function))
 		return false;
 	add_source_function(heap, script, &function, position, answer);
 	return true;

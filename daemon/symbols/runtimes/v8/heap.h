@@ -21,6 +21,7 @@ struct v8_objects {
 	/* From V8 11 instructions are in an object of their own, and until then in the Code. */
 	uint32_t code_stream, instructions;
 	uint32_t baseline_kind;
+	uint32_t maglev_kind; /* Only in the version whose Maglev records no positions. */
 	/* Indexes in the deoptimization data. */
 	uint32_t data_literals, data_shared, data_inlining;
 	uint32_t position_flag_bits; /* How many lie under a code offset in a table of positions. */
@@ -47,6 +48,12 @@ static inline uint64_t v8_field(const struct v8_heap *heap, uint64_t object, uin
 static inline int32_t v8_integer(const struct v8_heap *heap, uint64_t object, uint64_t offset)
 {
 	return (int32_t)(v8_field(heap, object, offset) >> V8_SMI_SHIFT);
+}
+
+/* A function's number within its script. */
+static inline uint32_t v8_literal(const struct v8_heap *heap, uint64_t shared)
+{
+	return TARGET_GET(uint32_t, heap->target, shared - V8_TAG + heap->layout->shared_literal);
 }
 
 /* -1 for a word that is no object. */

@@ -9,12 +9,7 @@
 #define POSITION_SOURCE_BITS 30
 #define POSITION_INLINING_BITS 16
 
-struct numbers {
-	const uint8_t *at, *end;
-};
-
-/* Seven bits to a byte, the lowest first. */
-static uint64_t next_number(struct numbers *numbers)
+uint64_t v8_next_number(struct v8_numbers *numbers)
 {
 	uint64_t value = 0;
 
@@ -41,17 +36,17 @@ struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t table, ui
 {
 	size_t size = 0;
 	__autofree uint8_t *bytes = v8_copy_bytes(heap, table, &size);
-	struct numbers numbers = { bytes, bytes ? bytes + size : NULL };
+	struct v8_numbers numbers = { bytes, bytes ? bytes + size : NULL };
 	int64_t at = -1; /* Where a function checks its stack, before its first bytecode. */
 	uint64_t packed = 0;
 
 	while (numbers.at != numbers.end) {
 		uint64_t change;
 
-		at += (uint32_t)next_number(&numbers) >> heap->objects->position_flag_bits;
+		at += (uint32_t)v8_next_number(&numbers) >> heap->objects->position_flag_bits;
 		if (at > (int64_t)offset)
 			break;
-		change = next_number(&numbers);
+		change = v8_next_number(&numbers);
 		packed += change >> 1 ^ -(change & 1);
 	}
 	return v8_unpack_position(packed);
@@ -66,8 +61,8 @@ int64_t v8_baseline_bytecode_offset(const struct v8_heap *heap, uint64_t table, 
 	__autofree uint8_t *program =
 		target_copy(heap->target, bytecode - V8_TAG + heap->objects->bytecode_start, length,
 			    BYTECODE_LENGTH_MAX);
-	struct numbers numbers = { bytes, bytes ? bytes + size : NULL };
-	uint64_t end = next_number(&numbers);
+	struct v8_numbers numbers = { bytes, bytes ? bytes + size : NULL };
+	uint64_t end = v8_next_number(&numbers);
 
 	if (!program || code_offset < end)
 		return -1;
@@ -77,7 +72,7 @@ int64_t v8_baseline_bytecode_offset(const struct v8_heap *heap, uint64_t table, 
 
 		if (!step)
 			break;
-		end += next_number(&numbers);
+		end += v8_next_number(&numbers);
 		if (code_offset < end)
 			return (int64_t)at;
 		at += step + (scale > 0);

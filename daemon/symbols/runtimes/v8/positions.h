@@ -8,7 +8,15 @@ struct v8_position {
 	int32_t inlining;  /* Which inlined call it is in; negative for none. */
 };
 
-/* As V8 packs one into a word. */
+/* V8's tables hold numbers with seven bits to a byte, the lowest first. */
+struct v8_numbers {
+	const uint8_t *at, *end;
+};
+
+/* 0 at the end. */
+uint64_t v8_next_number(struct v8_numbers *numbers);
+
+/* As V8 packs a position into a word. */
 struct v8_position v8_unpack_position(uint64_t packed);
 /* The position that a table gives for an offset in its bytecode or its instructions. */
 struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t table, uint64_t offset);

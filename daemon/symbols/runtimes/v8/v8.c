@@ -7,6 +7,7 @@
 #define INTERNAL "_ZN2v88internal"
 /* Until V8 12 the last of the types of functions is not published. */
 #define OLD_FUNCTION_TYPES 16
+#define MAGLEV_WITHOUT_POSITIONS 13
 
 /* What Node's builds publish for debuggers, and may depend on how they were configured. */
 enum constant {
@@ -165,6 +166,9 @@ static void set_layouts(const struct search *search, const struct version *versi
 		.code_stream = version->code_stream,
 		.instructions = version->instructions,
 		.baseline_kind = constants[BASELINE_KIND],
+		.maglev_kind = version->major == MAGLEV_WITHOUT_POSITIONS
+				       ? constants[BASELINE_KIND] + 1
+				       : 0,
 		.data_literals = version->data_literals,
 		.data_shared = version->data_shared,
 		.data_inlining = version->data_inlining,
