@@ -18,6 +18,7 @@ class Ruby:
         number, *traits = version.split("-")
         path = require("ruby3.1") if number == "debian" else conda(f"ruby-{number}", f"ruby={number}") / "ruby"
         self.argv = [path, "--disable-gems", *(["--yjit"] if "yjit" in traits else [])]
+        self.samples = 400 if "yjit" in traits else 100  # The first few in a process's JIT code are cut.
         self.is_stripped = "stripped" in traits
         if self.is_stripped:
             # Ruby looks for its standard library beside libruby.
@@ -64,7 +65,7 @@ def test_a_planted_split_between_two_methods_is_found(d, ruby):
 def test_each_shape_has_its_frames_in_order(d, ruby, shape, frames, least):
     if shape == "collector" and ruby.is_stripped:
         pytest.skip("this build has neither symbols nor SystemTap probes to find the collector by")
-    found = steady_stacks(d, ruby.runs(shape), frames[-1], samples=100)
+    found = steady_stacks(d, ruby.runs(shape), frames[0], samples=ruby.samples)
     right = holding(whole(found), *MAIN, f"Object#{shape}", *frames)
     assert share(right, found) > least, show(found - right)
     assert share(whole(found), found) > 0.97
@@ -103,7 +104,7 @@ def test_frames_have_their_file_and_line(d, ruby):
 
 
 def test_a_fiber_has_its_own_frames(d, ruby):
-    found = steady_stacks(d, ruby.runs("fiber"), "Object#spin", samples=100)
+    found = steady_stacks(d, ruby.runs("fiber"), "Object#spin", samples=ruby.samples)
     right = holding(whole(found), "block in Object#fiber", "Object#in_fiber", "Object#spin")
     assert share(right, found) > 0.9, show(found - right)
     assert not holding(right, "Object#main")
