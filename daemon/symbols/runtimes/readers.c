@@ -14,6 +14,8 @@
 /* All readers together may use a tenth of a CPU, averaged over a minute. */
 #define CPU_SHARE 10
 #define CPU_AVERAGED_NS NS_PER_MIN
+/* Of a process and its forks, so that a server's workers do not take all the room. */
+#define READERS_OF_FORKS_MAX 4
 #define IDLE_NS (10 * NS_PER_SEC)
 
 static void count_cpu(struct readers *readers, struct reader *reader)
@@ -122,13 +124,54 @@ static bool is_usable(const struct reader *reader, int64_t now_ns)
 	       poll(&(struct pollfd){ reader->socket, .events = POLLIN }, 1, 0) == 0;
 }
 
+static bool has_cpu_left(const struct readers *readers, int64_t now_ns)
+{
+	return readers->repaid_ns - now_ns <= CPU_AVERAGED_NS;
+}
+
+/* A process and its forks have their stacks at the same address. */
+static void limit_readers_of_forks(struct readers *readers, struct reader *newest)
+{
+	struct reader *oldest = newest;
+	size_t count = 0;
+
+	for (struct reader *reader = readers->list; reader < readers->list + READERS_MAX;
+	     reader++) {
+		if (!reader->pid || reader->file != newest->file ||
+		    reader->stack_start != newest->stack_start)
+			continue;
+		count++;
+		if (reader->used_ns < oldest->used_ns)
+			oldest = reader;
+	}
+	if (count > READERS_OF_FORKS_MAX && oldest != newest)
+		readers_end(readers, oldest);
+}
+
+struct reader *readers_find_fork(struct readers *readers, uint32_t target, uint64_t code)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct reader *found = NULL;
+
+	for (struct reader *reader = readers->list; reader < readers->list + READERS_MAX;
+	     reader++) {
+		if (!reader->pid || reader->code != code)
+			continue;
+		if (reader->target == target)
+			return NULL;
+		if (!found || reader->started_ns > found->started_ns)
+			found = reader;
+	}
+	return found && has_cpu_left(readers, now_ns) && is_usable(found, now_ns) ? found : NULL;
+}
+
 struct reader *readers_get(struct readers *readers, struct helper *opener, uint32_t target,
 			   const struct reader_start *start)
 {
 	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	struct reader *oldest = readers->list;
 
-	if (readers->repaid_ns - now_ns > CPU_AVERAGED_NS)
+	if (!has_cpu_left(readers, now_ns))
 		return NULL;
 	for (size_t i = 0; i < READERS_MAX; i++) {
 		struct reader *reader = &readers->list[i];
@@ -149,7 +192,11 @@ struct reader *readers_get(struct readers *readers, struct helper *opener, uint3
 	oldest->file = start->build.layout.file;
 	oldest->started_ns = now_ns;
 	oldest->cpu_ns = 0;
-	return start_reader(readers, oldest, opener, start) ? oldest : NULL;
+	oldest->code = 0;
+	if (!start_reader(readers, oldest, opener, start))
+		return NULL;
+	limit_readers_of_forks(readers, oldest);
+	return oldest;
 }
 
 bool readers_ask(struct readers *readers, struct reader *reader,

@@ -13,6 +13,7 @@ struct reader {
 	int socket, cancel_fd; /* The second is borrowed. */
 	uint32_t target;
 	uint64_t file, stack_start;
+	uint64_t code; /* The managed code id that its target shares with its forks, or 0. */
 	struct runtime_layout
 		for_jit; /* Untrusted. Its kind is 0 if the runtime has no JIT code. */
 	int64_t started_ns, used_ns, cpu_ns;
@@ -32,6 +33,8 @@ struct readers {
 /* Finds or starts the reader for a runtime in a process. NULL if there can be none now. */
 struct reader *readers_get(struct readers *readers, struct helper *opener, uint32_t target,
 			   const struct reader_start *start);
+/* A running reader of another process with the same code id, if `target` has none. Or NULL. */
+struct reader *readers_find_fork(struct readers *readers, uint32_t target, uint64_t code);
 /* Calls `each` with every answer, in order. One that fails or costs too much is ended: false. */
 bool readers_ask(struct readers *readers, struct reader *reader,
 		 const struct reader_question *questions, size_t count,

@@ -76,20 +76,9 @@ static void keep_answer(void *data, size_t index, const struct reader_answer *an
 		       answer);
 }
 
-/* The frames are of one runtime in one process. */
-static void name_frames(struct runtimes *runtimes, struct helper *opener,
-			const struct waiting_frame *frames, size_t count)
+static void ask_reader(struct runtimes *runtimes, struct reader *reader,
+		       const struct waiting_frame *frames, size_t count)
 {
-	const struct managed_code *code = &frames->code;
-	struct reader *reader = reader_for(runtimes, opener, frames->pid, code->file, code->base);
-
-	/* A reader of the program that the process ran before it called exec. */
-	if (reader && reader->stack_start != code->stack_start) {
-		readers_end(&runtimes->readers, reader);
-		reader = reader_for(runtimes, opener, frames->pid, code->file, code->base);
-	}
-	if (!reader || reader->stack_start != code->stack_start)
-		return;
 	for (size_t done = 0; done < count; done += READER_QUESTIONS_MAX) {
 		struct reader_question questions[READER_QUESTIONS_MAX];
 		size_t size = MIN(count - done, READER_QUESTIONS_MAX);
@@ -100,6 +89,44 @@ static void name_frames(struct runtimes *runtimes, struct helper *opener,
 				 &(struct batch){ runtimes, frames + done }))
 			return;
 	}
+}
+
+/* Moves the frames that still have no name to the front, and counts them. */
+static size_t keep_unnamed(struct runtimes *runtimes, struct waiting_frame *frames, size_t count)
+{
+	LOCKED(&runtimes->lock);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (!name_cache_has(&runtimes->names,
+				    managed_key(frames[i].code.id, frames[i].question.words)))
+			frames[kept++] = frames[i];
+	return kept;
+}
+
+/* The frames are of one runtime in one process. */
+static void name_frames(struct runtimes *runtimes, struct helper *opener,
+			struct waiting_frame *frames, size_t count)
+{
+	const struct managed_code code = frames->code;
+	const uint32_t pid = frames->pid;
+	struct reader *reader = readers_find_fork(&runtimes->readers, pid, code.id);
+
+	/* Forks have most functions in common, and asking costs far less than starting a reader. */
+	if (reader) {
+		ask_reader(runtimes, reader, frames, count);
+		count = keep_unnamed(runtimes, frames, count);
+	}
+	reader = count ? reader_for(runtimes, opener, pid, code.file, code.base) : NULL;
+	/* A reader of the program that the process ran before it called exec. */
+	if (reader && reader->stack_start != code.stack_start) {
+		readers_end(&runtimes->readers, reader);
+		reader = reader_for(runtimes, opener, pid, code.file, code.base);
+	}
+	if (!reader || reader->stack_start != code.stack_start)
+		return;
+	reader->code = code.id;
+	ask_reader(runtimes, reader, frames, count);
 }
 
 static int by_process(const void *first, const void *second)

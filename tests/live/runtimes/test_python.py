@@ -1,6 +1,8 @@
 """CPython's frames, against tests/workloads/runtimes/shapes.py."""
 import contextlib
 import os
+import subprocess
+from glob import glob
 from pathlib import Path
 
 import pytest
@@ -123,6 +125,23 @@ def test_a_forked_worker_has_frames(d, python):
         child = wait_until(lambda: open(f"/proc/{process.pid}/task/{process.pid}/children").read().strip())
         try:
             wait_until(lambda: holding(whole(stacks(d, child)), "forked", "worker", "spin").total() > 20, timeout=30)
+        finally:
+            d.cgroup.kill()
+
+
+def test_many_forked_workers_are_named_by_a_few_readers(d, python):
+    def readers(pids):
+        opened = run(["find", *glob("/proc/[0-9]*/fd"), "-lname", "/proc/*/mem", "-printf", "%l\n"], check=False).stdout
+        return sum(link.split("/")[2] in pids for link in opened.split())
+
+    steady_stacks(d, python.runs("split"), "spin", samples=1)
+    with running(d, python.runs("workers"), stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            workers = open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()
+            for number, worker in enumerate(workers):
+                assert holding(whole(stacks(d, worker)), "workers", f"task_{number}", "spin")
+            assert len(workers) == 12 and 1 <= readers(workers) <= 4
         finally:
             d.cgroup.kill()
 

@@ -116,6 +116,21 @@ def forked():
     os.wait()
 
 
+def workers():
+    """Twelve forks work in turn, each in a function that only it has, and then wait."""
+    for number in range(12):
+        done, tell = os.pipe()
+        if os.fork() == 0:
+            scope = {"spin": spin}
+            exec(f"def task_{number}():\n    spin(1000000)", scope)
+            scope[f"task_{number}"]()
+            os.write(tell, b".")
+            time.sleep(1000)
+        os.read(done, 1)
+    print("done", flush=True)
+    time.sleep(1000)
+
+
 def even(function):
     function()
 
