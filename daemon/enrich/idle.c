@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "daemon/enrich/languages.h"
 #include "daemon/enrich/names.h"
 #include "lib/hash.h"
 
@@ -37,25 +38,31 @@ void idle_locate(struct idle_question *question, const struct dict *dict,
 {
 	uint64_t pid = strtoull(dict_label(dict, sample->labels, LABEL_PID), NULL, 10);
 	struct wait_site site = question->site;
-	size_t depth;
+	size_t depth, steps = 0, managed_count = 0;
 	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+	bool has_language = has_language_frames(dict, sample->stack);
 
 	for (size_t i = depth; i-- > 0;) {
 		const struct frame *frame = dict_frame(dict, frames[i]);
-		size_t step = 2 * (size_t)site.depth;
+		bool generated = dict_object(dict, frame->object)->kind == OBJECT_ANON;
+		bool managed = dict_frame_is_managed(dict, frames[i]);
 
+		/* How a runtime gets from one function to the next changes as it optimizes them. */
+		if (has_language && (managed_count || generated) &&
+		    dict_frame_is_runtime(dict, frames[i]))
+			continue;
 		/* Generated code moves as it is compiled anew. */
-		if (frames[i] <= FRAME_OTHER ||
-		    dict_object(dict, frame->object)->kind == OBJECT_ANON)
+		if (frames[i] <= FRAME_OTHER || generated || (managed && !has_language))
 			return;
 		if (dict_frame_is_kernel(dict, frames[i]) || is_thread_library(dict, frames[i]))
 			continue;
 		site.hash = hash_frame(site.hash, dict, frames[i], frame->offset);
-		if (step < ARRAY_SIZE(site.path)) {
-			site.path[step] = hash_frame(0, dict, frames[i], frame->start);
-			site.path[step + 1] = site.hash;
+		managed_count += managed;
+		if (site.depth++ < SITE_PATH_FRAMES ||
+		    (managed && managed_count <= SITE_PATH_FRAMES)) {
+			site.path[steps++] = hash_frame(0, dict, frames[i], frame->start);
+			site.path[steps++] = site.hash;
 		}
-		site.depth++;
 	}
 	if (!site.depth)
 		return;

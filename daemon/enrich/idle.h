@@ -18,13 +18,18 @@ enum idle_test {
 	IDLE_ALWAYS,
 };
 
+#define SITE_PATH_FRAMES ((size_t)5)
+
 /* A call stack at which threads wait. Times are monotonic. */
 struct wait_site {
 	uint64_t hash;	/* 0: none. */
 	uint64_t futex; /* Its address, or 0. */
 	uint32_t depth;
-	/* Short hashes of the outermost frames: a function, the call in it, the next function... */
-	uint16_t path[10];
+	/*
+	 * Short hashes of the outermost frames, and then of the outermost managed ones: a function,
+	 * the call in it, the next function...
+	 */
+	uint16_t path[4 * SITE_PATH_FRAMES];
 	int64_t first_ns, last_ns;
 };
 

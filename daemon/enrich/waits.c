@@ -90,7 +90,7 @@ static bool apply_runtime_rule(struct classifier *classifier, const struct raw_w
 	}
 	wait->type = rule->type ?: wait->type;
 	wait->lock = rule->lock;
-	return !rule->interpreted;
+	return !rule->interpreted || has_language_frames(classifier->dict, sample->stack);
 }
 
 static struct classified_wait classify(struct classifier *classifier, const struct raw_wait *raw,
