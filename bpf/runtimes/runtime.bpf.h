@@ -73,8 +73,10 @@ __noinline int runtime_copy(struct capture *capture, __u64 address, __u64 size)
 			runtime_word(capture, last) != UNWIND_UNREADABLE) &&
 		       !capture->wanted;
 	}
+	OPAQUE(size); /* The compiler checked `size - 1` above, which tells older verifiers nothing.
+		       */
 	/* On older kernels a copy straight into a map may take a lock. */
-	if (bpf_probe_read_user(words, size, (void *)address))
+	if (size > sizeof(words) || bpf_probe_read_user(words, size, (void *)address))
 		return 0;
 	__builtin_memcpy(copy, words, sizeof(words));
 	return 1;

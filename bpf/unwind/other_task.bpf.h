@@ -47,11 +47,13 @@ static __always_inline bool mm_is_locked(__u64 address)
 
 static __always_inline enum stack_end other_fetch(struct capture *capture, struct task_struct *task)
 {
-	struct chunk *chunk = &capture->chunks[capture->chunk_count++ % CAPTURE_CHUNKS];
-	__u64 size;
+	__u64 index = capture->chunk_count++ % CAPTURE_CHUNKS, size;
+	struct chunk *chunk;
 
-	if (mm_is_locked(capture->mm))
+	OPAQUE(index); /* Older verifiers know no bounds for a remainder. */
+	if (index >= CAPTURE_CHUNKS || mm_is_locked(capture->mm))
 		return STACK_TASK_BUSY;
+	chunk = &capture->chunks[index];
 	size = chunk_begin(chunk, capture->wanted);
 	if (bpf_copy_from_user_task(chunk->bytes, size, (void *)chunk->address, task, 0)) {
 		*(__u64 *)chunk->bytes = UNWIND_UNREADABLE; /* The step decides what that means. */

@@ -190,7 +190,7 @@ static __always_inline bool v8_is_regex_frame(struct capture *capture, __u64 mar
 }
 
 /* Adds a frame that has no function. 0 if the stack is full. */
-__noinline int v8_push_other(struct capture *capture)
+static __always_inline int v8_push_other(struct capture *capture)
 {
 	struct v8_walk *walk;
 	bool was_in_wasm;
