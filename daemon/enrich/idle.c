@@ -166,6 +166,10 @@ void idle_learn(struct resting_places *places, const struct idle_question *quest
 		group->resting.depth = 0;
 		return;
 	}
+	if (!(question->flags & WAIT_USUAL)) {
+		group->job_hash = site.hash;
+		group->job_seen_ns = site.last_ns;
+	}
 	/* Of several rivals, only the shallowest in use is followed. */
 	if (site.hash == group->rival.hash || site.depth < group->rival.depth ||
 	    site.first_ns - group->rival.last_ns > RECENT_NS) {
@@ -194,12 +198,19 @@ static bool is_in_doubt(const struct thread_group *group, int64_t now_ns)
 	       rival->last_ns - rival->first_ns >= CLAMP(lead_ns, RECENT_NS, WAIT_SHALLOWER_NS);
 }
 
+/* A pool that is held up often grows, and its new threads have never slept anywhere else. */
+static bool holds_up_others(const struct thread_group *group, const struct wait_site *site)
+{
+	return group && site->hash == group->job_hash &&
+	       site->first_ns - group->job_seen_ns <= RECENT_NS;
+}
+
 static bool is_at_resting_place(struct resting_places *places, const struct idle_question *question)
 {
 	const struct thread_group *group =
 		question->group ? group_of(places, question, false) : NULL;
 
-	if (question->flags & WAIT_HABITUAL)
+	if (question->flags & WAIT_HABITUAL && !holds_up_others(group, &question->site))
 		return true;
 	if (!group)
 		return question->flags & WAIT_USUAL;

@@ -280,6 +280,16 @@ static void a_long_hold_up_does_not_become_the_resting_place(void **state)
 	INTERVAL({ USUAL, REST, 960, 970, RESTS });
 }
 
+static void threads_that_begin_in_an_outage_do_not_make_a_habit_of_it(void **state)
+{
+	const struct wait_facts habitual =
+		FACTS(WAIT_SLEEPING, .call = WAIT_CALL_POLL, .flags = WAIT_USUAL | WAIT_HABITUAL);
+
+	INTERVAL({ USUAL, REST, 0, 60, RESTS });
+	INTERVAL({ UNUSUAL, JOB, 60, 400, SHOWS }, { habitual, JOB, 360, 400, SHOWS },
+		 { habitual, "worker+0x3;watch;tick", 360, 400, RESTS });
+}
+
 static void a_step_of_starting_up_is_not_the_resting_place_for_long(void **state)
 {
 	INTERVAL({ USUAL, "main+0x1;connect", 0, 0, RESTS });
@@ -354,6 +364,7 @@ int main(void)
 		cmocka_unit_test(a_preempted_thread_shows_what_it_was_doing),
 		cmocka_unit_test(the_kind_of_wait_decides_what_evidence_is_needed),
 		cmocka_unit_test(a_long_hold_up_does_not_become_the_resting_place),
+		cmocka_unit_test(threads_that_begin_in_an_outage_do_not_make_a_habit_of_it),
 		cmocka_unit_test(a_step_of_starting_up_is_not_the_resting_place_for_long),
 		cmocka_unit_test(a_program_first_seen_held_up_is_understood_once_it_recovers),
 		cmocka_unit_test(a_long_hold_up_under_a_shallower_stack_stays_in_view),
