@@ -291,6 +291,7 @@ def test_a_java_monitor_and_lock_show_but_not_the_idle_pool_or_collector(resting
         threads[name] = threads.get(name, 0) + stack["threads"]
     assert set(threads) == {"fighter", "pool-2-thread-", "locker"}
     assert threads["pool-2-thread-"] + threads["locker"] == pytest.approx(11, rel=0.35)
+    assert {row["class"] for row in locks(p, window)} == {"Java monitor", "Java lock"}
 
 
 def test_python_threads_wait_for_the_gil_by_name(resting):
