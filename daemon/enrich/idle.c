@@ -73,7 +73,7 @@ void idle_locate(struct idle_question *question, const struct dict *dict,
 
 static int64_t last_seen_ns(const struct thread_group *group)
 {
-	return MAX(group->resting.last_ns, group->rival.last_ns);
+	return MAX(group->resting.last_ns, group->candidate.last_ns);
 }
 
 static struct thread_group *find_group(struct resting_places *places, uint64_t key, bool create)
@@ -128,18 +128,19 @@ static void extend(struct wait_site *known, const struct wait_site *seen)
 	known->last_ns = MAX(known->last_ns, seen->last_ns);
 }
 
-static bool displaces(const struct wait_site *rival, const struct wait_site *resting, bool usual)
+static bool displaces(const struct wait_site *candidate, const struct wait_site *resting,
+		      bool usual)
 {
 	int64_t used_ns = resting->last_ns - resting->first_ns;
-	int64_t unused_ns = rival->last_ns - resting->last_ns;
-	int64_t lead_ns = rival->first_ns - resting->first_ns;
+	int64_t unused_ns = candidate->last_ns - resting->last_ns;
+	int64_t lead_ns = candidate->first_ns - resting->first_ns;
 	int64_t patience_ns = MAX(WAIT_SHALLOWER_NS, WAIT_DISPLACE_FACTOR * lead_ns);
 
 	if (!resting->hash)
 		return usual;
 	/* Jobs are called from the loop that waits for them, so their stacks tend to be deeper. */
-	if (rival->depth < resting->depth &&
-	    (lead_ns < SAME_TIME_NS || rival->last_ns - rival->first_ns > patience_ns))
+	if (candidate->depth < resting->depth &&
+	    (lead_ns < SAME_TIME_NS || candidate->last_ns - candidate->first_ns > patience_ns))
 		return true;
 	/* The first site was a step of starting up. */
 	return usual && unused_ns > MAX(RECENT_NS, WAIT_DISPLACE_FACTOR * used_ns);
@@ -170,32 +171,33 @@ void idle_learn(struct resting_places *places, const struct idle_question *quest
 		group->job_hash = site.hash;
 		group->job_seen_ns = site.last_ns;
 	}
-	/* Of several rivals, only the shallowest in use is followed. */
-	if (site.hash == group->rival.hash || site.depth < group->rival.depth ||
-	    site.first_ns - group->rival.last_ns > RECENT_NS) {
-		extend(&group->rival, &site);
-		site = group->rival;
+	/* Of several candidates, only the shallowest in use is followed. */
+	if (site.hash == group->candidate.hash || site.depth < group->candidate.depth ||
+	    site.first_ns - group->candidate.last_ns > RECENT_NS) {
+		extend(&group->candidate, &site);
+		site = group->candidate;
 	}
 	if (displaces(&site, &group->resting, question->flags & WAIT_USUAL)) {
 		group->resting = site;
-		group->rival = (struct wait_site){ 0 };
+		group->candidate = (struct wait_site){ 0 };
 	}
 }
 
-/* Whether the rival may as well be the resting place, in which case neither is hidden. */
+/* Whether the candidate could equally be the resting place, in which case neither is hidden. */
 static bool is_in_doubt(const struct thread_group *group, int64_t now_ns)
 {
-	const struct wait_site *resting = &group->resting, *rival = &group->rival;
-	int64_t lead_ns = rival->first_ns - resting->first_ns;
+	const struct wait_site *resting = &group->resting, *candidate = &group->candidate;
+	int64_t lead_ns = candidate->first_ns - resting->first_ns;
 
-	if (now_ns - rival->last_ns > RECENT_NS)
+	if (now_ns - candidate->last_ns > RECENT_NS)
 		return false;
 	/* Two sites that appeared in the same pass, equally deep, cannot be told apart. */
-	if (rival->depth == resting->depth)
+	if (candidate->depth == resting->depth)
 		return lead_ns == 0;
 	/* Either the threads were first seen held up, or they are held up now. */
-	return rival->depth < resting->depth &&
-	       rival->last_ns - rival->first_ns >= CLAMP(lead_ns, RECENT_NS, WAIT_SHALLOWER_NS);
+	return candidate->depth < resting->depth &&
+	       candidate->last_ns - candidate->first_ns >=
+		       CLAMP(lead_ns, RECENT_NS, WAIT_SHALLOWER_NS);
 }
 
 /* A pool that is held up often grows, and its new threads have never slept anywhere else. */

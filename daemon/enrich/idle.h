@@ -45,7 +45,7 @@ struct idle_question {
 struct resting_places {
 	struct thread_group {
 		uint64_t key;
-		struct wait_site resting, rival;
+		struct wait_site resting, candidate;
 		/* The latest other site of a thread that usually sleeps elsewhere, and when. */
 		uint64_t job_hash;
 		int64_t job_seen_ns;
