@@ -101,6 +101,13 @@ def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d,
     assert not holding(found, "even", "underOdd") + holding(found, "odd", "underEven")
 
 
+def test_the_typescript_compiler_has_whole_stacks(d, node):
+    found = steady_stacks(d, [node, PROGRAMS / "typecheck.js", "Infinity"], "check", samples=600)
+    assert share(whole(found), found) > 0.95, show(found - whole(found))
+    checking = holding(whole(found), "createProgram") + holding(whole(found), "getPreEmitDiagnostics")
+    assert checking and holding(checking, "<module>", "check") == checking
+
+
 def test_a_module_is_named_by_its_path(d, node, tmp_path):
     module = tmp_path / "two words.mjs"
     module.write_text("class Shelf {\n  count() { for (;;); }\n}\n[1].map(() => new Shelf().count());\n")

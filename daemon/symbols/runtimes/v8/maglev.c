@@ -84,8 +84,8 @@ static int64_t as_signed(uint64_t operand)
 }
 
 /* A translation may repeat the operations that an earlier one has at the same places. */
-static size_t read_frames(const uint8_t *bytes, size_t size, size_t start,
-			  struct maglev_frame *frames, size_t limit)
+size_t v8_read_translation(const uint8_t *bytes, size_t size, size_t start,
+			   struct maglev_frame *frames, size_t limit)
 {
 	struct v8_numbers own = { bytes + start, bytes + size }, earlier = own;
 	struct operation begin = next_operation(&own);
@@ -130,5 +130,5 @@ size_t v8_maglev_frames(const struct v8_heap *heap, uint64_t code, uint64_t retu
 		return 0;
 	start = v8_element(heap, data, DATA_EXIT_TRANSLATION(exit)) >> V8_SMI_SHIFT;
 	bytes = v8_copy_bytes(heap, v8_element(heap, data, DATA_TRANSLATIONS), &size);
-	return bytes && start < size ? read_frames(bytes, size, start, frames, limit) : 0;
+	return bytes && start < size ? v8_read_translation(bytes, size, start, frames, limit) : 0;
 }

@@ -14,3 +14,6 @@ struct maglev_frame {
 /* The frames at the call that returns to an offset, outermost first. 0 if there is no such call. */
 size_t v8_maglev_frames(const struct v8_heap *heap, uint64_t code, uint64_t return_offset,
 			struct maglev_frame *frames, size_t limit);
+/* The same, from the record that starts at `start`, which is less than `size`. */
+size_t v8_read_translation(const uint8_t *bytes, size_t size, size_t start,
+			   struct maglev_frame *frames, size_t limit);

@@ -38,9 +38,9 @@ enum constant {
 };
 
 static const char *const constant_names[CONSTANT_COUNT] = {
-	[MAJOR] = INTERNAL "7Version6major_E",
-	[MINOR] = INTERNAL "7Version6minor_E",
-	[BUILD] = INTERNAL "7Version6build_E",
+	[MAJOR] = "_ZN2v88internal7Version6major_E",
+	[MINOR] = "_ZN2v88internal7Version6minor_E",
+	[BUILD] = "_ZN2v88internal7Version6build_E",
 	[TAGGED_SIZE] = "v8dbg_TaggedSize",
 	[FUNCTION_TYPE] = "v8dbg_type_JSFunction__JS_FUNCTION_TYPE",
 	[SHARED_TYPE] = "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE",
