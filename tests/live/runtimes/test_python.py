@@ -44,9 +44,12 @@ def embedder(python, tmp_path_factory):
     settings = run([python.path, "-c", "import sysconfig\n"
                     "print(*sysconfig.get_config_vars('INCLUDEPY', 'LIBDIR', 'LDVERSION'))"])
     headers, libraries, version = settings.stdout.split()
+    library = Path(libraries, f"libpython{version}.so")
+    if version == "3.15" and not library.exists():
+        pytest.skip("conda-forge's 3.15 has no shared library")
     program = tmp_path_factory.mktemp("embedder") / "embedder"
-    run([require("gcc"), "-O2", f"-I{headers}", PROGRAMS / "embed_python.c", f"{libraries}/libpython{version}.so",
-         f"-Wl,-rpath,{libraries}", "-o", program])
+    run([require("gcc"), "-O2", f"-I{headers}", PROGRAMS / "embed_python.c", library, f"-Wl,-rpath,{libraries}",
+         "-o", program])
     return program
 
 
