@@ -78,12 +78,22 @@ def bench_planted_loop(daemon, report):
     report("whole stacks: Python, planted", 100 * share(right, found), "%", at_least=97)
 
 
-def peer_self_samples(path):
-    """py-spy's samples inside the application, by the innermost function. It leaves out the class."""
+def peer_self_samples(path, under=""):
+    """py-spy's samples by the innermost function. It leaves out the class."""
     found = Counter()
-    for name, count in re.findall(r";wsgi_app \(.*;([^; \n]+) \([^;\n]*\) (\d+)$", path.read_text(), re.M):
+    for name, count in re.findall(rf"{under}.*;([^; \n]+) \([^;\n]*\) (\d+)$", path.read_text(), re.M):
         found[name] += int(count)
     return found
+
+
+def largest_gap(own, peer):
+    """In standard errors, over the peer's ten heaviest functions."""
+    errors = []
+    for name, _ in peer.most_common(10):
+        ours, theirs = own[name] / own.total(), peer[name] / peer.total()
+        errors.append(abs(ours - theirs) / math.sqrt(theirs * (1 - theirs) * (1 / own.total() + 1 / peer.total())))
+        print(f"{name}: {ours:.2%} beside {theirs:.2%}, {errors[-1]:.1f} standard errors")
+    return max(errors)
 
 
 def own_self_samples(d, pid, found):
@@ -104,16 +114,12 @@ def bench_shares(daemon, report, tmp_path):
     print(show(found - served(found)))
     report("whole stacks: Python, Flask under gunicorn", 100 * share(served(found), found), "%", at_least=97)
 
-    # py-spy also counts a thread that waits for a CPU, as a worker does once its write has woken the client.
-    # So the two are compared inside the application, which makes no such call.
-    own = own_self_samples(d, worker, holding(served(found), "Flask.wsgi_app"))
-    peer = peer_self_samples(tmp_path / "peer")
-    errors = []
-    for name, _ in peer.most_common(10):
-        ours, theirs = own[name] / own.total(), peer[name] / peer.total()
-        errors.append(abs(ours - theirs) / math.sqrt(theirs * (1 - theirs) * (1 / own.total() + 1 / peer.total())))
-        print(f"{name}: {ours:.2%} beside {theirs:.2%}, {errors[-1]:.1f} standard errors")
-    report("largest difference from py-spy in ten functions", max(errors), "standard errors", at_most=3.5)
+    gap = largest_gap(own_self_samples(d, worker, served(found)), peer_self_samples(tmp_path / "peer"))
+    report("largest difference from py-spy in ten functions", gap, "standard errors", at_most=3.5)
+    # py-spy also counts a thread that waits for a CPU, as a worker may once its write has woken the client.
+    gap = largest_gap(own_self_samples(d, worker, holding(served(found), "Flask.wsgi_app")),
+                      peer_self_samples(tmp_path / "peer", ";wsgi_app "))
+    report("the same inside the application, which makes no system call", gap, "standard errors")
 
 
 def bench_cost_beside_py_spy(daemon, cgroup, report, tmp_path):

@@ -53,8 +53,7 @@ def bench_rdoc(daemon, report, tmp_path, mode):
     with running(d, shapes(mode, "rdoc"), cwd=tmp_path) as process:
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "RDoc::RDoc#parse_file"), timeout=60)
         since = now(d)
-        # Otherwise rbspy stops the process for longer in deep stacks, which then get more of its samples.
-        run([rbspy, "record", "--nonblocking", "--pid", process.pid, "--duration", SECONDS, "--rate", "211", "--silent",
+        run([rbspy, "record", "--pid", process.pid, "--duration", SECONDS, "--rate", "211", "--silent",
              "--format", "collapsed", "--file", tmp_path / "peer", "--raw-file", tmp_path / "raw"], timeout=10 * SECONDS)
         found = stacks(d, process.pid, "--since", since)
     right = holding(whole(found), "_start", "<main>", "Object#main", "Object#rdoc")
