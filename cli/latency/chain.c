@@ -23,6 +23,7 @@ struct chain chain_of(struct page *page, const json_t *row, size_t first, size_t
 {
 	const json_t *frames = json_object_get(row, "frames");
 	size_t depth = json_array_size(frames), kernel = json_u64(row, "kernel_frames");
+	const json_t *language = json_object_get(row, "language_frame");
 	struct chain chain = { 0 };
 	bool seen_main = false;
 
@@ -36,7 +37,10 @@ struct chain chain_of(struct page *page, const json_t *row, size_t first, size_t
 		}
 		if (is_boilerplate(name) && i + 1 < depth)
 			continue;
-		if (vec_push(&chain.frames, (struct chain_frame){ name, i + kernel >= depth }) < 0)
+		if (vec_push(&chain.frames,
+			     (struct chain_frame){
+				     name, i + kernel >= depth,
+				     language && (size_t)json_integer_value(language) == i }) < 0)
 			page->failed = true;
 	}
 	return chain;
@@ -110,11 +114,24 @@ static struct layout lay_out(const struct page *page, const struct chain_frame *
 	return layout;
 }
 
+static bool hides_too_much(const struct layout *layout)
+{
+	for (size_t i = layout->gap; i < layout->resume; i++)
+		if (layout->frames[i].always_shown)
+			return true;
+	return false;
+}
+
 void page_chain(struct page *page, const struct chain_frame *frames, size_t count, size_t indent,
 		size_t max_lines)
 {
 	struct layout layout = lay_out(page, frames, count, indent, max_lines);
 
+	if (hides_too_much(&layout))
+		page_append(page, STYLE_DIM, ELLIPSIS ARROW);
+	while (hides_too_much(&layout))
+		layout = lay_out(page, ++frames, --count, indent + strlen(ELLIPSIS ARROW),
+				 max_lines);
 	for (size_t i = 0; i < count;) {
 		size_t end = line_end(&layout, i);
 

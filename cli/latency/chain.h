@@ -12,6 +12,8 @@
 struct chain_frame {
 	const char *name; /* Borrowed from the row. */
 	bool kernel;
+	bool always_shown; /* The innermost frame of a language: the place in the user's own code.
+			    */
 };
 
 struct chain {

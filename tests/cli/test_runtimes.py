@@ -141,3 +141,13 @@ def test_symbols_gives_the_share_of_functions_that_could_not_be_named(daemon, tm
     d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": START, "cpu": [
         {"stack": f"{MAIN};python:![unnamed function];{TOTAL}@1"}, {"stack": MAIN, "count": 3}]}]))
     assert "25.0% has an [unnamed function]" in d.ctl("symbols", *WINDOW).stdout
+
+
+def test_a_stack_that_is_shortened_keeps_its_innermost_managed_function(daemon, tmp_path):
+    def frames(form):
+        return ";".join(form.format(f"a_function_with_a_long_name_{i}") for i in range(20))
+
+    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": START, "waits": [
+        {"stack": f"{frames('{}')};{MAIN};{TOTAL}@1;{frames('{}_[k]')}", "cause": "disk", "ns": 10**9}]}]))
+    text = d.ctl("waits", *WINDOW).stdout
+    assert "Cart.total" in text and "... > " in text and text.count("name_19") == 1

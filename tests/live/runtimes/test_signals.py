@@ -1,10 +1,11 @@
 """Every signal has a language's frames, and loses nothing when its programs are loaded again."""
 import os
 import subprocess
+import time
 
 import pytest
 from harness import wait_until
-from live.languages import PROGRAMS, holding, running, stacks
+from live.languages import PROGRAMS, holding, now, running, stacks
 
 CONFIG = "budget = 0\n[latency]\ndefaults = no\n"
 GETPPID = "syscalls:sys_enter_getppid"
@@ -18,8 +19,10 @@ def listed(d, call, which):
     return [row["frames"] for row in d.json("latency", call, "--slowest").get(which, [])]
 
 
-@pytest.mark.parametrize("spec", ["syscall:getppid", "pair:syscalls:sys_enter_getppid:syscalls:sys_exit_getppid",
-                                  "func:/lib/x86_64-linux-gnu/libc.so.6:getppid"])
+@pytest.mark.parametrize("spec", [
+    "pair:syscalls:sys_enter_getppid:syscalls:sys_exit_getppid",
+    pytest.param("syscall:getppid", marks=pytest.mark.wide),
+    pytest.param("func:/lib/x86_64-linux-gnu/libc.so.6:getppid", marks=pytest.mark.wide)])
 def test_calls_and_events_get_frames_and_none_is_lost_when_a_runtime_is_first_seen(daemon, spec):
     d = daemon("--interval", "1s", config=CONFIG)
     d.ctl("probe", "add", spec, "--name", "parent")
@@ -55,3 +58,18 @@ def test_why_names_the_function_that_waited(d):
 def test_a_wait_for_a_kernel_lock_has_the_function_that_caused_it(d):
     with running(d, python("mappers")) as process:
         wait_until(lambda: holding(stacks(d, process.pid, "--signal", "locks"), "Thread.run", "map_memory"), timeout=60)
+
+
+def test_a_worker_that_waits_for_a_lock_is_told_from_one_that_waits_for_work(d):
+    def waits(*flags):
+        return stacks(d, process.pid, "--signal", "waits", "--label", "state=sleeping", *flags)
+
+    with running(d, python("pool"), stdin=subprocess.PIPE) as process:
+        wait_until(lambda: holding(waits("--all"), "serve"), timeout=60)
+        process.stdin.close()
+        wait_until(lambda: holding(waits(), "update_stock"))
+        time.sleep(10)  # By now a thread that is judged alone rests wherever it first waited.
+        since = now(d)
+        found = wait_until(lambda: holding(waits("--since", since), "Thread.run"))
+        assert found == holding(found, "serve", "update_stock")
+        assert "update_stock" in [row["caller"] for row in d.json("locks", "--user", "--pid", process.pid)["rows"]]

@@ -69,7 +69,7 @@ def tick() -> None:
 
 
 def pool() -> None:
-    """Two workers wait for jobs. Once a line is read, one of them waits for a lock instead."""
+    """Two workers wait for jobs. Once a line is read, a third starts, whose job waits for a lock."""
     jobs: "queue.SimpleQueue[threading.Lock]" = queue.SimpleQueue()
     lock = threading.Lock()
     lock.acquire()
@@ -77,7 +77,9 @@ def pool() -> None:
         threading.Thread(target=serve, args=[jobs]).start()
     threading.Thread(target=tick).start()
     sys.stdin.readline()
+    jobs = queue.SimpleQueue()
     jobs.put(lock)
+    threading.Thread(target=serve, args=[jobs]).start()
 
 
 globals()[sys.argv[1]]()
