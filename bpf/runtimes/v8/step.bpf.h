@@ -14,6 +14,7 @@
 #include "include/bpf/runtimes/v8.h"
 
 struct v8_walk {
+	__u64 unread_function; /* A pointer from the current frame, for the next call to follow. */
 	__u64 function;	       /* The first word for the current frame, once that is known. */
 	__u64 function_map;    /* The last map that was found to be a function's. */
 	__u64 bytecode_offset; /* From the registers, for the next frame. 0 to use its slot. */
@@ -99,7 +100,8 @@ static __always_inline bool v8_is_marker(__u64 word, __u64 frame_type)
 	return frame_type && word == frame_type << 1;
 }
 
-static __always_inline void v8_find_function(struct capture *capture)
+/* The word that points to the current frame's function, or 0. */
+static __always_inline __u64 v8_find_function(struct capture *capture)
 {
 	__u64 context, function = 0;
 
@@ -111,7 +113,7 @@ static __always_inline void v8_find_function(struct capture *capture)
 		function = v8_slot(capture, ARCH_V8_FUNCTION);
 	else if (v8_is_marker(context, V8_LAYOUT(capture)->builtin_exit_frame))
 		function = v8_slot(capture, ARCH_V8_EXIT_FUNCTION);
-	v8_read_function(capture, function);
+	return function;
 }
 
 static __always_inline __u64 v8_place_in_code(struct capture *capture)
@@ -233,10 +235,26 @@ __noinline int v8_leave_frame(struct capture *capture)
 	return step_frame_pointer(&capture->state, false, walk_read, capture);
 }
 
+/*
+ * The chunks cannot hold all that a frame of another task needs. So finding its function, reading
+ * that and leaving the frame are three calls, and this makes the last two.
+ */
+static __always_inline int v8_continue(struct capture *capture)
+{
+	struct v8_walk *walk = V8_WALK(capture);
+
+	if (!walk->unread_function)
+		return v8_leave_frame(capture);
+	v8_read_function(capture, walk->unread_function);
+	walk->unread_function = 0;
+	return RUNTIME_AGAIN;
+}
+
 __noinline int v8_step(struct capture *capture)
 {
 	struct v8_walk *walk;
 	int result = RUNTIME_AGAIN;
+	__u64 function;
 
 	if (!RUNTIME_LOADED(capture, RUNTIME_JAVASCRIPT))
 		return STACK_BAD_ADDRESS;
@@ -244,7 +262,7 @@ __noinline int v8_step(struct capture *capture)
 	/* V8 maps its builtins a second time, near the JIT code. Both must share their names. */
 	capture->runtime.base = 0;
 	if (capture->progress.unfinished)
-		return v8_leave_frame(capture);
+		return v8_continue(capture);
 	walk->knows_jit |= v8_in_jit(capture);
 	/* Until the daemon has met a process, its JIT code is walked as native code. */
 	if (!walk->knows_jit && capture->progress.last_code >> CODE_KIND_SHIFT == CODE_ANON)
@@ -253,10 +271,13 @@ __noinline int v8_step(struct capture *capture)
 		return RUNTIME_NATIVE;
 	if (!capture->state.in_call)
 		runtime_push_native(capture);
-	v8_find_function(capture);
-	/* The chunks cannot hold what both halves of the step read. */
-	if (capture->flags & STACK_OF_OTHER)
+	function = v8_find_function(capture);
+	if (capture->flags & STACK_OF_OTHER) {
+		walk->unread_function = function;
+		walk->function = 0;
 		return RUNTIME_AGAIN;
+	}
+	v8_read_function(capture, function);
 	if (!capture->state.in_call)
 		result = v8_leave_frameless(capture);
 	return result == RUNTIME_AGAIN ? v8_leave_frame(capture) : result;

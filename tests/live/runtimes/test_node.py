@@ -95,6 +95,13 @@ def test_a_worker_and_the_thread_that_waits_have_their_own_frames(d, node):
                    timeout=30)
 
 
+def test_a_thread_that_waits_has_all_of_a_deep_stack(d, node):
+    steady_stacks(d, [node, SHAPES, "split"], "spin", samples=1)
+    with running(d, [node, SHAPES, "asleep"]) as process:
+        wait_until(lambda: holding(whole(stacks(d, process.pid, "--signal", "waits", "--all")),
+                                   "main", *["descend"] * 151, "sleeper"), timeout=15)
+
+
 def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d, node):
     found = steady_stacks(d, [node, "--expose-gc", "--stress-compaction", SHAPES, "replaced"], "underOdd", samples=500)
     assert holding(found, "even", "underEven") and holding(found, "odd", "underOdd")

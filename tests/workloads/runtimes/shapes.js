@@ -55,6 +55,11 @@ function sleeper() {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
 }
 
+// Its frames fill many pages, and are too large to share a chunk of the stack with each other.
+function descend(depth, ...padding) {
+  return depth ? descend(depth - 1, ...Array(70 + depth).fill(0)) + 1 : sleeper();
+}
+
 // The objects have many layouts, so each read calls a builtin that has no frame.
 function lookUp() {
   let sum = 0;
@@ -99,6 +104,9 @@ const shapes = {
   },
   lookups() {
     return lookUp() + 1;
+  },
+  asleep() {
+    descend(150);
   },
   json() {
     return JSON.parse(text).length;
