@@ -10,7 +10,7 @@ static uint64_t collecting_cpu_ns(struct stages *stages)
 
 	asked_ns += writer_asked_cpu_ns(stages->services.writer);
 	symbols_usage(stages->services.symbols, &helper_bytes, &helper_ns);
-	return (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns - asked_ns;
+	return MAX((uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns, asked_ns) - asked_ns;
 }
 
 static void on_drained(void *data, struct interval *interval)

@@ -436,7 +436,8 @@ def test_a_jit_that_ends_before_profd_can_look_is_named(d, where):
     shell.communicate("\n")
 
 
-def test_an_interpreters_loop_is_pointed_out(d):
+def test_an_interpreters_loop_is_pointed_out_when_its_frames_are_not_read(daemon):
+    d = daemon(*FLAGS, config=CONFIG + "[runtimes]\nenabled = no\n")
     python = d.spawn(["/usr/bin/python3", "-c", "def loop(a):\n for _ in [0] * 4000000: a = b = c = d = e = a\nloop(0)"])
     python.wait()
     assert "python -X perf" in " ".join(d.json("top", "--pid", python.pid)["notices"])

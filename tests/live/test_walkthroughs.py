@@ -63,6 +63,6 @@ def test_last_nights_incident(daemon, tmp_path):
     backup.kill()
     times["03:02:45"] = times["03:04"] = close_interval()
     follow("Last night's incident", lambda *words: d.ctl(*words, cwd=tmp_path),
-           [r"% +backup\.service$", r"^(cpu|waits) .* gzip ", r"Command\n.* backup\.service +(gzip|tar)$",
+           [r"% +backup\.service$", r"^(cpu|waits) .* gzip\b", r"Command\n.* backup\.service +(gzip|tar)$",
             r"^Saved "],
            lambda line: re.sub(r"\d\d(:\d\d)+", lambda clock: times[clock[0]], line))
