@@ -14,8 +14,6 @@
 
 #define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
 
-#define PF_IDLE 0x00000002
-#define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -11,7 +11,6 @@
 #include "bpf/waits/facts.bpf.h"
 
 #define TASK_INTERRUPTIBLE 0x1
-#define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED 0x4
 #define TASK_TRACED 0x8
 #define TASK_PARKED 0x40

@@ -23,12 +23,12 @@ void builds_free(struct builds *builds);
 /* Does not block. */
 void builds_code_seen(struct builds *builds, const struct code_notice *notice);
 /* Gives BPF the layout that a reader made for a process's JIT code. May block. */
-void builds_offer_jit(struct builds *builds, uint64_t code, const struct runtime_layout *layout);
+void builds_offer_jit(struct builds *builds, uint64_t id, const struct runtime_layout *layout);
 /* Forgets, in the background, code that no sample has met for long. */
 void builds_expire(struct builds *builds);
 
 /* The build that a file, or a process's JIT code, belongs to. False unless it is supported. */
-bool builds_get(struct builds *builds, uint64_t code, struct runtime_build *ret);
+bool builds_get(struct builds *builds, uint64_t id, struct runtime_build *ret);
 /* As in frames: "python". */
 const char *runtime_language(uint64_t kind);
 /* A list with an entry for each runtime's file. */
