@@ -122,7 +122,7 @@ static void add_line(struct table *table, json_t *row, uint64_t number, const ch
 	source_copy_line(shown, sizeof(shown), text);
 	table_row(table, row);
 	for (int i = 0; !row && i < 3; i++)
-		table_text(table, "");
+		table_cell(table, STYLE_PLAIN, "%s", "");
 	if (row) {
 		table_percent(table, json_double(row, "percent"));
 		table_percent(table, json_double(row, "self_percent"));
