@@ -54,6 +54,18 @@ static enum code_kind language_kind_of(const char *language)
 	return CODE_USER;
 }
 
+/* Frames with no name share one if their function is known, even if they came with offsets. */
+static const char *name_of(struct dict *dict, uint32_t id)
+{
+	struct frame frame = *dict_frame(dict, id);
+
+	if (!frame.symbol && frame.start) {
+		frame.offset = frame.start;
+		id = dict_add_frame(dict, &frame);
+	}
+	return dict_string(dict, dict_frame_name(dict, id));
+}
+
 static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind kernel_kind)
 {
 	uint32_t *known = &reader->known[(size_t)frame * KERNEL_KINDS + kernel_kind - CODE_KERNEL];
@@ -65,7 +77,7 @@ static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind
 
 	if (*known)
 		return *known - 1;
-	name = dict_string(dict, dict_frame_name(dict, frame));
+	name = name_of(dict, frame);
 	object = dict_object(dict, dict_frame(dict, frame)->object);
 	if (object->kind == OBJECT_PSEUDO)
 		id = add_function(reader->stacks, name, "", CODE_PSEUDO, 0);

@@ -91,7 +91,7 @@ static uint32_t copy_frame(struct merger *merger, uint32_t id)
 
 	frame.object = translate(merger, ID_OBJECT, frame.object, copy_object);
 	frame.symbol = copy_string(merger, frame.symbol);
-	if (frame.symbol && merger->options->detail != DETAIL_OFFSETS)
+	if ((frame.symbol || frame.start) && merger->options->detail != DETAIL_OFFSETS)
 		frame.offset = frame.start;
 	return dict_add_named_frame(merger->to->dict, frame);
 }

@@ -138,4 +138,6 @@ def test_an_unknown_version_keeps_its_native_stacks(d, tmp_path):
                                      if entry["version"].startswith("9.")], timeout=30)
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "execute_ex").total() > 50, timeout=30)
     assert "8.0 to 8.5" in entry["unsupported"]
+    for command in ("status", "doctor", "symbols"):
+        assert f"has only native frames: {entry['unsupported']}" in d.ctl(command, check=False).stdout
     assert not holding(stacks(d, process.pid), "spin")

@@ -59,3 +59,11 @@ def test_the_runtimes_that_were_met_are_listed(d, command):
     with running(d, ["/usr/bin/python3", write(d.dir / "listed.py", "")]) as process:
         annotate(d, process)
         assert "CPython 3.11" in d.ctl(command, check=False).stdout
+
+
+def test_a_stripped_function_has_one_name_in_stored_intervals_and_in_the_open_one(daemon):
+    d = daemon("--interval", "2s", config=CONFIG)
+    with running(d, ["/usr/bin/python3", write(d.dir / "long.py", "")]) as process:
+        annotate(d, process)
+        time.sleep(3)
+        assert len({stack[:stack.index("hot")] for stack in holding(stacks(d, process.pid), "_start", "hot")}) == 1
