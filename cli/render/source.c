@@ -133,6 +133,13 @@ char *source_of_function(const json_t *reply, const char **ret_note)
 	if (root >= 0) {
 		unchanged_since =
 			json_array_size(processes) > 1 ? MIN(unchanged_since, started) : started;
+		for (size_t i = 1; i < json_array_size(processes); i++) {
+			__autoclose int other =
+				open_root(reply, json_array_get(processes, i), &started);
+
+			if (other >= 0)
+				unchanged_since = MIN(unchanged_since, started);
+		}
 	} else if (*json_text(process, "container")) {
 		return left_out(
 			ret_note,

@@ -142,13 +142,11 @@ int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, str
 		skeleton->name, strerror(-r));
 }
 
-bool loader_add_runtime(struct loader *loader, uint32_t kind)
+void loader_add_runtime(struct loader *loader, uint32_t kind)
 {
 	LOCKED(&loader->lock);
-	bool is_new = !(loader->facts[HOST_RUNTIMES] >> kind & 1);
 
 	loader->facts[HOST_RUNTIMES] |= 1U << kind;
-	return is_new;
 }
 
 static int copy_choices(const struct bpf_object *from, struct bpf_object *to)

@@ -18,8 +18,8 @@ const struct bpf_object_open_opts *loader_options(const struct loader *loader);
  * error.
  */
 int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, struct error *error);
-/* Includes the step for an `enum runtime_kind` in every later load. False if it already was. */
-bool loader_add_runtime(struct loader *loader, uint32_t kind);
+/* Includes the step for an `enum runtime_kind` in every later load. */
+void loader_add_runtime(struct loader *loader, uint32_t kind);
 /*
  * Loads a skeleton's programs again, over the same maps. Their descriptors then stand for the new
  * programs, but the old ones run on until their owner attaches again.

@@ -80,6 +80,7 @@ static uint32_t copy_object(struct merger *merger, uint32_t id)
 	object.problem = copy_string(merger, object.problem);
 	object.runtime = copy_string(merger, object.runtime);
 	id = dict_add_object(merger->to->dict, &object);
+	object.runtime = object.runtime ?: dict_object(merger->to->dict, id)->runtime;
 	if (id)
 		*dict_object(merger->to->dict, id) = object;
 	return id;

@@ -4,7 +4,8 @@ import pytest
 from harness import wait_until
 
 ID = "0123456789abcdef" * 4
-CONFIG = "budget = 0\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
+# The harness runs on Python, and loading its step would keep the emulated CPUs from the helper that names a container.
+CONFIG = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("locks", "latency", "runtimes"))
 
 
 @pytest.mark.usually_on("6.1")

@@ -7,13 +7,16 @@
 
 #define IDENTIFY_TRIES 8 /* Another thread's mmap() can spoil a walk. */
 
-int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
-			 const struct runtime_layout *layout, struct error *error)
+/* After a failure, the next file of that runtime has it tried again. */
+static int load_runtime(struct collect *collect, uint32_t kind, struct error *error)
 {
-	int r = stacks_set_layout(collect, code_id, layout);
+	struct stacks_programs *programs = stacks_programs(collect);
+	LOCKED(&programs->reload_lock);
+	int r = 0;
 
-	if (r < 0 || !layout || !loader_add_runtime(collect->loader, (uint32_t)layout->kind))
-		return r;
+	if (programs->runtimes_loaded >> kind & 1)
+		return 0;
+	loader_add_runtime(collect->loader, kind);
 	vec_foreach(slot, &collect->slots) {
 		int reloaded = slot->running && slot->collector->reload
 				       ? slot->collector->reload(slot->state, error)
@@ -21,7 +24,19 @@ int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
 
 		r = MIN(r, reloaded);
 	}
+	programs->runtimes_loaded |= (uint32_t)(r == 0) << kind;
 	return r;
+}
+
+int stacks_offer_runtime(struct collect *collect, uint64_t code_id,
+			 const struct runtime_layout *layout, struct error *error)
+{
+	int r = stacks_set_layout(collect, code_id, layout);
+
+	/* JIT code is offered only after its runtime's file. */
+	if (r < 0 || !layout || layout->file != code_id)
+		return r;
+	return load_runtime(collect, (uint32_t)layout->kind, error);
 }
 
 void unwind_tables_offer(struct collect *collect, uint64_t code_id, int table_fd)

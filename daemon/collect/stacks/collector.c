@@ -221,7 +221,7 @@ uint32_t stacks_from_kernel(struct stacks *stacks, struct interval *interval,
 	return add_stack(dict, &frames);
 }
 
-const struct stacks_programs *stacks_programs(struct collect *collect)
+struct stacks_programs *stacks_programs(struct collect *collect)
 {
 	struct stacks *stacks = collect_state(collect, &stacks_collector, NULL);
 
@@ -346,6 +346,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		return -ENOMEM;
 	stacks->collect = collect;
 	stacks->cache.epoch = 1;
+	pthread_mutex_init(&stacks->programs.reload_lock, NULL);
 	stacks->bpf = stacks_bpf__open_opts(maps_options(collect));
 	if (!stacks->bpf)
 		return -errno;

@@ -329,9 +329,12 @@ void builds_expire(struct builds *builds)
 bool builds_get(struct builds *builds, uint64_t id, struct runtime_build *ret)
 {
 	LOCKED(&builds->lock);
-	const struct code *code = find(builds, id),
-			  *file = code && code->file ? find(builds, code->file) : NULL;
+	struct code *code = find(builds, id);
+	struct code *file = code && code->file ? find(builds, code->file) : NULL;
 
+	/* A sleeping thread's stack is in every interval, but BPF announces its code only once. */
+	if (file)
+		code->seen_ns = file->seen_ns = clock_ns(CLOCK_MONOTONIC);
 	if (file && file->build)
 		*ret = *file->build;
 	return file && file->build;

@@ -73,9 +73,11 @@ void name_cache_add(struct name_cache *cache, uint64_t key, const struct reader_
 	add(&cache->newer, key, frames, count);
 }
 
-bool name_cache_has(const struct name_cache *cache, uint64_t key)
+bool name_cache_has(struct name_cache *cache, uint64_t key)
 {
-	return u64map_find(&cache->newer.lists, key) || u64map_find(&cache->older.lists, key);
+	struct source_frame frames[INLINED_MAX];
+
+	return u64map_find(&cache->newer.lists, key) || name_cache_get(cache, key, frames) >= 0;
 }
 
 int name_cache_get(struct name_cache *cache, uint64_t key,

@@ -28,7 +28,8 @@ struct name_cache {
 void name_cache_free(struct name_cache *cache);
 /* Leaves out an answer that is not well formed. */
 void name_cache_add(struct name_cache *cache, uint64_t key, const struct reader_answer *answer);
-bool name_cache_has(const struct name_cache *cache, uint64_t key);
+/* This counts as a use. */
+bool name_cache_has(struct name_cache *cache, uint64_t key);
 /* The number of frames, or -ENOENT. Their strings last until the next name_cache_age(). */
 int name_cache_get(struct name_cache *cache, uint64_t key,
 		   struct source_frame ret[static INLINED_MAX]);
