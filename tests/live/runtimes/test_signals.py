@@ -44,14 +44,14 @@ def d(module_daemon):
     return module_daemon(config=CONFIG)
 
 
-def test_why_names_the_function_that_waited(d):
+def test_why_names_the_function_that_waited(daemon):
+    d = daemon(config=CONFIG)
     d.ctl("probe", "add", "syscall:clock_nanosleep")
     with running(d, python("naps")) as process:
         wait_until(lambda: any("nap" in stack["frames"] for stack in
                                d.json("why", "clock_nanosleep", "--pid", process.pid, check=False).get("stacks", [])),
                    timeout=60)
-        assert d.json("top", "--sort", "runtime", "--pid", process.pid, "--label", "runtime=python")["samples"]
-    d.ctl("probe", "remove", "clock_nanosleep")
+        assert d.json("top", "--signal", "waits", "--sort", "runtime", "--pid", process.pid, "--label", "runtime=python")["samples"]
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="contention takes two CPUs")
