@@ -65,7 +65,7 @@ ALL_LDFLAGS = -pie -pthread -Wl,--as-needed,--gc-sections,--build-id \
 MACHINE := $(shell uname -m)
 ARCH ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
 # BPF_PROG() and its like define global functions that have no prototype.
-BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(ARCH) -I. \
+BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -gno-column-info -D__TARGET_ARCH_$(ARCH) -I. \
 	-idirafter /usr/include/$(MACHINE)-linux-gnu -fdebug-prefix-map=$(CURDIR)=. \
 	$(filter-out -Wmissing-prototypes,$(WARNINGS))
 

@@ -1,5 +1,5 @@
 /* Owns the maps of stack capture, and has the programs that the daemon runs on request. */
-#include "bpf/stacks/stack.bpf.h"
+#include "bpf/stacks/mappings.bpf.h"
 
 /* The code id of the file that the caller has mapped at an address. */
 SEC("syscall")

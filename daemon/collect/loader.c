@@ -109,14 +109,31 @@ static int write_types(struct loader *loader, const struct bpf_object *object)
 	return fd_write_all(loader->types_fd, bytes, size);
 }
 
+static void release_pages(const void *data, size_t size)
+{
+	size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
+
+	if (size > skipped)
+		madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
 /* The object lies in the daemon's read-only data, from where it can be read again. */
 static void release_image(const struct bpf_object_skeleton *skeleton)
 {
-	size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)skeleton->data % page;
+	release_pages(skeleton->data, skeleton->data_sz);
+}
 
-	if (skeleton->data_sz > skipped)
-		madvise((char *)skeleton->data + skipped,
-			(skeleton->data_sz - skipped) / page * page, MADV_DONTNEED);
+/* libbpf keeps megabytes of instructions and types that it never reads once they are loaded. */
+static void release_code(const struct bpf_object *object)
+{
+	struct bpf_program *program;
+	uint32_t size = 0;
+	const void *types = btf__raw_data(bpf_object__btf(object), &size);
+
+	release_pages(types, types ? size : 0);
+	bpf_object__for_each_program(program, object)
+		release_pages(bpf_program__insns(program),
+			      bpf_program__insn_cnt(program) * sizeof(struct bpf_insn));
 }
 
 int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, struct error *error)
@@ -130,6 +147,7 @@ int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, str
 				 strerror(-r));
 	r = load_sharing(loader, skeleton);
 	release_image(skeleton);
+	release_code(*skeleton->obj);
 	if (r == 0)
 		return 0;
 	if (host_lockdown() == LOCKDOWN_CONFIDENTIALITY)
