@@ -117,30 +117,6 @@ static __always_inline __u64 sample_stack(void *ctx, struct capture *capture,
 	return capture_send(capture);
 }
 
-/* What every sample reads, whatever its stack. */
-static __always_inline void note_fixed_places(struct capture *capture, struct task_struct *task)
-{
-	struct trail *trail = &capture->trail;
-	__u32 zero = 0, cpu = bpf_get_smp_processor_id();
-
-	trail_add(trail, control_get());
-	trail_add(trail, cpu_state());
-	trail_add(trail, &settings);
-	trail_add(trail, &sample_table.row_count);
-	trail_add(trail, bpf_map_lookup_elem(&shared_gates, &cpu));
-	trail_add(trail, bpf_map_lookup_elem(&counters, &zero));
-	trail_add(trail, bpf_map_lookup_elem(&shared_stack_control, &zero));
-	trail_add(trail, &capture->record);
-	trail_add(trail, task->comm);
-	trail_add(trail, &task->cgroups);
-	trail_add(trail, &task->tgid);
-	trail_add(trail, &task->real_cred->uid);
-	trail_add(trail, &task->cgroups->dfl_cgrp);
-	trail_add(trail, &task->cgroups->dfl_cgrp->kn);
-	trail_add(trail, &task->cgroups->dfl_cgrp->kn->id);
-	TRAIL_ADD_FIELD(trail, (struct mm_struct___vma *)task->mm, mm_mt.ma_root);
-}
-
 /* False if the tick gives no sample. */
 static __always_inline bool take_sample(void *ctx, __u64 now)
 {
@@ -154,8 +130,6 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 
 	if (!capture || !state || !control)
 		return false;
-	if (task->pid)
-		trail_replay(&capture->trail);
 	state->sample.weight = read_tick(ctx, state, &tick, now);
 	if (!task->pid && tick.context < CONTEXT_SOFTIRQ)
 		return false; /* Idle. */
@@ -175,7 +149,6 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 	if (!state->sample.weight)
 		return false;
 	sample_label(&state->sample.key, task, tick.context, run);
-	note_fixed_places(capture, task);
 	state->sample.key.stack = sample_stack(ctx, capture, task, &tick);
 	state->sample.key.extra = tick.cycles ? bpf_get_smp_processor_id() + 1 : 0;
 	sample_record(&state->sample);

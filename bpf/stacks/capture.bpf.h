@@ -9,7 +9,6 @@
 #include "bpf/arch/arch.bpf.h"
 #include "bpf/common/common.bpf.h"
 #include "bpf/stacks/files.bpf.h"
-#include "bpf/stacks/trail.bpf.h"
 #include "bpf/stacks/vma.bpf.h"
 #include "bpf/unwind/registers.h"
 #include "include/bpf/runtimes/runtimes.h"
@@ -89,7 +88,6 @@ struct capture {
 	__u64 woke_ns;	  /* When it last woke the daemon to name frames. */
 	__u64 trampoline; /* What uretprobes put in place of return addresses, or 0. */
 	struct stack_control control;
-	struct trail trail; /* Only the sampler replays its own. */
 
 	struct unwind_state state;
 	struct walk_progress progress;

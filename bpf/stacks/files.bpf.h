@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/common/hash.bpf.h"
-#include "bpf/stacks/trail.bpf.h"
+#include "bpf/common/peek.bpf.h"
 #include "include/arch.h"
 #include "include/bpf/stack.h"
 
@@ -93,17 +93,12 @@ static __always_inline __u64 inode_ctime(struct inode___files *inode)
 }
 
 /* The code id of a struct file. Writing to the file changes it. */
-__noinline __u64 file_code_id(struct trail *trail, __u64 file)
+__noinline __u64 file_code_id(__u64 file)
 {
 	struct inode___files *inode = PEEK((struct file___files *)file, f_inode);
 	struct super_block___files *sb = PEEK(inode, i_sb);
 	__u64 hash = (__u64)PEEK(sb, s_dev) << 32;
 
-	TRAIL_ADD_FIELD(trail, (struct file___files *)file, f_inode);
-	TRAIL_ADD_FIELD(trail, inode, i_sb);
-	TRAIL_ADD_FIELD(trail, inode, i_size);
-	TRAIL_ADD_FIELD(trail, inode, i_generation);
-	TRAIL_ADD_FIELD(trail, sb, s_dev);
 	hash = hash_add(hash, PEEK(inode, i_generation));
 	hash = hash_add(hash, PEEK(inode, i_ino));
 	hash = hash_add(hash, PEEK(inode, i_size));

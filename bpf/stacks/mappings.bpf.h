@@ -148,7 +148,7 @@ __noinline __u64 mapping_read(struct capture *capture, __u64 vma_address)
 	file = mapping->is_shared ? 0 : (__u64)PEEK(vma, vm_file);
 	if (file) {
 		mapping->bias = mapping->start - (PEEK(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
-		mapping->code = file_code_id(&capture->trail, file);
+		mapping->code = file_code_id(file);
 	} else if (mapping->start == arch_vdso_address(capture->mm)) {
 		mapping->bias = mapping->start;
 		mapping->code = code_id(CODE_VDSO, hash_add(1, capture->state.is_32_bit));
@@ -206,9 +206,9 @@ static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 
 	if (mapping_find_recent(capture, address))
 		return true;
-	vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
+	vma = (void *)vma_find(&capture->node, capture->mm, address);
 	if (!vma) /* A writer may just have replaced a node. */
-		vma = (void *)vma_find(&capture->node, &capture->trail, capture->mm, address);
+		vma = (void *)vma_find(&capture->node, capture->mm, address);
 	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC || mapping_is_being_compiled(capture, vma)))
 		return false;
 	mapping_enter(capture, (__u64)vma);
@@ -263,10 +263,8 @@ static __always_inline bool mapping_find_rule(struct capture *capture, __u64 add
 	if (!recent)
 		return false;
 	capture->rule_bits = READ_ONCE(recent->rule);
-	if ((READ_ONCE(recent->check) ^ capture->rule_bits) == hash) {
-		trail_add(&capture->trail, recent);
+	if ((READ_ONCE(recent->check) ^ capture->rule_bits) == hash)
 		return true;
-	}
 	if (!mapping_search_rule(capture, offset))
 		return false;
 	*recent = (struct recent_rule){ hash ^ capture->rule_bits, capture->rule_bits };

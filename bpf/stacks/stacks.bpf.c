@@ -10,13 +10,13 @@ int identify(struct identify_request *request)
 	struct maple_copy node = { 0 };
 	__u64 file;
 
-	vma = (void *)vma_find(&node, NULL, (__u64)BPF_CORE_READ(task, mm), request->address);
+	vma = (void *)vma_find(&node, (__u64)BPF_CORE_READ(task, mm), request->address);
 	if (!vma)
 		return EAGAIN;
 	file = (__u64)BPF_CORE_READ(vma, vm_file);
 	if (!file)
 		return EBADF;
-	request->id = file_code_id(NULL, file);
+	request->id = file_code_id(file);
 	return 0;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/stacks/trail.bpf.h"
+#include "bpf/common/peek.bpf.h"
 #include "include/arch.h"
 
 #define VM_EXEC 0x4
@@ -74,7 +74,7 @@ __noinline __u64 maple_descend(struct maple_copy *node, __u64 entry, __u64 addre
 }
 
 /* The address of the VMA, or 0. Writers race with the walk, so its result is checked. */
-__noinline __u64 vma_find(struct maple_copy *node, struct trail *trail, __u64 mm, __u64 address)
+__noinline __u64 vma_find(struct maple_copy *node, __u64 mm, __u64 address)
 {
 	__u64 entry = (__u64)PEEK((struct mm_struct___vma *)mm, mm_mt.ma_root);
 	struct vm_area_struct___vma *vma;
@@ -84,11 +84,9 @@ __noinline __u64 vma_find(struct maple_copy *node, struct trail *trail, __u64 mm
 		return 0;
 	for (int depth = 0; depth < MAPLE_MAX_DEPTH && entry && !leaf; depth++) {
 		leaf = maple_is_leaf(entry);
-		trail_add(trail, (void *)(entry & ~(MAPLE_NODE_SIZE - 1)));
 		entry = maple_descend(node, entry, address);
 	}
 	vma = (void *)entry;
-	trail_add(trail, vma);
 	if (!vma || (__u64)PEEK(vma, vm_mm) != mm || address < PEEK(vma, vm_start) ||
 	    address >= PEEK(vma, vm_end))
 		return 0;

@@ -46,11 +46,11 @@ __noinline int kind_of_futex(__u32 operation, __u32 value)
 /* The mapping of the file's data in which an address lies, or whose bss it lies in; or 0. */
 __noinline __u64 find_data_mapping(__u64 mm, __u64 address)
 {
-	struct vm_area_struct___vma *vma = (void *)vma_find(&scratch_node, NULL, mm, address);
+	struct vm_area_struct___vma *vma = (void *)vma_find(&scratch_node, mm, address);
 	__u64 start = BPF_CORE_READ(vma, vm_start);
 
 	if (vma && !BPF_CORE_READ(vma, vm_file))
-		vma = (void *)vma_find(&scratch_node, NULL, mm, start - 1);
+		vma = (void *)vma_find(&scratch_node, mm, start - 1);
 	if (!BPF_CORE_READ(vma, vm_file) ||
 	    (BPF_CORE_READ(vma, vm_flags) & (VM_WRITE | VM_MAYSHARE)) != VM_WRITE)
 		return 0;
