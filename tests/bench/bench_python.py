@@ -78,10 +78,10 @@ def bench_planted_loop(daemon, report):
     report("whole stacks: Python, planted", 100 * share(right, found), "%", at_least=97)
 
 
-def peer_self_samples(path, under=""):
+def peer_self_samples(path):
     """py-spy's samples by the innermost function. It leaves out the class."""
     found = Counter()
-    for name, count in re.findall(rf"{under}.*;([^; \n]+) \([^;\n]*\) (\d+)$", path.read_text(), re.M):
+    for name, count in re.findall(r"([^; \n]+) \([^;\n]*\) (\d+)$", path.read_text(), re.M):
         found[name] += int(count)
     return found
 
@@ -116,10 +116,6 @@ def bench_shares(daemon, report, tmp_path):
 
     gap = largest_gap(own_self_samples(d, worker, served(found)), peer_self_samples(tmp_path / "peer"))
     report("largest difference from py-spy in ten functions", gap, "standard errors", at_most=3.5)
-    # py-spy also counts a thread that waits for a CPU, as a worker may once its write has woken the client.
-    gap = largest_gap(own_self_samples(d, worker, holding(served(found), "Flask.wsgi_app")),
-                      peer_self_samples(tmp_path / "peer", ";wsgi_app "))
-    report("the same inside the application, which makes no system call", gap, "standard errors")
 
 
 def bench_cost_beside_py_spy(daemon, cgroup, report, tmp_path):
