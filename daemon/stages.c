@@ -10,14 +10,16 @@ static uint64_t collecting_cpu_ns(struct stages *stages)
 
 	asked_ns += writer_asked_cpu_ns(stages->services.writer);
 	symbols_usage(stages->services.symbols, &helper_bytes, &helper_ns);
-	return MAX((uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns, asked_ns) - asked_ns;
+	return (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID) + helper_ns - asked_ns;
 }
 
 static void on_drained(void *data, struct interval *interval)
 {
 	struct stages *stages = data;
-	uint64_t cpu_ns = MAX(collecting_cpu_ns(stages), stages->charged_cpu_ns);
+	uint64_t cpu_ns = collecting_cpu_ns(stages);
 
+	/* It can fall a little, since a query's time is taken off only once it has been counted. */
+	cpu_ns = MAX(cpu_ns, stages->charged_cpu_ns);
 	governor_observe(stages->services.governor, interval, cpu_ns - stages->charged_cpu_ns);
 	stages->charged_cpu_ns = cpu_ns;
 	writer_submit(stages->services.writer, interval);

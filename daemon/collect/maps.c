@@ -104,10 +104,8 @@ int maps_read_counters(const struct bpf_map *map, const struct counter_spec *spe
 
 		for (size_t cpu = 0; cpu < cpus; cpu++)
 			sum += values[i * cpus + cpu];
-		/* A sum of durations can fall, since the clock that BPF reads may step back a
-		 * little. */
-		totals->added[i] = (uint64_t)MAX((int64_t)(sum - totals->total[i]), 0);
-		totals->total[i] += totals->added[i];
+		totals->added[i] = sum - totals->total[i];
+		totals->total[i] = sum;
 		if (i < count && specs[i].name)
 			interval_count(interval, specs[i].kind, specs[i].topic, specs[i].name,
 				       totals->added[i]);
