@@ -22,8 +22,9 @@
 
 #define MANAGED_KEY_PREFIX "managed:"
 #define MANAGED_KEY MANAGED_KEY_PREFIX "%016" PRIx64
-#define RAW_KERNEL_KEY "raw:kernel"
-#define RAW_CODE_KEY "raw:%016" PRIx64
+#define RAW_PREFIX "raw:"
+#define RAW_KERNEL_KEY RAW_PREFIX "kernel"
+#define RAW_CODE_KEY RAW_PREFIX "%016" PRIx64
 
 /* A piece of user code, and a process in which a sample met it. */
 struct code_mapping {

@@ -5,7 +5,6 @@
 
 /* How long an interval, or a query's flush, waits for files that are being read. */
 #define NAMING_PATIENCE_NS (3 * NS_PER_SEC)
-#define RAW_PREFIX "raw:"
 /* Of the boot and of the code. */
 #define ID_FORMAT "%s:%016" PRIx64 ":"
 

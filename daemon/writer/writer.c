@@ -328,7 +328,6 @@ void writer_submit(struct writer *writer, struct interval *interval)
 int writer_flush(struct writer *writer, struct error *error)
 {
 	int64_t end = clock_ns(CLOCK_MONOTONIC) + FLUSH_PATIENCE_NS;
-	struct timespec deadline = { end / NS_PER_SEC, end % NS_PER_SEC };
 	uint64_t ticket;
 
 	LOCKED(&writer->lock);
@@ -337,8 +336,7 @@ int writer_flush(struct writer *writer, struct error *error)
 				 "the latest samples may be missing: out of memory");
 	ticket = ++writer->flushes_asked;
 	while (writer->flushes_done < ticket)
-		if (pthread_cond_clockwait(&writer->flushed, &writer->lock, CLOCK_MONOTONIC,
-					   &deadline) != 0)
+		if (!condition_wait(&writer->flushed, &writer->lock, end))
 			return error_set(
 				error, -ETIME,
 				"the latest samples are missing, because naming and storing them is over 30 s behind");

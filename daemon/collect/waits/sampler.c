@@ -6,6 +6,7 @@
 
 #include "daemon/collect/waits/schedule.h"
 #include "lib/lock.h"
+#include "lib/worker.h"
 
 /* Less than the iterator's own buffer holds, so that the kernel never runs the program twice. */
 #define RECORDS_PER_READ 128
@@ -170,14 +171,12 @@ static void *run_sampler(void *argument)
 	ask_for_short_slice();
 	pthread_mutex_lock(&sampler->lock);
 	while (!sampler->stopping) {
-		struct timespec due = timespec_of(sampler->schedule.due_ns);
 		int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 		if (!is_switched_on(sampler))
 			pthread_cond_wait(&sampler->wake, &sampler->lock);
 		else if (now_ns < sampler->schedule.due_ns)
-			pthread_cond_clockwait(&sampler->wake, &sampler->lock, CLOCK_MONOTONIC,
-					       &due);
+			condition_wait(&sampler->wake, &sampler->lock, sampler->schedule.due_ns);
 		else
 			fill_slot(sampler, now_ns);
 	}

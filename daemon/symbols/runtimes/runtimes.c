@@ -3,6 +3,7 @@
 #include "daemon/symbols/runtimes/readers.h"
 #include "daemon/symbols/runtimes/stacks.h"
 #include "lib/lock.h"
+#include "lib/worker.h"
 
 #define WAITING_MAX 16384
 #define NAMING_PATIENCE_NS NS_PER_SEC
@@ -47,14 +48,6 @@ struct batch {
 	struct runtimes *runtimes;
 	const struct waiting_frame *frames;
 };
-
-static bool wait_until(struct runtimes *runtimes, int64_t deadline_ns)
-{
-	struct timespec deadline = { deadline_ns / NS_PER_SEC, deadline_ns % NS_PER_SEC };
-
-	return pthread_cond_clockwait(&runtimes->changed, &runtimes->lock, CLOCK_MONOTONIC,
-				      &deadline) == 0;
-}
 
 static struct reader *reader_for(struct runtimes *runtimes, struct helper *opener, uint32_t pid,
 				 uint64_t file, uint64_t base)
@@ -141,7 +134,8 @@ static waiting_frames begin_round(struct runtimes *runtimes)
 	LOCKED(&runtimes->lock);
 	waiting_frames frames;
 
-	while (!runtimes->is_awaited && wait_until(runtimes, runtimes->rest_until_ns))
+	while (!runtimes->is_awaited &&
+	       condition_wait(&runtimes->changed, &runtimes->lock, runtimes->rest_until_ns))
 		;
 	frames = runtimes->waiting;
 	runtimes->waiting = (waiting_frames){ 0 };
@@ -256,7 +250,8 @@ int runtimes_name_interval(struct runtimes *runtimes, struct interval *interval)
 
 	runtimes->is_awaited = runtimes->round_posted;
 	pthread_cond_broadcast(&runtimes->changed);
-	while (runtimes->rounds_ended < round && wait_until(runtimes, now_ns + NAMING_PATIENCE_NS))
+	while (runtimes->rounds_ended < round &&
+	       condition_wait(&runtimes->changed, &runtimes->lock, now_ns + NAMING_PATIENCE_NS))
 		;
 	builds_expire(runtimes->builds);
 	name_cache_age(&runtimes->names);

@@ -188,7 +188,7 @@ int stacks_name_managed(struct interval *interval, struct builds *builds, struct
 		struct object *object = dict_object(dict, id);
 		const char *key = dict_string(dict, object->key);
 		const char *managed = skip_prefix(key, MANAGED_KEY_PREFIX),
-			   *raw = skip_prefix(key, "raw:");
+			   *raw = skip_prefix(key, RAW_PREFIX);
 		uint64_t code = managed ? file_of(data, strtoull(managed, NULL, 16))
 					: strtoull(raw ?: "", NULL, 16);
 		struct runtime_build build = { 0 };
