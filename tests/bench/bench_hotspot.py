@@ -1,10 +1,13 @@
 """How many of a JVM's stacks are whole, whether they agree with Flight Recorder's, and what ten JVMs take."""
+import contextlib
 import json
 import math
 import os
+import re
 import subprocess
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from harness import run, wait_until
@@ -71,16 +74,32 @@ def bench_javac(daemon, report, jdk, tmp_path):
     report("javac's ten heaviest methods: largest gap to Flight Recorder", max(errors), "standard errors", at_most=3)
 
 
+def resident_bytes(pid, kind):
+    return int(re.search(rf"^{kind}:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) * 1024
+
+
+def helpers_own_bytes(pid):
+    """Helpers run the daemon's own program and libraries, so `status` counts those pages again for each."""
+    total = 0
+    with contextlib.suppress(OSError, TypeError):
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                total += resident_bytes(child, "Anonymous") + helpers_own_bytes(child)
+    return total
+
+
 def bench_ten_jvms(daemon, report, jdk, tmp_path):
     """With every default. Each JVM has its own addresses, so its frames are named apart."""
     d = daemon()
     jvms = [d.spawn(jdk.runs_javac(tmp_path / str(i), "-Xmx64m"), stdin=subprocess.PIPE) for i in range(10)]
     wait_until(lambda: all(holding(stacks(d, jvm.pid), "Compile.main") for jvm in jvms), timeout=120, interval=2)
-    since, peak = now(d), 0
+    since, peak, shared_once = now(d), 0, 0
     for _ in range(SECONDS // 2):
         time.sleep(2)
         status = d.json("status")
         peak = max(peak, status["rss_bytes"] + status["map_bytes"])
+        shared_once = max(shared_once, resident_bytes(d.pid, "Rss") + helpers_own_bytes(d.pid) + status["map_bytes"])
     report("memory with 10 JVMs that run javac", peak / MB, "MB", at_most=status["memory_limit_bytes"] / MB)
+    report("the same, with only the helpers' anonymous pages", shared_once / MB, "MB")
     found = sum((stacks(d, jvm.pid, "--since", since) for jvm in jvms), Counter())
     report("whole stacks: 10 JVMs that run javac", 100 * share(whole(found), found), "%", at_least=97)

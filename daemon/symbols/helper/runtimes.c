@@ -8,7 +8,7 @@
 #include "daemon/symbols/runtimes/confined/reader.h"
 #include "lib/file.h"
 
-#define READER_MEMORY_BYTES (16 * MIB)
+#define READER_MEMORY_BYTES (16 * MIB + SOURCE_LENGTH_MAX)
 
 static int inspect(const struct sandbox_job *job)
 {

@@ -124,6 +124,14 @@ def test_a_module_is_named_by_its_path(d, node, tmp_path):
     assert any(row["srcline"].endswith("two words.mjs:2") for row in rows), rows
 
 
+@pytest.mark.parametrize("megabytes, name", [(24, "Shelf.count"), (40, "count")])
+def test_a_large_bundle_has_names(d, node, tmp_path, megabytes, name):
+    bundle = tmp_path / "bundle.js"
+    bundle.write_text(f"// {'x' * 1020}\n" * 1024 * megabytes + "class Shelf { count() { for (;;); } }\nnew Shelf().count();\n")
+    with running(d, [node, bundle]) as process:
+        wait_until(lambda: holding(stacks(d, process.pid), "<module>", name).total() > 20, timeout=15)
+
+
 @pytest.mark.timing
 def test_a_process_that_lives_300_ms_has_names(d, node):
     steady_stacks(d, [node, SHAPES, "split"], "spin", samples=1)

@@ -12,6 +12,8 @@
 
 #define FRAME_NAME_SIZE 512
 #define FRAME_FILE_SIZE 1024
+/* The longest source text that a reader may copy, for the time of one answer. */
+#define SOURCE_LENGTH_MAX (32 * MIB)
 
 #define PART_GARBAGE_COLLECTOR "[garbage collector]"
 #define PART_REGEX "[regex engine]"
