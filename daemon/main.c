@@ -16,7 +16,7 @@
 #define EXIT_USAGE 2
 #define MAX_DESCRIPTORS 65536
 
-struct process {
+struct profd {
 	struct flags flags;
 	struct config config; /* The latest good one. */
 	struct stages stages;
@@ -26,7 +26,7 @@ struct process {
 
 static void reload(void *data)
 {
-	struct process *process = data;
+	struct profd *process = data;
 	struct error error = { 0 };
 	struct config fresh;
 	char fixed[512];
@@ -46,7 +46,7 @@ static void reload(void *data)
 
 static int on_reload(sd_event_source *source, const struct signalfd_siginfo *signal, void *data)
 {
-	struct process *process = data;
+	struct profd *process = data;
 
 	sd_notify(false, "RELOADING=1");
 	if (!process->reloader)
@@ -57,7 +57,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *sig
 }
 
 /* Before any thread starts, so that all inherit the signal mask. */
-static int prepare_loop(struct process *process, sd_event *event)
+static int prepare_loop(struct profd *process, sd_event *event)
 {
 	int r = sd_event_add_signal(event, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, NULL, NULL);
 	sigset_t leases;
@@ -88,7 +88,7 @@ static void prepare_process(void)
 	}
 }
 
-static int serve(struct process *process, struct error *error)
+static int serve(struct profd *process, struct error *error)
 {
 	__cleanup(sd_event_unrefp) sd_event *event = NULL;
 	int r = sd_event_new(&event);
@@ -116,7 +116,7 @@ static int serve(struct process *process, struct error *error)
 
 int main(int argc, char **argv)
 {
-	__autofree struct process *process = NULL;
+	__autofree struct profd *process = NULL;
 	struct error error = { 0 };
 	int r;
 

@@ -28,6 +28,10 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_OWNER] = "owner",
 	[LABEL_EVENT] = "event",
 	[LABEL_RUNTIME] = "runtime",
+	[LABEL_COMMAND] = "command",
+	[LABEL_PARENT] = "parent",
+	[LABEL_TID] = "tid",
+	[LABEL_PPID] = "ppid",
 };
 
 const char *label_name(enum label label)

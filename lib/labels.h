@@ -50,6 +50,13 @@ enum label {
 	LABEL_EVENT,   /* What a sample of the event signal counts: "cache-misses". */
 	LABEL_RUNTIME, /* Samples only: the language whose runtime is on the stack: "python". */
 
+	/* More of who. */
+	LABEL_COMMAND, /* The program, and its script if it runs one: "bash rotate-logs.sh". */
+	LABEL_PARENT,  /* The command of the process that started it. */
+	LABEL_TID,
+	/* Not on processes. The nearest ancestor that has a row among the interval's processes. */
+	LABEL_PPID,
+
 	LABEL_COUNT
 };
 
@@ -58,6 +65,13 @@ typedef uint64_t label_mask;
 #define LABEL_BIT(label) ((label_mask)1 << (label))
 #define ALL_LABELS (LABEL_BIT(LABEL_COUNT) - 1)
 _Static_assert(LABEL_COUNT < sizeof(label_mask) * CHAR_BIT, "widen label_mask");
+
+/* The labels that say whose a row is, by which any view can group. */
+#define WHO_LABELS                                                                                 \
+	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) |                 \
+	 LABEL_BIT(LABEL_PARENT) | LABEL_BIT(LABEL_PPID) | LABEL_BIT(LABEL_THREAD) |               \
+	 LABEL_BIT(LABEL_TID) | LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CGROUP) |                   \
+	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
 
 /* Separates the parts of DURING, DURING_BUCKETS and FIELDS, and never occurs inside one. */
 #define LABEL_SEPARATOR ';'

@@ -134,6 +134,8 @@ static __always_inline void labels_of_task(struct task_labels *labels, struct ta
 	__builtin_memset(labels, 0, sizeof(*labels));
 	labels->cgroup = task_cgroup_id(task);
 	labels->pid = task->tgid;
+	labels->tid = task->pid;
+	labels->ppid = task->real_parent->tgid;
 	labels->uid = task->real_cred->uid.val;
 	labels->context = context;
 	copy_name(labels->comm, task->group_leader);

@@ -111,6 +111,7 @@ __noinline int series_fill(const struct tally *tally, const struct call_values *
 		series->task = origin->task;
 	else
 		labels_of_current(&series->task, measure->context);
+	series->task.tid = 0;
 	return 0;
 }
 

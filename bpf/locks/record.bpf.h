@@ -134,6 +134,7 @@ static __always_inline void describe_waiter(void *ctx, struct lock_wait *wait, b
 		labels_of_task(&wait->task, task, context);
 	else
 		labels_of_interrupt(&wait->task, context);
+	wait->task.tid = 0;
 	if (!spinning) {
 		wait->task.run = run_of_task(task);
 		call_mark_of(task, &wait->mark);

@@ -310,6 +310,8 @@ static __always_inline void update(struct thread *thread, struct task_struct *ta
 	facts->flags &= ~(WAIT_LONG | WAIT_YOUNG | WAIT_USUAL | WAIT_HABITUAL | WAIT_THROTTLED |
 			  WAIT_ON_LOCK);
 	facts->flags |= passing_flags(task, thread, state);
+	/* A pool's resting threads add up to one record, which a thousand ids would prevent. */
+	record->task.tid = facts->flags & WAIT_LONG && facts->flags & WAIT_HABITUAL ? 0 : task->pid;
 	/* Parked workers often have a futex each. Without it, their records add up to one. */
 	if (facts->flags & WAIT_LONG && facts->flags & WAIT_HABITUAL &&
 	    facts->futex >= WAIT_FUTEX_CONDITION && !record->mark.probe[0])

@@ -52,6 +52,7 @@ static struct labels labels_of_task(const struct collect *collect, struct interv
 
 	if (task->context == CONTEXT_SOFTIRQ || task->context == CONTEXT_HARDIRQ) {
 		labels.value[LABEL_COMM] = dict_add_format(dict, "[%s]", context);
+		labels.value[LABEL_COMMAND] = labels.value[LABEL_COMM];
 		labels.value[LABEL_CPU] = dict_add_format(dict, "%u", task->cpu);
 		return labels;
 	}
@@ -59,6 +60,9 @@ static struct labels labels_of_task(const struct collect *collect, struct interv
 	labels.value[LABEL_UID] = dict_add_format(dict, "%u", task->uid);
 	labels.value[LABEL_COMM] = dict_add_field(dict, task->comm, sizeof(task->comm));
 	labels.value[LABEL_THREAD] = dict_add_field(dict, task->thread, sizeof(task->thread));
+	labels.value[LABEL_COMMAND] = labels.value[LABEL_COMM]; /* Unless a collector knows more. */
+	if (task->tid)
+		labels.value[LABEL_TID] = dict_add_format(dict, "%u", task->tid);
 	if (task->run)
 		labels.value[LABEL_RUN] = dict_add_format(dict, "%u", task->run);
 	vec_foreach(slot, &collect->slots)

@@ -36,6 +36,7 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->calls);
 	vec_free(&interval->events);
 	vec_free(&interval->accounts);
+	vec_free(&interval->processes);
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
@@ -52,6 +53,7 @@ size_t interval_row_bytes(const struct interval *interval)
 		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_waits) +
 		       VEC_BYTES(interval->raw_locks);
 
+	bytes += VEC_BYTES(interval->processes);
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
 		bytes += VEC_BYTES(interval->samples[signal]);
 	return bytes;

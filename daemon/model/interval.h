@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/model/process.h"
 #include "lib/dict.h"
 #include "lib/u64map.h"
 
@@ -131,6 +132,7 @@ struct interval {
 	/* Events of `count:` probes, by stack. Each is in `timings` too, with no duration. */
 	VEC(struct sample) events;
 	VEC(struct account) accounts;
+	VEC(struct process) processes;
 	VEC(struct counter) counters;
 	/* What the collectors leave for the enrich stage, addresses too. Never stored. */
 	VEC(struct raw_wait) raw_waits;

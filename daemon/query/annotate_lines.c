@@ -89,7 +89,7 @@ static int add_interval(void *data, const struct interval *interval)
 		if (r == 0)
 			continue;
 		process = table_find(query->pool, &result->processes,
-				     query_keep_labels(query, sample->labels, PROCESS_LABELS));
+				     query_keep_labels(query, sample->labels, ANNOTATE_LABELS));
 		if (r < 0 || !process)
 			return -ENOMEM;
 		process->value += sample->value;

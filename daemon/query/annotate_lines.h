@@ -3,7 +3,7 @@
 
 #include "daemon/query/function.h"
 
-#define PROCESS_LABELS (LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CONTAINER))
+#define ANNOTATE_LABELS (LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CONTAINER))
 
 struct sampled_line {
 	uint64_t line;
@@ -13,7 +13,7 @@ struct sampled_line {
 };
 
 struct line_process {
-	uint32_t labels; /* Only PROCESS_LABELS. */
+	uint32_t labels; /* Only ANNOTATE_LABELS. */
 	uint64_t value;
 };
 

@@ -24,6 +24,7 @@ struct filter {
 		size_t count;
 	} numbers[LABEL_COUNT];
 	const char *dso;
+	uint32_t under; /* Only this process and its descendants; 0 for all. */
 	uint64_t slower_than_ns;
 	bool kernel, user;
 	bool all;    /* Keep idle waits too. */
@@ -76,8 +77,9 @@ struct query {
 		const struct scan *scan; /* The one that is under way. */
 		ARRAY(uint8_t) label_verdicts, object_verdicts;
 		label_mask kept_mask;
-		ARRAY(uint32_t) kept_labels;  /* Each plus 1; 0 if it is not known yet. */
-		ARRAY(uint32_t) shown_stacks; /* By stack; 0 if it is not known yet. */
+		ARRAY(uint32_t) kept_labels;	 /* Each plus 1; 0 if it is not known yet. */
+		struct descendants *descendants; /* Of `under`. */
+		ARRAY(uint32_t) shown_stacks;	 /* By stack; 0 if it is not known yet. */
 	} cache;
 };
 

@@ -4,10 +4,7 @@
 #include "daemon/query/sums.h"
 
 #define WAITS_KEYS                                                                                 \
-	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_THREAD) |                  \
-	 LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) |                  \
-	 LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_LOCK) |            \
-	 LABEL_BIT(LABEL_RUNTIME))
+	(WHO_LABELS | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_LOCK) | LABEL_BIT(LABEL_RUNTIME))
 
 struct waits_cause {
 	uint32_t name;

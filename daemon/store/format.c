@@ -14,7 +14,7 @@ static const char *const type_names[FIELD_TYPE_COUNT] = {
 
 static const char *const merge_names[] = {
 	[MERGE_KEY] = "key", [MERGE_KEEP] = "keep", [MERGE_SUM] = "sum",
-	[MERGE_MAX] = "max", [MERGE_OR] = "or",
+	[MERGE_MAX] = "max", [MERGE_OR] = "or",	    [MERGE_LAST] = "last",
 };
 
 struct word {

@@ -8,27 +8,32 @@
 #include "include/bpf/buckets.h"
 
 #define BIT(label) LABEL_BIT(LABEL_##label)
-#define PROCESS (BIT(PID) | BIT(THREAD) | BIT(RUN))
+#define IDS (BIT(PID) | BIT(TID) | BIT(PPID))
+#define PROCESS (IDS | BIT(THREAD) | BIT(RUN))
+#define NAMES (BIT(COMM) | BIT(COMMAND) | BIT(PARENT))
 #define GROUP (PROCESS | BIT(UID) | BIT(CGROUP) | BIT(UNIT) | BIT(CONTAINER))
 /* All that a roll-up may drop. Without any other label a row would count towards the wrong total.
  */
 #define DISPENSABLE                                                                                \
-	(GROUP | BIT(COMM) | BIT(CPU) | BIT(DURING_BUCKETS) | BIT(FIELDS) | BIT(LOCK) |            \
-	 BIT(CLASS) | BIT(CALLER) | BIT(OWNER))
+	(GROUP | NAMES | BIT(CPU) | BIT(DURING_BUCKETS) | BIT(FIELDS) | BIT(LOCK) | BIT(CLASS) |   \
+	 BIT(CALLER) | BIT(OWNER))
 
 /* Tried in this order. Labels that imply each other only help when they go together. */
 static const label_mask drop_order[] = {
 	BIT(DURING_BUCKETS),
 	BIT(OWNER),
-	BIT(THREAD),
+	BIT(TID),
+	BIT(TID) | BIT(THREAD),
 	BIT(CPU),
 	BIT(LOCK),
 	BIT(FIELDS),
-	BIT(PID),
+	BIT(PID) | BIT(TID),
+	IDS,
 	PROCESS,
 	PROCESS | BIT(DURING_BUCKETS) | BIT(OWNER) | BIT(LOCK),
 	GROUP,
-	GROUP | BIT(COMM),
+	GROUP | BIT(PARENT),
+	GROUP | NAMES,
 };
 
 /* What stacks take in the store, roughly, in bytes. */

@@ -65,6 +65,7 @@ enum table_kind {
 	TABLE_CALLS,
 	TABLE_EVENTS,
 	TABLE_ACCOUNTS,
+	TABLE_PROCESSES,
 	TABLE_MACHINE,
 	TABLE_COUNTERS, /* Last, so that it can count what went wrong with the others. */
 	TABLE_COUNT
@@ -82,6 +83,7 @@ _Static_assert(TABLE_COUNT < sizeof(table_mask) * CHAR_BIT, "widen table_mask");
 #define PART_CALLS TABLE_BIT(TABLE_CALLS)
 #define PART_EVENTS TABLE_BIT(TABLE_EVENTS)
 #define PART_ACCOUNTS TABLE_BIT(TABLE_ACCOUNTS)
+#define PART_PROCESSES TABLE_BIT(TABLE_PROCESSES)
 
 enum detail {
 	/*

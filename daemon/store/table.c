@@ -65,6 +65,34 @@ static const struct field account_fields[] = {
 	  AT(account, value[ACCOUNT_LOCAL_TRAFFIC_BYTES]) },
 };
 
+static const struct field process_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_LAST, AT(process, labels) },
+	{ "pid", FIELD_NUMBER, MERGE_KEY, AT(process, pid) },
+	{ "serial", FIELD_NUMBER, MERGE_KEY, AT(process, serial) },
+	{ "parent_pid", FIELD_NUMBER, MERGE_KEY, AT(process, parent_pid) },
+	{ "ancestor_pid", FIELD_NUMBER, MERGE_LAST, AT(process, ancestor_pid) },
+	{ "executable", FIELD_NUMBER, MERGE_LAST, AT(process, executable) },
+	{ "status", FIELD_NUMBER, MERGE_LAST, AT(process, status) },
+	{ "started_ns", FIELD_TIME, MERGE_KEEP, AT(process, started_ns) },
+	{ "lifetime_ns", FIELD_NUMBER, MERGE_LAST, AT(process, lifetime_ns) },
+	{ "cpu_ns", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_CPU_NS]) },
+	{ "kernel_ns", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_KERNEL_NS]) },
+	{ "read_bytes", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_READ_BYTES]) },
+	{ "written_bytes", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_WRITTEN_BYTES]) },
+	{ "minor_faults", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_MINOR_FAULTS]) },
+	{ "major_faults", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_MAJOR_FAULTS]) },
+	{ "forks", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_FORKS]) },
+	{ "exits", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_EXITS]) },
+	{ "failures", FIELD_NUMBER, MERGE_SUM, AT(process, value[PROCESS_FAILURES]) },
+	{ "grown_bytes", FIELD_SIGNED, MERGE_SUM, AT(process, grown_bytes) },
+	{ "peak_rss_bytes", FIELD_NUMBER, MERGE_MAX, AT(process, value[PROCESS_PEAK_RSS_BYTES]) },
+	{ "anon_bytes", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_ANON_BYTES]) },
+	{ "file_bytes", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_FILE_BYTES]) },
+	{ "shmem_bytes", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_SHMEM_BYTES]) },
+	{ "swap_bytes", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_SWAP_BYTES]) },
+	{ "threads", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_THREADS]) },
+};
+
 static const struct field machine_fields[] = {
 	{ "host", FIELD_STRING, MERGE_KEY, AT(machine, host) },
 	{ "kernel", FIELD_STRING, MERGE_KEY, AT(machine, kernel) },
@@ -93,6 +121,7 @@ static const struct field counter_fields[] = {
 };
 
 _Static_assert(ARRAY_SIZE(account_fields) == 2 + ACCOUNT_FIELD_COUNT &&
+		       ARRAY_SIZE(process_fields) == 10 + PROCESS_FIELD_COUNT &&
 		       ARRAY_SIZE(machine_fields) == 7 + MACHINE_FIELD_COUNT,
 	       "each field needs a row above");
 
@@ -108,6 +137,7 @@ static const struct layout layouts[TABLE_COUNT] = {
 	[TABLE_CALLS] = LAYOUT("calls", calls, call),
 	[TABLE_EVENTS] = LAYOUT("probe_events", events, sample),
 	[TABLE_ACCOUNTS] = LAYOUT("accounts", accounts, account),
+	[TABLE_PROCESSES] = LAYOUT("processes", processes, process),
 	[TABLE_MACHINE] = LAYOUT("machine", machine, machine),
 	[TABLE_COUNTERS] = LAYOUT("counters", counters, counter),
 };
@@ -172,6 +202,8 @@ static void merge_row(const struct layout *layout, void *into, const void *from)
 			field_set(field, into, MAX(a, b));
 		else if (field->merge == MERGE_OR)
 			field_set(field, into, a | b);
+		else if (field->merge == MERGE_LAST)
+			field_set(field, into, b);
 	}
 }
 
@@ -180,17 +212,25 @@ int table_merge_rows(struct table *table)
 	const struct layout *layout = &table->layout;
 	struct row_array rows = { .items = table->rows.items, .row_size = layout->row_size };
 	__cleanup(row_index_free) struct row_index index = { 0 };
+	size_t key_offset = 0;
 	uint32_t kept = 0;
 
-	for (const struct field *field = layout->fields; field->merge == MERGE_KEY; field++)
-		rows.key_size = field->offset + field->size;
-	if (!rows.key_size)
+	for (size_t i = 0; i < layout->field_count; i++) {
+		const struct field *field = &layout->fields[i];
+
+		if (field->merge != MERGE_KEY)
+			continue;
+		key_offset = rows.key_size ? key_offset : field->offset;
+		rows.key_size = field->offset + field->size - key_offset;
+	}
+	if (!rows.key_size || !table->rows.count)
 		return 0;
+	rows.items = table->rows.items + key_offset;
 	if (row_index_reserve(&index, rows, 0, table->rows.count) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < table->rows.count; i++) {
-		const void *row = table_row(table, i);
-		uint32_t *slot = row_index_slot(&index, rows, row);
+		const char *row = table_row(table, i);
+		uint32_t *slot = row_index_slot(&index, rows, row + key_offset);
 
 		if (*slot) {
 			merge_row(layout, table_row(table, *slot - 1), row);

@@ -21,11 +21,12 @@ enum field_type {
 
 /* What becomes of a field when rows are summed. */
 enum field_merge {
-	MERGE_KEY, /* Rows that agree in all such fields become one. These lead the struct. */
+	MERGE_KEY, /* Rows that agree in all such fields become one. These lie side by side. */
 	MERGE_KEEP,
 	MERGE_SUM,
 	MERGE_MAX,
 	MERGE_OR,
+	MERGE_LAST, /* The later row's value. */
 };
 
 struct field {

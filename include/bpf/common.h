@@ -31,6 +31,8 @@ enum context {
 struct task_labels {
 	__u64 cgroup;
 	__u32 pid, uid;
+	__u32 tid; /* 0 where threads are summed. */
+	__u32 ppid;
 	__u32 run;
 	__u16 context; /* enum context */
 	__u16 cpu;

@@ -59,7 +59,7 @@ static void put_lines(json_t *reply, struct query *query, const struct annotated
 	for (size_t i = 0; i < MIN(it->processes.count, PROCESSES_LISTED); i++) {
 		json_t *process = json_object();
 
-		put_labels(process, query, it->processes.items[i].labels, PROCESS_LABELS);
+		put_labels(process, query, it->processes.items[i].labels, ANNOTATE_LABELS);
 		json_push(processes, process);
 	}
 }
