@@ -66,6 +66,18 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.pprof_count = "observations",
 		.pprof_value = "events",
 	},
+	[SIGNAL_MEMORY] = {
+		.name = "memory",
+		.title = "Memory growth",
+		.quantity = "memory gained and kept",
+		.noun = "samples of memory growth",
+		.count_title = "Samples",
+		.unit = UNIT_BYTES,
+		.keys = { LABEL_COMM, LABEL_CGROUP, LABEL_TYPE, LABEL_COUNT },
+		.rate_name = "bytes/s",
+		.pprof_count = "observations",
+		.pprof_value = "inuse_space",
+	},
 };
 
 int signal_from_name(const char *name)

@@ -15,6 +15,7 @@ void config_defaults(struct config *config)
 		.waits = { .enabled = true, .frequency = 9 },
 		.locks = { .enabled = true, .instances = 256 },
 		.event = { .enabled = true },
+		.growth = { .enabled = true },
 		.runtimes = { .enabled = true },
 		.latency = { .enabled = true, .defaults = true, .slowest = 8 },
 		.cgroups = { .enabled = true, .resctrl_root = "/sys/fs/resctrl" },
@@ -33,5 +34,6 @@ void config_apply_small_preset(struct config *config)
 	config->waits.frequency = 2;
 	config->locks.instances = 32;
 	config->latency.slowest = 3;
+	config->growth.enabled = false;
 	config->runtimes.enabled = false;
 }

@@ -59,6 +59,9 @@ struct config {
 	} event;
 	struct {
 		bool enabled;
+	} growth; /* [memory] */
+	struct {
+		bool enabled;
 	} runtimes;
 	struct {
 		bool enabled;

@@ -37,6 +37,7 @@ static const struct key keys[] = {
 	{ IN(locks, instances), KEY_NUMBER, RANGE(0, 65536) },
 	{ IN(locks, entries), KEY_NUMBER, .fixed = true, RANGE(0, MAX_ENTRIES) },
 	{ IN(event, enabled), KEY_BOOL, .fixed = true },
+	{ "memory", "enabled", FIELD(growth.enabled), KEY_BOOL, .fixed = true },
 	{ IN(runtimes, enabled), KEY_BOOL, .fixed = true },
 	{ IN(latency, enabled), KEY_BOOL, .fixed = true },
 	{ IN(latency, defaults), KEY_BOOL, .fixed = false },

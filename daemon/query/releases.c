@@ -1,0 +1,78 @@
+#include "daemon/query/releases.h"
+
+#include "daemon/model/memory.h"
+#include "lib/hash.h"
+
+struct release {
+	uint64_t key, bytes;
+};
+
+/* Offsets within functions play no part, since a roll-up may have taken those of the gain. */
+static uint64_t key_of(const struct dict *dict, const struct sample *sample)
+{
+	const uint32_t *label = dict_labels(dict, sample->labels)->value;
+	uint64_t key = hash_u64(hash_u64((uint64_t)label[LABEL_PID] << 32 | label[LABEL_COMM]) +
+				label[LABEL_TYPE]);
+	size_t depth;
+	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+
+	for (size_t i = 0; i < depth; i++) {
+		const struct frame *frame = dict_frame(dict, frames[i]);
+
+		key = hash_u64(hash_u64(key + frame->object) +
+			       (frame->symbol || frame->start ? frame->start : frame->offset));
+	}
+	return key;
+}
+
+static int add_releases(void *data, const struct interval *interval)
+{
+	struct releases *releases = data;
+
+	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY]) {
+		struct release *release;
+
+		if (!memory_is_release(interval->dict, sample))
+			continue;
+		release = table_find(releases->query->pool, &releases->by_stack,
+				     key_of(interval->dict, sample));
+		if (!release)
+			return -ENOMEM;
+		release->bytes += sample->value;
+	}
+	return query_check(releases->query, NULL);
+}
+
+int releases_read(struct query *query, const struct scan *scan, struct releases *ret,
+		  struct error *error)
+{
+	struct scan first = *scan;
+
+	*ret = (struct releases){ .query = query };
+	first.parts = PART_SAMPLES(SIGNAL_MEMORY);
+	first.each = add_releases;
+	first.data = ret;
+	first.dict = query->dict;
+	return history_scan(query->history, &first, error);
+}
+
+void releases_apply(struct releases *releases, struct interval *interval)
+{
+	__auto_type rows = &interval->samples[SIGNAL_MEMORY];
+	size_t kept = 0;
+
+	if (!releases->by_stack.count)
+		return;
+	vec_foreach(row, rows) {
+		struct release *release;
+
+		if (memory_is_release(interval->dict, row))
+			continue;
+		release = table_get(&releases->by_stack, key_of(interval->dict, row));
+		if (release)
+			memory_cancel(row, &release->bytes);
+		if (row->value)
+			rows->items[kept++] = *row;
+	}
+	rows->count = kept;
+}

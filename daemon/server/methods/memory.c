@@ -1,0 +1,62 @@
+/* io.profd.memory: who grew, and in which stacks. */
+#include "daemon/query/memory.h"
+#include "daemon/server/method.h"
+
+#define PROCESS_LABELS                                                                             \
+	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CGROUP) |                  \
+	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
+
+EMBED(memory_description, "include/varlink/io.profd.memory.varlink");
+
+static void append_process(json_t *rows, const struct query *query,
+			   const struct memory_process *process)
+{
+	json_t *row = append_object(rows), *stacks;
+
+	put_labels(row, query, process->labels, PROCESS_LABELS);
+	PUT(row, NUMBER("grown_bytes", process->grown_bytes), FLAG("counted", process->counted),
+	    NUMBER("kept_bytes", process->kept_bytes),
+	    NUMBER("shared_bytes", process->shared_bytes), NUMBER("rss_bytes", process->rss_bytes),
+	    FLAG("ended", process->ended), NUMBER("total_stacks", process->stack_count));
+	stacks = put_list(row, "stacks");
+	vec_foreach(sum, &process->stacks) {
+		json_t *stack = APPEND(stacks, NUMBER("kept_bytes", sum->value),
+				       NUMBER("samples", sum->count),
+				       PERCENT("percent", sum->value, process->kept_bytes));
+
+		put_labels(stack, query, sum->labels, LABEL_BIT(LABEL_TYPE));
+		put_frames(stack, query, sum->stack);
+	}
+}
+
+static int method_list(struct request *request, struct query *query, json_t *reply,
+		       struct error *error)
+{
+	struct memory_request asked = { parameter_size(request->parameters, "limit"),
+					parameter_size(request->parameters, "stacks") };
+	json_t *rows = put_list(reply, "rows"), *shares = put_list(reply, "machine");
+	struct memory_growth growth;
+	int r = query_memory(query, &asked, &growth, error);
+
+	if (r < 0)
+		return r;
+	put_totals(reply, query, &growth.total);
+	if (growth.process_count)
+		query->seen.empty = NULL;
+	PUT(reply, NUMBER("row_count", growth.process_count),
+	    NUMBER("grown_bytes", growth.grown_bytes), NUMBER("ended_bytes", growth.ended_bytes),
+	    FIELD("change_bytes", json_integer(growth.change_bytes)));
+	vec_foreach(process, &growth.processes)
+		append_process(rows, query, process);
+	vec_foreach(share, &growth.shares)
+		APPEND(shares, TEXT("name", share->name),
+		       FIELD("change_bytes", json_integer(share->change_bytes)));
+	return 0;
+}
+
+static const struct method methods[] = {
+	{ "List", .query = method_list },
+	{ 0 },
+};
+
+const struct interface memory_interface = { "io.profd.memory", memory_description, methods };
