@@ -83,6 +83,8 @@ void tracing_trim(struct interval *interval)
 
 	vec_foreach(call, &interval->calls)
 		call->stack = trim(interval->dict, call->stack);
+	vec_foreach(event, &interval->probe_events)
+		event->stack = trim(interval->dict, event->stack);
 	vec_foreach(event, &interval->events)
 		event->stack = trim(interval->dict, event->stack);
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++) {

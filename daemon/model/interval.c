@@ -34,9 +34,13 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->timings);
 	vec_free(&interval->lock_timings);
 	vec_free(&interval->calls);
-	vec_free(&interval->events);
+	vec_free(&interval->probe_events);
 	vec_free(&interval->accounts);
 	vec_free(&interval->processes);
+	for (size_t kind = 0; kind < DEVICE_KIND_COUNT; kind++)
+		vec_free(&interval->devices[kind]);
+	vec_free(&interval->events);
+	vec_free(&interval->kernel_log);
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
@@ -49,14 +53,16 @@ size_t interval_row_bytes(const struct interval *interval)
 {
 	size_t bytes = sizeof(*interval) + VEC_BYTES(interval->timings) +
 		       VEC_BYTES(interval->lock_timings) + VEC_BYTES(interval->calls) +
-		       VEC_BYTES(interval->events) + VEC_BYTES(interval->accounts) +
+		       VEC_BYTES(interval->probe_events) + VEC_BYTES(interval->accounts) +
 		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_waits) +
 		       VEC_BYTES(interval->raw_locks);
 
 	bytes += VEC_BYTES(interval->processes);
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
 		bytes += VEC_BYTES(interval->samples[signal]);
-	return bytes;
+	for (size_t kind = 0; kind < DEVICE_KIND_COUNT; kind++)
+		bytes += VEC_BYTES(interval->devices[kind]);
+	return bytes + VEC_BYTES(interval->events) + VEC_BYTES(interval->kernel_log);
 }
 
 void interval_free(struct interval *interval)
@@ -101,6 +107,8 @@ void interval_replace_stacks(struct interval *interval,
 			sample->stack = replace(data, sample->stack);
 	vec_foreach(call, &interval->calls)
 		call->stack = replace(data, call->stack);
+	vec_foreach(event, &interval->probe_events)
+		event->stack = replace(data, event->stack);
 	vec_foreach(event, &interval->events)
 		event->stack = replace(data, event->stack);
 }

@@ -7,6 +7,8 @@
 #pragma once
 
 #include "daemon/model/process.h"
+#include "daemon/model/events.h"
+#include "daemon/model/machine.h"
 #include "lib/dict.h"
 #include "lib/u64map.h"
 
@@ -90,28 +92,6 @@ struct counter {
 	uint64_t value;
 };
 
-/* The store keeps these by position: add new ones at the end. All are summed over the CPUs. */
-enum machine_field {
-	MACHINE_BUSY_NS,
-	MACHINE_IDLE_NS,
-	MACHINE_IOWAIT_NS,
-	MACHINE_STEAL_NS,
-	MACHINE_SWAP_IN_PAGES,
-	MACHINE_SWAP_OUT_PAGES,
-	MACHINE_CPU_PRESSURE_NS,
-	MACHINE_IO_PRESSURE_NS,
-	MACHINE_MEMORY_PRESSURE_NS,
-	MACHINE_FIELD_COUNT
-};
-
-struct machine {
-	uint32_t host, kernel, boot_id, event; /* Strings. */
-	uint32_t scope;			       /* The path of the only cgroup observed, or 0. */
-	uint32_t frequency;		       /* As configured: the unit of folded CPU weights. */
-	uint32_t cpus;			       /* Online. */
-	uint64_t value[MACHINE_FIELD_COUNT];
-};
-
 struct interval {
 	struct dict *dict;
 	/* Wall time, from the epoch. A clock step or a suspend leaves a gap between intervals. */
@@ -130,9 +110,12 @@ struct interval {
 	VEC(struct timing) lock_timings;
 	VEC(struct call) calls;
 	/* Events of `count:` probes, by stack. Each is in `timings` too, with no duration. */
-	VEC(struct sample) events;
+	VEC(struct sample) probe_events;
 	VEC(struct account) accounts;
 	VEC(struct process) processes;
+	VEC(struct device) devices[DEVICE_KIND_COUNT];
+	VEC(struct event) events;
+	VEC(struct kernel_log_line) kernel_log;
 	VEC(struct counter) counters;
 	/* What the collectors leave for the enrich stage, addresses too. Never stored. */
 	VEC(struct raw_wait) raw_waits;

@@ -62,6 +62,8 @@ int native_hide(struct query *query, struct interval *interval)
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
 		vec_foreach(sample, &interval->samples[signal])
 			sample->stack = shown_stack(query, sample->stack);
+	vec_foreach(event, &interval->probe_events)
+		event->stack = shown_stack(query, event->stack);
 	vec_foreach(event, &interval->events)
 		event->stack = shown_stack(query, event->stack);
 	/* Single calls have their whole stacks at any detail. */

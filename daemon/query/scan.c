@@ -10,7 +10,7 @@ struct scanning {
 	const struct scan *asked;
 	bool list_calls;
 	/* The topics of counters that this scan is the first to read, as strings. */
-	uint32_t topics[SIGNAL_COUNT + 3];
+	uint32_t topics[TABLE_COUNT];
 	size_t topic_count;
 };
 
@@ -62,8 +62,9 @@ static void add_machine(struct query *query, const struct interval *interval)
 		seen->rebooted = true;
 	seen->observed_ns += interval->duration_ns;
 	seen->machine = interval->machine;
-	for (size_t i = 0; i < MACHINE_FIELD_COUNT; i++)
-		seen->machine.value[i] += before.value[i];
+	seen->machine.present = before.present | machine_present(&interval->machine);
+	readings_add(&machine_readings, before.value, interval->machine.value);
+	memcpy(seen->machine.value, before.value, sizeof(before.value));
 }
 
 static int scan_interval(void *data, const struct interval *interval)
@@ -110,8 +111,10 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	int r = 0, limit;
 
 	add_topic(&scanning, "daemon", ~0U);
-	add_topic(&scanning, "latency", PART_TIMINGS | PART_CALLS | PART_EVENTS);
+	add_topic(&scanning, "latency", PART_TIMINGS | PART_CALLS | PART_PROBE_EVENTS);
 	add_topic(&scanning, "cgroups", PART_ACCOUNTS);
+	add_topic(&scanning, "machine", PART_DEVICES);
+	add_topic(&scanning, "events", PART_EVENTS);
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
 		add_topic(&scanning, signal_name(signal), PART_SAMPLES(signal));
 	scan.since_ns = query->since_ns + graze;

@@ -5,6 +5,7 @@
 #include "daemon/store/reduce.h"
 
 #include "daemon/store/reduce_calls.h"
+#include "daemon/store/reduce_events.h"
 #include "include/bpf/buckets.h"
 
 #define BIT(label) LABEL_BIT(LABEL_##label)
@@ -420,7 +421,7 @@ static int compare_first_sums(const void *a, const void *b, void *layout)
 {
 	const struct field *key = ((const struct layout *)layout)->fields, *sum = key;
 
-	while (sum->merge != MERGE_SUM)
+	while (sum->type != FIELD_NUMBER || (sum->merge != MERGE_SUM && sum->merge != MERGE_LAST))
 		sum++;
 	if (field_get(sum, a) != field_get(sum, b))
 		return COMPARE(field_get(sum, b), field_get(sum, a));
@@ -464,6 +465,8 @@ int table_reduce(struct table *table, const struct quota *quota)
 		return 0;
 	if (table->kind == TABLE_COUNTERS)
 		return reduce_counters(table, quota->rows);
+	if (table->kind == TABLE_EVENTS)
+		return reduce_events(table, quota->rows);
 	keep_heaviest_rows(table, quota->rows);
 	return 1;
 }

@@ -93,6 +93,16 @@ static const struct field process_fields[] = {
 	{ "threads", FIELD_NUMBER, MERGE_LAST, AT(process, value[PROCESS_THREADS]) },
 };
 
+#define MACHINE_FIELD(constant, name, merge)                                                       \
+	{ name, FIELD_NUMBER, MERGE_##merge, AT(machine, value[constant]) },
+#define DEVICE_FIELD(constant, name, merge)                                                        \
+	{ name, FIELD_NUMBER, MERGE_##merge, AT(device, value[constant]) },
+#define DEVICE_NAMES                                                                               \
+	{ "name", FIELD_STRING, MERGE_KEY, AT(device, name) },                                     \
+	{                                                                                          \
+		"detail", FIELD_STRING, MERGE_LAST, AT(device, detail)                             \
+	}
+
 static const struct field machine_fields[] = {
 	{ "host", FIELD_STRING, MERGE_KEY, AT(machine, host) },
 	{ "kernel", FIELD_STRING, MERGE_KEY, AT(machine, kernel) },
@@ -101,16 +111,32 @@ static const struct field machine_fields[] = {
 	{ "scope", FIELD_STRING, MERGE_KEY, AT(machine, scope) },
 	{ "frequency", FIELD_NUMBER, MERGE_KEY, AT(machine, frequency) },
 	{ "cpus", FIELD_NUMBER, MERGE_MAX, AT(machine, cpus) },
-	{ "busy_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_BUSY_NS]) },
-	{ "idle_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IDLE_NS]) },
-	{ "iowait_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IOWAIT_NS]) },
-	{ "steal_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_STEAL_NS]) },
-	{ "swap_in_pages", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_SWAP_IN_PAGES]) },
-	{ "swap_out_pages", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_SWAP_OUT_PAGES]) },
-	{ "cpu_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_CPU_PRESSURE_NS]) },
-	{ "io_pressure_ns", FIELD_NUMBER, MERGE_SUM, AT(machine, value[MACHINE_IO_PRESSURE_NS]) },
-	{ "memory_pressure_ns", FIELD_NUMBER, MERGE_SUM,
-	  AT(machine, value[MACHINE_MEMORY_PRESSURE_NS]) },
+	{ "present", FIELD_PRESENT, MERGE_OR, AT(machine, present) },
+	MACHINE_FIELDS(MACHINE_FIELD)
+};
+
+static const struct field disk_fields[] = { DEVICE_NAMES, DISK_FIELDS(DEVICE_FIELD) };
+static const struct field filesystem_fields[] = { DEVICE_NAMES, FILESYSTEM_FIELDS(DEVICE_FIELD) };
+static const struct field interface_fields[] = { DEVICE_NAMES, INTERFACE_FIELDS(DEVICE_FIELD) };
+
+static const struct field event_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEY, AT(event, labels) },
+	{ "stack", FIELD_STACK, MERGE_KEY, AT(event, stack) },
+	{ "time_ns", FIELD_TIME, MERGE_KEY, AT(event, time_ns) },
+	{ "kind", FIELD_NUMBER, MERGE_KEY, AT(event, kind), .bound = EVENT_KIND_BOUND },
+	{ "detail", FIELD_STRING, MERGE_KEY, AT(event, detail) },
+	{ "count", FIELD_NUMBER, MERGE_SUM, AT(event, count) },
+	{ "last_ns", FIELD_TIME, MERGE_MAX, AT(event, last_ns) },
+	{ "rss_bytes", FIELD_NUMBER, MERGE_MAX, AT(event, rss_bytes) },
+	{ "limit_bytes", FIELD_NUMBER, MERGE_MAX, AT(event, limit_bytes) },
+	{ "duration_ns", FIELD_NUMBER, MERGE_MAX, AT(event, duration_ns) },
+};
+
+static const struct field kernel_log_line_fields[] = {
+	{ "time_ns", FIELD_TIME, MERGE_KEY, AT(kernel_log_line, time_ns) },
+	{ "number", FIELD_NUMBER, MERGE_KEY, AT(kernel_log_line, number) },
+	{ "text", FIELD_STRING, MERGE_KEY, AT(kernel_log_line, text) },
+	{ "count", FIELD_NUMBER, MERGE_SUM, AT(kernel_log_line, count) },
 };
 
 static const struct field counter_fields[] = {
@@ -121,8 +147,7 @@ static const struct field counter_fields[] = {
 };
 
 _Static_assert(ARRAY_SIZE(account_fields) == 2 + ACCOUNT_FIELD_COUNT &&
-		       ARRAY_SIZE(process_fields) == 10 + PROCESS_FIELD_COUNT &&
-		       ARRAY_SIZE(machine_fields) == 7 + MACHINE_FIELD_COUNT,
+		       ARRAY_SIZE(process_fields) == 10 + PROCESS_FIELD_COUNT,
 	       "each field needs a row above");
 
 #define LAYOUT(name, member, row)                                                                  \
@@ -131,14 +156,25 @@ _Static_assert(ARRAY_SIZE(account_fields) == 2 + ACCOUNT_FIELD_COUNT &&
 			ARRAY_SIZE(row##_fields)                                                   \
 	}
 
+#define DEVICE_LAYOUT(name, kind, fields)                                                          \
+	{                                                                                          \
+		name, offsetof(struct interval, devices[kind]), sizeof(struct device), fields,     \
+			ARRAY_SIZE(fields)                                                         \
+	}
+
 static const struct layout layouts[TABLE_COUNT] = {
 	[TABLE_TIMINGS] = LAYOUT("timings", timings, timing),
 	[TABLE_LOCK_TIMINGS] = LAYOUT("lock_timings", lock_timings, timing),
 	[TABLE_CALLS] = LAYOUT("calls", calls, call),
-	[TABLE_EVENTS] = LAYOUT("probe_events", events, sample),
+	[TABLE_PROBE_EVENTS] = LAYOUT("probe_events", probe_events, sample),
 	[TABLE_ACCOUNTS] = LAYOUT("accounts", accounts, account),
 	[TABLE_PROCESSES] = LAYOUT("processes", processes, process),
 	[TABLE_MACHINE] = LAYOUT("machine", machine, machine),
+	[TABLE_DISKS] = DEVICE_LAYOUT("disks", DEVICE_DISK, disk_fields),
+	[TABLE_FILESYSTEMS] = DEVICE_LAYOUT("filesystems", DEVICE_FILESYSTEM, filesystem_fields),
+	[TABLE_INTERFACES] = DEVICE_LAYOUT("interfaces", DEVICE_INTERFACE, interface_fields),
+	[TABLE_EVENTS] = LAYOUT("events", events, event),
+	[TABLE_KERNEL_LOG] = LAYOUT("kernel_log", kernel_log, kernel_log_line),
 	[TABLE_COUNTERS] = LAYOUT("counters", counters, counter),
 };
 

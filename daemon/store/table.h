@@ -75,7 +75,7 @@ int table_merge_rows(struct table *table);
 
 static inline bool table_has_samples(enum table_kind kind)
 {
-	return (int)kind < SIGNAL_COUNT || kind == TABLE_EVENTS;
+	return (int)kind < SIGNAL_COUNT || kind == TABLE_PROBE_EVENTS;
 }
 
 static inline bool table_has_labels(const struct table *table)

@@ -39,7 +39,7 @@ def d(module_daemon, tmp_path_factory):
               "fields": "dev=" + HOSTILE},
              {"probe": "nfs4_open", "ns": 0, "count": 30, "error": "ENOENT"},
              {"probe": "nfs4_open", "ns": 0, "count": 10}],
-         "events": [{"probe": "nfs4_open", "error": "ENOENT", "stack": "main;look;open_[k]", "count": 30},
+         "probe_events": [{"probe": "nfs4_open", "error": "ENOENT", "stack": "main;look;open_[k]", "count": 30},
                     {"probe": "nfs4_open", "stack": "main;load;open_[k]", "count": 10}],
          "calls": [fsync(tid=5, stack=STACK, at=1, duration_ns=10 * MS, result=0), hung(4),
                    {"probe": "ext4_sync_file", "comm": HOSTILE, "thread": HOSTILE + "t", "pid": 3,

@@ -100,8 +100,8 @@ static struct interval *with_megabytes_of_calls(struct interval *interval)
 {
 	while (interval->calls.count * sizeof(struct call) < MIB)
 		vec_push(&interval->calls, (struct call){ 0 });
-	while (interval->events.count * sizeof(struct sample) < MIB)
-		vec_push(&interval->events, (struct sample){ 0 });
+	while (interval->probe_events.count * sizeof(struct sample) < MIB)
+		vec_push(&interval->probe_events, (struct sample){ 0 });
 	return interval;
 }
 

@@ -27,7 +27,7 @@ static int submit_all(void *writer, struct dict *dict, uint32_t object)
 
 		vec_push(&interval->samples[SIGNAL_CPU], (struct sample){ .count = 1 });
 		vec_reserve(&interval->calls, MIB / sizeof(struct call));
-		vec_reserve(&interval->events, MIB / sizeof(struct sample));
+		vec_reserve(&interval->probe_events, MIB / sizeof(struct sample));
 		writer_submit(writer, interval);
 	}
 	return 0;

@@ -255,7 +255,7 @@ int latency_add_interval(struct latency *latency, const struct interval *interva
 		if ((!call->in_flight || call_is_open(call, interval)) &&
 		    add_call(latency, call) < 0)
 			return -ENOMEM;
-	vec_foreach(event, &interval->events)
+	vec_foreach(event, &interval->probe_events)
 		if (streq(dict_label(query->dict, event->labels, LABEL_PROBE),
 			  latency->request.name) &&
 		    query_match_labels(query, event->labels) &&
@@ -344,7 +344,7 @@ int query_latency(struct query *query, const struct latency_request *request,
 {
 	struct scan scan = {
 		.parts = PART_TIMINGS | (request->timings_only ? 0 : PART_CALLS) |
-			 (request->glob ? 0 : PART_EVENTS),
+			 (request->glob ? 0 : PART_PROBE_EVENTS),
 		.detail = DETAIL_FUNCTIONS,
 		.each = add_interval,
 		.data = latency,

@@ -202,10 +202,51 @@ static struct machine get_machine(struct dict *dict, const json_t *json)
 		.cpus = (uint32_t)number_or(json, "cpus", 2),
 	};
 
-	for (size_t i = 0; i < MACHINE_FIELD_COUNT; i++)
-		machine.value[i] =
-			json_integer_value(json_array_get(json_object_get(json, "value"), i));
+	for (size_t i = 0; i < MACHINE_FIELD_COUNT; i++) {
+		const json_t *named = json_object_get(json, machine_readings.fields[i].name);
+
+		machine.value[i] = json_integer_value(
+			named ?: json_array_get(json_object_get(json, "value"), i));
+		machine.present |= named ? machine_present(&machine) | FIELD_BIT(i) : 0;
+	}
 	return machine;
+}
+
+static struct device get_device(struct dict *dict, const json_t *row, enum device_kind kind)
+{
+	struct device device = { .name = text_or(dict, row, "name", ""),
+				 .detail = text_or(dict, row, "detail", "") };
+
+	for (size_t i = 0; i < device_readings[kind].count; i++)
+		device.value[i] = json_u64(row, device_readings[kind].fields[i].name);
+	return device;
+}
+
+static struct event get_event(const struct interval *interval, const json_t *row)
+{
+	struct event event = {
+		.labels = get_labels(interval->dict, row),
+		.stack = planted_stack(interval->dict, json_text(row, "stack")),
+		.time_ns = interval->start_ns + seconds_or(row, "at", 0),
+		.detail = text_or(interval->dict, row, "detail", ""),
+		.count = number_or(row, "count", 1),
+		.rss_bytes = json_u64(row, "rss_bytes"),
+		.limit_bytes = json_u64(row, "limit_bytes"),
+		.duration_ns = json_u64(row, "duration_ns"),
+	};
+
+	event.last_ns = event.time_ns;
+	for (size_t kind = 0; kind < EVENT_KIND_COUNT; kind++)
+		if (streq(json_text(row, "kind"), event_kind_names[kind]))
+			event.kind = kind;
+	return event;
+}
+
+static struct kernel_log_line get_log_line(const struct interval *interval, const json_t *row)
+{
+	return (struct kernel_log_line){ interval->start_ns + seconds_or(row, "at", 0),
+					 (uint32_t)interval->kernel_log.count,
+					 text_or(interval->dict, row, "text", ""), 1 };
 }
 
 #define FILL(vec, key, ...)                                                                        \
@@ -235,7 +276,13 @@ struct interval *planted_interval(const json_t *json, int64_t now_ns, int64_t ne
 	     get_sample(dict, row, NS_PER_SEC / MAX(it->machine.frequency, 1)));
 	for (int signal = SIGNAL_CPU + 1; signal < SIGNAL_COUNT; signal++)
 		FILL(&it->samples[signal], signal_name(signal), get_sample(dict, row, 0));
-	FILL(&it->events, "events", get_sample(dict, row, 0));
+	FILL(&it->probe_events, "probe_events", get_sample(dict, row, 0));
+	FILL(&it->devices[DEVICE_DISK], "disks", get_device(dict, row, DEVICE_DISK));
+	FILL(&it->devices[DEVICE_FILESYSTEM], "filesystems",
+	     get_device(dict, row, DEVICE_FILESYSTEM));
+	FILL(&it->devices[DEVICE_INTERFACE], "interfaces", get_device(dict, row, DEVICE_INTERFACE));
+	FILL(&it->events, "events", get_event(it, row));
+	FILL(&it->kernel_log, "kernel_log", get_log_line(it, row));
 	FILL(&it->timings, "timings", get_timing(dict, row));
 	FILL(&it->lock_timings, "lock_timings", get_timing(dict, row));
 	FILL(&it->calls, "calls", get_call(it, row));

@@ -5,8 +5,13 @@
  *                                      it follows the one before. Or "start_ns", "end_ns" and
  *                                      "duration_ns".
  *    "repeat": 6,                      that many copies, one after another
- *    "machine": {"host", "kernel", "boot_id", "event", "scope", "frequency", "cpus", "value": []},
- *    a signal's name, or "events": [{LABELS, "stack", "count", "ns" or "value", "max_ns"}],
+ *    "machine": {"host", "kernel", "boot_id", "event", "scope", "frequency", "cpus", "value": [],
+ *                or fields by their names in daemon/model/machine.h: "forks": 9},
+ *    "disks", "filesystems", "interfaces": [{"name", "detail", and fields by name}],
+ *    "events": [{LABELS, "kind": "crash", "at", "detail", "stack", "count", "rss_bytes",
+ *                "limit_bytes", "duration_ns"}],
+ *    "kernel_log": [{"at", "text"}],
+ *    a signal's name, or "probe_events": [{LABELS, "stack", "count", "ns" or "value", "max_ns"}],
  *    "timings", "lock_timings": [{LABELS, "ns": of each, "count", "on_cpu_ns", "run_queue_ns"}],
  *    "calls": [{LABELS, "stack", "detail", "tid", "at": seconds into the interval, "duration_ns",
  *               "on_cpu_ns", "run_queue_ns", "result", "in_flight"}],

@@ -248,7 +248,7 @@ static int print_interval(void *data, const struct interval *interval)
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
 		print_samples(printer, signal_name(signal), interval->samples[signal].items,
 			      interval->samples[signal].count);
-	print_samples(printer, "event", interval->events.items, interval->events.count);
+	print_samples(printer, "event", interval->probe_events.items, interval->probe_events.count);
 	print_timings(printer, "timing", interval->timings.items, interval->timings.count);
 	print_timings(printer, "lock_timing", interval->lock_timings.items,
 		      interval->lock_timings.count);

@@ -62,7 +62,7 @@ static int add_cell(struct rows *rows, struct interval *interval, const struct s
 		struct sample event = { .labels = timing.labels, .count = timing.count };
 
 		event.stack = stacks_resolve(rows->stacks, interval, series->stack, NULL);
-		if (vec_push(&interval->events, event) < 0)
+		if (vec_push(&interval->probe_events, event) < 0)
 			return -ENOMEM;
 	}
 	return vec_push(&interval->timings, timing);
