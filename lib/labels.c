@@ -32,6 +32,16 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_PARENT] = "parent",
 	[LABEL_TID] = "tid",
 	[LABEL_PPID] = "ppid",
+	[LABEL_BLOCKER] = "blocker",
+	[LABEL_BLOCKER_KIND] = "blocker_kind",
+	[LABEL_BLOCKER_PID] = "blocker_pid",
+	[LABEL_BLOCKER_TID] = "blocker_tid",
+	[LABEL_BLOCKER_THREAD] = "blocker_thread",
+	[LABEL_BLOCKER_CGROUP] = "blocker_cgroup",
+	[LABEL_BLOCKER_CONTAINER] = "blocker_container",
+	[LABEL_BLOCKER_STATE] = "blocker_state",
+	[LABEL_CHAIN] = "chain",
+	[LABEL_DEADLOCK] = "deadlock",
 };
 
 const char *label_name(enum label label)

@@ -57,6 +57,19 @@ enum label {
 	/* Not on processes. The nearest ancestor that has a row among the interval's processes. */
 	LABEL_PPID,
 
+	/* Who was behind a wait. daemon/model/blockers.h says more. */
+	LABEL_BLOCKER,
+	LABEL_BLOCKER_KIND,
+	LABEL_BLOCKER_PID,
+	LABEL_BLOCKER_TID,
+	LABEL_BLOCKER_THREAD,
+	LABEL_BLOCKER_CGROUP,
+	LABEL_BLOCKER_CONTAINER,
+	LABEL_BLOCKER_STATE,
+	/* What each thread waited on, and the names between them, by turns: "socket;middle;TCP". */
+	LABEL_CHAIN,
+	LABEL_DEADLOCK, /* The least thread id in its circle. */
+
 	LABEL_COUNT
 };
 
@@ -73,7 +86,7 @@ _Static_assert(LABEL_COUNT < sizeof(label_mask) * CHAR_BIT, "widen label_mask");
 	 LABEL_BIT(LABEL_TID) | LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CGROUP) |                   \
 	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
 
-/* Separates the parts of DURING, DURING_BUCKETS and FIELDS, and never occurs inside one. */
+/* Separates the parts of DURING, DURING_BUCKETS, FIELDS and CHAIN, and never occurs inside one. */
 #define LABEL_SEPARATOR ';'
 
 struct labels {

@@ -78,6 +78,18 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.pprof_count = "observations",
 		.pprof_value = "inuse_space",
 	},
+	[SIGNAL_BLOCKERS] = {
+		.name = "blockers",
+		.title = "Blockers",
+		.quantity = "time cost to others",
+		.noun = "waits with a blocker",
+		.count_title = "Samples",
+		.unit = UNIT_NANOSECONDS,
+		.keys = { LABEL_BLOCKER, LABEL_COMM, LABEL_CAUSE, LABEL_COUNT },
+		.rate_name = "threads",
+		.pprof_count = "observations",
+		.pprof_value = "blocking",
+	},
 };
 
 int signal_from_name(const char *name)

@@ -13,6 +13,7 @@ void config_defaults(struct config *config)
 		.budget = 1,
 		.cpu = { .enabled = true, .frequency = 99, .unwind = true, .run_frequency = 4999 },
 		.waits = { .enabled = true, .frequency = 9 },
+		.blockers = { .enabled = true },
 		.locks = { .enabled = true, .instances = 256 },
 		.event = { .enabled = true },
 		.growth = { .enabled = true },
@@ -32,6 +33,7 @@ void config_apply_small_preset(struct config *config)
 	config->write_interval = 10 * NS_PER_MIN;
 	config->cpu.frequency = 19;
 	config->waits.frequency = 2;
+	config->blockers.enabled = false;
 	config->locks.instances = 32;
 	config->latency.slowest = 3;
 	config->growth.enabled = false;

@@ -51,6 +51,9 @@ struct config {
 	} waits;
 	struct {
 		bool enabled;
+	} blockers;
+	struct {
+		bool enabled;
 		uint32_t instances; /* Locks told apart in one interval. */
 		uint32_t entries;
 	} locks;

@@ -33,6 +33,7 @@ static const struct key keys[] = {
 	{ IN(cpu, entries), KEY_NUMBER, .fixed = true, RANGE(0, MAX_ENTRIES) },
 	{ IN(waits, enabled), KEY_BOOL, .fixed = true },
 	{ IN(waits, frequency), KEY_RATE, RANGE(1, 200) },
+	{ IN(blockers, enabled), KEY_BOOL, .fixed = true },
 	{ IN(locks, enabled), KEY_BOOL, .fixed = true },
 	{ IN(locks, instances), KEY_NUMBER, RANGE(0, 65536) },
 	{ IN(locks, entries), KEY_NUMBER, .fixed = true, RANGE(0, MAX_ENTRIES) },

@@ -1,5 +1,6 @@
 #include "daemon/model/interval.h"
 
+#include "daemon/model/blockers.h"
 #include "daemon/model/locks.h"
 #include "daemon/model/waits.h"
 
@@ -44,6 +45,8 @@ void interval_free_rows(struct interval *interval)
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
+	vec_free(&interval->raw_threads);
+	vec_free(&interval->raw_chains);
 	u64map_free(&interval->call_buckets);
 }
 
@@ -55,7 +58,8 @@ size_t interval_row_bytes(const struct interval *interval)
 		       VEC_BYTES(interval->lock_timings) + VEC_BYTES(interval->calls) +
 		       VEC_BYTES(interval->probe_events) + VEC_BYTES(interval->accounts) +
 		       VEC_BYTES(interval->counters) + VEC_BYTES(interval->raw_waits) +
-		       VEC_BYTES(interval->raw_locks);
+		       VEC_BYTES(interval->raw_locks) + VEC_BYTES(interval->raw_threads) +
+		       VEC_BYTES(interval->raw_chains);
 
 	bytes += VEC_BYTES(interval->processes);
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)

@@ -120,6 +120,8 @@ struct interval {
 	/* What the collectors leave for the enrich stage, addresses too. Never stored. */
 	VEC(struct raw_wait) raw_waits;
 	VEC(struct raw_lock) raw_locks;
+	VEC(struct raw_thread) raw_threads;
+	VEC(struct raw_chain) raw_chains;
 };
 
 /* An empty interval with a dictionary of its own. NULL: out of memory. */

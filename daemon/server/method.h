@@ -87,8 +87,8 @@ struct interface {
 };
 
 extern const struct interface daemon_interface, profile_interface, latency_interface,
-	probes_interface, waits_interface, locks_interface, cgroups_interface, symbols_interface,
-	store_interface, annotate_interface, metrics_interface, memory_interface;
+	probes_interface, waits_interface, blockers_interface, locks_interface, cgroups_interface,
+	symbols_interface, store_interface, annotate_interface, metrics_interface, memory_interface;
 
 /* Runs a method's `query`: reads the window and filter, flushes if need be, opens history. */
 int request_run_query(struct request *request, const struct method *method, json_t **ret,

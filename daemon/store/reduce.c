@@ -13,17 +13,21 @@
 #define PROCESS (IDS | BIT(THREAD) | BIT(RUN))
 #define NAMES (BIT(COMM) | BIT(COMMAND) | BIT(PARENT))
 #define GROUP (PROCESS | BIT(UID) | BIT(CGROUP) | BIT(UNIT) | BIT(CONTAINER))
+#define BLOCKER_IDS (BIT(BLOCKER_PID) | BIT(BLOCKER_TID) | BIT(DEADLOCK))
+#define BLOCKER_PROCESS (BLOCKER_IDS | BIT(BLOCKER_THREAD) | BIT(CHAIN))
+#define BLOCKER_GROUP (BLOCKER_PROCESS | BIT(BLOCKER_CGROUP) | BIT(BLOCKER_CONTAINER))
 /* All that a roll-up may drop. Without any other label a row would count towards the wrong total.
  */
 #define DISPENSABLE                                                                                \
 	(GROUP | NAMES | BIT(CPU) | BIT(DURING_BUCKETS) | BIT(FIELDS) | BIT(LOCK) | BIT(CLASS) |   \
-	 BIT(CALLER) | BIT(OWNER))
+	 BIT(CALLER) | BIT(OWNER) | BLOCKER_GROUP | BIT(BLOCKER))
 
 /* Tried in this order. Labels that imply each other only help when they go together. */
 static const label_mask drop_order[] = {
 	BIT(DURING_BUCKETS),
 	BIT(OWNER),
 	BIT(TID),
+	BIT(TID) | BIT(BLOCKER_TID),
 	BIT(TID) | BIT(THREAD),
 	BIT(CPU),
 	BIT(LOCK),
@@ -32,9 +36,12 @@ static const label_mask drop_order[] = {
 	IDS,
 	PROCESS,
 	PROCESS | BIT(DURING_BUCKETS) | BIT(OWNER) | BIT(LOCK),
+	PROCESS | BIT(LOCK) | BLOCKER_IDS,
+	PROCESS | BIT(LOCK) | BLOCKER_PROCESS,
 	GROUP,
 	GROUP | BIT(PARENT),
 	GROUP | NAMES,
+	GROUP | NAMES | BLOCKER_GROUP,
 };
 
 /* What stacks take in the store, roughly, in bytes. */
