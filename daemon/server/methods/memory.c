@@ -2,7 +2,7 @@
 #include "daemon/query/memory.h"
 #include "daemon/server/method.h"
 
-#define PROCESS_LABELS                                                                             \
+#define GROWER_LABELS                                                                              \
 	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CGROUP) |                  \
 	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
 
@@ -13,7 +13,7 @@ static void append_process(json_t *rows, const struct query *query,
 {
 	json_t *row = append_object(rows), *stacks;
 
-	put_labels(row, query, process->labels, PROCESS_LABELS);
+	put_labels(row, query, process->labels, GROWER_LABELS);
 	PUT(row, NUMBER("grown_bytes", process->grown_bytes), FLAG("counted", process->counted),
 	    NUMBER("kept_bytes", process->kept_bytes),
 	    NUMBER("shared_bytes", process->shared_bytes), NUMBER("rss_bytes", process->rss_bytes),
