@@ -10,6 +10,7 @@ struct profile_request {
 	bool offsets;	      /* Keep frames apart by offset, not only by function. */
 	int64_t step_ns;      /* Keep rows apart in slices of about this length. 0: one slice. */
 	bool whole_intervals; /* Do not begin or end where an earlier answer has cut an interval. */
+	bool inlined;	      /* Stacks have inlined frames (lib/inlined.h). */
 };
 
 struct profile_slice {

@@ -48,6 +48,7 @@ static const struct option_spec who_options[] = {
 	  .help = "only where this label, such as cause or class, matches" },
 	{ "native", 0, NULL,
 	  .help = "keep a language runtime's own frames, such as its interpreter's" },
+	{ "no-inline", 0, NULL, .help = "do not show inlined functions as frames of their own" },
 	{ 0 },
 };
 

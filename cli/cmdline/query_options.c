@@ -240,6 +240,9 @@ static int read_plain(struct reading *reading)
 		if (value_of(reading, flags[i]) &&
 		    json_put(reading->query, flags[i], json_true()) < 0)
 			return -ENOMEM;
+	if (value_of(reading, "no-inline") &&
+	    json_put(reading->query, "no_inline", json_true()) < 0)
+		return -ENOMEM;
 	if (value_of(reading, "kernel") && value_of(reading, "user"))
 		return error_set(
 			reading->error, -EINVAL,

@@ -58,7 +58,8 @@ static int dump_profile(struct cli *cli, const struct format *format, const char
 {
 	const struct profile_request request = { cli->query, format->labels,
 						 .offsets = format->write == pprof_write ||
-							    format->write == speedscope_write };
+							    format->write == speedscope_write,
+						 .inlined = true };
 	struct dump dump = { .format = format };
 	int r = profile_fetch(cli->client, &request, &dump.profile, error);
 

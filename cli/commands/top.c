@@ -24,8 +24,9 @@ static void describe_shares(struct page *page)
 {
 	const json_t *reply = page->json, *filter = json_object_get(reply, "filter");
 	/* The unfiltered total says little if it has idle waits, or other events, in it. */
-	bool filtered = json_object_size(filter) >
-				(size_t)json_flag(filter, "all") + json_flag(filter, "native") &&
+	bool filtered = json_object_size(filter) > (size_t)json_flag(filter, "all") +
+							   json_flag(filter, "native") +
+							   json_flag(filter, "no_inline") &&
 			reply_signal(reply) != SIGNAL_WAITS &&
 			!signals[reply_signal(reply)].measure;
 

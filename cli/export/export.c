@@ -115,6 +115,14 @@ int export_print_notes(const json_t *header)
 	return notes ? 0 : -ENOMEM;
 }
 
+const uint32_t *export_stack(const struct dict *dict, uint32_t stack, size_t *ret_depth)
+{
+	static const uint32_t no_stack[] = { FRAME_UNKNOWN };
+
+	*ret_depth = ARRAY_SIZE(no_stack);
+	return stack ? dict_stack(dict, stack, ret_depth) : no_stack;
+}
+
 void export_markup(FILE *stream, const char *text, size_t length)
 {
 	for (size_t i = 0; i < length; i++) {

@@ -31,5 +31,8 @@ json_t *export_notes(const json_t *header);
 /* The same on standard error, where they may name options too. */
 int export_print_notes(const json_t *header);
 
+/* dict_stack(), but a sample that has no stack is in [unknown]. */
+const uint32_t *export_stack(const struct dict *dict, uint32_t stack, size_t *ret_depth);
+
 /* Writes the first `length` bytes of clean text as XML or HTML, for content or an attribute. */
 void export_markup(FILE *stream, const char *text, size_t length);

@@ -3,23 +3,30 @@
 
 #include "cli/export/export.h"
 #include "cli/export/stacks.h"
+#include "lib/inlined.h"
 
-#define KERNEL_MARK "_[k]"
+/* As flamegraph.pl knows them. */
+#define KERNEL_SUFFIX "_[k]"
+#define INLINED_SUFFIX "_[i]"
 
 /* What a reader would take for syntax is spelled \xNN, as other bytes that are not text are. */
 static void put_frame(const char *name, bool opens_line, FILE *stream)
 {
-	const char *end = name + strlen(name) - has_suffix(name, KERNEL_MARK);
+	bool inlined = !opens_line && has_suffix(name, INLINED_MARK);
+	const char *end = name + strlen(name) - (inlined ? strlen(INLINED_MARK) : 0);
+	bool ends_in_suffix = has_suffix(name, KERNEL_SUFFIX) || has_suffix(name, INLINED_SUFFIX);
 	size_t plain = opens_line && (*name == '#' || *name == ' ') ? 0 : strcspn(name, ";");
 
-	while (*name) {
-		plain = MIN(plain, (size_t)(end - name));
+	while (name < end) {
+		plain = MIN(plain, (size_t)(end - name) - ends_in_suffix);
 		fwrite_unlocked(name, 1, plain, stream);
 		name += plain;
-		if (*name)
+		if (name < end)
 			fprintf(stream, "\\x%02x", *name++);
 		plain = strcspn(name, ";");
 	}
+	if (inlined)
+		fputs_unlocked(INLINED_SUFFIX, stream);
 }
 
 static void put_line(const struct stacks *stacks, size_t path, uint64_t weight, FILE *stream)
@@ -34,7 +41,7 @@ static void put_line(const struct stacks *stacks, size_t path, uint64_t weight, 
 			putc_unlocked(';', stream);
 		put_frame(stacks_name(stacks, function->name), i == 0, stream);
 		if (code_is_kernel(function->kind))
-			fputs_unlocked(KERNEL_MARK, stream);
+			fputs_unlocked(KERNEL_SUFFIX, stream);
 	}
 	fprintf(stream, " %" PRIu64 "\n", weight);
 }

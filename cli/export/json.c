@@ -1,5 +1,6 @@
 /* A profile as one JSON object. It is written a stack at a time, largest first, to save memory. */
 #include "cli/export/export.h"
+#include "lib/inlined.h"
 
 static json_t *label_json(enum label label, const char *text)
 {
@@ -22,10 +23,12 @@ static int put_value(json_t *row, const char *prefix, const struct signal *signa
 static json_t *sample_json(const struct profile *profile, const struct sample *sample)
 {
 	json_auto_t *row = json_object(), *names = json_array(), *dsos = json_array();
+	json_auto_t *inlined = json_array();
 	struct dict *dict = profile->dict;
 	size_t depth;
 	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
 	int in_kernel = 0, r = 0;
+	bool any_inlined = false;
 
 	for (enum label label = 0; label < LABEL_COUNT; label++)
 		if (*dict_label(dict, sample->labels, label))
@@ -41,9 +44,12 @@ static json_t *sample_json(const struct profile *profile, const struct sample *s
 		r |= json_push(names, json_string_nocheck(dict_string(
 					      dict, dict_frame_name(dict, frames[depth]))));
 		r |= json_push(dsos, json_string_nocheck(dict_string(dict, dso)));
+		r |= json_push(inlined, json_boolean(dict_frame_is_inlined(dict, frames[depth])));
+		any_inlined |= dict_frame_is_inlined(dict, frames[depth]);
 		in_kernel += dict_frame_is_kernel(dict, frames[depth]);
 	}
-	r |= json_object_update_new(row, json_pack("{sO sO si}", "frames", names, "dsos", dsos,
+	r |= json_object_update_new(row, json_pack("{sO sO sO* si}", "frames", names, "dsos", dsos,
+						   "inlined", any_inlined ? inlined : NULL,
 						   "kernel_frames", in_kernel));
 	return r < 0 || dict->failed ? NULL : TAKE(row);
 }

@@ -7,6 +7,7 @@
 
 #include "cli/export/export.h"
 #include "cli/export/protobuf.h"
+#include "lib/inlined.h"
 #include "lib/timestamp.h"
 
 #define GZIP_WRAPPER 16 /* Added to zlib's window bits. */
@@ -42,6 +43,7 @@ enum {
 	MAPPING_FILENAME = 5,
 	MAPPING_BUILD_ID,
 	MAPPING_HAS_FUNCTIONS,
+	MAPPING_HAS_INLINE_FRAMES = 10,
 
 	LOCATION_ID = 1,
 	LOCATION_MAPPING_ID,
@@ -65,10 +67,11 @@ struct function {
 struct encoder {
 	const struct profile *profile;
 	struct dict *dict;
-	/* What is in use, in table order: the dictionary's strings, frames and objects, and
-	 * functions. */
+	/* What is in use, in table order: the dictionary's strings, runs of frames at one place,
+	 * objects, and functions. */
 	struct intern strings, locations, mappings, functions;
 	struct bytes out, item, part;
+	bool any_inlined;
 };
 
 static void encoder_free(struct encoder *encoder)
@@ -139,13 +142,18 @@ static void put_label(struct encoder *encoder, const char *key, const char *valu
 
 static void put_sample(struct encoder *encoder, const struct sample *sample)
 {
-	size_t depth;
-	const uint32_t *frames = dict_stack(encoder->dict, sample->stack, &depth);
+	size_t depth, count;
+	const uint32_t *frames = export_stack(encoder->dict, sample->stack, &depth);
 
-	for (size_t i = 0; i < MAX(depth, 1); i++)
-		bytes_put(&encoder->part, index_in(encoder, &encoder->locations,
-						   depth ? frames[i] : FRAME_UNKNOWN) +
-						  1);
+	for (size_t i = 0; i < depth; i += count) {
+		int64_t index;
+
+		count = frames_at_one_place(encoder->dict, frames + i, depth - i);
+		index = intern_add(&encoder->locations, frames + i, count * sizeof(*frames));
+		encoder->out.failed |= index < 0;
+		encoder->any_inlined |= count > 1;
+		bytes_put(&encoder->part, (uint64_t)index + 1);
+	}
 	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
 	bytes_put(&encoder->part, sample->count);
 	bytes_put(&encoder->part, sample->value);
@@ -156,34 +164,41 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 	protobuf_nest(&encoder->out, PROFILE_SAMPLE, &encoder->item);
 }
 
+static void put_line(struct encoder *encoder, uint32_t frame)
+{
+	struct dict *dict = encoder->dict;
+	bool managed = dict_frame_is_managed(dict, frame);
+	uint32_t path = dict_object(dict, dict_frame(dict, frame)->object)->path;
+	struct function function = { dict_frame_name(dict, frame), managed ? path : 0 };
+	int64_t index = intern_add(&encoder->functions, &function, sizeof(function));
+
+	encoder->out.failed |= index < 0;
+	protobuf_number(&encoder->part, LINE_FUNCTION_ID, (uint64_t)index + 1);
+	protobuf_number(&encoder->part, LINE_LINE, managed ? dict_frame_line(dict, frame) : 0);
+	protobuf_nest(&encoder->item, LOCATION_LINE, &encoder->part);
+}
+
 /* Raises each object's limit above its locations. */
 static void put_locations(struct encoder *encoder, uint64_t *limits)
 {
 	struct bytes *item = &encoder->item;
 
 	for (size_t i = 0; i < intern_count(&encoder->locations); i++) {
-		uint32_t id = id_at(&encoder->locations, i);
-		const struct frame *frame = dict_frame(encoder->dict, id);
-		const struct object *object = dict_object(encoder->dict, frame->object);
-		bool managed = object->kind == OBJECT_SOURCE;
-		struct function function = { dict_frame_name(encoder->dict, id),
-					     managed ? object->path : 0 };
-		int64_t index = intern_add(&encoder->functions, &function, sizeof(function));
+		const uint32_t *frames = intern_data(&encoder->locations, i);
+		size_t count = intern_size(&encoder->locations, i) / sizeof(*frames);
+		const struct frame *frame = dict_frame(encoder->dict, frames[count - 1]);
+		enum object_kind kind = dict_object(encoder->dict, frame->object)->kind;
 
 		protobuf_number(item, LOCATION_ID, i + 1);
-		if (object->kind != OBJECT_PSEUDO && !managed) {
+		if (kind != OBJECT_PSEUDO && kind != OBJECT_SOURCE) {
 			protobuf_number(item, LOCATION_MAPPING_ID,
 					index_in(encoder, &encoder->mappings, frame->object) + 1);
 			protobuf_number(item, LOCATION_ADDRESS, frame->offset);
 			limits[frame->object] =
 				MAX(limits[frame->object], (frame->offset | 0xfff) + 1);
 		}
-		encoder->out.failed |= index < 0;
-		protobuf_number(&encoder->part, LINE_FUNCTION_ID, (uint64_t)index + 1);
-		if (managed)
-			protobuf_number(&encoder->part, LINE_LINE,
-					dict_frame_line(encoder->dict, id));
-		protobuf_nest(item, LOCATION_LINE, &encoder->part);
+		for (size_t j = 0; j < count; j++)
+			put_line(encoder, frames[j]);
 		protobuf_nest(&encoder->out, PROFILE_LOCATION, item);
 	}
 }
@@ -203,6 +218,7 @@ static void put_mappings(struct encoder *encoder, const uint64_t *limits)
 		protobuf_number(item, MAPPING_BUILD_ID,
 				index_in(encoder, &encoder->strings, object->build_id));
 		protobuf_number(item, MAPPING_HAS_FUNCTIONS, true);
+		protobuf_number(item, MAPPING_HAS_INLINE_FRAMES, encoder->any_inlined);
 		protobuf_nest(&encoder->out, PROFILE_MAPPING, item);
 	}
 }

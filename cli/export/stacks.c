@@ -1,6 +1,9 @@
 /* Turns samples into paths of named functions. */
 #include "cli/export/stacks.h"
 
+#include "cli/export/export.h"
+#include "lib/inlined.h"
+
 #define KERNEL_KINDS (CODE_HARDIRQ - CODE_KERNEL + 1)
 
 const char *const code_kind_names[CODE_KIND_COUNT] = {
@@ -78,6 +81,8 @@ static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind
 	if (*known)
 		return *known - 1;
 	name = name_of(dict, frame);
+	if (dict_frame_is_inlined(dict, frame))
+		name = dict_string(dict, dict_add_format(dict, "%s" INLINED_MARK, name));
 	object = dict_object(dict, dict_frame(dict, frame)->object);
 	if (object->kind == OBJECT_PSEUDO)
 		id = add_function(reader->stacks, name, "", CODE_PSEUDO, 0);
@@ -98,17 +103,12 @@ static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind
 /* The id of a sample's path, or -ENOMEM. */
 static int64_t path_of(struct reader *reader, const struct sample *sample)
 {
-	static const uint32_t no_stack[] = { FRAME_UNKNOWN };
 	const struct dict *dict = reader->dict;
 	const char *comm = dict_label(dict, sample->labels, LABEL_COMM);
 	enum code_kind kernel_kind = kernel_kind_of(dict, sample->labels);
 	size_t depth;
-	const uint32_t *frames = dict_stack(dict, sample->stack, &depth);
+	const uint32_t *frames = export_stack(dict, sample->stack, &depth);
 
-	if (!depth) {
-		frames = no_stack;
-		depth = 1;
-	}
 	reader->path.count = 0;
 	for (size_t i = 0; i <= depth; i++) {
 		int64_t id = i ? function_of(reader, frames[depth - i], kernel_kind)

@@ -63,6 +63,8 @@ char *filter_as_options(const json_t *filter, const char *const *own_labels)
 		if (streq(name, "slower_than_ns")) {
 			fprintf(stream, " --slower-than '%s'",
 				format_duration(json_u64(filter, name)).text);
+		} else if (streq(name, "no_inline")) {
+			fputs(" --no-inline", stream);
 		} else if (json_is_object(value)) {
 			json_object_foreach(value, label, pattern)
 				put_label(label, pattern, own_labels, stream);

@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "lib/inlined.h"
+
 static const struct look {
 	const char *key, *title;
 	unsigned int flags;
@@ -58,8 +60,9 @@ void table_symbol(struct table *table, const char *prefix, const json_t *row)
 {
 	bool kernel = json_flag(row, "kernel");
 
-	table_cell(table, kernel ? STYLE_KERNEL : STYLE_PLAIN, "%s[%c] %s%s", prefix,
+	table_cell(table, kernel ? STYLE_KERNEL : STYLE_PLAIN, "%s[%c] %s%s%s", prefix,
 		   kernel ? 'k' : '.', json_text(row, "symbol"),
+		   json_flag(row, "inlined") ? INLINED_MARK : "",
 		   json_flag(row, "recursive") ? " (recursive)" : "");
 }
 

@@ -72,7 +72,9 @@ static int describe_stacks(struct page *page, const struct profile *profile)
 int stack_list_fill(struct client *client, const json_t *query, struct page *page,
 		    struct error *error)
 {
-	struct profile_request request = { .query = query, .labels = STACKS_LABELS };
+	struct profile_request request = { .query = query,
+					   .labels = STACKS_LABELS,
+					   .inlined = true };
 	__cleanup(profile_free) struct profile profile = { 0 };
 	int r = profile_fetch(client, &request, &profile, error);
 

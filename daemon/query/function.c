@@ -2,12 +2,16 @@
 #include "daemon/query/function.h"
 
 #include "daemon/query/groups.h"
+#include "daemon/query/inlining.h"
 #include "daemon/query/patterns.h"
+#include "lib/inlined.h"
 
 static enum fit fit_of(const char *pattern, const char *name)
 {
 	const char *rest = skip_prefix(name, pattern);
 
+	if (streq(skip_prefix(pattern, name) ?: "", INLINED_MARK)) /* As a view shows it. */
+		return FIT_EXACT;
 	/* "f(int)", "f<int>(int)", "f.isra.0", "f@@GLIBC_2.2" */
 	if (rest && (!*rest || strchr("(<.", *rest) || skip_prefix(rest, "@@")))
 		return *rest ? FIT_STEM : FIT_EXACT;
@@ -39,6 +43,7 @@ static struct candidate *candidate_of(struct query *query, struct function_choic
 		candidate->fit = fit_of(choice->pattern, dict_string(dict, key.name));
 		choice->fit = MAX(choice->fit, candidate->fit);
 	}
+	candidate->has_own_code |= !dict_frame_is_inlined(dict, frame);
 	*number = (uint32_t)(candidate - choice->candidates.items) + 1;
 	return candidate;
 }
@@ -151,7 +156,7 @@ int function_find(struct sums *sums, enum detail detail, struct function_choice 
 {
 	const struct function_choice asked = *choice;
 	struct query *query = sums->query;
-	int r = sums_scan(sums, detail, error);
+	int r = (choice->inlined ? sums_scan_inlined : sums_scan)(sums, detail, error);
 
 	if (r < 0 || !sums->rows.count)
 		return r;

@@ -16,6 +16,7 @@ struct candidate {
 	uint32_t name, dso;
 	enum fit fit;
 	bool kernel, managed;
+	bool has_own_code;	      /* It was sampled where it had not been inlined. */
 	uint64_t value;		      /* Of the samples that have it on their stacks. */
 	const struct sample *counted; /* The last one that added to `value`. */
 };
@@ -26,6 +27,7 @@ struct function_choice {
 	const char *dso; /* Only in this program, library or module. Optional. */
 	bool leaves;	 /* Of native functions, only those that samples were taken in. */
 	bool one_dso;	 /* The same name in two of them is ambiguous. */
+	bool inlined;	 /* Stacks have inlined frames. */
 	bool merge;	 /* All that match count as one function. */
 
 	ARRAY(struct candidate) matches; /* The heaviest first. */

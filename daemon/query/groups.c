@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "daemon/query/inlining.h"
+#include "lib/inlined.h"
+
 struct location_range {
 	uint32_t start, count;
 };
@@ -75,6 +78,7 @@ static int add_location(struct groups *groups, uint32_t frame, const struct sour
 		key.srcline = offset_name(dict, frame);
 	}
 	key.kernel = (groups->keys & KEYS_OF_CODE) && dict_frame_is_kernel(dict, frame);
+	key.inlined = dict_frame_is_inlined(dict, frame);
 	known = table_find(pool, &groups->locations, key);
 	if (!range || !known ||
 	    array_push(pool, &groups->frame_locations, known - groups->locations.items) < 0)
@@ -147,8 +151,11 @@ int groups_scan(struct groups *groups, struct sums *sums, bool whole_stacks, str
 {
 	bool lines = has_key(groups, KEY_SRCLINE);
 	enum detail detail = whole_stacks ? DETAIL_FUNCTIONS : DETAIL_LEAF;
-	int r = sums_scan(sums, lines ? DETAIL_OFFSETS : detail, error);
+	int r;
 
+	if (whole_stacks && !lines && has_key(groups, KEY_SYMBOL))
+		return sums_scan_inlined(sums, detail, error);
+	r = sums_scan(sums, lines ? DETAIL_OFFSETS : detail, error);
 	return r < 0 || !lines ? r : add_source_lines(groups, sums, whole_stacks);
 }
 

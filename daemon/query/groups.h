@@ -23,7 +23,7 @@ const char *key_name(int key);
 /* A location in the code, as far as the keys tell locations apart. Other members are 0. */
 struct location {
 	uint32_t dso, symbol, file, srcline; /* Strings. */
-	uint32_t kernel;
+	uint32_t kernel, inlined;
 };
 
 struct known_location {
@@ -47,7 +47,10 @@ struct groups {
 	ARRAY(uint32_t) frame_locations;
 };
 
-/* sums_scan(), in as much detail as the keys need. The sums must keep the labels among them. */
+/*
+ * sums_scan(), in as much detail as the keys need. The sums must keep the labels among them. Whole
+ * stacks of symbols have inlined frames.
+ */
 int groups_scan(struct groups *groups, struct sums *sums, bool whole_stacks, struct error *error);
 
 /* A frame's locations, innermost first; at least one. They move on the next call. */

@@ -27,8 +27,9 @@ struct filter {
 	uint32_t under; /* Only this process and its descendants; 0 for all. */
 	uint64_t slower_than_ns;
 	bool kernel, user;
-	bool all;    /* Keep idle waits too. */
-	bool native; /* Keep the frames that native.h leaves out. */
+	bool all;	/* Keep idle waits too. */
+	bool native;	/* Keep the frames that native.h leaves out. */
+	bool no_inline; /* Add none of the frames of inlining.h. */
 };
 
 /* What the scans so far have met. */

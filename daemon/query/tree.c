@@ -74,6 +74,15 @@ static int fill_root(struct builder *builder, const struct sums *sums)
 	return 0;
 }
 
+/* A function that calls itself may be inlined in itself. */
+static bool is_same_function(const struct builder *builder, uint32_t first, uint32_t second)
+{
+	const struct location *a = groups_location(&builder->groups, first);
+	const struct location *b = groups_location(&builder->groups, second);
+
+	return a->symbol == b->symbol && a->dso == b->dso && a->kernel == b->kernel;
+}
+
 /* Moves a walker on to the next function. Returns its location, NO_LOCATION or -ENOMEM. */
 static int64_t advance(struct builder *builder, struct node *node, struct walker *walker)
 {
@@ -88,7 +97,7 @@ static int64_t advance(struct builder *builder, struct node *node, struct walker
 		if (!location)
 			return -ENOMEM;
 		if (node == &builder->root ? !function_has_frame(&builder->tree->function, frame)
-					   : *location != node->location)
+					   : !is_same_function(builder, *location, node->location))
 			return *location;
 		node->row.recursive = true;
 	}
@@ -181,7 +190,8 @@ static int find_function(const struct tree_request *request, struct sums *sums, 
 	int r;
 
 	*tree = (struct tree){
-		.function = { request->pattern, request->dso, .merge = request->merge },
+		.function = { request->pattern, request->dso, .inlined = true,
+			      .merge = request->merge },
 	};
 	r = function_find(sums, DETAIL_FUNCTIONS, &tree->function, error);
 	tree->total = sums->total;
@@ -216,6 +226,7 @@ int query_tree(struct query *query, const struct tree_request *request, struct t
 					    : choice->matches.items[0].name,
 		.dso = choice->matches.count > 1 ? 0 : choice->matches.items[0].dso,
 		.kernel = choice->matches.items[0].kernel,
+		.inlined = choice->matches.count == 1 && !choice->matches.items[0].has_own_code,
 	};
 	r = fill_root(&builder, &sums);
 	return r < 0 ? r : add_node(&builder, &builder.root);

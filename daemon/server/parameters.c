@@ -24,6 +24,7 @@ static const struct query_field {
 	{ "user", FIELD_FLAG, -1 },
 	{ "all", FIELD_FLAG, -1 },
 	{ "native", FIELD_FLAG, -1 },
+	{ "no_inline", FIELD_FLAG, -1 },
 	{ "dso", FIELD_TEXT, -1 },
 	{ "slower_than_ns", FIELD_NUMBER, -1 },
 	{ "labels", FIELD_LABELS, -1 },
@@ -195,6 +196,7 @@ int read_query(const json_t *spec, struct query *query, struct error *error)
 		.user = json_flag(spec, "user"),
 		.all = json_flag(spec, "all"),
 		.native = json_flag(spec, "native"),
+		.no_inline = json_flag(spec, "no_inline"),
 	};
 	json_object_foreach((json_t *)spec, name, value) {
 		int r = read_field(query, name, value, error);

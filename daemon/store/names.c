@@ -13,7 +13,7 @@ static int64_t page_id(uint32_t object, uint32_t function)
 	return (int64_t)object << NAMES_PAGE_BITS | function;
 }
 
-#define PAGE_RANGE(object) DB_VALUES(DB_INT(page_id(object, 0)), DB_INT(page_id(object, NAMES_MAX)))
+#define PAGES(object, last) DB_VALUES(DB_INT(page_id(object, 0)), DB_INT(page_id(object, last)))
 
 int names_load_page(struct catalog *catalog, uint32_t object, uint32_t function, struct bytes *ret)
 {
@@ -155,7 +155,8 @@ int names_remove(struct db *db, uint32_t object)
 	if (r == 0 && db_changes(db) != 1)
 		return -EUCLEAN;
 	return r < 0 ? r
-		     : db_run(db, "DELETE FROM names WHERE id BETWEEN ? AND ?", PAGE_RANGE(object));
+		     : db_run(db, "DELETE FROM names WHERE id BETWEEN ? AND ?",
+			      PAGES(object, NAMES_INLINES_PAGE));
 }
 
 int names_copy(struct catalog *from, struct db *to, uint32_t object)
@@ -167,7 +168,7 @@ int names_copy(struct catalog *from, struct db *to, uint32_t object)
 
 	if (r == 0)
 		r = db_first(from->db, "SELECT * FROM names WHERE id BETWEEN ? AND ?",
-			     PAGE_RANGE(object), &row);
+			     PAGES(object, NAMES_MAX), &row);
 	for (; r > 0; r = db_step(row)) {
 		r = catalog_load_blob(from, select_page, sqlite3_column_int64(row, 0), false,
 				      &page);

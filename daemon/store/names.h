@@ -12,6 +12,7 @@
 #define NAMES_FULL (128 * 1024)
 #define NAMES_MAX (1024 * 1024)
 #define NAMES_PAGE_BITS 24 /* A page's id has its object above these, and its first function. */
+#define NAMES_INLINES_PAGE (NAMES_MAX + 1) /* After those of functions: see inlines.h. */
 /* Begins the key of a row that stands in for one that damage destroyed. */
 #define LOST_OBJECT_PREFIX "lost:"
 #define INSERT_OBJECT "INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -41,5 +42,8 @@ uint32_t names_find_late(const struct late_ranges *ranges, uint64_t offset);
 int names_load_object(struct catalog *catalog, uint32_t id, struct dict *dict, struct object *ret);
 /* Removes an object and its pages. */
 int names_remove(struct db *db, uint32_t object);
-/* Copies them to another database. Returns the number of pages that are damaged. */
+/*
+ * Copies them to another database, but for its inlined calls, which not everyone may see. Returns
+ * the number of pages that are damaged.
+ */
 int names_copy(struct catalog *from, struct db *to, uint32_t object);

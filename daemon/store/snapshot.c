@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "daemon/store/inlines.h"
 #include "daemon/store/internal.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/version1.h"
@@ -121,6 +122,8 @@ static int fill(struct copier *copier)
 	for (size_t i = 0; r == 0 && i < request->extra_count; i++)
 		r = save_interval(copier->to, &copier->names, &(struct store_clock){ 0 },
 				  request->extra[i]);
+	if (r == 0 && request->inlines)
+		r = inlines_save(copier->to, request->inlines);
 	return catalog_end(copier->to, r);
 }
 

@@ -146,7 +146,8 @@ struct snapshot_request {
 	/* Named intervals that are not stored yet, and follow the window. They are added. */
 	struct interval *const *extra;
 	size_t extra_count;
-	const atomic_bool *cancelled; /* May be NULL. */
+	const struct kept_inlines *inlines; /* Are added too. May be NULL. */
+	const atomic_bool *cancelled;	    /* May be NULL. */
 	bool may_have_addresses; /* If not, a window in which version 1 stored any is refused. */
 };
 

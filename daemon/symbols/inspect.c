@@ -2,47 +2,10 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include "daemon/symbols/state.h"
+#include "daemon/symbols/describe.h"
 #include "daemon/symbols/symbols.h"
 #include "lib/file.h"
 #include "lib/u64map.h"
-
-/*
- * Says which file a stored object is, and where to look for it. The store may be anybody's, but
- * the opener uses only a file whose digest is the key's, which takes knowing its contents.
- */
-static bool describe_file(struct symbols *symbols, const struct dict *dict,
-			  const struct object *object, struct helper_request *request)
-{
-	const char *key = dict_string(dict, object->key);
-	struct file_state file;
-	uint64_t id = id_of_object(symbols, key, CODE_PREFIX);
-
-	if (id) {
-		files_get(symbols->files, id, 0, &file);
-		if (file.problem)
-			return false;
-		request->key = file.key;
-	} else if (!file_key_of_object(key, &request->key)) {
-		return false;
-	}
-	snprintf(request->path, sizeof(request->path), "%s", dict_string(dict, object->path));
-	if (symbols->files)
-		files_find_mapping(symbols->files, &request->key, &request->mapping);
-	return true;
-}
-
-static bool describe_kernel(const struct dict *dict, const struct object *object,
-			    struct helper_request *request)
-{
-	const char *module = skip_prefix(dict_string(dict, object->key), MODULE_PREFIX);
-
-	hex_copy(dict_string(dict, object->build_id), request->key.build_id, BUILD_ID_SIZE);
-	if (module)
-		snprintf(request->name, sizeof(request->name), "%.*s", (int)strcspn(module, ":"),
-			 module);
-	return request->key.build_id[0];
-}
 
 static int read_file_function(struct symbols *symbols, const struct credentials *asker,
 			      const struct dict *dict, const struct frame *frame,
@@ -158,14 +121,11 @@ static int object_lines(struct symbols *symbols, const struct credentials *asker
 			struct source_lines *lines)
 {
 	struct dict *dict = frames->dict;
-	const struct object *object = dict_object(dict, frames->object);
 	__cleanup(records_free) struct records answers = { 0 };
-	bool kernel = object->kind == OBJECT_KERNEL;
-	struct helper_call call = HELPER_CALL(kernel ? HELPER_KERNEL_LINES : HELPER_SOURCE_LINES);
+	struct helper_call call = HELPER_CALL(HELPER_SOURCE_LINES);
 
 	call.request.asker = *asker;
-	if (kernel ? describe_kernel(dict, object, &call.request)
-		   : describe_file(symbols, dict, object, &call.request))
+	if (describe_dwarf(symbols, dict, frames->object, &call.request))
 		frames_ask(frames, helper, &call, &answers);
 	lines->owner = (uid_t)call.reply.value;
 	vec_foreach(answer, &answers.list) {

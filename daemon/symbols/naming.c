@@ -1,5 +1,6 @@
 /* Gives objects their lasting keys and frames their names, in fresh intervals and in history. */
 #include "daemon/symbols/cache.h"
+#include "daemon/symbols/inlines.h"
 #include "daemon/symbols/state.h"
 #include "daemon/symbols/symbols.h"
 
@@ -111,6 +112,7 @@ static void name_objects(struct symbols *symbols, struct frame_groups *groups)
 	}
 	files_tidy(symbols->files);
 	jit_tidy(symbols->jit);
+	inline_cache_tidy(symbols->inlines);
 }
 
 /* The raw object stays in the dictionary, with no frames. */

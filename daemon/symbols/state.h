@@ -11,6 +11,7 @@
 struct symbols {
 	struct symbols_hooks hooks;
 	struct helpers *helpers;
+	struct inline_cache *inlines;
 	char boot_id[BOOT_ID_SIZE];
 	/* NULL under --no-collect. */
 	struct helper_pool *pool;

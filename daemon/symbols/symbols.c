@@ -4,8 +4,11 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "daemon/symbols/inlines.h"
 #include "daemon/symbols/state.h"
 #include "lib/file.h"
+
+#define USUAL_INLINE_CACHE_BYTES (16 * MIB)
 
 DEFINE_CLEANUP(struct symbols *, symbols_free)
 
@@ -39,6 +42,10 @@ int symbols_new(const struct config *config, const struct symbols_hooks *hooks,
 	__cleanup(symbols_freep) struct symbols *symbols = calloc(1, sizeof(*symbols));
 	int r = symbols ? helpers_new(config, &symbols->helpers) : -ENOMEM;
 
+	if (r == 0) {
+		symbols->inlines = inline_cache_new(config_scale(config, USUAL_INLINE_CACHE_BYTES));
+		r = symbols->inlines ? 0 : -ENOMEM;
+	}
 	if (r == 0 && hooks)
 		symbols->hooks = *hooks;
 	if (r == 0 && !config->no_collect) {
@@ -74,6 +81,7 @@ void symbols_free(struct symbols *symbols)
 	free(symbols->pool);
 	jit_free(symbols->jit);
 	kernel_free(symbols->kernel);
+	inline_cache_free(symbols->inlines);
 	helpers_free(symbols->helpers);
 	free(symbols);
 }

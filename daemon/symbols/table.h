@@ -8,7 +8,7 @@
 #include "lib/util.h"
 
 /* Changes whenever a file would get another table. Part of a cached table's name. */
-#define NAME_TABLE_VERSION 3
+#define NAME_TABLE_VERSION 4
 #define SYMBOL_NAME_MAX 1024
 
 /* Two values that no small damage turns into each other. */

@@ -2,6 +2,7 @@
 
 #include "daemon/enrich/enrich.h"
 #include "daemon/totals/tally.h"
+#include "daemon/writer/inline_keeper.h"
 #include "lib/heap.h"
 #include "lib/lock.h"
 #include "lib/log.h"
@@ -16,6 +17,7 @@ struct writer {
 	struct writer_stages stages;
 	struct enrich *enrich;
 	struct worker *worker;
+	struct inline_keeper *inline_keeper;
 	size_t queue_limit;
 	_Atomic uint64_t asked_cpu_ns;
 	atomic_bool stopping;
@@ -167,8 +169,10 @@ static void write_unwritten(struct writer *writer)
 		log_error("%s", error.message);
 	else if (r == 0 && writer->failure.message[0])
 		log_info("writing to the store works again");
-	if (r == 0)
+	if (r == 0) {
 		recent_release(writer->stages.recent, unwritten->list.count);
+		inline_keeper_run(writer->inline_keeper);
+	}
 	writer->write_due_ns =
 		clock_ns(CLOCK_MONOTONIC) + (r < 0 ? RETRY_NS : writer->write_interval_ns);
 	maintain_soon(writer);
@@ -286,9 +290,13 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 					    : -ENOMEM;
 	if (r == 0)
 		r = worker_new("profd-write", &writer->worker);
-	if (r == 0)
-		*ret = TAKE(writer);
-	return r;
+	if (r < 0)
+		return r;
+	writer->inline_keeper = inline_keeper_new(stages->symbols, stages->store, writer->worker);
+	if (!writer->inline_keeper)
+		return -ENOMEM;
+	*ret = TAKE(writer);
+	return 0;
 }
 
 void writer_free(struct writer *writer)
@@ -298,6 +306,7 @@ void writer_free(struct writer *writer)
 	if (!writer)
 		return;
 	writer->stopping = true;
+	inline_keeper_stop(writer->inline_keeper);
 	worker_free(writer->worker);
 	writer->maintaining = true; /* No step can be queued any more. */
 	unwritten = recent_unwritten(writer->stages.recent);
@@ -308,6 +317,7 @@ void writer_free(struct writer *writer)
 	vec_free(&writer->unnamed);
 	interval_free(writer->sums);
 	interval_free(writer->dropped);
+	inline_keeper_free(writer->inline_keeper);
 	enrich_free(writer->enrich);
 	free(writer);
 }

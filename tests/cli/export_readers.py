@@ -85,8 +85,8 @@ def read_pprof(path):
     stacks = Counter()
     for sample in map(fields, profile[2]):
         labels = {strings[it[1]]: strings[it[2]] for it in map(scalars, sample[3])}
-        names = [strings[functions[scalars(locations[id - 1][4])[1] - 1][2]]
-                 for id, _ in varints(sample[1][0])]
+        names = [strings[functions[scalars(line)[1] - 1][2]]
+                 for id, _ in varints(sample[1][0]) for line in fields(profile[4][id - 1])[4]]
         values = [value for value, _ in varints(sample[2][0])]
         assert len(values) == len(profile[1])
         stacks[(labels["comm"], *reversed(names))] += values[-1]

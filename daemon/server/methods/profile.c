@@ -34,7 +34,9 @@ static int method_top(struct request *request, struct query *query, json_t *repl
 		    PERCENT("self_percent", row->self, top.total.value));
 		if (asked.children)
 			PUT(json, VALUE("children", query->signal, row->children),
-			    PERCENT("children_percent", row->children, top.total.value));
+			    PERCENT("children_percent", row->children, top.total.value),
+			    FLAG("inlined",
+				 groups_location(&top.groups, row->group.location)->inlined));
 	}
 	return 0;
 }
@@ -69,8 +71,8 @@ static int method_tree(struct request *request, struct query *query, json_t *rep
 		APPEND(rows, NUMBER("depth", row->depth),
 		       STRING("symbol", query, row->function.symbol),
 		       STRING("dso", query, row->function.dso),
-		       FLAG("kernel", row->function.kernel), NUMBER("samples", row->samples),
-		       VALUE("", query->signal, row->value),
+		       FLAG("kernel", row->function.kernel), FLAG("inlined", row->function.inlined),
+		       NUMBER("samples", row->samples), VALUE("", query->signal, row->value),
 		       VALUE("self", query->signal, row->self),
 		       PERCENT("percent", row->value, tree.rows.items[0].value),
 		       PERCENT("total_percent", row->value, tree.total.value),

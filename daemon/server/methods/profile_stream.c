@@ -5,6 +5,8 @@
  */
 #include "daemon/server/methods/profile_stream.h"
 
+#include "daemon/query/inlining.h"
+
 #define PIECE_BYTES (256 * KIB)
 /* Intervals that lie further apart than this are not in one slice. */
 #define GAP_NS NS_PER_SEC
@@ -30,6 +32,7 @@ struct sender {
 	struct query *query;
 	int64_t step_ns;
 
+	struct inlining inlining;
 	struct sums slice;
 	struct sample_totals total;
 	int64_t start_ns, end_ns;
@@ -205,7 +208,7 @@ static int compare_stacks(const void *left, const void *right, void *dict)
 static int send_slice(struct sender *sender)
 {
 	struct sums *slice = &sender->slice;
-	int r = 0;
+	int r = inlining_apply(&sender->inlining, slice);
 
 	array_sort(&slice->rows, compare_stacks, sender->query->dict);
 	for (size_t i = 0; i < slice->rows.count && r >= 0; i++) {
@@ -251,6 +254,26 @@ static int add_interval(void *data, const struct interval *interval)
 	return sums_add(&sender->slice, interval);
 }
 
+static int scan_window(struct sender *sender, struct scan *scan, bool inlined, struct error *error)
+{
+	struct query *query = sender->query;
+	int r = 0;
+
+	if (inlined && !sender->step_ns) { /* One slice needs no scan beforehand. */
+		r = sums_scan_inlined(&sender->slice, scan->detail, error);
+		sender->start_ns = query->seen.since_ns;
+		sender->end_ns = query->seen.until_ns;
+		sender->duration_ns = query->seen.observed_ns;
+		return r;
+	}
+	if (inlined)
+		r = inlining_prepare(&sender->inlining, query, scan, error);
+	if (r >= 0)
+		r = query_scan(query, scan, error);
+	query->seen.offsets_gone &= !sender->inlining.any || sender->inlining.keep_offsets;
+	return r;
+}
+
 int method_profile(struct request *request, struct query *query, json_t *reply, struct error *error)
 {
 	const json_t *parameters = request->parameters;
@@ -283,7 +306,7 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 	if (json_flag(parameters, "whole_intervals"))
 		query->history->cuts = CUTS_NONE;
 	if (r >= 0)
-		r = query_scan(query, &scan, error);
+		r = scan_window(&sender, &scan, json_flag(parameters, "inlined"), error);
 	if (r >= 0 && sender.end_ns)
 		r = send_slice(&sender);
 	put_totals(reply, query, &sender.total);

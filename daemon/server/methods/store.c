@@ -2,6 +2,7 @@
 #include <resolv.h>
 
 #include "daemon/server/method.h"
+#include "daemon/writer/span_inlines.h"
 
 #define PIECE_BYTES (96 * KIB)
 
@@ -48,10 +49,29 @@ static int check_request(const struct request *request, struct error *error)
 	return 0;
 }
 
+/* Whoever gets the snapshot may not have the files. */
+static int find_inlines(struct query *query, struct span_inlines *span)
+{
+	__cleanup(inline_lookup_end) struct inline_lookup lookup =
+		inline_lookup_start(query->symbols, query->asker, true,
+				    (query->limits->deadline_ns - clock_ns(CLOCK_MONOTONIC)) / 2);
+	int r;
+
+	*span = (struct span_inlines){ query->history, query->seen.since_ns, query->seen.until_ns,
+				       .cancelled = query->limits->cancelled };
+	r = span_inlines_find(span, &lookup);
+	if (span->cut_short)
+		query_notice(query,
+			     "the snapshot lacks some inlined functions, which were too many "
+			     "to look up; a shorter window would have them");
+	return r;
+}
+
 static int method_snapshot(struct request *request, struct query *query, json_t *reply,
 			   struct error *error)
 {
 	__cleanup(store_snapshot_free) struct store_snapshot snapshot = { 0 };
+	__cleanup(span_inlines_free) struct span_inlines inlines = { 0 };
 	uint64_t samples = 0;
 	struct scan scan = { .parts = PART_SAMPLES(SIGNAL_CPU),
 			     .each = count_samples,
@@ -59,6 +79,7 @@ static int method_snapshot(struct request *request, struct query *query, json_t 
 	struct snapshot_request window = {
 		.since_ns = query->since_ns,
 		.until_ns = query->until_ns,
+		.inlines = &inlines.kept,
 		.cancelled = query->limits->cancelled,
 		/* A daemon that is not root serves a file that its user can read anyway. */
 		.may_have_addresses = request->privileged || geteuid() != 0,
@@ -68,6 +89,8 @@ static int method_snapshot(struct request *request, struct query *query, json_t 
 	query->history->cuts = CUTS_NONE;
 	if (r == 0)
 		r = query_scan(query, &scan, error);
+	if (r >= 0 && query->seen.intervals)
+		r = find_inlines(query, &inlines);
 	if (r >= 0)
 		r = history_snapshot(query->history, window, &snapshot, error);
 	if (r < 0)

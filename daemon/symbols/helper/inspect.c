@@ -1,4 +1,5 @@
 /* The operations that answer a query's or a probe's question. */
+#include "daemon/symbols/cache.h"
 #include "daemon/symbols/code/exits.h"
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/parse/lines.h"
@@ -6,7 +7,7 @@
 #include "lib/file.h"
 
 /* DWARF is often compressed, and libdw unpacks all of it. */
-#define DWARF_GROWTH 6
+#define DWARF_GROWTH 8
 #define DWARF_EXTRA_MAX (4 * GIB)
 
 enum {
@@ -137,15 +138,16 @@ static int answer_lines(const struct sandbox_job *job)
 		.base = FROM_FILE_START,
 		.code = elf_from_fd(job->fds[FD_CODE]),
 		.bias = strtoull(request->key.bias, NULL, 16),
-		.dwarf_fd = job->fds[FD_DEBUG],
-		.shared_fd = job->fds[FD_SHARED],
+		.dwarf = elf_from_fd(job->fds[FD_DEBUG]),
+		.shared = elf_from_fd(job->fds[FD_SHARED]),
 	};
 	int r = records_read(job->fds[FD_QUESTIONS], RECORDS_MAX_BYTES, &questions);
 
 	if (request->operation == HELPER_KERNEL_LINES)
 		source.base = request->name[0] ? FROM_FUNCTION : FROM_KERNEL_TEXT;
-	if (r == 0)
-		r = lines_answer(&source, &questions, &answers);
+	if (r == 0 && questions.list.count)
+		r = (request->only_inlined ? lines_answer_inlined
+					   : lines_answer)(&source, &questions, &answers);
 	return r < 0 ? r : records_write(&answers, job->fds[FD_ANSWERS]);
 }
 
@@ -181,14 +183,22 @@ static int parse_lines(struct opener *opener, const struct binary *code, const s
 	return sandbox_run(&opener->sandbox, &job);
 }
 
+static bool had_debug_file(const struct opener *opener)
+{
+	const struct file_key *key = &opener->request.key;
+	const char *state_dir = opener->settings.state_dir;
+
+	return key->debug_digest[0] || (state_dir[0] && cache_has(state_dir, key, CACHE_DEBUG));
+}
+
 int opener_source_lines(struct opener *opener)
 {
 	__cleanup(file_pair_close) struct file_pair pair = NO_FILES;
 	const struct helper_request *request = &opener->request;
 	struct binary *code = &pair.code;
-	int r = 0;
+	int opened = binary_open_keyed(request, code), r = 0;
 
-	if (binary_open_keyed(request, code) == 0)
+	if (opened == 0)
 		r = binary_examine(opener, code);
 	else if (request->key.bias[0])
 		memcpy(code->facts.build_id, request->key.build_id, BUILD_ID_SIZE);
@@ -196,8 +206,13 @@ int opener_source_lines(struct opener *opener)
 		return r;
 	if (code->facts.has_dwarf)
 		return parse_lines(opener, code, code);
-	r = debug_find(opener, code, request->path, &pair.debug);
-	return r < 0 ? r : parse_lines(opener, code, &pair.debug);
+	if (debug_find(opener, code, request->path, &pair.debug) == 0)
+		return parse_lines(opener, code, &pair.debug);
+	if (opened < 0)
+		return opened;
+	if (!had_debug_file(opener))
+		return -ENODATA;
+	return request->asker.uid ? -EACCES : HELPER_GONE;
 }
 
 int opener_kernel_lines(struct opener *opener)

@@ -73,6 +73,8 @@ enum helper_operation {
 struct helper_request {
 	enum helper_operation operation;
 	bool wants_table;
+	/* For lines: lines_answer_inlined(). With no questions, only whether there is DWARF. */
+	bool only_inlined;
 	struct credentials asker; /* Who sent the query, if this is for one. */
 	struct code_mapping mapping;
 	struct container_ref container;

@@ -1,5 +1,6 @@
 #include "daemon/symbols/parse/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
 
 #include "lib/bytes.h"
@@ -10,6 +11,7 @@
 /* A mangled name can stand for one that is exponentially longer. */
 #define DEMANGLED_MAX_BYTES (4 * MIB)
 #define ARGUMENT_BYTES_KEPT 40
+#define LAST_CODE_POINT 0x10ffff
 
 static void append(const char *piece, size_t length, void *data)
 {
@@ -17,6 +19,85 @@ static void append(const char *piece, size_t length, void *data)
 
 	if (text->data.count < DEMANGLED_MAX_BYTES)
 		bytes_put_raw(text, piece, length);
+}
+
+static void append_utf8(struct bytes *text, uint32_t code)
+{
+	static const uint8_t first[] = { 0, 0xc0, 0xe0, 0xf0 };
+	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+	append(&(char){ (char)(first[more] | code >> 6 * more) }, 1, text);
+	while (more--)
+		append(&(char){ (char)(0x80 | (code >> 6 * more & 0x3f)) }, 1, text);
+}
+
+/* Appends what one escape of Rust's legacy mangling stands for. Its length, or 0 if it is none. */
+static size_t append_escape(struct bytes *text, const char *escape)
+{
+	static const char *const known[][2] = {
+		{ "$SP$", "@" }, { "$BP$", "*" }, { "$RF$", "&" }, { "$LT$", "<" }, { "$GT$", ">" },
+		{ "$LP$", "(" }, { "$RP$", ")" }, { "$C$", "," },  { "..", "::" },
+	};
+	unsigned long code;
+	char *end;
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		if (skip_prefix(escape, known[i][0])) {
+			append(known[i][1], strlen(known[i][1]), text);
+			return strlen(known[i][0]);
+		}
+	}
+	if (!skip_prefix(escape, "$u"))
+		return 0;
+	code = strtoul(escape + 2, &end, 16);
+	if (*end != '$' || code < ' ' || code > LAST_CODE_POINT)
+		return 0;
+	append_utf8(text, (uint32_t)code);
+	return (size_t)(end + 1 - escape);
+}
+
+/* `digits` are hexadecimal. */
+static void append_decimal(struct bytes *text, const char *digits)
+{
+	char decimal[sizeof("340282366920938463463374607431768211455")];
+	size_t at = sizeof(decimal);
+	unsigned __int128 value = 0;
+
+	for (; isxdigit((uint8_t)*digits); digits++)
+		value = value << 4 |
+			(isdigit((uint8_t)*digits) ? *digits - '0' : *digits - 'a' + 10);
+	do
+		decimal[--at] = (char)('0' + value % 10);
+	while (value /= 10);
+	append(decimal + at, sizeof(decimal) - at, text);
+}
+
+struct rust_name {
+	struct bytes *text;
+	bool after_0x;
+};
+
+/*
+ * libiberty hands over two things as pieces of the mangled name: the rest of an identifier, from
+ * the first escape that is not ASCII; and after "0x" a constant of over 64 bits, which it takes one
+ * byte too late, and so with the underscore that ends it.
+ */
+static void append_rust(const char *piece, size_t length, void *data)
+{
+	struct rust_name *name = data;
+
+	if (name->after_0x && length > 16 && length <= 32) {
+		name->text->data.count -= MIN(name->text->data.count, strlen("0x"));
+		append_decimal(name->text, piece - (piece[length - 1] == '_'));
+	} else if (length > 1 && piece[0] == '$') {
+		for (size_t at = 0, used; at < length; at += used ?: 1) {
+			used = append_escape(name->text, piece + at);
+			append(piece + at, !used, name->text);
+		}
+	} else {
+		append(piece, length, name->text);
+	}
+	name->after_0x = length == 2 && skip_prefix(piece, "0x");
 }
 
 static bool demangle(const char *raw, size_t length, struct bytes *text)
@@ -27,7 +108,8 @@ static bool demangle(const char *raw, size_t length, struct bytes *text)
 		return false;
 	mangled = strndup(raw, length);
 	/* Rust's older names are valid C++ too, so it comes first. */
-	if (mangled && rust_demangle_callback(mangled, DMGL_NO_OPTS, append, text))
+	if (mangled && rust_demangle_callback(mangled, DMGL_NO_OPTS, append_rust,
+					      &(struct rust_name){ .text = text }))
 		return true;
 	text->data.count = 0;
 	return mangled &&

@@ -4,35 +4,39 @@
  */
 #include "daemon/symbols/parse/lines.h"
 
-#include <dwarf.h>
-#include <elfutils/libdwfl.h>
-
 #include "daemon/symbols/parse/demangle.h"
-#include "lib/intern.h"
+#include "daemon/symbols/parse/dwarf.h"
+#include "lib/inlined.h"
 #include "lib/search.h"
 
-#define INLINE_DEPTH_MAX 32
-#define NESTING_MAX 64
 #define AMBIGUOUS UINT64_MAX
 
-DEFINE_CLEANUP(Dwfl *, dwfl_end)
-DEFINE_CLEANUP(Dwarf *, dwarf_end)
+/* A function, or a call that was inlined in another scope. Scopes are numbered from 1. */
+struct scope {
+	Dwarf_Die die;
+	uint32_t parent;
+	uint32_t depth; /* 0 for a function. */
+};
 
 /* The address that a question stands for, and the entries that cover it. */
 struct location {
 	uint64_t address;
 	uint32_t question;
-	Dwarf_Die unit, function; /* Each has a NULL `addr` until it is found. */
+	uint32_t scope; /* The innermost, or 0. */
+	Dwarf_Die unit; /* It has a NULL `addr` until it is found. */
 };
 
 struct locations {
+	struct dwarf_file file;
 	VEC(struct location) list;
+	VEC(struct scope) scopes;
 };
 
-static int no_other_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-			 const char *file, const char *link, GElf_Word crc, char **ret_path)
+static void locations_free(struct locations *locations)
 {
-	return -1;
+	dwarf_file_close(&locations->file);
+	vec_free(&locations->list);
+	vec_free(&locations->scopes);
 }
 
 /* Sets each wanted name's address, or AMBIGUOUS if static functions share it. */
@@ -99,8 +103,12 @@ static int by_address(const void *a, const void *b)
 		       ((const struct location *)b)->address);
 }
 
-/* Notes a unit or a function in the locations that it covers, and says whether there were any. */
-static bool match_ranges(struct locations *locations, Dwarf_Die *die, bool is_unit)
+/*
+ * Notes an entry in the locations that it covers, and says whether there were any. It is a unit if
+ * `scope` is 0, and else takes only those locations that are in the scope `parent`.
+ */
+static bool match_ranges(struct locations *locations, Dwarf_Die *die, uint32_t scope,
+			 uint32_t parent)
 {
 	struct location *items = locations->list.items;
 	size_t count = locations->list.count;
@@ -112,57 +120,82 @@ static bool match_ranges(struct locations *locations, Dwarf_Die *die, bool is_un
 			continue;
 		for (size_t i = partition_point(at, count, items[at].address < start);
 		     i < count && items[i].address < end; i++) {
-			*(is_unit ? &items[i].unit : &items[i].function) = *die;
+			if (!scope)
+				items[i].unit = *die;
+			else if (items[i].scope == parent)
+				items[i].scope = scope;
+			else
+				continue;
 			any = true;
 		}
 	}
 	return any;
 }
 
-static void match_functions(struct locations *locations, Dwarf_Die *parent, unsigned int depth)
+static const struct scope *scope_of(const struct locations *locations, uint32_t number)
 {
-	Dwarf_Die die;
-
-	if (depth > NESTING_MAX || dwarf_child(parent, &die) != 0)
-		return;
-	do {
-		if (dwarf_tag(&die) == DW_TAG_subprogram)
-			match_ranges(locations, &die, false);
-		match_functions(locations, &die, depth + 1);
-	} while (dwarf_siblingof(&die, &die) == 0);
+	return &locations->scopes.items[number - 1];
 }
 
-/* Finds the child, through any blocks, that is an inlined call at the address. */
-static bool find_inlined(Dwarf_Die *parent, uint64_t address, unsigned int depth, Dwarf_Die *ret)
+static int match_scope(struct locations *locations, Dwarf_Die *die, uint32_t parent,
+		       unsigned int nesting);
+
+/* Matches the inlined calls below an entry of a scope, through any blocks. */
+static int match_calls(struct locations *locations, Dwarf_Die *entry, uint32_t scope,
+		       unsigned int nesting)
 {
 	Dwarf_Die die;
+	int r = 0;
 
-	if (depth > NESTING_MAX || dwarf_child(parent, &die) != 0)
-		return false;
+	if (nesting > DWARF_NESTING_MAX || dwarf_child(entry, &die) != 0)
+		return 0;
 	do {
-		int tag = dwarf_tag(&die);
-
-		if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&die, address) > 0) {
-			*ret = die;
-			return true;
-		}
-		if (tag == DW_TAG_lexical_block && find_inlined(&die, address, depth + 1, ret))
-			return true;
-	} while (dwarf_siblingof(&die, &die) == 0);
-	return false;
+		if (dwarf_tag(&die) == DW_TAG_inlined_subroutine)
+			r = match_scope(locations, &die, scope, nesting + 1);
+		else if (dwarf_tag(&die) != DW_TAG_subprogram)
+			r = match_calls(locations, &die, scope, nesting + 1);
+	} while (r == 0 && dwarf_siblingof(&die, &die) == 0);
+	return r;
 }
 
-static void function_name(Dwarf_Die *die, char name[SYMBOL_NAME_MAX])
+static int match_scope(struct locations *locations, Dwarf_Die *die, uint32_t parent,
+		       unsigned int nesting)
 {
-	Dwarf_Attribute attribute;
-	const char *linked =
-		dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	struct scope scope = { *die, parent, parent ? scope_of(locations, parent)->depth + 1 : 0 };
+	uint32_t number = (uint32_t)locations->scopes.count + 1;
 
-	/* Only a mangled name says more: C's may be an internal alias, such as __GI_memcpy. */
-	if (linked && (skip_prefix(linked, "_Z") || skip_prefix(linked, "_R")))
-		symbol_display_name(linked, name);
+	if (scope.depth > INLINE_DEPTH_MAX || !match_ranges(locations, die, number, parent))
+		return 0;
+	if (vec_push(&locations->scopes, scope) < 0)
+		return -ENOMEM;
+	return match_calls(locations, die, number, nesting);
+}
+
+static int match_function(void *locations, Dwarf_Die *function)
+{
+	return match_scope(locations, function, 0, 0);
+}
+
+static int locate(const struct lines_source *source, const struct records *questions,
+		  struct locations *locations)
+{
+	struct dwarf_file *file = &locations->file;
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die die;
+	int r = dwarf_file_open(file, source->dwarf, source->shared);
+
+	if (r < 0)
+		return r;
+	if (source->base == FROM_FILE_START)
+		r = locate_by_segments(questions, source, locations);
 	else
-		snprintf(name, SYMBOL_NAME_MAX, "%s", dwarf_diename(die) ?: "");
+		r = locate_by_symbols(questions, file->module, file->bias,
+				      source->base == FROM_FUNCTION, locations);
+	vec_sort(&locations->list, by_address);
+	while (r == 0 && dwarf_get_units(file->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
+		if (die.addr && match_ranges(locations, &die, 0, 0))
+			r = dwarf_each_function(&die, match_function, locations);
+	return r;
 }
 
 /* Moves an answer to the line from which a function was inlined. */
@@ -180,13 +213,12 @@ static void step_out(Dwarf_Die *unit, Dwarf_Die *inlined, struct record *answer)
 	answer->number = line;
 }
 
-static void answer_location(struct location *location, struct bytes *answers)
+static void answer_line(const struct locations *locations, struct location *location,
+			struct bytes *answers)
 {
 	Dwarf_Line *line = dwarf_getsrc_die(&location->unit, location->address);
-	Dwarf_Die calls[INLINE_DEPTH_MAX] = { location->function };
 	char name[SYMBOL_NAME_MAX] = "";
 	struct record answer = { location->question, .name = name };
-	size_t depth = 0;
 	int number = 0;
 
 	if (!line)
@@ -194,62 +226,59 @@ static void answer_location(struct location *location, struct bytes *answers)
 	dwarf_lineno(line, &number);
 	answer.number = number;
 	answer.file = dwarf_linesrc(line, NULL, NULL);
-	while (location->function.addr && depth + 1 < INLINE_DEPTH_MAX &&
-	       find_inlined(&calls[depth], location->address, 0, &calls[depth + 1]))
-		depth++;
-	for (; depth; depth--) {
-		function_name(&calls[depth], name);
+	if (!location->scope)
 		record_put(answers, &answer);
-		step_out(&location->unit, &calls[depth], &answer);
+	for (uint32_t at = location->scope; at; at = scope_of(locations, at)->parent) {
+		Dwarf_Die die = scope_of(locations, at)->die;
+
+		symbol_display_name(dwarf_function_name(&die), name);
+		record_put(answers, &answer);
+		step_out(&location->unit, &die, &answer);
 	}
-	if (location->function.addr)
-		function_name(&location->function, name);
-	record_put(answers, &answer);
-}
-
-static void answer_locations(Dwarf *dwarf, struct locations *locations, struct bytes *answers)
-{
-	Dwarf_CU *unit = NULL;
-	Dwarf_Die die;
-
-	vec_sort(&locations->list, by_address);
-	while (dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
-		if (die.addr && match_ranges(locations, &die, true))
-			match_functions(locations, &die, 0);
-	vec_foreach(location, &locations->list)
-		if (location->unit.addr)
-			answer_location(location, answers);
 }
 
 int lines_answer(const struct lines_source *source, const struct records *questions,
 		 struct bytes *answers)
 {
-	static const Dwfl_Callbacks callbacks = {
-		.find_debuginfo = no_other_file,
-		.section_address = dwfl_offline_section_address,
-	};
-	__cleanup(dwarf_endp) Dwarf *shared =
-		source->shared_fd < 0 ? NULL : dwarf_begin(source->shared_fd, DWARF_C_READ);
-	__cleanup(dwfl_endp) Dwfl *session = dwfl_begin(&callbacks);
-	__cleanup(vec_free) struct locations locations = { 0 };
-	/* libdwfl applies a module's relocations to its DWARF. */
-	Dwfl_Module *module = dwfl_report_offline(session, "", "", source->dwarf_fd);
-	Dwarf_Addr bias = 0;
-	Dwarf *dwarf;
-	int r;
+	__cleanup(locations_free) struct locations locations = { 0 };
+	int r = locate(source, questions, &locations);
 
-	dwfl_report_end(session, NULL, NULL);
-	dwarf = module ? dwfl_module_getdwarf(module, &bias) : NULL;
-	if (!dwarf)
-		return -ENODATA;
-	if (shared)
-		dwarf_setalt(dwarf, shared);
-	if (source->base == FROM_FILE_START)
-		r = locate_by_segments(questions, source, &locations);
-	else
-		r = locate_by_symbols(questions, module, bias, source->base == FROM_FUNCTION,
-				      &locations);
-	if (r == 0)
-		answer_locations(dwarf, &locations, answers);
+	vec_foreach(location, &locations.list)
+		if (r == 0 && location->unit.addr)
+			answer_line(&locations, location, answers);
+	return r;
+}
+
+/* `chain` has the scope at each depth, as of the last answer. */
+static void answer_inlined(const struct locations *locations, const struct location *location,
+			   uint32_t chain[INLINE_DEPTH_MAX + 1], struct bytes *answers)
+{
+	uint32_t depth = scope_of(locations, location->scope)->depth, shared = depth;
+	char name[SYMBOL_NAME_MAX];
+
+	memset(chain + depth + 1, 0, (INLINE_DEPTH_MAX - depth) * sizeof(*chain));
+	for (uint32_t at = location->scope; shared && chain[shared] != at;
+	     at = scope_of(locations, at)->parent)
+		chain[shared--] = at;
+	record_put(answers, &(struct record){ location->question, .number = shared });
+	while (shared++ < depth) {
+		Dwarf_Die die = scope_of(locations, chain[shared])->die;
+
+		symbol_display_name(dwarf_function_name(&die), name);
+		record_put(answers, &(struct record){ location->question,
+						      .name = name[0] ? name : "[unknown]" });
+	}
+}
+
+int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
+			 struct bytes *answers)
+{
+	__cleanup(locations_free) struct locations locations = { 0 };
+	uint32_t chain[INLINE_DEPTH_MAX + 1] = { 0 };
+	int r = locate(source, questions, &locations);
+
+	vec_foreach(location, &locations.list)
+		if (r == 0 && location->scope && scope_of(&locations, location->scope)->depth)
+			answer_inlined(&locations, location, chain, answers);
 	return r;
 }

@@ -15,10 +15,17 @@ struct lines_source {
 	enum offset_base base;
 	Elf *code;
 	uint64_t bias;
-	int dwarf_fd;  /* Is closed. */
-	int shared_fd; /* What .gnu_debugaltlink names, or negative. */
+	Elf *dwarf;
+	Elf *shared; /* What .gnu_debugaltlink names, or NULL. */
 };
 
 /* Gives each question an answer for each level of inlining, innermost first. */
 int lines_answer(const struct lines_source *source, const struct records *questions,
 		 struct bytes *answers);
+/*
+ * The same with names alone, for inlined calls only, outermost first. Neighbours have most of them
+ * in common, so a question's first answer has no name: its `number` says how many calls are those
+ * of the question before.
+ */
+int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
+			 struct bytes *answers);

@@ -1,10 +1,11 @@
-/* Gathers symbols from symbol tables and MiniDebugInfo, and chooses among them. */
+/* Gathers symbols from symbol tables, MiniDebugInfo and DWARF, and chooses among them. */
 #include "daemon/symbols/parse/list.h"
 
 #include <limits.h>
 #include <lzma.h>
 
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/parse/dynamic.h"
 #include "daemon/symbols/parse/fde.h"
 #include "daemon/symbols/parse/gopclntab.h"
 #include "lib/search.h"
@@ -13,6 +14,15 @@
 #define VERSION_HIDDEN 0x8000
 /* The least that can hold a futex, which is what variables are named for. */
 #define VARIABLE_MIN_BYTES 4
+
+/* NASM and YASM list the label ".loop" inside `function` as "function.loop". */
+static bool is_local_label(const GElf_Sym *raw, const char *name)
+{
+	bool plain =
+		GELF_ST_TYPE(raw->st_info) == STT_NOTYPE && GELF_ST_BIND(raw->st_info) == STB_LOCAL;
+
+	return name[0] == '$' || name[0] == '.' || (plain && strchr(name, '.'));
+}
 
 /* Fills in what depends on the symbol's type and section. False if it is of no use. */
 static bool classify(Elf *elf, const GElf_Sym *raw, bool full_table, struct symbol *symbol)
@@ -38,7 +48,7 @@ static bool classify(Elf *elf, const GElf_Sym *raw, bool full_table, struct symb
 		return false;
 	symbol->unsized = true;
 	symbol->size = section.sh_addr + section.sh_size - raw->st_value;
-	return symbol->name[0] != '$' && symbol->name[0] != '.';
+	return !is_local_label(raw, symbol->name);
 }
 
 static int add_table(struct symbol_list *list, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -83,6 +93,67 @@ static int add_first_table(struct symbol_list *list, Elf *elf, GElf_Word type)
 	return 0;
 }
 
+/* Without section headers, only a symbol's type says that it is code. */
+static int add_dynamic_symbols(struct symbol_list *list, Elf *code)
+{
+	struct dynamic_symbols table;
+	GElf_Shdr header;
+	GElf_Sym raw;
+
+	if (elf_section_named(code, ".dynsym", &header))
+		return add_first_table(list, code, SHT_DYNSYM);
+	table = dynamic_symbols_find(code);
+	for (int i = 1; i < INT_MAX && gelf_getsym(table.symbols, i, &raw); i++) {
+		int type = GELF_ST_TYPE(raw.st_info);
+		struct symbol symbol = { raw.st_value, raw.st_size,
+					 dynamic_symbol_name(&table, &raw),
+					 .binding = GELF_ST_BIND(raw.st_info),
+					 .indirect = type == STT_GNU_IFUNC };
+
+		if ((type == STT_FUNC || symbol.indirect) && raw.st_shndx != SHN_UNDEF &&
+		    symbol.size && symbol.name && vec_push(&list->symbols, symbol) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_dwarf_function(void *data, Dwarf_Die *function)
+{
+	struct symbol_list *list = data;
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(function, at, &base, &start, &end)) > 0;) {
+		bool global = dwarf_hasattr_integrate(function, DW_AT_external);
+		struct symbol symbol = { start, end - start, dwarf_function_name(function),
+					 .binding = global ? STB_GLOBAL : STB_LOCAL };
+
+		/* Code that the linker dropped is left at address 0. */
+		if (!start || start >= end || !symbol.name[0])
+			continue;
+		if (vec_push(&list->symbols, symbol) < 0)
+			return -ENOMEM;
+		list->complete = true;
+	}
+	return 0;
+}
+
+/* DWARF is slow to read, so it serves only where there is no symbol table. */
+static int add_dwarf(struct symbol_list *list, Elf *elf)
+{
+	struct elf_facts facts;
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die die;
+	int r = 0;
+
+	elf_read_facts(elf, &facts);
+	if (!facts.has_dwarf || dwarf_file_open(&list->dwarf, elf, NULL) < 0)
+		return 0;
+	while (r == 0 &&
+	       dwarf_get_units(list->dwarf.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
+		r = die.addr ? dwarf_each_function(&die, add_dwarf_function, list) : 0;
+	return r;
+}
+
 /* MiniDebugInfo is an ELF file, compressed with xz, that has the symbols which .dynsym lacks. */
 static int add_mini_debug_info(struct symbol_list *list, Elf *code)
 {
@@ -125,6 +196,7 @@ int symbol_list_add_go(struct symbol_list *list, Elf *code)
 			     (struct symbol){ function.address, function.size, function.name,
 					      .binding = STB_GLOBAL }) < 0)
 			return -ENOMEM;
+	list->only_go = !list->complete;
 	list->complete = true;
 	return 0;
 }
@@ -135,6 +207,8 @@ int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug)
 
 	if (r == 0 && !list->complete)
 		r = add_first_table(list, code, SHT_SYMTAB);
+	if (r == 0 && !list->complete && (debug || code))
+		r = add_dwarf(list, debug ?: code);
 	if (r < 0 || !code)
 		return r;
 	if (!list->complete)
@@ -142,13 +216,14 @@ int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug)
 	if (r == 0 && !list->complete && elf_is_go(code))
 		r = symbol_list_add_go(list, code);
 	if (r == 0)
-		r = add_first_table(list, code, SHT_DYNSYM);
+		r = add_dynamic_symbols(list, code);
 	return r < 0 ? r : arch_add_plt_symbols(list, code);
 }
 
 void symbol_list_free(struct symbol_list *list)
 {
 	vec_free(&list->symbols);
+	dwarf_file_close(&list->dwarf);
 	elf_end(list->mini);
 	free(list->mini_image);
 }
@@ -231,6 +306,7 @@ static int add_nameless(struct symbol_list *list, const struct symbol_list *desc
 		if (function->address < taken)
 			continue;
 		taken = end;
+		list->complete &= !list->only_go;
 		if (vec_push(&list->symbols, *function) < 0)
 			return -ENOMEM;
 	}
@@ -264,5 +340,5 @@ int symbol_list_settle(struct symbol_list *list, Elf *code)
 		*last = *symbol;
 	}
 	list->symbols.count = last ? last - list->symbols.items + 1 : 0;
-	return list->complete ? 0 : add_nameless(list, &described);
+	return add_nameless(list, &described);
 }

@@ -6,8 +6,8 @@
 /* Either file may be NULL. */
 int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug);
 /*
- * Leaves the best name for each address, and ends each symbol before the next. In a stripped file,
- * adds functions with the name "" where .eh_frame tells of them.
+ * Leaves the best name for each address, and ends each symbol before the next. Adds functions
+ * with the name "" where .eh_frame tells of one that has no symbol.
  */
 int symbol_list_settle(struct symbol_list *list, Elf *code);
 void symbol_list_free(struct symbol_list *list);

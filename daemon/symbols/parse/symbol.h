@@ -1,7 +1,7 @@
 /* One symbol of a file, and a list of them. */
 #pragma once
 
-#include "daemon/symbols/parse/elf.h"
+#include "daemon/symbols/parse/dwarf.h"
 
 struct symbol {
 	uint64_t address, size;
@@ -17,6 +17,8 @@ struct symbol {
 struct symbol_list {
 	VEC(struct symbol) symbols;
 	bool complete; /* Static functions are listed too. */
+	bool only_go;  /* But only Go's: a stripped program with cgo has others. */
+	struct dwarf_file dwarf;
 	Elf *mini;
 	char *mini_image;
 };

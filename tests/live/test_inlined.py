@@ -1,0 +1,230 @@
+"""Inlined functions are frames, as addr2line gives them, for as long as they can be had."""
+
+import collections
+import gzip
+import json
+import re
+import shutil
+
+import pytest
+from cli.export_readers import READERS, fields, scalars
+from harness import require, run
+from live.names import CONFIG, FLAGS, by_build_id, compile_program, public_directory, split_debug
+
+MEMBER = {"user": "nobody", "groups": ["users"]}
+
+# Three quarters of the time are in `heavy`, and a quarter in `light`.
+NESTED = r"""#include <time.h>
+#define INLINE static inline __attribute__((always_inline))
+INLINE void heavy(void) { for (volatile int i = 0; i < 300000; i++) ; }
+INLINE void light(void) { for (volatile int i = 0; i < 100000; i++) ; }
+INLINE void middle(void) { heavy(); light(); }
+__attribute__((noinline)) void holder(void) { middle(); }
+INLINE void outer(void) { while (clock() < CLOCKS_PER_SEC / 4) holder(); }
+int main(void) { outer(); return 0; }
+"""
+HEAVY = ("main", "outer", "holder", "middle", "heavy")
+
+CPP = r"""#include <algorithm>
+#include <ctime>
+#include <map>
+#include <vector>
+int main()
+{
+	std::map<unsigned, unsigned> counts;
+	for (unsigned seed = 1; clock() < CLOCKS_PER_SEC / 3;) {
+		std::vector<unsigned> keys(5000);
+		std::generate(keys.begin(), keys.end(), [&] { return seed = seed * 69069 + 1; });
+		std::sort(keys.begin(), keys.end(), [](unsigned a, unsigned b) { return a % 999 < b % 999; });
+		for (unsigned key : keys) counts[key % 512]++;
+	}
+	return counts.empty();
+}
+"""
+
+RUST = """use std::collections::BTreeMap;
+fn main() {
+    let (mut counts, mut seed) = (BTreeMap::new(), 1u32);
+    for _ in 0..600 {
+        let mut keys: Vec<u32> =
+            (0..5000).map(|_| { seed = seed.wrapping_mul(69069).wrapping_add(1); seed }).collect();
+        keys.sort_by_key(|key| key % 999);
+        keys.iter().filter(|key| *key % 3 > 0).for_each(|key| *counts.entry(key % 512).or_insert(0) += 1);
+    }
+    assert!(!counts.is_empty());
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def home():
+    with public_directory() as path:
+        yield path
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon, home):
+    return module_daemon(*FLAGS, config=f"{CONFIG}group = users\n[symbols]\ndebug_dirs = {home}\n")
+
+
+def ran(d, path, *flags, prepare=lambda program: None):
+    program = compile_program(path, NESTED, "-g", "-O2", "-Wl,--build-id", *flags)
+    prepare(program)
+    d.run([program])
+    d.ctl("top")
+    return program
+
+
+@pytest.fixture(scope="module")
+def nested(d, home):
+    return ran(d, home / "nested")
+
+
+def children(ask, program, *options, **who):
+    """The reply, and its rows by symbol."""
+    reply = ask("top", "--children", "--limit", "0", "--comm", program.name, *options, **who)
+    return reply, {row["symbol"]: row for row in reply["rows"]}
+
+
+def note_on(reply, program):
+    return next((note for note in reply["notices"] if f"inlined in {program.name} " in note), "")
+
+
+@pytest.mark.sanitize
+def test_top_with_children_has_marked_rows_for_inlined_functions(d, nested):
+    reply, rows = children(d.json, nested)
+    assert [rows[name]["inlined"] for name in HEAVY] == [False, True, False, True, True]
+    assert rows["outer"]["children_percent"] > 80 and rows["middle"]["children_percent"] > 80
+    assert rows["heavy"]["self_ns"] > 1.5 * rows["light"]["self_ns"] > 0
+    assert sum(row["self_ns"] for row in reply["rows"]) == reply["total_ns"]
+    assert not note_on(reply, nested)
+    assert "[.] heavy (inlined)" in d.ctl("top", "--children", "--comm", "nested").stdout
+
+
+def test_plain_top_and_no_inline_keep_to_the_functions_that_hold_them(d, nested):
+    assert d.json("top", "--comm", "nested")["rows"][0]["symbol"] == "holder"
+    reply, rows = children(d.json, nested, "--no-inline")
+    assert "holder" in rows and not any(row["inlined"] for row in reply["rows"])
+    assert "_[i]" not in d.ctl("dump", "--comm", "nested", "--no-inline").stdout
+
+
+@pytest.mark.parametrize("name", ["heavy", "heavy (inlined)"])
+def test_callers_go_through_inlined_functions(d, nested, name):
+    rows = d.json("callers", name, "--comm", "nested", "--depth", "4")["rows"]
+    assert [(row["symbol"], row["inlined"]) for row in rows[:5]] == [
+        ("heavy", True), ("middle", True), ("holder", False), ("outer", True), ("main", False)]
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("extension", "mark"), [
+    ("folded", "_[i]"), ("json", ""), ("pb.gz", ""), ("speedscope.json", " (inlined)"),
+    ("svg", " (inlined)")])
+def test_every_export_has_inlined_frames(d, nested, tmp_path, extension, mark):
+    path = tmp_path / f"profile.{extension}"
+    d.ctl("dump", "--comm", "nested", "-o", path)
+    [(stack, _)] = READERS[extension](path).most_common(1)
+    assert stack[-5:] == ("main", f"outer{mark}", "holder", f"middle{mark}", f"heavy{mark}")
+
+
+def test_json_marks_inlined_frames_and_has_each_stack_once(d, nested):
+    stacks = d.json("dump", "--comm", "nested")["stacks"]
+    assert tuple(stacks[0]["frames"][-5:]) == HEAVY
+    assert stacks[0]["inlined"][-5:] == [False, True, False, True, True]
+    keys = [str({**it, "samples": 0, "total_ns": 0}) for it in stacks]
+    assert len(set(keys)) == len(keys)
+
+
+def inlined_by_offset(path, program):
+    """From a pprof file: the inlined functions at each offset of a program, innermost first."""
+    profile = fields(gzip.decompress(path.read_bytes()))
+    strings = [text.decode() for text in profile[6]]
+    names = [strings[scalars(function)[2]] for function in profile[5]]
+    [mapping] = (it[1] for it in map(scalars, profile[3]) if strings[it[5]] == str(program))
+    return {scalars(it)[3]: [names[scalars(line)[1] - 1] for line in fields(it)[4][:-1]]
+            for it in profile[4] if scalars(it)[2] == mapping}
+
+
+def addr2line(program, offsets):
+    """The same from binutils. Names have no parameters, and Rust's no hash. Also the program's symbols."""
+    segment = re.search(r"LOAD +(\w+) (\w+) .* R E", run(["readelf", "-lW", program]).stdout)
+    bias = int(segment[2], 16) - int(segment[1], 16)
+    text = run(["addr2line", "-aif", "-e", program], input="".join(f"{it + bias:x}\n" for it in offsets)).stdout
+    text = run(["c++filt", "--no-params", "--no-verbose"], input=text).stdout
+    symbols = {line.split(" ", 2)[2] for line in run(["c++filt", "--no-params"], input=run(
+        ["nm", "--defined-only", program]).stdout).stdout.splitlines()}
+    blocks = re.split(r"^0x\w+\n", text, flags=re.M)[1:]
+    chains = [block.splitlines()[::2] for block in blocks]
+    return {offset: chain[:-1] for offset, chain in zip(offsets, chains, strict=True)}, symbols
+
+
+@pytest.mark.parametrize("compiler", ["g++", "rustc", pytest.param("clang++", marks=pytest.mark.wide)])
+def test_inlined_frames_agree_with_addr2line(d, tmp_path, compiler):
+    program = tmp_path / f"with-{compiler.rstrip('+')}"
+    if compiler == "rustc":
+        (tmp_path / "main.rs").write_text(RUST)
+        run([require("rustc"), "-O", "-g", "-o", program, tmp_path / "main.rs"])
+    else:
+        # The addr2line of binutils 2.40 misreads the range lists of clang's DWARF 5.
+        compile_program(program, CPP, "-O2", "-g" if compiler == "g++" else "-gdwarf-4",
+                        compiler=compiler, suffix=".cc")
+    d.run([program])
+    d.ctl("dump", "--comm", program.name, "-o", tmp_path / "profile.pb.gz")
+    ours = inlined_by_offset(tmp_path / "profile.pb.gz", program)
+    depths = collections.Counter(map(len, ours.values()))
+    assert sum(count for depth, count in depths.items() if depth >= 2) >= 15, depths
+    theirs, symbols = addr2line(program, list(ours))
+    for offset, names in theirs.items():
+        # For an innermost C++ function with no mangled name, addr2line gives the symbol around it.
+        if compiler != "rustc" and names and names[0] in symbols:
+            names[0] = ours[offset][0]
+        assert ours[offset] == names, hex(offset)
+
+
+def compress(program, how):
+    run(["objcopy", f"--compress-debug-sections={how}", program])
+
+
+@pytest.mark.parametrize("how", ["zlib", "zlib-gnu", "zstd"])
+def test_compressed_debug_files_have_inlined_functions(d, home, how):
+    program = ran(d, home / how, f"-Wl,--build-id=0x{how.encode().hex()}", prepare=lambda it:
+                  compress(split_debug(it, by_build_id(home, it)), how))
+    assert children(d.json, program)[1]["heavy"]["inlined"]
+
+
+def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, home, profctl, tmp_path):
+    program = ran(d, home / "deployed")
+    before = children(d.json, program)[1]["heavy"]
+    d.ctl("snapshot", "-o", tmp_path / "snapshot.db")
+    program.unlink()
+    reply, rows = children(d.json, program)
+    assert "heavy" not in rows and "holder" in rows
+    assert "is gone" in note_on(reply, program)
+    reply, rows = children(lambda *args: json.loads(
+        profctl(*args, "--json", "--file", tmp_path / "snapshot.db").stdout), program)
+    assert rows["heavy"]["samples"] == before["samples"] and not note_on(reply, program)
+
+
+def test_a_member_gets_no_inlined_names_from_a_file_that_it_may_not_read(d, home, profctl, nested, public_tmp):
+    program = ran(d, home / "secret", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
+    assert "classified" in children(d.json, program)[1]
+    reply, rows = children(d.json, program, **MEMBER)
+    assert "classified" not in rows and "may not read" in note_on(reply, program)
+    assert "heavy" in children(d.json, nested, **MEMBER)[1]
+    shutil.chown(public_tmp, "nobody")
+    d.ctl("snapshot", "-o", public_tmp / "members.db", **MEMBER)
+    d.ctl("snapshot", "-o", public_tmp / "roots.db")
+    program.unlink()
+    assert "classified" not in profctl("dump", "--file", public_tmp / "members.db").stdout
+    assert "classified" in profctl("dump", "--file", public_tmp / "roots.db").stdout
+
+
+def test_what_root_has_kept_of_a_private_file_is_not_served_to_a_member(d, daemon, home, tmp_path):
+    private = ran(d, home / "private", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
+    public = ran(d, home / "public", "-Dheavy=published")
+    d.ctl("snapshot", "-o", tmp_path / "kept.db")
+    private.unlink()
+    public.unlink()
+    served = daemon("--no-collect", state_dir=tmp_path / "kept.db", config="[profd]\ngroup = users\n")
+    assert "classified" in served.ctl("dump").stdout
+    shown = served.ctl("dump", **MEMBER).stdout
+    assert "published" in shown and "classified" not in shown
