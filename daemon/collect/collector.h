@@ -61,7 +61,8 @@ struct collector {
 };
 
 extern const struct collector stacks_collector, cgroups_collector, latency_collector, cpu_collector,
-	waits_collector, locks_collector, event_collector, runs_collector, processes_collector;
+	waits_collector, locks_collector, event_collector, memory_collector, runs_collector,
+	processes_collector;
 
 /* The ways out of this stage. The first four run with the collect lock held. */
 struct collect_hooks {

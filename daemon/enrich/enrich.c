@@ -4,6 +4,7 @@
 #include "daemon/enrich/locks.h"
 #include "daemon/enrich/tracing.h"
 #include "daemon/enrich/waits.h"
+#include "daemon/model/memory.h"
 
 struct enrich {
 	struct symbols *symbols;
@@ -38,5 +39,5 @@ int enrich_interval(struct enrich *enrich, struct interval *interval)
 	enrich_languages(interval);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
-	return interval->dict->failed ? -ENOMEM : 0;
+	return interval->dict->failed ? -ENOMEM : memory_net(interval);
 }

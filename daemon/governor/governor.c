@@ -75,7 +75,8 @@ void governor_set_budget(struct governor *governor, double percent)
 /* A sampler gets cheaper in step with its rate. A probe is still entered when it times nothing. */
 static bool is_sampler(const struct part *part)
 {
-	return streq(part->collector, "cpu") || streq(part->collector, "waits");
+	return streq(part->collector, "cpu") || streq(part->collector, "waits") ||
+	       streq(part->collector, "memory");
 }
 
 /* Returns NULL if there is no memory. */

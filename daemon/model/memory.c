@@ -1,5 +1,20 @@
 #include "daemon/model/memory.h"
 
+const char *const memory_row_states[] = {
+	[MEMORY_GAINED] = "",
+	[MEMORY_RELEASED] = "released",
+	[MEMORY_ENDED] = "ended",
+};
+
+enum memory_row memory_row_of(const struct dict *dict, const struct sample *sample)
+{
+	const char *state = dict_label(dict, sample->labels, LABEL_STATE);
+
+	if (!*state)
+		return MEMORY_GAINED;
+	return streq(state, memory_row_states[MEMORY_ENDED]) ? MEMORY_ENDED : MEMORY_RELEASED;
+}
+
 void memory_cancel(struct sample *sample, uint64_t *bytes)
 {
 	uint64_t taken = MIN(sample->value, *bytes), left = sample->value - taken;
@@ -12,7 +27,7 @@ void memory_cancel(struct sample *sample, uint64_t *bytes)
 	*bytes -= taken;
 }
 
-/* The same for a gain and for its release, and never 0. */
+/* The same for a gain and for its release. */
 static uint64_t key_of(struct dict *dict, const struct sample *sample)
 {
 	struct labels labels = *dict_labels(dict, sample->labels);
@@ -30,18 +45,22 @@ int memory_net(struct interval *interval)
 	size_t kept = 0;
 
 	vec_foreach(row, rows) {
-		uint64_t *sum = u64map_slot(memory_is_release(dict, row) ? &released : &gained,
-					    key_of(dict, row));
+		enum memory_row kind = memory_row_of(dict, row);
+		uint64_t *sum;
 
+		if (kind == MEMORY_ENDED)
+			continue;
+		sum = u64map_slot(kind == MEMORY_GAINED ? &gained : &released, key_of(dict, row));
 		if (!sum)
 			return -ENOMEM;
 		*sum += row->value;
 	}
 	vec_foreach(row, rows) {
-		uint64_t *opposite = u64map_find(memory_is_release(dict, row) ? &gained : &released,
-						 key_of(dict, row));
+		enum memory_row kind = memory_row_of(dict, row);
+		uint64_t *opposite =
+			u64map_find(kind == MEMORY_GAINED ? &released : &gained, key_of(dict, row));
 
-		if (opposite)
+		if (opposite && kind != MEMORY_ENDED)
 			memory_cancel(row, opposite);
 		if (row->value)
 			rows->items[kept++] = *row;

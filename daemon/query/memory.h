@@ -26,20 +26,22 @@ struct memory_process {
 	size_t stack_count; /* Before the limit. */
 };
 
-/* A share of the change in the machine's memory. The shares add up to `change_bytes`. */
+/* One use of the machine's memory. With "free" among them, they add up to all of it. */
 struct memory_share {
-	const char *name; /* "processes", "shared", "page_cache", "slab"... */
+	const char *name; /* "private", "shared", "page_cache", "slab"... */
+	uint64_t bytes;	  /* At the end of the window. */
 	int64_t change_bytes;
 };
 
 struct memory_growth {
-	TABLE(struct memory_process) processes; /* Those that grew, the most first. */
+	ARRAY(struct memory_process) processes; /* Those that grew, the most first. */
 	size_t process_count;			/* Before the limit, as are the next three. */
 	uint64_t grown_bytes;			/* Of those that still run. */
 	uint64_t ended_bytes;			/* Of those that have ended. */
 	struct sample_totals total;		/* Of all stacks. */
 	ARRAY(struct memory_share) shares;	/* Empty if the machine's figures are not known. */
-	int64_t change_bytes;			/* Of all memory in use, caches included. */
+	struct memory_share swap;
+	int64_t changes_since_ns; /* Of the shares; 0 if their changes are not known. */
 };
 
 /* Sets the query's signal. */

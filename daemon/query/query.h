@@ -28,6 +28,7 @@ struct filter {
 	uint64_t slower_than_ns;
 	bool kernel, user;
 	bool all;	/* Keep idle waits too. */
+	bool running;	/* Leave out the memory that processes held when they ended. */
 	bool native;	/* Keep the frames that native.h leaves out. */
 	bool no_inline; /* Add none of the frames of inlining.h. */
 };
@@ -64,7 +65,8 @@ struct query {
 	bool since_given, until_given; /* That end is no default. */
 	bool reaches_now;	       /* The window is open at its end, and the daemon collects. */
 	enum signal_kind signal;
-	struct filter filter; /* Only `all` and `native` may change after the first scan. */
+	struct filter
+		filter; /* Only `all`, `running` and `native` may change after the first scan. */
 
 	struct dict *dict; /* Receives all that is scanned. */
 	struct history_reader *history;

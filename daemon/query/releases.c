@@ -30,9 +30,11 @@ static int add_releases(void *data, const struct interval *interval)
 	struct releases *releases = data;
 
 	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY]) {
+		enum memory_row kind = memory_row_of(interval->dict, sample);
 		struct release *release;
 
-		if (!memory_is_release(interval->dict, sample))
+		if (kind == MEMORY_GAINED ||
+		    (kind == MEMORY_ENDED && !releases->query->filter.running))
 			continue;
 		release = table_find(releases->query->pool, &releases->by_stack,
 				     key_of(interval->dict, sample));
@@ -61,14 +63,14 @@ void releases_apply(struct releases *releases, struct interval *interval)
 	__auto_type rows = &interval->samples[SIGNAL_MEMORY];
 	size_t kept = 0;
 
-	if (!releases->by_stack.count)
-		return;
 	vec_foreach(row, rows) {
 		struct release *release;
 
-		if (memory_is_release(interval->dict, row))
+		if (memory_row_of(interval->dict, row) != MEMORY_GAINED)
 			continue;
-		release = table_get(&releases->by_stack, key_of(interval->dict, row));
+		release = releases->by_stack.count
+				  ? table_get(&releases->by_stack, key_of(interval->dict, row))
+				  : NULL;
 		if (release)
 			memory_cancel(row, &release->bytes);
 		if (row->value)

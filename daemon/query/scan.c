@@ -1,6 +1,7 @@
 #include "daemon/query/scan.h"
 
 #include "daemon/query/native.h"
+#include "daemon/query/releases.h"
 
 /* Less overlap than this is rounding, as when one answer's end is the next question's start. */
 #define GRAZE_NS NS_PER_MS
@@ -8,6 +9,7 @@
 struct scanning {
 	struct query *query;
 	const struct scan *asked;
+	struct releases releases;
 	bool list_calls;
 	/* The topics of counters that this scan is the first to read, as strings. */
 	uint32_t topics[TABLE_COUNT];
@@ -69,7 +71,7 @@ static void add_machine(struct query *query, const struct interval *interval)
 
 static int scan_interval(void *data, const struct interval *interval)
 {
-	const struct scanning *scanning = data;
+	struct scanning *scanning = data;
 	struct query_seen *seen = &scanning->query->seen;
 	struct interval shown = *interval; /* It shares the rows, which were read for this scan. */
 	int r = query_check(scanning->query, NULL);
@@ -81,6 +83,7 @@ static int scan_interval(void *data, const struct interval *interval)
 		add_machine(scanning->query, interval);
 	for (size_t i = 0; r == 0 && i < interval->counters.count; i++)
 		r = add_counter(scanning, &interval->counters.items[i]);
+	releases_apply(&scanning->releases, &shown);
 	if (r == 0)
 		r = native_hide(scanning->query, &shown);
 	return r < 0 ? r : scanning->asked->each(scanning->asked->data, &shown);
@@ -120,12 +123,17 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	scan.since_ns = query->since_ns + graze;
 	scan.until_ns = query->until_ns - (query->reaches_now ? 0 : graze);
 	scan.labels |= filtered | signals[query->signal].measure;
+	/* A release is matched with its gain by the whole stack. */
+	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY))
+		scan.detail = MAX(scan.detail, DETAIL_FUNCTIONS);
 	scan.each = scan_interval;
 	scan.data = &scanning;
 	query->cache.kept_mask = query->cache.kept_labels.count = 0;
 	query->cache.shown_stacks.count = 0;
 	query->cache.scan = &scan;
-	if (scan.since_ns < scan.until_ns && query_check(query, NULL) == 0)
+	if (scan.since_ns < scan.until_ns && (scan.parts & PART_SAMPLES(SIGNAL_MEMORY)))
+		r = releases_read(query, &scan, &scanning.releases, error);
+	if (r >= 0 && scan.since_ns < scan.until_ns && query_check(query, NULL) == 0)
 		r = query_read(query, &scan, error);
 	query->cache.scan = NULL;
 	/* This also gives a message to the failure of a check that was made along the way. */
@@ -139,7 +147,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	seen->parts |= scan.parts;
 	seen->labels_gone |= scan.labels_gone & scan.labels;
 	seen->offsets_gone |= scan.offsets_gone && scan.detail == DETAIL_OFFSETS;
-	seen->stacks_folded |= scan.stacks_folded && scan.detail != DETAIL_LEAF;
+	seen->stacks_folded |= scan.stacks_folded && asked->detail != DETAIL_LEAF;
 	seen->leaves_folded |= scan.leaves_folded;
 	seen->damage = scan.damage ?: seen->damage;
 	return seen->other_measure ? refuse_two_measures(query, error) : 0;

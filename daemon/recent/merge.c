@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/model/memory.h"
 #include "daemon/store/leaf.h"
 #include "daemon/store/reduce_calls.h"
 
@@ -206,6 +207,9 @@ int intervals_merge(struct interval *to, const struct interval *from, size_t cou
 	for (enum table_kind kind = 0; r == 0 && kind < TABLE_COUNT; kind++)
 		if (tables & TABLE_BIT(kind))
 			r = merge_table(&merger, kind, from, count);
+	/* Memory that one part gained and a later one gave back would not show had nobody asked. */
+	if (r == 0 && count > 1)
+		r = memory_net(to);
 	u64map_free(&merger.ids);
 	return to->dict->failed ? -ENOMEM : r;
 }

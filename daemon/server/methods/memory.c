@@ -3,8 +3,8 @@
 #include "daemon/server/method.h"
 
 #define GROWER_LABELS                                                                              \
-	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CGROUP) |                  \
-	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
+	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) |                 \
+	 LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
 
 EMBED(memory_description, "include/varlink/io.profd.memory.varlink");
 
@@ -29,6 +29,14 @@ static void append_process(json_t *rows, const struct query *query,
 	}
 }
 
+static json_t *share_json(const struct memory_growth *growth, const struct memory_share *share)
+{
+	return OBJECT(TEXT("name", share->name), NUMBER("bytes", share->bytes),
+		      FIELD("change_bytes", growth->changes_since_ns
+						    ? json_integer(share->change_bytes)
+						    : json_null()));
+}
+
 static int method_list(struct request *request, struct query *query, json_t *reply,
 		       struct error *error)
 {
@@ -41,16 +49,19 @@ static int method_list(struct request *request, struct query *query, json_t *rep
 	if (r < 0)
 		return r;
 	put_totals(reply, query, &growth.total);
-	if (growth.process_count)
-		query->seen.empty = NULL;
+	query->seen.empty = NULL;
+	if (!growth.process_count && !growth.shares.count)
+		query_explain_empty(query, "processes that grew");
 	PUT(reply, NUMBER("row_count", growth.process_count),
-	    NUMBER("grown_bytes", growth.grown_bytes), NUMBER("ended_bytes", growth.ended_bytes),
-	    FIELD("change_bytes", json_integer(growth.change_bytes)));
+	    NUMBER("grown_bytes", growth.grown_bytes), NUMBER("ended_bytes", growth.ended_bytes));
 	vec_foreach(process, &growth.processes)
 		append_process(rows, query, process);
 	vec_foreach(share, &growth.shares)
-		APPEND(shares, TEXT("name", share->name),
-		       FIELD("change_bytes", json_integer(share->change_bytes)));
+		json_push(shares, share_json(&growth, share));
+	if (growth.swap.name)
+		PUT(reply, FIELD("swap", share_json(&growth, &growth.swap)));
+	if (growth.changes_since_ns)
+		PUT(reply, TIME("changes_since", growth.changes_since_ns));
 	return 0;
 }
 
