@@ -8,7 +8,6 @@
  *"refused" if it will not swap		has the kernel swap it out faults MB	touches and frees
  *that much, and prints the nanoseconds for each page
  */
-#define _GNU_SOURCE
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
