@@ -75,6 +75,8 @@ const struct signal signals[SIGNAL_COUNT] = {
 		.unit = UNIT_BYTES,
 		.keys = { LABEL_COMM, LABEL_CGROUP, LABEL_TYPE, LABEL_COUNT },
 		.rate_name = "bytes/s",
+		.least_change = 100e3,
+		.diff_labels = LABEL_BIT(LABEL_COMM),
 		.pprof_count = "observations",
 		.pprof_value = "inuse_space",
 	},

@@ -83,11 +83,10 @@ static void describe_totals(struct page *page)
 
 	json_array_foreach(json_object_get(page->json, "totals"), i, total)
 		if (json_u64(total, "count") || json_u64(total, "base_count"))
-			page_line(page, STYLE_PLAIN, "All %s went from %s to %s %s.",
+			page_line(page, STYLE_PLAIN, "All %s went from %s to %s.",
 				  signal_quantity(total),
-				  format_rate(json_double(total, "base")).text,
-				  format_rate(json_double(total, "value")).text,
-				  signal_unit(total));
+				  format_signal_rate(total, json_double(total, "base")).text,
+				  format_rate_with_unit(total, json_double(total, "value")).text);
 }
 
 /* False if there is nothing to compare. */
@@ -129,6 +128,8 @@ static struct figure format_measure(const json_t *row, double value)
 
 	if (streq(measure, "p99_ns"))
 		return format_duration((uint64_t)MIN(value, 1e18));
+	if (streq(measure, "bytes/s"))
+		return format_size((uint64_t)MIN(value, 1e18));
 	if (streq(measure, "fraction"))
 		snprintf(figure.text, sizeof(figure.text), "%.1f%%", 100 * value);
 	else
@@ -181,6 +182,8 @@ static void subject_cell(struct table *table, const json_t *row, bool default_ke
 		table_cell(table, style, "the whole machine, CPU time %s", name);
 	else if (streq(kind, "swap"))
 		table_cell(table, style, "the whole machine, swapping %s", name);
+	else if (default_keys && streq(kind, "memory"))
+		table_cell(table, style, "%s, gained and kept", name);
 	else if (default_keys && *cause && *comm)
 		table_cell(table, style, "%s, %s%s", comm, cause_phrase(cause) ?: cause,
 			   *json_text(row, "idle") ? " (idle)" : "");

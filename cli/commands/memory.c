@@ -5,9 +5,9 @@
 #include "cli/latency/chain.h"
 
 #define DEFAULT_PROCESSES 10
-#define DEFAULT_STACKS 3
+#define DEFAULT_STACKS 8
 /* Without --stacks, a process or a stack that has less of the largest growth gets no details. */
-#define LEAST_PERCENT 1.0
+#define LEAST_PERCENT 2.0
 #define CHAIN_INDENT 12
 #define LINES_OF_A_STACK 3
 
@@ -217,7 +217,7 @@ const struct command memory_command = {
 		(const struct option_spec[]){
 			{ .name = "stacks",
 			  .value = "N",
-			  .help = "stacks for each process, in full; 0 for all (default: 3; all with --json)" },
+			  .help = "stacks for each process, in full; 0 for all (default: the largest; all with --json)" },
 			{ 0 },
 		},
 	.groups = OPTIONS_QUERY | OPTIONS_LIMIT,

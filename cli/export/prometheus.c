@@ -31,6 +31,8 @@ static const struct metric metrics[] = {
 	{ "sampled_cpu_seconds_total", "counter", "cpu", "ns", "CPU time, from samples." },
 	{ "sampled_wait_seconds_total", "counter", "waits", "ns",
 	  "Time that threads waited, from samples, idle threads left out." },
+	{ "sampled_kept_memory_bytes", "gauge", "memory", "bytes",
+	  "Memory that running processes gained since profd started and still hold, from samples." },
 	{ "cgroup_cpu_seconds_total", "counter", "cgroups", "cpu_ns",
 	  "CPU time of a cgroup and those below it." },
 	{ "cgroup_user_seconds_total", "counter", "cgroups", "user_ns", "CPU time in user code." },

@@ -167,7 +167,7 @@ static void append_figures(const struct chart *chart, const json_t *slice)
 
 	if (!chart->call) {
 		page_append(chart->page, STYLE_PLAIN, " %8s  ",
-			    format_rate(json_double(slice, "rate")).text);
+			    format_signal_rate(chart->page->json, json_double(slice, "rate")).text);
 		return;
 	}
 	page_append(chart->page, STYLE_PLAIN, " %10s", format_count(json_u64(slice, "count")).text);
@@ -361,6 +361,7 @@ void chart_heat(struct page *page)
 	page_blank(page);
 	page_line(page, STYLE_DIM, "%s runs up to %s %s; / is a gap.",
 		  page->unicode ? "░▒▓█" : heat_marks,
-		  heat.bands ? format_count((uint64_t)heat.most).text : format_rate(heat.most).text,
+		  heat.bands ? format_count((uint64_t)heat.most).text
+			     : format_signal_rate(page->json, heat.most).text,
 		  heat.bands ? "calls, on a logarithmic scale" : signal_unit(page->json));
 }

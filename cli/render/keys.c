@@ -144,6 +144,26 @@ struct figure format_rate(double rate)
 	return figure;
 }
 
+static bool is_in_bytes(const json_t *reply)
+{
+	return signals[reply_signal(reply)].unit == UNIT_BYTES;
+}
+
+struct figure format_signal_rate(const json_t *reply, double rate)
+{
+	return is_in_bytes(reply) ? format_size((uint64_t)CLAMP(rate, 0, 1e18)) : format_rate(rate);
+}
+
+struct figure format_rate_with_unit(const json_t *reply, double rate)
+{
+	struct figure figure = format_signal_rate(reply, rate);
+	size_t length = strlen(figure.text);
+
+	snprintf(figure.text + length, sizeof(figure.text) - length, "%s%s",
+		 is_in_bytes(reply) ? "/s" : " ", is_in_bytes(reply) ? "" : signal_unit(reply));
+	return figure;
+}
+
 /* A run, a boost or the governor takes samples at another rate than the configured one. */
 static void append_sampling(struct page *page, const json_t *reply)
 {
@@ -168,9 +188,9 @@ void page_totals(struct page *page, const json_t *reply)
 		  tolower((uint8_t)*things), (int)strlen(things + 1) - (count == 1), things + 1);
 	if (signal == SIGNAL_CPU)
 		append_sampling(page, reply);
-	page_append(page, STYLE_PLAIN, ": %s %s%s, %s %s %s",
+	page_append(page, STYLE_PLAIN, ": %s %s%s, %s %s",
 		    format_reply_value(reply, reply, "total").text,
 		    signals[signal].unit == UNIT_EVENTS ? "" : "of ", signal_quantity(reply),
-		    format_rate(rate).text, signal_unit(reply),
+		    format_rate_with_unit(reply, rate).text,
 		    signal == SIGNAL_CPU ? "used" : "on average");
 }

@@ -33,3 +33,7 @@ struct figure format_reply_value(const json_t *reply, const json_t *row, const c
 void page_totals(struct page *page, const json_t *reply);
 /* A rate, such as a number of cores, with as many decimals as it needs. */
 struct figure format_rate(double rate);
+/* The rate of a reply's signal, without signal_unit(): "0.25", or "12.3 MB" for bytes. */
+struct figure format_signal_rate(const json_t *reply, double rate);
+/* The same for a sentence: "0.25 cores", "12.3 MB/s". */
+struct figure format_rate_with_unit(const json_t *reply, double rate);

@@ -113,6 +113,8 @@ int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 	case VIEW_WAITS:
 		return open_narrowed(VIEW_STACKS, view, "comm,cause,state,pid,unit,during", "", "",
 				     ret);
+	case VIEW_MEMORY:
+		return open_narrowed(VIEW_STACKS, view, "pid", json_text(row, "comm"), "", ret);
 	case VIEW_LOCKS:
 		return open_lock(view, ret);
 	default:

@@ -7,6 +7,8 @@
 
 #define LEAST_LINES_FOR_TIMELINE 16
 #define BREADCRUMB_WIDTH 64
+#define LEAST_BREADCRUMB_WIDTH 16
+#define WINDOW_WIDTH 28
 
 /* "5m", "1h30m", as --since takes it. */
 static struct figure format_length(int64_t ns)
@@ -64,22 +66,35 @@ static void draw_breadcrumb(const struct view *view, struct pen *pen, int room)
 	pen_write(pen, A_BOLD, text);
 }
 
-static void draw_tabs(const struct browser *browser)
+static const char *tab_title(const struct browser *browser, enum view_kind tab)
 {
 	int signal = signal_from_name(json_text(browser->tabs[VIEW_TOP]->filter, "signal"));
+
+	return tab == VIEW_TOP && signal > SIGNAL_CPU ? signals[signal].title
+						      : view_kind_title(tab);
+}
+
+/* The chosen tab always has its title. The others have theirs, from the left, while there is room.
+ */
+static void draw_tabs(const struct browser *browser)
+{
+	int room = COLS - WINDOW_WIDTH -
+		   (browser_view(browser)->under ? LEAST_BREADCRUMB_WIDTH : 0) - 3 * TAB_COUNT -
+		   (int)strlen(tab_title(browser, browser->tab)) - 1;
 	struct pen pen = { &browser->terminal, 0, 0 };
 
 	for (enum view_kind tab = 0; tab < TAB_COUNT; tab++) {
 		attr_t chosen = tab == browser->tab ? A_REVERSE | A_BOLD : A_NORMAL;
-		char number[] = { ' ', (char)('1' + tab), ' ', '\0' };
+		char number[] = { ' ', (char)('0' + (tab + 1) % 10), ' ', '\0' };
 
 		pen_write(&pen, chosen ?: A_DIM, number);
-		pen_write(&pen, chosen,
-			  tab == VIEW_TOP && signal > SIGNAL_CPU ? signals[signal].title
-								 : view_kind_title(tab));
+		room -= chosen ? 0 : (int)strlen(tab_title(browser, tab)) + 1;
+		if (!chosen && room < 0)
+			continue;
+		pen_write(&pen, chosen, tab_title(browser, tab));
 		pen_write(&pen, chosen, " ");
 	}
-	draw_breadcrumb(browser_view(browser), &pen, COLS - pen.x - 28);
+	draw_breadcrumb(browser_view(browser), &pen, COLS - pen.x - WINDOW_WIDTH);
 	draw_window(browser, &pen);
 }
 

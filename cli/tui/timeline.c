@@ -118,7 +118,8 @@ static void draw_scale(const struct timeline *timeline, struct pen pen, double m
 	if (!timeline->reply)
 		return;
 	snprintf(text, sizeof(text), "%*s", SCALE_WIDTH - 1,
-		 call ? format_duration((uint64_t)most).text : format_rate(most).text);
+		 call ? format_duration((uint64_t)most).text
+		      : format_signal_rate(timeline->reply, most).text);
 	pen_write(&pen, A_DIM, text);
 	snprintf(text, sizeof(text), "%*s", SCALE_WIDTH - 1,
 		 call ? "p99" : signal_unit(timeline->reply));

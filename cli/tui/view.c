@@ -5,14 +5,16 @@
 
 /* Enough to scroll through. A search asks for every row. */
 #define DEFAULT_LIMIT "1000"
+#define MEMORY_LIMIT "30" /* The stacks come below the table, and must not be far. */
 
 #define WINDOW_LEGEND "Left/Right move\t+/- width"
 
 static const struct {
 	const char *title, *legend;
 	const char *groupings[8];
-	bool filters; /* Is one table, which a search narrows. */
-	bool by_code; /* Takes a signal, and the filters on code. */
+	const char *signal; /* The one that it always shows, or NULL. */
+	bool filters;	    /* Is one table, which a search narrows. */
+	bool by_code;	    /* Takes a signal, and the filters on code. */
 } kinds[VIEW_KIND_COUNT] = {
 	[VIEW_TOP] = { "CPU",
 		       .legend =
@@ -23,11 +25,13 @@ static const struct {
 	[VIEW_WAITS] = { "Waits",
 			 .legend =
 				 "Enter stacks\ti idle threads\ts group\t/ search\t" WINDOW_LEGEND,
-			 { "comm", "pid", "unit", "during" } },
+			 { "comm", "pid", "unit", "during" },
+			 .signal = "waits" },
 	[VIEW_LOCKS] = { "Locks",
 			 .legend = "Enter stacks\ts group\tu futexes\t/ search\t" WINDOW_LEGEND,
 			 { "lock,type,caller", "class,type", "caller", "lock,owner", "comm",
 			   "cgroup" },
+			 .signal = "locks",
 			 .filters = true },
 	[VIEW_LATENCY] = { "Latency",
 			   .legend =
@@ -38,6 +42,8 @@ static const struct {
 				   "Enter profile\ts group\t/ search\t</> sideways\t" WINDOW_LEGEND,
 			   { "cgroup", "unit", "container" },
 			   .filters = true },
+	[VIEW_MEMORY] = { "Memory", .legend = "Enter stacks\t/ search\t" WINDOW_LEGEND,
+			  .signal = "memory" },
 	[VIEW_FUNCTION] = { "calls",
 			    .legend =
 				    "Esc back\tEnter follow\tc callers/callees\ta annotate\t/ search",
@@ -66,10 +72,7 @@ static int adapt_filter(enum view_kind kind, json_t *filter)
 	json_object_del(filter, "until_ns");
 	for (size_t i = 0; !kinds[kind].by_code && i < ARRAY_SIZE(about_code); i++)
 		json_object_del(filter, about_code[i]);
-	if (kind == VIEW_WAITS || kind == VIEW_LOCKS)
-		return json_put(filter, "signal",
-				json_string(kind == VIEW_WAITS ? "waits" : "locks"));
-	return 0;
+	return kinds[kind].signal ? json_put(filter, "signal", json_string(kinds[kind].signal)) : 0;
 }
 
 struct view *view_new(enum view_kind kind, const json_t *filter, const char *name, const char *dso)
@@ -154,6 +157,9 @@ static json_t *first_command(const struct view *view, int64_t window_ns)
 		return json_pack("[s ss]", "latency", "--limit", limit);
 	case VIEW_CGROUPS:
 		return json_pack("[s ss ss]", "cgroups", "--by", view->grouping, "--limit", limit);
+	case VIEW_MEMORY:
+		return json_pack("[s ss]", "memory", "--limit",
+				 view->pager.search[0] ? limit : MEMORY_LIMIT);
 	case VIEW_FUNCTION:
 		return function_command(view, "callers");
 	case VIEW_ANNOTATE:

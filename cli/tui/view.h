@@ -10,6 +10,7 @@ enum view_kind {
 	VIEW_LOCKS,
 	VIEW_LATENCY,
 	VIEW_CGROUPS,
+	VIEW_MEMORY,
 	TAB_COUNT,
 
 	VIEW_FUNCTION = TAB_COUNT, /* Its callers, then its callees. */

@@ -256,6 +256,8 @@ static int add_everything(struct diff *diff, const struct diff_request *request,
 	size_t kept = 0;
 	int r = 0;
 
+	/* Every short job gains memory, and loses it again when it ends. */
+	diff->sides[NOW]->filter.running = diff->sides[BASE]->filter.running = true;
 	for (int signal = 0; signal < SIGNAL_COUNT && r == 0; signal++)
 		if (signals[signal].least_change > 0)
 			r = add_signal(diff, request, signal, error);

@@ -1,5 +1,6 @@
 #include "daemon/totals/totals.h"
 
+#include "daemon/model/memory.h"
 #include "lib/hash.h"
 #include "lib/histogram.h"
 #include "lib/lock.h"
@@ -19,6 +20,7 @@ enum family {
 	LOCK_CLASSES,
 	CPU_TIME,
 	WAIT_TIME,
+	MEMORY_HELD,
 	CGROUPS,
 	FAMILY_COUNT
 };
@@ -34,6 +36,7 @@ static const struct {
 	[LOCK_CLASSES] = { "lock_classes", { "class", "type" } },
 	[CPU_TIME] = { "cpu", { "context" } },
 	[WAIT_TIME] = { "waits", { "cause" } },
+	[MEMORY_HELD] = { "memory", { "comm", "type" } },
 	[CGROUPS] = { "cgroups", { "cgroup", "unit", "container" } },
 };
 
@@ -41,9 +44,10 @@ static const struct {
 enum {
 	COUNT,
 	NS,
-	MAX_NS
+	MAX_NS,
+	BYTES
 };
-static const char *const plain_fields[ACCOUNT_FIELD_COUNT] = { "count", "ns", "max_ns" };
+static const char *const plain_fields[ACCOUNT_FIELD_COUNT] = { "count", "ns", "max_ns", "bytes" };
 
 struct series {
 	uint64_t key;
@@ -198,6 +202,26 @@ static void add_samples(struct totals *totals, const struct interval *interval)
 			   timing);
 }
 
+/* An interval's gains come before what its processes gave back, so no sum falls below zero. */
+static void add_memory(struct totals *totals, const struct interval *interval)
+{
+	const struct dict *dict = interval->dict;
+
+	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY]) {
+		struct series *series =
+			SERIES(totals, MEMORY_HELD, dict_label(dict, sample->labels, LABEL_COMM),
+			       dict_label(dict, sample->labels, LABEL_TYPE));
+
+		if (!series)
+			continue;
+		series->present = 1U << BYTES;
+		if (memory_row_of(dict, sample) == MEMORY_GAINED)
+			series->value[BYTES] += sample->value;
+		else
+			series->value[BYTES] -= MIN(sample->value, series->value[BYTES]);
+	}
+}
+
 static void add_accounts(struct totals *totals, const struct interval *interval)
 {
 	const struct dict *dict = interval->dict;
@@ -225,6 +249,7 @@ void totals_add(struct totals *totals, const struct interval *interval)
 	totals->now_ns += (int64_t)interval->duration_ns;
 	add_calls(totals, interval);
 	add_samples(totals, interval);
+	add_memory(totals, interval);
 	add_accounts(totals, interval);
 }
 
