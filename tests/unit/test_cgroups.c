@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "daemon/collect/cgroups/accounts.h"
+#include "daemon/collect/cgroups/containers.h"
 #include "daemon/collect/cgroups/paths.h"
 #include "daemon/symbols/helper/opener.h"
 #include "tests/unit/support/files.h"
@@ -17,6 +18,9 @@
 #define POD_SLICE                                                                                  \
 	"/kubepods.slice/kubepods-burstable.slice/"                                                \
 	"kubepods-burstable-pod0a1b2c3d_1111_2222_3333_444455556666.slice"
+#define POD_UNDER_CONTAINERD                                                                       \
+	"/system.slice/containerd.service/"                                                        \
+	"kubepods-burstable-pod0a1b2c3d_1111_2222_3333_444455556666.slice:cri-containerd:" ID
 #define DOCKER "/system.slice/docker-" ID ".scope"
 
 struct name {
@@ -83,6 +87,14 @@ static void docker_is_named_under_either_driver_and_any_data_root(void **state)
 	assert_string_equal(container_at(DOCKER).text, "moved");
 }
 
+static void docker_from_snap_is_named(void **state)
+{
+	plant_file(test_path("/var/snap/docker/common/var-lib-docker/containers/" ID
+			     "/config.v2.json"),
+		   "{\"Name\":\"/web\"}");
+	assert_string_equal(container_at(DOCKER).text, "web");
+}
+
 static void podman_is_named_but_not_its_monitor(void **state)
 {
 	plant_file(test_path("/var/lib/containers/storage/overlay-containers/containers.json"),
@@ -124,8 +136,38 @@ static void kubernetes_is_named_from_its_log_directories(void **state)
 			    "shop/api-7d9/side-car");
 	assert_string_equal(container_at("/kubepods/besteffort/pod" POD "/" ID).text,
 			    "shop/api-7d9/side-car");
+	assert_string_equal(container_at(POD_UNDER_CONTAINERD).text, "shop/api-7d9/side-car");
 	assert_string_equal(container_at(POD_SLICE).text, "shop/api-7d9");
 	assert_string_equal(container_at("/kubepods.slice").text, "");
+}
+
+/* Only the pod has a name, until `data` points to the container's. */
+static bool name_pod_first(void *data, struct container_lookup *lookup)
+{
+	const char *const *own_name = data;
+
+	assert_string_equal(lookup->ref.pod, POD);
+	lookup->done(lookup, lookup->ref.id[0] ? *own_name : "shop/api");
+	return true;
+}
+
+static bool goes_by(struct container *container, const char *own_name, const char *name)
+{
+	container_look_up(container, &(struct collect_hooks){ .data = &own_name,
+							      .name_container = name_pod_first });
+	return streq(container_name(container), name);
+}
+
+static void a_container_goes_by_its_pod_until_it_has_a_name(void **state)
+{
+	struct container *container = container_of_cgroup(POD_UNDER_CONTAINERD, NULL);
+
+	assert_true(goes_by(container, NULL, "shop/api"));
+	for (int tries = 0; !goes_by(container, "shop/api/web", "shop/api/web"); tries++) {
+		assert_in_range(tries, 0, 10000);
+		usleep(1000);
+	}
+	container_release(container);
 }
 
 static void lxc_and_nspawn_are_named_by_their_paths(void **state)
@@ -179,9 +221,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(units_are_those_that_systemd_would_name),
 		cmocka_unit_test(docker_is_named_under_either_driver_and_any_data_root),
+		cmocka_unit_test(docker_from_snap_is_named),
 		cmocka_unit_test(podman_is_named_but_not_its_monitor),
 		cmocka_unit_test(a_users_container_is_named_only_from_that_users_file),
 		cmocka_unit_test(kubernetes_is_named_from_its_log_directories),
+		cmocka_unit_test(a_container_goes_by_its_pod_until_it_has_a_name),
 		cmocka_unit_test(lxc_and_nspawn_are_named_by_their_paths),
 		cmocka_unit_test(damaged_huge_and_special_files_give_no_name),
 		cmocka_unit_test(a_failed_first_reading_is_no_baseline),

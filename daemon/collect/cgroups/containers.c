@@ -13,7 +13,8 @@ struct container {
 	char short_id[SHORT_ID_LENGTH + 1];
 	int64_t first_seen_ns, next_try_ns;
 	atomic_bool busy;
-	char *_Atomic name; /* Set once, by the thread that looks. */
+	struct container *pod; /* Its name serves while a container in it has none. */
+	char *_Atomic name;    /* Set once, by the thread that looks. */
 };
 
 static void on_name(struct container_lookup *lookup, const char *name)
@@ -24,6 +25,21 @@ static void on_name(struct container_lookup *lookup, const char *name)
 		container->name = strdup(name);
 	container->busy = false;
 	container_release(container);
+}
+
+static struct container *container_new(const struct container_ref *ref)
+{
+	struct container *container = malloc(sizeof(*container));
+
+	if (!container)
+		return NULL;
+	*container = (struct container){ .references = 1,
+					 .lookup = { *ref, on_name },
+					 .first_seen_ns = clock_ns(CLOCK_MONOTONIC) };
+	memcpy(container->short_id, ref->id[0] ? ref->id : ref->pod, SHORT_ID_LENGTH);
+	if (ref->runtime == RUNTIME_NAMED)
+		container->name = strdup(ref->id);
+	return container;
 }
 
 struct container *container_of_cgroup(const char *path, struct container *parents)
@@ -37,15 +53,11 @@ struct container *container_of_cgroup(const char *path, struct container *parent
 		parents->references++;
 		return parents;
 	}
-	container = malloc(sizeof(*container));
-	if (!container)
-		return NULL;
-	*container = (struct container){ .references = 1,
-					 .lookup = { ref, on_name },
-					 .first_seen_ns = clock_ns(CLOCK_MONOTONIC) };
-	memcpy(container->short_id, ref.id[0] ? ref.id : ref.pod, SHORT_ID_LENGTH);
-	if (ref.runtime == RUNTIME_NAMED)
-		container->name = strdup(ref.id);
+	container = container_new(&ref);
+	if (container && ref.runtime == RUNTIME_KUBERNETES && ref.id[0] && ref.pod[0]) {
+		memset(ref.id, 0, sizeof(ref.id));
+		container->pod = container_new(&ref);
+	}
 	return container;
 }
 
@@ -53,6 +65,7 @@ void container_release(struct container *container)
 {
 	if (!container || --container->references)
 		return;
+	container_release(container->pod);
 	free(container->name);
 	free(container);
 }
@@ -65,6 +78,7 @@ void container_look_up(struct container *container, const struct collect_hooks *
 		return;
 	/* Each wait is half the container's age, so one that has no name costs next to nothing. */
 	container->next_try_ns = now + (now - container->first_seen_ns) / 2;
+	container_look_up(container->pod, hooks);
 	container->busy = true;
 	container->references++;
 	if (!hooks->name_container(hooks->data, &container->lookup))
@@ -75,5 +89,7 @@ const char *container_name(const struct container *container)
 {
 	const char *name = container->name;
 
+	if (!name && container->pod)
+		name = container->pod->name;
 	return name ? name : container->short_id;
 }

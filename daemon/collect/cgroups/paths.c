@@ -118,6 +118,19 @@ static bool take_container(const char *name, struct container_ref *ref)
 	return true;
 }
 
+/* containerd makes systemd's "SLICE:PREFIX:ID" one folder when it does not use systemd itself. */
+static bool take_pod_and_container(char *name, struct container_ref *ref)
+{
+	char *prefix = strstr(name, ":cri-containerd:");
+
+	if (!prefix || !take_id(prefix, ":cri-containerd:", ref))
+		return false;
+	*prefix = '\0';
+	take_pod(name, ref);
+	ref->runtime = RUNTIME_KUBERNETES;
+	return true;
+}
+
 bool cgroup_path_container(const char *path, struct container_ref *ret)
 {
 	struct component part = { .start = path };
@@ -128,6 +141,8 @@ bool cgroup_path_container(const char *path, struct container_ref *ret)
 
 		if (uid && !ret->uid && has_suffix(uid, ".slice"))
 			ret->uid = (uint32_t)strtoul(uid, NULL, 10);
+		else if (take_pod_and_container(part.text, ret))
+			return true;
 		else if (take_pod(part.text, ret))
 			ret->runtime = RUNTIME_KUBERNETES;
 		else if (take_container(part.text, ret))

@@ -9,6 +9,8 @@
 #include "daemon/symbols/parse/runtime_json.h"
 #include "lib/directory.h"
 
+#define DOCKER_SNAP_DATA "/var/snap/docker/common/var-lib-docker"
+
 struct lookup {
 	const struct sandbox *sandbox;
 	const char *root;
@@ -69,13 +71,21 @@ static bool find_owner(struct lookup *lookup)
 	return false;
 }
 
+static bool read_docker_name(const struct lookup *lookup, const char *data, const char *folder,
+			     char *name)
+{
+	return read_json(lookup, "Name", name, "%s%s/containers/%s/config.v2.json", data, folder,
+			 lookup->ref->id);
+}
+
 static bool docker_name(const struct lookup *lookup, char *name)
 {
 	char moved[CONTAINER_NAME_SIZE];
-	bool is_moved = read_json(lookup, "data-root", moved, "/etc/docker/daemon.json");
 
-	if (!read_json(lookup, "Name", name, "%s%s/containers/%s/config.v2.json",
-		       is_moved ? moved : lookup->data, is_moved ? "" : "/docker", lookup->ref->id))
+	if (!(read_json(lookup, "data-root", moved, "/etc/docker/daemon.json") &&
+	      read_docker_name(lookup, moved, "", name)) &&
+	    !read_docker_name(lookup, lookup->data, "/docker", name) &&
+	    !read_docker_name(lookup, DOCKER_SNAP_DATA, "", name))
 		return false;
 	if (name[0] == '/')
 		memmove(name, name + 1, strlen(name));
