@@ -97,6 +97,14 @@ static __always_inline __u64 task_cgroup_id(struct task_struct *task)
 }
 
 /* Cgroups further than this below the observed one are not seen. */
+/* Where BTF marks a pointer `__rcu`, as in a kernel built by Clang, it must be checked for NULL. */
+static __always_inline __u32 task_uid(struct task_struct *task)
+{
+	const struct cred *cred = task->real_cred;
+
+	return cred ? cred->uid.val : 0;
+}
+
 #define SCOPE_DEPTH 16
 
 /* Whether to observe a task, which must be a BTF pointer: bpf_get_current_task_btf(), say. */
@@ -136,7 +144,7 @@ static __always_inline void labels_of_task(struct task_labels *labels, struct ta
 	labels->pid = task->tgid;
 	labels->tid = task->pid;
 	labels->ppid = task->real_parent->tgid;
-	labels->uid = task->real_cred->uid.val;
+	labels->uid = task_uid(task);
 	labels->context = context;
 	copy_name(labels->comm, task->group_leader);
 	copy_name(labels->thread, task);

@@ -152,7 +152,8 @@ static __always_inline __u64 plain_address(const void *pointer)
 {
 	__u64 address = (__u64)pointer;
 
-	asm volatile("%0 = -%0; %0 = -%0" : "+r"(address));
+	/* Negating it twice would do too, but Linux 6.17.0 to 6.17.2 refuse that. */
+	asm volatile("%0 = be64 %0; %0 = be64 %0" : "+r"(address));
 	return address;
 }
 

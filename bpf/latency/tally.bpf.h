@@ -79,7 +79,7 @@ static __always_inline __u64 hash_of_current(enum context context)
 
 	if (is_interrupt(context))
 		return hash_add(context, (__u64)bpf_get_smp_processor_id() << 32);
-	hash = hash_add((__u64)task->tgid << 32 | task->real_cred->uid.val, 0);
+	hash = hash_add((__u64)task->tgid << 32 | task_uid(task), 0);
 	hash = hash_add(hash, task_cgroup_id(task));
 	hash = hash_add(hash, run_of_task(task));
 	hash = hash_words(hash, task->comm, COMM_SIZE);
