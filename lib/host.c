@@ -3,24 +3,37 @@
 #include <linux/capability.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "lib/file.h"
 
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFCU /* PROC_PID_INIT_INO */
+#define BTF_MAX_BYTES (64 * MIB)
 
-bool host_kernel_is_too_old(void)
+/* The names of types, fields and functions lie in one table, with a NUL between each two. */
+static bool btf_has_name(const char *btf, size_t size, const char *name)
 {
-	struct utsname names;
+	char entry[64] = "";
 
-	return uname(&names) == 0 && strverscmp(names.release, HOST_OLDEST_KERNEL) < 0;
+	return memmem(btf, size, entry,
+		      (size_t)snprintf(entry + 1, sizeof(entry) - 1, "%s", name) + 2);
 }
 
-bool host_has_btf(void)
+struct kernel_features host_kernel_features(void)
 {
-	struct stat status;
+	static const char *const helpers[] = { "bpf_task_pt_regs", "bpf_loop", "bpf_strncmp",
+					       "bpf_copy_from_user_task" };
+	struct kernel_features features = { 0 };
+	__autofree char *btf = NULL;
+	size_t size;
 
-	return stat(HOST_BTF, &status) == 0 && status.st_size > 0;
+	if (file_read(HOST_BTF, BTF_MAX_BYTES, &btf, &size) < 0 || !size)
+		return features;
+	features.has_btf = true;
+	for (size_t i = 0; i < ARRAY_SIZE(helpers) && !features.missing_helper; i++)
+		if (!btf_has_name(btf, size, helpers[i]))
+			features.missing_helper = helpers[i];
+	features.has_maple_tree = btf_has_name(btf, size, "mm_mt");
+	return features;
 }
 
 enum lockdown host_lockdown(void)

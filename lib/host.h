@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-#define HOST_OLDEST_KERNEL "6.1"
+/* It has every feature. An older kernel may have had them backported, so this is only advice. */
+#define HOST_ADVISED_KERNEL "6.1"
 #define HOST_BTF "/sys/kernel/btf/vmlinux"
 
 enum lockdown {
@@ -13,8 +14,15 @@ enum lockdown {
 	LOCKDOWN_CONFIDENTIALITY,
 };
 
-bool host_kernel_is_too_old(void);
-bool host_has_btf(void);
+/* What the kernel's BTF says of it. */
+struct kernel_features {
+	bool has_btf;
+	const char
+		*missing_helper; /* A BPF helper without which nothing can be collected, or NULL. */
+	bool has_maple_tree;	 /* Without it, no user address can be traced to its file. */
+};
+
+struct kernel_features host_kernel_features(void);
 enum lockdown host_lockdown(void);
 /* These two are about the calling process. */
 bool host_may_load_bpf(void);

@@ -77,17 +77,22 @@ static bool exists(const char *pattern)
 
 static void check_kernel(struct doctor *doctor)
 {
+	const char *upgrade = "boot Linux " HOST_ADVISED_KERNEL " or later";
+	const struct kernel_features kernel = host_kernel_features();
 	struct utsname names = { 0 };
 
 	uname(&names);
-	if (host_kernel_is_too_old())
-		report(doctor, "kernel", LEVEL_PROBLEM,
-		       "boot Linux " HOST_OLDEST_KERNEL " or later", "Linux %s is too old",
+	if (kernel.missing_helper)
+		report(doctor, "kernel", LEVEL_PROBLEM, upgrade, "Linux %s lacks the BPF helper %s",
+		       names.release, kernel.missing_helper);
+	else if (kernel.has_btf && !kernel.has_maple_tree)
+		report(doctor, "kernel", LEVEL_WARNING, upgrade,
+		       "Linux %s keeps no maple tree of mappings, so stacks have only kernel frames",
 		       names.release);
 	else
 		report(doctor, "kernel", LEVEL_OK, NULL, "Linux %s on %s", names.release,
 		       names.machine);
-	if (host_has_btf())
+	if (kernel.has_btf)
 		report(doctor, "BTF", LEVEL_OK, NULL, "at " HOST_BTF);
 	else
 		report(doctor, "BTF", LEVEL_PROBLEM,

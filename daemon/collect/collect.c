@@ -7,21 +7,23 @@
 #include "lib/worker.h"
 
 /* Gives the reasons for which nothing at all can be collected, each with its remedy. */
-static int check_host(struct error *error)
+static int check_host(const struct kernel_features *kernel, struct error *error)
 {
 	if (!host_may_load_bpf())
 		return error_set(
 			error, -EPERM,
 			"no privilege to load BPF programs; run as root, or use --no-collect to serve a store");
-	if (host_kernel_is_too_old())
-		return error_set(error, -EOPNOTSUPP,
-				 "this kernel is too old; profd needs Linux " HOST_OLDEST_KERNEL
-				 " or later");
-	if (!host_has_btf())
+	if (!kernel->has_btf)
 		return error_set(
 			error, -EOPNOTSUPP,
 			"this kernel has no BTF at " HOST_BTF
 			"; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
+	if (kernel->missing_helper)
+		return error_set(
+			error, -EOPNOTSUPP,
+			"this kernel lacks the BPF helper %s; boot Linux " HOST_ADVISED_KERNEL
+			" or later",
+			kernel->missing_helper);
 	/* BPF reports the host's pids, which would name the wrong processes in here. */
 	if (host_in_pid_namespace())
 		return error_set(
@@ -47,7 +49,8 @@ int collect_new(const struct config *config, const struct collect_hooks *hooks,
 		struct collect **ret, struct error *error)
 {
 	struct collect *collect;
-	int r = check_host(error);
+	struct kernel_features kernel = host_kernel_features();
+	int r = check_host(&kernel, error);
 
 	if (r < 0)
 		return r;
