@@ -141,7 +141,7 @@ static char *live_through(struct fuse *fuse, struct fuse fault, struct interval 
 {
 	struct config config = fresh_config();
 	struct store *store = NULL;
-	struct reading all;
+	struct store_reading all;
 
 	*fuse = fault;
 	*ret_blown = false;
@@ -213,7 +213,7 @@ static void a_spell_with_a_full_disk_loses_nothing(void **state)
 static char *text_of(struct config config)
 {
 	struct store *store;
-	struct reading all;
+	struct store_reading all;
 
 	config.no_collect = true;
 	store = must_open(&config);

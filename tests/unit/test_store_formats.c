@@ -33,11 +33,11 @@ static void redescribe(const struct config *config, const char *const *replaceme
 	free(text);
 }
 
-static struct reading read_as(const char *const *replacements)
+static struct store_reading read_as(const char *const *replacements)
 {
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
-	struct reading all;
+	struct store_reading all;
 
 	must_plant(store, "%s", sample);
 	redescribe(&config, replacements);

@@ -45,7 +45,7 @@ static struct config copy_with_damage(const struct config *config, int64_t page)
 	return copy;
 }
 
-static struct reading read_finest(struct store *store)
+static struct store_reading read_finest(struct store *store)
 {
 	return must_read(store, (struct scan){ .until_ns = END_NS,
 					       .parts = ALL_PARTS,
@@ -53,7 +53,7 @@ static struct reading read_finest(struct store *store)
 					       .step_ns = 1 });
 }
 
-static int64_t count_of(const struct reading *reading, const char *text)
+static int64_t count_of(const struct store_reading *reading, const char *text)
 {
 	int64_t count = 0;
 

@@ -123,7 +123,7 @@ struct sums {
 };
 
 struct printer {
-	struct reading *reading;
+	struct store_reading *reading;
 	struct intern keys;
 	VEC(struct sums) sums;
 	FILE *line;
@@ -236,7 +236,7 @@ static void print_others(struct printer *printer, const struct interval *interva
 static int print_interval(void *data, const struct interval *interval)
 {
 	struct printer *printer = data;
-	struct reading *reading = printer->reading;
+	struct store_reading *reading = printer->reading;
 
 	assert_true(interval->start_ns < interval->end_ns);
 	if (reading->intervals++)
@@ -285,14 +285,14 @@ static char *sorted_text(const struct printer *printer)
 	return text;
 }
 
-int try_read(struct store *store, struct scan scan, struct reading *ret, struct error *error)
+int try_read(struct store *store, struct scan scan, struct store_reading *ret, struct error *error)
 {
 	__cleanup(store_reader_closep) struct store_reader *reader = NULL;
 	__cleanup(dict_freep) struct dict *dict = dict_new();
 	struct printer printer = { .reading = ret };
 	int r;
 
-	*ret = (struct reading){ .scan = scan };
+	*ret = (struct store_reading){ .scan = scan };
 	ret->scan.until_ns = scan.until_ns ?: INT64_MAX;
 	ret->scan.dict = dict;
 	ret->scan.each = print_interval;
@@ -310,21 +310,21 @@ int try_read(struct store *store, struct scan scan, struct reading *ret, struct 
 	return r;
 }
 
-struct reading must_read(struct store *store, struct scan scan)
+struct store_reading must_read(struct store *store, struct scan scan)
 {
 	struct error error = { 0 };
-	struct reading reading;
+	struct store_reading reading;
 
 	assert_done(try_read(store, scan, &reading, &error), &error);
 	return reading;
 }
 
-void reading_free(struct reading *reading)
+void reading_free(struct store_reading *reading)
 {
 	free(TAKE(reading->text));
 }
 
-void assert_has_line(const struct reading *reading, const char *line)
+void assert_has_line(const struct store_reading *reading, const char *line)
 {
 	for (const char *at = reading->text; (at = strstr(at, line)); at++)
 		if ((at == reading->text || at[-1] == '\n') && at[strlen(line)] == '\n')

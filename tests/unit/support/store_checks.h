@@ -28,7 +28,7 @@ void must_settle(struct store *store, int64_t now_ns);
  * What a scan returned, as text: each distinct row on a line, with equal rows added up, sorted.
  * A stack is folded, and shows offsets if they were asked for.
  */
-struct reading {
+struct store_reading {
 	char *text;
 	size_t intervals, rows;
 	int64_t start_ns, end_ns;
@@ -36,12 +36,12 @@ struct reading {
 	struct scan scan;
 };
 
-void reading_free(struct reading *reading);
-#define __reading __cleanup(reading_free) struct reading
+void reading_free(struct store_reading *reading);
+#define __reading __cleanup(reading_free) struct store_reading
 /* A scan without a window reads everything. Checks that intervals come in order and apart. */
-int try_read(struct store *store, struct scan scan, struct reading *ret, struct error *error);
-struct reading must_read(struct store *store, struct scan scan);
-void assert_has_line(const struct reading *reading, const char *line);
+int try_read(struct store *store, struct scan scan, struct store_reading *ret, struct error *error);
+struct store_reading must_read(struct store *store, struct scan scan);
+void assert_has_line(const struct store_reading *reading, const char *line);
 
 /* Runs SQL on a store's database behind its back, and returns the last number that it selects. */
 int64_t must_sql(const struct config *config, const char *format, ...) PRINTF(2, 3);
