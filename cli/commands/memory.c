@@ -6,7 +6,8 @@
 
 #define DEFAULT_PROCESSES 10
 #define DEFAULT_STACKS 8
-/* Without --stacks, a process or a stack that has less of the largest growth gets no details. */
+/* A process that has less of the largest growth gets no stacks, nor by default does such a stack
+ * show. */
 #define LEAST_PERCENT 2.0
 #define CHAIN_INDENT 12
 #define LINES_OF_A_STACK 3
@@ -99,7 +100,7 @@ static void show_stacks(struct page *page, const json_t *row, uint64_t least_byt
 		page_append(page, STYLE_PLAIN, " (%" PRIu64 ")", json_u64(row, "pid"));
 	page_append(page, STYLE_PLAIN, json_flag(row, "ended") ? " held at its end:" : " holds:");
 	json_array_foreach(json_object_get(row, "stacks"), shown, stack) {
-		if (shown && json_u64(stack, "kept_bytes") < least_bytes)
+		if (shown && !asked && json_u64(stack, "kept_bytes") < least_bytes)
 			break;
 		show_stack(page, stack, asked);
 		rest -= MIN(json_u64(stack, "kept_bytes"), rest);
@@ -164,7 +165,7 @@ static void show_machine(struct page *page, const json_t *reply)
 static int view_memory(struct cli *cli, struct page *page, struct error *error)
 {
 	bool asked = cli_value(cli, "stacks"), explained = false;
-	uint64_t stacks = cli->json ? 0 : DEFAULT_STACKS, least_bytes = 0;
+	uint64_t stacks = cli->json ? 0 : DEFAULT_STACKS, least_bytes;
 	int r = cli_number(cli, "stacks", 0, UINT32_MAX, &stacks, error);
 	const json_t *rows, *row;
 	size_t i;
@@ -180,9 +181,8 @@ static int view_memory(struct cli *cli, struct page *page, struct error *error)
 	show_totals(page, page->json);
 	if (json_array_size(rows))
 		show_processes(page, rows);
-	if (!asked)
-		least_bytes = (uint64_t)(json_double(json_array_get(rows, 0), "grown_bytes") *
-					 LEAST_PERCENT / 100);
+	least_bytes = (uint64_t)(json_double(json_array_get(rows, 0), "grown_bytes") *
+				 LEAST_PERCENT / 100);
 	json_array_foreach(rows, i, row) {
 		if (!json_u64(row, "total_stacks") || json_u64(row, "grown_bytes") < least_bytes)
 			continue;

@@ -2,8 +2,8 @@
 
 #include "daemon/model/memory.h"
 
-/* Less than one sample stands for. */
-#define LEAST_GROWTH_BYTES (256 * KIB)
+/* Every program takes about this much just to start. */
+#define LEAST_GROWTH_BYTES MIB
 
 /* The process that has a pid at this point of the scan. */
 struct pid_owner {
@@ -83,6 +83,17 @@ static int add_sample(struct gathering *gathering, const struct sample *sample)
 	return 0;
 }
 
+/* The process may be among those that have no account of their own. */
+static void note_ending(struct gathering *gathering, const struct sample *sample)
+{
+	const struct pid_owner *owner =
+		table_get(&gathering->owners,
+			  dict_labels(gathering->query->dict, sample->labels)->value[LABEL_PID]);
+
+	if (owner && owner->row)
+		gathering->growth->processes.items[owner->row - 1].ended = true;
+}
+
 static bool has_memory_figures(const struct machine *machine)
 {
 	return machine_present(machine) & FIELD_BIT(MACHINE_MEMORY_TOTAL_BYTES);
@@ -98,9 +109,13 @@ static int add_interval(void *data, const struct interval *interval)
 		    add_account(gathering, account) < 0)
 			return -ENOMEM;
 	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY])
-		if (query_match_sample(query, SIGNAL_MEMORY, sample) &&
+		if (memory_row_of(query->dict, sample) == MEMORY_GAINED &&
+		    query_match_sample(query, SIGNAL_MEMORY, sample) &&
 		    add_sample(gathering, sample) < 0)
 			return -ENOMEM;
+	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY])
+		if (memory_row_of(query->dict, sample) == MEMORY_ENDED)
+			note_ending(gathering, sample);
 	if (!has_memory_figures(&interval->machine))
 		return 0;
 	gathering->last = interval->machine;
@@ -229,7 +244,9 @@ int query_memory(struct query *query, const struct memory_request *request,
 
 	*growth = (struct memory_growth){ 0 };
 	query->signal = SIGNAL_MEMORY;
+	query->filter.endings = true;
 	r = query_scan(query, &scan, error);
+	query->filter.endings = false;
 	if (r < 0)
 		return r;
 	rank(growth, request);

@@ -29,6 +29,7 @@ struct filter {
 	bool kernel, user;
 	bool all;	/* Keep idle waits too. */
 	bool running;	/* Leave out the memory that processes held when they ended. */
+	bool endings;	/* Pass on the rows that say so, which are no gains: MEMORY_ENDED. */
 	bool native;	/* Keep the frames that native.h leaves out. */
 	bool no_inline; /* Add none of the frames of inlining.h. */
 };
@@ -65,8 +66,7 @@ struct query {
 	bool since_given, until_given; /* That end is no default. */
 	bool reaches_now;	       /* The window is open at its end, and the daemon collects. */
 	enum signal_kind signal;
-	struct filter
-		filter; /* Only `all`, `running` and `native` may change after the first scan. */
+	struct filter filter; /* Only `all` and those after it may change between scans. */
 
 	struct dict *dict; /* Receives all that is scanned. */
 	struct history_reader *history;

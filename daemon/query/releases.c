@@ -58,23 +58,28 @@ int releases_read(struct query *query, const struct scan *scan, struct releases 
 	return history_scan(query->history, &first, error);
 }
 
+/* Returns whether the row is to stay. */
+static bool apply_to_row(struct releases *releases, const struct dict *dict, struct sample *row)
+{
+	enum memory_row kind = memory_row_of(dict, row);
+	struct release *release = NULL;
+
+	if (kind != MEMORY_GAINED)
+		return kind == MEMORY_ENDED && releases->query->filter.endings;
+	if (releases->by_stack.count)
+		release = table_get(&releases->by_stack, key_of(dict, row));
+	if (release)
+		memory_cancel(row, &release->bytes);
+	return row->value;
+}
+
 void releases_apply(struct releases *releases, struct interval *interval)
 {
 	__auto_type rows = &interval->samples[SIGNAL_MEMORY];
 	size_t kept = 0;
 
-	vec_foreach(row, rows) {
-		struct release *release;
-
-		if (memory_row_of(interval->dict, row) != MEMORY_GAINED)
-			continue;
-		release = releases->by_stack.count
-				  ? table_get(&releases->by_stack, key_of(interval->dict, row))
-				  : NULL;
-		if (release)
-			memory_cancel(row, &release->bytes);
-		if (row->value)
+	vec_foreach(row, rows)
+		if (apply_to_row(releases, interval->dict, row))
 			rows->items[kept++] = *row;
-	}
 	rows->count = kept;
 }

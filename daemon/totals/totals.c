@@ -214,11 +214,13 @@ static void add_memory(struct totals *totals, const struct interval *interval)
 
 		if (!series)
 			continue;
-		series->present = 1U << BYTES;
 		if (memory_row_of(dict, sample) == MEMORY_GAINED)
 			series->value[BYTES] += sample->value;
 		else
 			series->value[BYTES] -= MIN(sample->value, series->value[BYTES]);
+		/* A series is needed for just as long as it holds memory. */
+		series->present = series->value[BYTES] ? 1U << BYTES : 0;
+		series->seen_ns = series->present ? INT64_MAX : totals->now_ns - STALE_NS;
 	}
 }
 
