@@ -14,6 +14,7 @@
 struct client {
 	char *socket, *file;
 	struct private_daemon *daemon;
+	const struct private_daemon *borrowed; /* Another client's, in place of `daemon`. */
 	int fd;
 	struct varlink_input input;
 	int (*waiting)(void *data);
@@ -47,6 +48,15 @@ int client_new(const char *socket, const char *file, struct client **ret)
 		return -ENOMEM;
 	*ret = TAKE(client);
 	return 0;
+}
+
+int client_new_beside(const struct client *first, struct client **ret)
+{
+	int r = client_new(first->socket, first->file, ret);
+
+	if (r == 0)
+		(*ret)->borrowed = first->daemon;
+	return r;
 }
 
 /* This cancels the connection's query. The next call opens another. */
@@ -104,7 +114,11 @@ static int client_connect(struct client *client, struct error *error)
 	if (client->fd >= 0 && poll(&idle, 1, 0) == 0)
 		return 0;
 	client_disconnect(client);
-	if (client->file) {
+	if (client->borrowed) {
+		fd = private_daemon_connect_again(client->borrowed);
+		if (fd < 0)
+			fd = private_daemon_explain_end(NULL, client->file, error);
+	} else if (client->file) {
 		fd = private_daemon_connect(&client->daemon, client->file, error);
 	} else {
 		fd = varlink_connect(client->socket);

@@ -18,6 +18,11 @@ struct client;
  * Otherwise `socket` is used, or if that is NULL $PROFD_SOCKET, or the default.
  */
 int client_new(const char *socket, const char *file, struct client **ret);
+/*
+ * A client of the same daemon, for another thread. If `first` reads a file, it must have made a
+ * call, and must make no other while this one lives.
+ */
+int client_new_beside(const struct client *first, struct client **ret);
 void client_free(struct client *client);
 DEFINE_CLEANUP(struct client *, client_free)
 

@@ -231,7 +231,7 @@ static int start(const char *file, struct private_daemon **ret, struct error *er
 	return 0;
 }
 
-static int connect_to(const struct private_daemon *daemon)
+int private_daemon_connect_again(const struct private_daemon *daemon)
 {
 	char path[32];
 
@@ -241,7 +241,7 @@ static int connect_to(const struct private_daemon *daemon)
 
 int private_daemon_connect(struct private_daemon **daemon, const char *file, struct error *error)
 {
-	int fd = *daemon ? connect_to(*daemon) : -ENOTCONN;
+	int fd = *daemon ? private_daemon_connect_again(*daemon) : -ENOTCONN;
 
 	if (fd >= 0)
 		return fd;
@@ -249,7 +249,7 @@ int private_daemon_connect(struct private_daemon **daemon, const char *file, str
 	fd = start(file, daemon, error);
 	if (fd < 0)
 		return fd;
-	fd = connect_to(*daemon);
+	fd = private_daemon_connect_again(*daemon);
 	return fd >= 0 ? fd : private_daemon_explain_end(TAKE(*daemon), file, error);
 }
 

@@ -10,6 +10,8 @@ struct private_daemon;
 
 /* A connected descriptor. *daemon starts as NULL, and is started whenever it is not running. */
 int private_daemon_connect(struct private_daemon **daemon, const char *file, struct error *error);
+/* The same for a daemon that has been started. Any thread may call this. */
+int private_daemon_connect_again(const struct private_daemon *daemon);
 /* For a daemon that closed a connection: frees it, and fails with its last log line. */
 int private_daemon_explain_end(struct private_daemon *daemon, const char *file,
 			       struct error *error);

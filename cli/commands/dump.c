@@ -1,7 +1,7 @@
 /* profctl dump: a window's stacks, in a format for another tool or for a person. */
 #include "cli/cmdline/cli.h"
-#include "cli/export/report.h"
 #include "cli/export/svg.h"
+#include "cli/web/saved.h"
 
 /* The labels that json and pprof keep. */
 #define EXPORT_LABELS (ALL_LABELS & ~LABEL_BIT(LABEL_DURING_BUCKETS))
@@ -71,16 +71,6 @@ static int dump_profile(struct cli *cli, const struct format *format, const char
 	return r;
 }
 
-static int dump_report(struct cli *cli, const char *path, struct error *error)
-{
-	__cleanup(report_free) struct report report = { 0 };
-	int r = report_fetch(cli->client, cli->query, &report, error);
-
-	if (r == 0)
-		r = export_to(path, html_write, &report, error);
-	return r < 0 ? r : export_print_notes(report.header);
-}
-
 static int run_dump(struct cli *cli, struct error *error)
 {
 	const char *name = cli_value(cli, "format"), *path = cli_value(cli, "output");
@@ -93,7 +83,7 @@ static int run_dump(struct cli *cli, struct error *error)
 		return error_set(error, -EINVAL,
 				 "pprof is not text; save it with -o FILE, or pipe it");
 	return format->write ? dump_profile(cli, format, path, error)
-			     : dump_report(cli, path, error);
+			     : saved_page_write(cli, cli->query, NULL, NULL, path, error);
 }
 
 static const struct option_spec dump_options[] = {
@@ -109,7 +99,7 @@ const struct command dump_command = {
 	.summary = "Export stacks as folded text, JSON, pprof, speedscope, SVG or HTML",
 	.help = "Writes the stacks of a window to standard output, or to a file whose name implies the format: .json, .pb.gz or .pprof, .speedscope.json, .svg, .html. Notes, such as on lost samples, go to standard error.\n\n"
 		"A folded line is \"comm;outermost;...;innermost WEIGHT\", and kernel frames end in _[k]. The weight of CPU time is samples at the configured frequency, and that of other time is microseconds. A signal that is not time keeps its own unit.\n\n"
-		"The HTML report is one file that needs no network. It holds every signal, a timeline, and the latency of the watched calls.",
+		"The HTML report is one file that needs no network. It is the page of 'profctl web', with the data of one window.",
 	.examples = "profctl dump --since 10m\n"
 		    "# A report to attach to a ticket\n"
 		    "profctl dump -S 03:00 -U 03:30 -o incident.html\n"

@@ -1,6 +1,5 @@
 /* profctl snapshot: saves a window in a file, which --file reads on any machine. */
-#include <resolv.h>
-
+#include "cli/client/snapshot.h"
 #include "cli/cmdline/cli.h"
 #include "cli/export/export.h"
 
@@ -8,42 +7,14 @@ struct download {
 	struct cli *cli;
 	json_t **reply;
 	struct error *error;
-	FILE *stream;
-	uint64_t bytes;
 };
-
-static int save_piece(void *data, const json_t *reply, struct error *error)
-{
-	const char *text = json_text(reply, "data");
-	size_t length = strlen(text);
-	__autofree uint8_t *bytes = malloc(length + 1);
-	struct download *download = data;
-	ssize_t size;
-
-	if (!bytes)
-		return -ENOMEM;
-	size = b64_pton(text, bytes, length + 1);
-	if (size < 0)
-		return error_set(error, -EIO, "the daemon sent a garbled snapshot");
-	download->bytes += (uint64_t)size;
-	return fwrite(bytes, 1, (size_t)size, download->stream) == (size_t)size ? 0 : -errno;
-}
 
 static int fetch(void *data, FILE *stream)
 {
-	struct download *download = data;
-	json_auto_t *parameters = json_pack("{sO}", "query", download->cli->query);
-	int r;
+	const struct download *download = data;
 
-	if (!parameters)
-		return -ENOMEM;
-	download->stream = stream;
-	r = client_stream(download->cli->client, "io.profd.store.Snapshot", parameters, save_piece,
-			  download, download->reply, download->error);
-	if (r == 0 && download->bytes != json_u64(*download->reply, "bytes"))
-		return error_set(download->error, -EIO,
-				 "the daemon sent only part of the snapshot; try again");
-	return r;
+	return snapshot_fetch(download->cli->client, download->cli->query, stream, download->reply,
+			      download->error);
 }
 
 static void describe(struct page *page, const char *path)

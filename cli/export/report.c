@@ -1,12 +1,15 @@
 /* Asks the daemon for each part of the HTML report, over exactly the same span of time. */
 #include "cli/export/report.h"
 
+#include <limits.h>
+
 #include "cli/export/report_calls.h"
 #include "cli/export/report_signal.h"
 #include "lib/timestamp.h"
 #include "version.h"
 
 #define SLICES 120
+#define ZONE_STEP_SECONDS 900 /* Clocks change on a quarter of an hour. */
 
 /*
  * Fixes whichever ends of the window would move with the clock, and returns the length of a slice.
@@ -34,23 +37,44 @@ static int64_t pin_window(struct client *client, json_t *query, struct error *er
 	return (until - since) / SLICES;
 }
 
-/* `header` is that of CPU time, which has the clock event and its frequency. */
-static json_t *about_json(const json_t *header, const struct signal *first)
+/* The local time zone from each moment on at which it changes, as at the end of summer time. */
+static json_t *zones_json(int64_t since_ns, int64_t until_ns)
 {
-	int64_t since = time_from_rfc3339(json_text(header, "since"));
-	int64_t until = time_from_rfc3339(json_text(header, "until"));
-	__autofree char *filter = filter_as_options(json_object_get(header, "filter"), NULL);
-	time_t seconds = until / NS_PER_SEC;
-	struct tm local = { 0 };
+	json_auto_t *zones = json_array();
+	time_t first = MAX(since_ns, until_ns - 400 * NS_PER_DAY) / NS_PER_SEC;
+	long offset = LONG_MIN;
 
-	localtime_r(&seconds, &local);
-	return json_pack("{ss ss ss sI ss ss ss ss si sI sI ss}", "host", json_text(header, "host"),
+	for (time_t at = first - first % ZONE_STEP_SECONDS; at <= MAX(until_ns / NS_PER_SEC, first);
+	     at += ZONE_STEP_SECONDS) {
+		struct tm local = { 0 };
+
+		localtime_r(&at, &local);
+		if (local.tm_gmtoff == offset)
+			continue;
+		offset = local.tm_gmtoff;
+		if (json_push(zones, json_pack("{sI ss si}", "start", (json_int_t)at * 1000, "name",
+					       local.tm_zone ?: "", "offset", (int)offset * 1000)) <
+		    0)
+			return NULL;
+	}
+	return TAKE(zones);
+}
+
+json_t *report_about(const json_t *header, int64_t since_ns, int64_t until_ns)
+{
+	__autofree char *filter = filter_as_options(json_object_get(header, "filter"), NULL);
+	json_auto_t *list = json_array();
+
+	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+		if (json_push(list, report_describe(&signals[signal])) < 0)
+			return NULL;
+	return json_pack("{ss ss ss sI ss ss ss so sI sI sO}", "host", json_text(header, "host"),
 			 "kernel", json_text(header, "kernel"), "event", json_text(header, "event"),
 			 "frequency", (json_int_t)json_i64(header, "frequency"), "scope",
 			 json_text(header, "scope"), "filter", filter, "version", PROFD_VERSION,
-			 "zone", local.tm_zone ?: "", "offset", (int)local.tm_gmtoff * 1000,
-			 "start", (json_int_t)(since / NS_PER_MS), "end",
-			 (json_int_t)(until / NS_PER_MS), "first", first->name);
+			 "zones", zones_json(since_ns, until_ns), "start",
+			 (json_int_t)(since_ns / NS_PER_MS), "end",
+			 (json_int_t)(until_ns / NS_PER_MS), "signals", list);
 }
 
 /*
@@ -77,7 +101,7 @@ int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		return (int)step_ns;
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
 		const struct profile_request request = { pinned, report_labels(&signals[signal]),
-							 .step_ns = step_ns };
+							 .step_ns = step_ns, .inlined = true };
 		__cleanup(profile_free) struct profile profile = { 0 };
 		bool on_request = signals[signal].measure && signal != first;
 		int r = json_put(pinned, "signal", json_string(signals[signal].name));
@@ -96,14 +120,18 @@ int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		if (r < 0)
 			return r;
 		if (signal == SIGNAL_CPU)
-			about = about_json(profile.header, &signals[first]);
+			about = report_about(profile.header,
+					     time_from_rfc3339(json_text(profile.header, "since")),
+					     time_from_rfc3339(json_text(profile.header, "until")));
 		if (signal != first)
 			continue;
 		ret->header = json_incref(profile.header);
 		ret->title = export_title(&profile);
 		ret->window = export_window(&profile);
 	}
-	ret->data = json_pack("{sO sO sO}", "about", about, "signals", list, "latency", latency);
+	ret->query = TAKE(pinned);
+	ret->data = json_pack("{sO ss sO sO}", "about", about, "first", signals[first].name,
+			      "signals", list, "latency", latency);
 	return ret->data ? 0 : -ENOMEM;
 }
 
@@ -111,4 +139,5 @@ void report_free(struct report *report)
 {
 	json_decref(TAKE(report->data));
 	json_decref(TAKE(report->header));
+	json_decref(TAKE(report->query));
 }

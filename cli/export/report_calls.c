@@ -7,7 +7,7 @@
 #define MOST_CALLS 24
 #define STACKS_PER_CALL 12
 #define SLOWEST_PER_CALL 20
-#define SLOWEST_PER_SLICE 5 /* cli/web/report/latency.js has this number too. */
+#define SLOWEST_PER_SLICE 5 /* cli/web/report/saved.js has this number too. */
 #define SLOWEST_OF_ALL_CALLS 500
 
 struct fetching {

@@ -184,12 +184,20 @@ label_mask report_labels(const struct signal *signal)
 	return STACKS_LABELS | LOCK_LABELS | key_labels(signal);
 }
 
+json_t *report_describe(const struct signal *signal)
+{
+	return json_pack("{ss ss ss ss ss ss sb ss}", "name", signal->name, "title", signal->title,
+			 "unit", unit_names[signal->unit].suffix, "valueTitle",
+			 unit_names[signal->unit].title, "countTitle", signal->count_title,
+			 "rateName", signal->rate_name, "hasMax", signal->has_max, "key",
+			 label_name(signal->keys[0]));
+}
+
 json_t *report_signal(const struct profile *profile)
 {
 	__cleanup(encoder_free) struct encoder encoder = {
 		profile, .group_labels = LOCK_LABELS | key_labels(profile->signal)
 	};
-	const struct signal *signal = profile->signal;
 	json_auto_t *slices = json_array(), *data = NULL;
 
 	encoder.ranks = calloc(profile->samples.count + 1, sizeof(*encoder.ranks));
@@ -200,12 +208,13 @@ json_t *report_signal(const struct profile *profile)
 		encoder.ranks[encoder.stacks.order[i]] = (uint32_t)i;
 	vec_foreach(slice, &profile->slices)
 		push(&encoder, slices, slice_json(&encoder, slice));
-	data = json_pack("{ss ss ss ss ss ss sb so so so so so sO}", "name", signal->name, "title",
-			 export_subject(profile), "unit", unit_names[signal->unit].suffix,
-			 "valueTitle", unit_names[signal->unit].title, "countTitle",
-			 signal->count_title, "rateName", signal->rate_name, "hasMax",
-			 signal->has_max, "notes", export_notes(profile->header), "names",
-			 names_json(&encoder), "functions", functions_json(&encoder), "paths",
-			 paths_json(&encoder), "labels", groups_json(&encoder), "slices", slices);
+	data = report_describe(profile->signal);
+	encoder.failed |=
+		json_object_update_new(
+			data, json_pack("{ss so so so so so sO}", "title", export_subject(profile),
+					"notes", export_notes(profile->header), "names",
+					names_json(&encoder), "functions", functions_json(&encoder),
+					"paths", paths_json(&encoder), "labels",
+					groups_json(&encoder), "slices", slices)) < 0;
 	return encoder.failed ? NULL : TAKE(data);
 }

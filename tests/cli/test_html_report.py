@@ -7,81 +7,8 @@ import pytest
 
 from cli import views_data as data
 from cli.chromium import chromium, prefer, requested
+from cli.page import DOWN, ENTER, ESCAPE, LEFT, RIGHT, SCALE, SHIFT, UP, Page
 from harness import wait_until
-
-ROW = 19  # Of the flame graph, in pixels.
-SCALE = 56  # What the timeline keeps at its left.
-
-
-class Page:
-    def __init__(self, driver, path, fragment=""):
-        self.driver = driver
-        driver.get(path.as_uri() + fragment)
-
-    def __getitem__(self, selector):
-        return self.driver.find_element("css selector", selector)
-
-    def script(self, text, *args):
-        return self.driver.execute_script(text, *args)
-
-    def text(self, selector):
-        return self.script("return document.querySelector(arguments[0]).textContent", selector)
-
-    def click(self, title, inside="body"):
-        self[inside].find_element("xpath", f'.//button[text()="{title}"]').click()
-
-    def rows(self, selector="#table"):
-        return self.script("""return [...document.querySelectorAll(arguments[0] + ' tbody tr')]
-            .map((row) => [...row.cells].map((cell) => cell.textContent))""", selector)
-
-    def mouse(self, kind, x, y, pressed=False):
-        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
-            "type": kind, "x": x, "y": y, "clickCount": 1, "button": "left" if pressed else "none"})
-
-    def place(self, selector):
-        return self.script("return document.querySelector(arguments[0]).getBoundingClientRect()", selector)
-
-    def frame(self, share, depth, click=False):
-        """Point at the flame graph, and return the name and the figures in its tooltip."""
-        box = self.place("#flame")
-        at = (box["x"] + share * box["width"], box["y"] + (depth + 0.5) * ROW)
-        self.mouse("mouseMoved", *at)
-        tip = self["#tip"].text.split("\n")[:2]
-        for kind in ("mousePressed", "mouseReleased") * click:
-            self.mouse(kind, *at, pressed=True)
-        return tip
-
-    def drag(self, since, until):
-        box = self.place("#timeline")
-        a, b = (box["x"] + SCALE + (box["width"] - SCALE) * (time - data.START) / (data.END - data.START)
-                for time in (since, until))
-        for kind, x in (("mousePressed", a), ("mouseMoved", b), ("mouseReleased", b)):
-            self.mouse(kind, x, box["y"] + 40, pressed=True)
-
-    def colour(self, share, depth):
-        return self.script("""const canvas = document.getElementById('flame');
-            const pixel = new OffscreenCanvas(1, 1).getContext('2d');
-            pixel.drawImage(canvas, -Math.round(arguments[0] * canvas.width), -arguments[1]);
-            return [...pixel.getImageData(0, 0, 1, 1).data]""", share, depth * ROW + 2)
-
-    def keys(self, text):
-        self.driver.switch_to.active_element.send_keys(text)
-
-    def press(self, *keys):
-        """Send keys to the window, as a user would, with no element chosen by the test."""
-        for key in keys:
-            actions = pytest.importorskip("selenium.webdriver").ActionChains(self.driver)
-            if key.startswith(SHIFT):
-                actions.key_down(SHIFT).send_keys(key[1:]).key_up(SHIFT).perform()
-            else:
-                actions.send_keys(key).perform()
-
-    def tab_to(self, selector):
-        for _ in range(40):
-            if self.script("return document.activeElement.matches(arguments[0])", selector):
-                return
-            self.press(TAB)
-        pytest.fail(f"Tab does not reach {selector}")
 
 
 @pytest.fixture(scope="module")
@@ -109,13 +36,11 @@ def open_page(driver, files):
     prefer(driver, "light")
     requested(driver)
     driver.get_log("browser")
-    yield lambda name="story.html", fragment="": Page(driver, files / name, fragment)
+    yield lambda name="story.html", fragment="": Page(driver, (files / name).as_uri() + fragment)
     assert driver.get_log("browser") == []
     assert {url.partition("#")[0].rpartition("/")[0] for url in requested(driver) if url != "data:,"} == {files.as_uri()}
 
 
-ESCAPE, TAB, ENTER, SHIFT = "\ue00c", "\ue004", "\ue007", "\ue008"
-LEFT, UP, RIGHT, DOWN = "\ue012", "\ue013", "\ue014", "\ue015"
 # From the left, of 80 s: [softirq] 9, batch 21, then server: cold 5, compress 30 and hot 15.
 SOFTIRQ, READ, COLD, COMPRESS, HOT = 0.05, 0.2, 0.41, 0.6, 0.9
 
@@ -382,7 +307,7 @@ def test_a_chosen_row_marks_its_own_frames_and_not_their_namesakes(open_page, od
     index, row = next((i, row) for i, row in enumerate(page.rows()) if row[4] == name)
     page[f"#table tbody tr:nth-child({index + 1})"].click()
     assert page.text("#matched") == f"{row[2]} in {name}" == f"{share} in {name}"
-    page.click("Cgroups")
+    page.click("Cgroups", inside="#views")
     assert [row[0] for row in page.rows()] == ["60.00%", "40.00%"]
 
 
@@ -516,6 +441,6 @@ def test_events_are_shown_as_events_and_two_kinds_do_not_spoil_the_report(open_p
     assert "major-faults on box12,000, " in open_page("events.svg").text("#head").replace("\n", "")
     page = open_page("mixed.html")
     assert page.text("#total").startswith("CPU time: 4.00 s")
-    page.click("Event")
+    page.click("Perf events")
     assert "major-faults" in page.text("#notes") and "cache-misses" in page.text("#notes")
-    assert "Event" not in open_page().text("#tabs")
+    assert "Perf events" not in open_page().text("#tabs")

@@ -1,118 +1,147 @@
-// Draws the whole report from the state, and connects the controls that are on every tab.
+// Draws the whole page from the state, and keeps a live one up to date.
 "use strict";
 
-const LATENCY_TAB = "Latency";
+const RETRY_MS = 2000;
+const REFRESH_MS = 30000;
+
+/** @param {boolean} dark */
+function setTheme(dark) {
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  byId("theme").textContent = dark ? "Light" : "Dark";
+  redraw();
+}
+
+/** Escape undoes the search, then the zoom, then the selection. */
+function undo() {
+  if (closeMenus()) return;
+  byId("search").blur();
+  if (state.search || state.row) setState({ search: "", row: "" });
+  else setState(state.zoom ? { zoom: "" } : selectionState(undefined));
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (event.key === "Escape" && ABOUT) undo();
+  if (event.key !== "/" || event.target instanceof HTMLInputElement || !byId("search").offsetParent) return;
+  event.preventDefault();
+  byId("search").focus();
+  inputById("search").select();
+}
+
+/**
+ * Replacing children with the same ones would take the focus from them.
+ * @param {HTMLElement} holder
+ * @param {HTMLElement[]} children
+ */
+function keepChildren(holder, children) {
+  if (children.length !== holder.children.length || children.some((it, i) => it !== holder.children[i]))
+    holder.replaceChildren(...children);
+}
 
 class App {
   constructor() {
-    this.profiles = DATA.signals.map((data) => new ProfileTab(data));
-    this.firstTab = this.profiles.find((tab) => tab.data.name === ABOUT.first)?.title;
-    /** @type {Map<string, Partial<State>>} How each tab was left, for a return to it. */
-    this.left = new Map();
-    /** What the timeline's chart was made for. */
-    this.chartKey = "";
-    this.search = /** @type {HTMLInputElement} */ (byId("search"));
-    this.grouping = /** @type {HTMLSelectElement} */ (byId("grouping"));
+    this.live = LIVE ? new LiveSource() : undefined;
+    source = this.live ?? new SavedSource();
     this.timeline = new Timeline();
-    this.flame = new FlameGraph();
-    onStateChange = window.onresize = () => this.show();
-    this.search.title = SEARCH_HELP;
-    this.search.oninput = () => setState({ search: this.search.value, row: "" }, state.search !== "");
-    this.grouping.onchange = () => setState({ by: this.grouping.value, row: "" });
+    this.history = new Panel(byId("history"));
+    this.retryTimer = 0;
+    const [search, idle] = [inputById("search"), /** @type {HTMLInputElement} */ (byId("idle").firstChild)];
+    redraw = window.onresize = () => this.show();
+    search.title = SEARCH_HELP;
+    search.oninput = () => setState({ search: search.value, row: "" }, state.search !== "");
+    idle.onchange = () => setState({ all: idle.checked ? "1" : "", zoom: "" });
+    this.idle = idle;
+    byId("grouping").onchange = () => setState({ by: menuById("grouping").value, row: "" });
     byId("whole").onclick = () => selectSpan(undefined);
+    byId("zoom-out").onclick = zoomOut;
     byId("unzoom").onclick = () => setState({ zoom: "" });
-    byId("theme").onclick = () => this.setTheme(!isDark());
-    window.onkeydown = (event) => this.onKey(event);
+    byId("theme").onclick = () => setTheme(!isDark());
+    byId("skip").onclick = () => byId("view").focus();
+    window.onkeydown = onKey;
+    connectToolbar();
   }
 
-  /** The open tab, unless that is Latency. */
-  profile() {
-    const find = (/** @type {string | undefined} */ title) =>
-      this.profiles.find((tab) => tab.title === title);
-    return state.tab === LATENCY_TAB ? undefined : (find(state.tab) ?? find(this.firstTab));
+  /** @param {Shown} shown */
+  showTimeline(shown) {
+    const selection = selectedSpan();
+    const hint = LIVE ? formatSpan(shownRange()) : "Drag on the timeline to select a window";
+    const chart = this.history.load(shown.chart ?? (() => source.chart("cpu")));
+    const { markers, count } = timelineMarkers();
+    const baseline = chosenTab().compares ? baselineSpan() : undefined;
+    byId("total").textContent = shown.title ?? "CPU cores in use";
+    byId("window").textContent = selection ? formatSpan(selection) : hint;
+    byId("whole").hidden = !selection;
+    byId("zoom-out").hidden = !canZoomOut();
+    Object.assign(this.timeline, { markers, baseline, range: shownRange() }, chart && { chart });
+    if (chart) keepChildren(byId("legend"), chart.legend);
+    // An answer that comes during a drag must not wipe out what is being selected.
+    if (this.timeline.anchor === undefined) this.timeline.draw(selection);
+    showTabList(count);
   }
 
-  /** @param {string} tab */
-  setTab(tab) {
-    const { view, zoom, row, sort } = state;
-    this.left.set(this.profile()?.title ?? LATENCY_TAB, { view, zoom, row, sort });
-    setState({ tab, view: "", zoom: "", row: "", sort: "", ...this.left.get(tab) });
+  showTab() {
+    const tab = chosenTab();
+    const focused = document.activeElement;
+    drawing.notes.clear();
+    drawing.commands.length = 0;
+    byId("layout").hidden = false;
+    for (const id of ["profile", "latency"]) byId(id).hidden = id !== tab.part;
+    if (inputById("search").value !== state.search) inputById("search").value = state.search;
+    menuById("grouping").value = chosenGrouping();
+    this.idle.checked = Boolean(state.all);
+    showToolbar();
+    const shown = tab.view().show();
+    keepChildren(byId("lead"), shown.lead ?? []);
+    keepChildren(byId("panels"), shown.panels ?? []);
+    showNotes(byId("notes"), shown.notes ?? []);
+    this.showTimeline(shown);
+    if (LIVE) document.title = `${tab.title} · ${ABOUT.host || "profd"}`;
+    // What had the keyboard's focus may be gone, and Tab should not start again from the top.
+    if (focused instanceof HTMLElement && focused !== document.body && !focused.getClientRects().length)
+      byId("view").focus({ preventScroll: true });
   }
 
-  /** @param {boolean} dark */
-  setTheme(dark) {
-    document.documentElement.dataset.theme = dark ? "dark" : "light";
-    byId("theme").textContent = dark ? "Light" : "Dark";
-    this.show();
-  }
-
-  /**
-   * Escape undoes the search, then the zoom, then the selection.
-   * @param {KeyboardEvent} event
-   */
-  onKey(event) {
-    if (event.key === "/" && event.target !== this.search) {
-      event.preventDefault();
-      this.search.focus();
-      this.search.select();
-    } else if (event.key === "Escape" && (state.search || state.row)) {
-      this.search.blur();
-      setState({ search: "", row: "" });
-    } else if (event.key === "Escape") {
-      setState(state.zoom ? { zoom: "" } : { from: "", to: "" });
-    }
+  /** @param {Failure | undefined} outage */
+  showOutage(outage) {
+    const banner = byId("banner");
+    const text = outage ? `${capital(outage.message.trim().replace(/\.?$/, "."))} This page keeps trying.` : "";
+    banner.hidden = !outage;
+    if (banner.lastChild?.textContent !== text)
+      banner.replaceChildren(element("strong", "", outage?.title ?? ""), text);
+    if (outage && !this.retryTimer)
+      this.retryTimer = setTimeout(() => {
+        this.retryTimer = 0;
+        source.refresh();
+      }, RETRY_MS);
   }
 
   show() {
-    const profile = this.profile();
-    const call = chosenCall();
-    const selection = selectedSpan();
-    const span = selection ?? ABOUT;
-    const titles = [...this.profiles.map((tab) => tab.title), LATENCY_TAB];
-    showTabs(byId("tabs"), titles, profile?.title ?? LATENCY_TAB, (tab) => this.setTab(tab));
-    if (this.search.value !== state.search) this.search.value = state.search;
-    this.grouping.value = chosenGrouping();
-    byId("window").textContent = selection
-      ? formatSpan(span)
-      : "Drag on the timeline to select a window";
-    byId("whole").hidden = !selection;
-    byId("notes").replaceChildren(
-      ...(profile?.data ?? DATA.latency).notes.map((note) => element("p", "note", note)),
-    );
-    byId("profile").hidden = !profile;
-    byId("latency").hidden = Boolean(profile) || !call;
-    byId("total").textContent = profile?.summary(span) ?? call?.name ?? "No watched call was made";
-    if (profile) profile.show(this.flame, span);
-    else if (call) showLatency(call, span);
-    const chartKey = JSON.stringify([profile?.title, call?.name, isDark()]);
-    if (chartKey !== this.chartKey)
-      this.timeline.chart = profile ? loadChart(profile.model()) : heatChart(call);
-    this.chartKey = chartKey;
-    byId("legend").replaceChildren(...(this.timeline.chart?.legend ?? []));
-    this.timeline.draw(selection);
+    if (ABOUT) this.showTab();
+    if (!this.live) return;
+    this.live.requests.sweep();
+    this.showOutage(this.live.failure ?? this.live.requests.outage());
   }
 }
 
+/** Only the first screen follows the clock. No other view changes while it is being read. */
+function followClock() {
+  const follows = ABOUT?.status?.collecting && chosenTab().title === "Overview" && chosenPreset();
+  if (follows && !document.hidden) source.refresh();
+}
+
 function start() {
-  const app = new App();
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  byId("title").textContent = ABOUT.host ? `Profile of ${ABOUT.host}` : "Profile";
-  byId("scope").textContent = [
-    formatSpan(ABOUT),
-    ABOUT.kernel && `Linux ${ABOUT.kernel}`,
-    ABOUT.event && `${ABOUT.event} at ${ABOUT.frequency} Hz`,
-    ABOUT.scope && `only the cgroup ${ABOUT.scope}`,
-    ABOUT.filter.trim(),
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  new App();
+  document.body.classList.add(LIVE ? "served" : "saved");
   byId("footer").textContent =
-    `Written by profctl ${ABOUT.version}. ` +
-    "Click a frame to zoom. / searches and Esc undoes. Tab reaches the timeline and the graph; " +
-    "arrow keys move in them, Shift widens the selection and Enter zooms.";
-  prefersDark.onchange = () => app.setTheme(prefersDark.matches);
-  app.setTheme(prefersDark.matches);
-  performance.mark("drawn");
+    (LIVE ? "" : `Written by profctl ${ABOUT.version}. `) +
+    "Drag on the timeline to select a time, and click a frame to zoom. / searches and Esc undoes. " +
+    "In the timeline and the graph, the arrow keys move, Shift widens the selection and Enter zooms.";
+  prefersDark.onchange = () => setTheme(prefersDark.matches);
+  setTheme(prefersDark.matches);
+  if (!LIVE) return;
+  source.refresh();
+  setInterval(followClock, REFRESH_MS);
 }
 
 start();

@@ -1,5 +1,5 @@
-// The data that cli/export/report.c puts in the file. Times are milliseconds from the epoch,
-// durations are nanoseconds, and values are in their signal's unit.
+// The data that cli/export/report.c puts in a saved page, and that the server sends in parts. Times
+// are milliseconds from the epoch, durations are nanoseconds, and values are in their signal's unit.
 "use strict";
 
 /**
@@ -16,7 +16,7 @@
  * @property {Numbers} groups Fours: a group's index, its count, its value and its maximum.
  *
  * @typedef {{name: string, title: string, unit: Unit, valueTitle: string, countTitle: string,
- *   rateName: string, hasMax: boolean}} Signal A row of the table in lib/signals.c.
+ *   rateName: string, hasMax: boolean, key: string}} Signal A row of the table in lib/signals.c.
  *
  * @typedef {object} SignalProfile
  * @property {string[]} notes
@@ -29,7 +29,7 @@
  *
  * @typedef {Signal & SignalProfile} SignalData
  *
- * @typedef {{frames: string[], kernel_frames: number}} Chain
+ * @typedef {{frames: string[], kernel_frames?: number, language_frame?: number}} Chain
  * @typedef {{time: string, duration_ns: number, pid?: number, comm: string, error: string,
  *   fields?: Record<string, string>}} CallFacts
  * @typedef {Chain & CallFacts} SingleCall
@@ -74,16 +74,38 @@
  * @property {string} scope The only cgroup that was observed, if there was one.
  * @property {string} filter
  * @property {string} version
- * @property {string} zone
- * @property {number} offset Of that zone from UTC.
- * @property {number} start
+ * @property {{start: number, name: string, offset: number}[]} zones The time zone from each start on.
+ * @property {number} start Of a saved page's window, or of all that is stored.
  * @property {number} end
+ * @property {Signal[]} signals
+ * @property {Status} [status] This and the rest come only from the server.
+ * @property {string} [file] As given to `profctl web`.
+ * @property {string} [socket]
+ * @property {Record<string, Record<string, string>>} [options] Each command's, with their choices.
+ *
+ * @typedef {object} Status As io.profd.daemon.Status answers.
+ * @property {boolean} collecting
+ * @property {number} [interval_ns]
+ * @property {number} [paused_for_ns]
+ * @property {string} [write_error]
+ * @property {{name: string, state: string, summary: string}[]} [collectors]
+ * @property {{levels?: {step_ns: number, since_ns: number}[]}} store
+ *
+ * @typedef {object} SavedData
+ * @property {About} about
  * @property {string} first The signal to show first.
+ * @property {string} opening The address to open at, from "#" on. It may be "".
+ * @property {SignalData[]} signals
+ * @property {LatencyData} latency
+ * @property {Record<string, Answer<unknown> | {refused: string}>} answers By their words, as JSON.
  */
 
-/** @type {{about: About, signals: SignalData[], latency: LatencyData}} */
-const DATA = JSON.parse(document.getElementById("data")?.textContent ?? "");
-const ABOUT = DATA.about;
+/** Whether `profctl web` serves this page. Otherwise it is a file, with its data inside. */
+const LIVE = !document.getElementById("data");
+/** @type {SavedData} Only for a saved page. */
+const DATA = JSON.parse(document.getElementById("data")?.textContent ?? "{}");
+/** A live page draws nothing until the server has sent this. */
+let ABOUT = DATA.about;
 
 /** As `enum code_kind`. */
 const KIND = {
@@ -112,4 +134,20 @@ const numbersOf = (text) => JSON.parse(`[${text}]`);
 function within(slice, span) {
   const middle = (slice.start + slice.end) / 2;
   return middle >= span.start && middle <= span.end;
+}
+
+/**
+ * @param {Span} a
+ * @param {Span} b
+ */
+function overlap(a, b) {
+  return a.start <= b.end && b.start <= a.end;
+}
+
+/**
+ * @param {{since: string, until: string}} row
+ * @returns {Span}
+ */
+function spanOfRow({ since, until }) {
+  return { start: Date.parse(since), end: Date.parse(until) };
 }

@@ -23,6 +23,95 @@ function element(tag, className, ...children) {
 }
 
 /**
+ * @param {string} className
+ * @param {() => void} action
+ * @param {(Node | string)[]} children
+ */
+function button(className, action, ...children) {
+  const node = element("button", className, ...children);
+  node.type = "button";
+  node.onclick = action;
+  return node;
+}
+
+/**
+ * Fills a menu, unless it has these choices already: that would close it under the user's hand.
+ * @param {HTMLSelectElement} menu
+ * @param {[string, string][]} choices Each has its value and its title.
+ * @param {string} chosen
+ */
+function showChoices(menu, choices, chosen) {
+  const present = Array.from(menu.options, (option) => [option.value, option.text]);
+  if (JSON.stringify(present) !== JSON.stringify(choices))
+    menu.replaceChildren(...choices.map(([value, title]) => new Option(title, value)));
+  menu.value = choices.some(([value]) => value === chosen) ? chosen : (choices[0]?.[0] ?? "");
+}
+
+let toastTimer = 0;
+
+/**
+ * @param {string} text
+ * @param {boolean} [lasting] It stays until the next one.
+ */
+function toast(text, lasting) {
+  Object.assign(byId("toast"), { textContent: text, hidden: false });
+  clearTimeout(toastTimer);
+  if (!lasting) toastTimer = setTimeout(() => (byId("toast").hidden = true), 5000);
+}
+
+/**
+ * A page that is not on loopback may not use the clipboard, so there the user copies the text.
+ * @param {string} text
+ * @param {string} done
+ */
+async function copyText(text, done) {
+  try {
+    await navigator.clipboard.writeText(text);
+    toast(done);
+  } catch {
+    prompt("Copy this:", text);
+  }
+}
+
+/**
+ * @param {string} text
+ * @param {string} aside
+ */
+function heading(text, aside) {
+  return element("h2", "", text, element("span", "faint", aside && ` · ${aside}`));
+}
+
+/**
+ * A stack, innermost first.
+ * @param {Chain} chain
+ * @param {string} [culprit] The function to stress.
+ */
+function frameList({ frames, kernel_frames }, culprit) {
+  const items = (frames ?? []).map((name) => element("li", name === culprit ? "culprit" : "", name));
+  items.reverse();
+  for (const item of items.slice(0, kernel_frames ?? 0)) item.classList.add("kernel");
+  return element("ol", "code frames", ...items);
+}
+
+/**
+ * A line that opens into its stack. It begins in the user's own language, if the stack has one.
+ * @param {string} figure
+ * @param {string} about
+ * @param {Chain} chain
+ */
+function chainDetails(figure, about, chain) {
+  const inwards = (chain.frames ?? []).slice(0, (chain.language_frame ?? Infinity) + 1).reverse();
+  const summary = element(
+    "summary",
+    "",
+    element("strong", "", figure),
+    element("span", "faint", about),
+    element("span", "code", inwards.slice(0, 12).join(" ← ")),
+  );
+  return element("details", "chain", summary, frameList(chain));
+}
+
+/**
  * @param {string} colour
  * @param {string} text
  */
@@ -43,10 +132,9 @@ function showTabs(list, titles, chosen, choose) {
   const hadFocus = list.contains(document.activeElement);
   list.replaceChildren();
   for (const title of titles) {
-    const tab = list.appendChild(element("button", "", title));
+    const tab = list.appendChild(button("", () => choose(title), title));
     tab.setAttribute("role", "tab");
     tab.setAttribute("aria-selected", String(title === chosen));
-    tab.onclick = () => choose(title);
     if (hadFocus && title === chosen) tab.focus();
   }
 }
@@ -58,6 +146,13 @@ function isDark() {
 /** @param {string} name A colour of the style sheet, such as "ink". */
 function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/** @param {string} text */
+function hashOf(text) {
+  let hash = 0x8080;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 16777619);
+  return hash >>> 0;
 }
 
 /**
@@ -78,9 +173,7 @@ function kindColour(kind, name) {
     [348, 75, 76],
     [238, 65, 80],
   ][kind];
-  let hash = 0x8080;
-  for (let i = 0; name && i < name.length; i++)
-    hash = Math.imul(hash ^ name.charCodeAt(i), 16777619);
+  const hash = hashOf(name ?? "");
   const turn = ((hash & 255) / 255) * 20 - 10;
   const shade = (((hash >> 8) & 255) / 255) * 10 - 5;
   return isDark()

@@ -9,8 +9,8 @@ const FLAME_LEAST_PIXELS = 0.4;
 class FlameGraph {
   constructor() {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame"));
-    /** @type {Pick<Model, "functions" | "format">} */
-    this.model = { functions: [], format: String };
+    /** @type {(value: number) => string} */
+    this.format = String;
     /** @type {PlacedBox[][]} */
     this.rows = [];
     this.focusDepth = 0;
@@ -28,9 +28,11 @@ class FlameGraph {
   zoom(box) {
     if (!box) return;
     const path = [];
-    for (; box.parent; box = box.parent) path.unshift(box.func);
+    const { name, dso, kind } = box.func;
+    const isCode = kind !== KIND.process && kind !== KIND.pseudo;
+    for (; box.parent; box = box.parent) path.unshift(keyOf(box.func));
     byId("tip").hidden = true;
-    setState({ zoom: path.join(".") });
+    setState({ zoom: path.join("."), fn: isCode ? name : "", in: isCode ? dso : "" });
   }
 
   /** Where the cursor is drawn. If its frame is not in sight, it is on the zoomed frame. */
@@ -83,38 +85,38 @@ class FlameGraph {
     return row.find(({ x, width }) => offsetX >= x && offsetX < x + Math.max(width, 1))?.box;
   }
 
-  /**
-   * @param {Box} box
-   * @returns {Func}
-   */
-  funcOf(box) {
-    return this.model.functions[box.func] ?? { name: "all", dso: "", kind: KIND.process };
+  /** @param {Box} box */
+  figures(box) {
+    if (box.sides) return describeChange(box.sides, this.format);
+    const focus = this.rows[this.focusDepth][0].box;
+    const zoomed = focus.parent && box.value <= focus.value;
+    return (
+      `${this.format(box.value)}, ${formatShare(box.value, this.rows[0][0].box.value)} of all` +
+      (zoomed ? `, ${formatShare(box.value, focus.value)} of the zoomed frame` : "")
+    );
   }
 
   /** @param {Box | undefined} box */
   describe(box) {
     if (!box) return undefined;
-    const { name, dso, kind } = this.funcOf(box);
-    const focus = this.rows[this.focusDepth][0].box;
-    const zoomed = focus.parent && box.value <= focus.value;
+    const { name, dso, kind } = box.func;
     return [
       element("span", "code", name),
-      `${this.model.format(box.value)}, ${formatShare(box.value, this.rows[0][0].box.value)} of all` +
-        (zoomed ? `, ${formatShare(box.value, focus.value)} of the zoomed frame` : ""),
+      this.figures(box),
       element("span", "faint", dso ? `${dso} (${KIND_NAMES[kind]})` : ""),
     ];
   }
 
   /**
    * @param {Box} root
-   * @param {number[]} path Followed as far as this window has it.
+   * @param {string[]} path Followed as far as this window has it.
    */
   place(root, path) {
     const width = this.canvas.clientWidth;
     let focus = root;
     this.rows = [[{ box: root, x: 0, width }]];
-    for (const func of path) {
-      const next = focus.children().find((box) => box.func === func);
+    for (const key of path) {
+      const next = focus.children().find((box) => keyOf(box.func) === key);
       if (!next) break;
       focus = next;
       this.rows.push([{ box: focus, x: 0, width }]);
@@ -135,28 +137,33 @@ class FlameGraph {
 
   /**
    * Returns the frame that it zoomed to.
-   * @param {Model} model
    * @param {Box} root
-   * @param {boolean[] | undefined} marked The functions that the search found.
+   * @param {(value: number) => string} format
+   * @param {Set<Func> | undefined} marked The functions that the search found.
    */
-  draw(model, root, marked) {
-    this.model = model;
-    const focus = this.place(root, state.zoom ? state.zoom.split(".").map(Number) : []);
+  draw(root, format, marked) {
+    this.format = format;
+    const focus = this.place(root, state.zoom ? state.zoom.split(".") : []);
     byId("cursor").hidden = true;
     const pen = freshCanvas(this.canvas, this.rows.length * FLAME_ROW);
     const ink = isDark() ? "#f3f5f7" : "#14171a";
     const highlight = isDark() ? "#c2298a" : "#ff7ccd";
-    /** @type {string[]} */
-    const colours = [];
+    /** @type {Map<Func, string>} */
+    const colours = new Map();
+    const colourOf = (/** @type {Box} */ { func, sides }) => {
+      if (sides) return changeColour(sides);
+      if (!colours.has(func)) colours.set(func, kindColour(func.kind, func.name));
+      return colours.get(func) ?? "";
+    };
     pen.font = CODE_FONT;
     const letter = pen.measureText("m").width;
     this.rows.forEach((row, depth) => {
       for (const { box, x, width } of row) {
-        const { name, kind } = this.funcOf(box);
-        const found = marked?.[box.func];
+        const { name } = box.func;
+        const found = marked?.has(box.func);
         const faded = !found && (marked || depth < this.focusDepth);
         pen.globalAlpha = faded ? 0.45 : 1;
-        pen.fillStyle = found ? highlight : (colours[box.func + 1] ??= kindColour(kind, name));
+        pen.fillStyle = found ? highlight : colourOf(box);
         pen.fillRect(x, depth * FLAME_ROW, width > 3 ? width - 1 : width, FLAME_ROW - 1);
         const room = Math.floor((width - 7) / letter);
         if (room < 3) continue;

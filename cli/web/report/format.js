@@ -1,4 +1,4 @@
-// Figures as profctl prints them, and times in the zone of the machine that wrote the page.
+// Figures as profctl prints them, and times in the zone of the machine that was profiled.
 "use strict";
 
 /** @param {number} value */
@@ -46,11 +46,55 @@ function formatShare(part, whole) {
 }
 
 /**
+ * @param {number} count
+ * @param {string} noun
+ */
+function counted(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {string} text */
+function capital(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
+ * @param {number} change
+ * @param {(value: number) => string} format
+ */
+function formatChange(change, format) {
+  return (change < 0 ? "-" : "+") + format(Math.abs(change));
+}
+
+/** @type {Record<string, (value: number) => string>} The units of the machine's figures and of symptoms. */
+const FORMAT_MEASURE = {
+  ...FORMAT_VALUE,
+  percent: (value) => `${formatRate(value)}%`,
+  share: (value) => `${formatRate(100 * value)}%`,
+  bytes_per_second: (value) => `${formatSize(value)}/s`,
+  per_second: (value) => `${formatRate(value)}/s`,
+  hertz: (value) => `${threeDigits(value / 1e9)} GHz`,
+};
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+function formatMeasure(value, unit) {
+  return FORMAT_MEASURE[unit]?.(value) ?? `${formatRate(value)} ${unit}`;
+}
+
+/** @param {number} ms */
+function zoneAt(ms) {
+  return ABOUT.zones.filter((zone) => zone.start <= ms).pop() ?? ABOUT.zones[0];
+}
+
+/**
  * "2026-12-25 03:15:00", with milliseconds if it has any.
  * @param {number} ms
  */
 function formatTime(ms) {
-  return new Date(ms + ABOUT.offset).toISOString().replace("T", " ").replace(/(\.000)?Z$/, "");
+  return new Date(ms + zoneAt(ms).offset).toISOString().replace("T", " ").replace(/(\.000)?Z$/, "");
 }
 
 /**
@@ -61,5 +105,24 @@ function formatSpan(span) {
   const [start, end] = [formatTime(span.start), formatTime(span.end)];
   const today = formatTime(Date.now()).slice(0, 10);
   const short = start.startsWith(today) && end.startsWith(today);
-  return `${start} to ${short ? end.slice(11) : end} ${ABOUT.zone}`;
+  return `${start} to ${short ? end.slice(11) : end} ${zoneAt(span.end).name}`;
+}
+
+/**
+ * To the second, and with no date if that is the day on which the page ends.
+ * @param {number} ms
+ */
+function formatClock(ms) {
+  const text = formatTime(ms).slice(0, 19);
+  return text.startsWith(formatTime(ABOUT.end).slice(0, 10)) ? text.slice(11) : text;
+}
+
+/**
+ * RFC 3339 with the machine's offset, which means the same wherever it is pasted.
+ * @param {number} ms
+ */
+function formatStamp(ms) {
+  const { offset } = zoneAt(ms);
+  const distance = new Date(Math.abs(offset)).toISOString().slice(11, 16);
+  return formatTime(ms).replace(" ", "T") + (offset ? (offset < 0 ? "-" : "+") + distance : "Z");
 }

@@ -1,11 +1,10 @@
-// A watched call's durations over a window: their sums, their histogram and their heat map.
+// A watched call's durations over a window: their sums and their histogram.
 "use strict";
 
 const HISTOGRAM = { height: 220, top: 22, bottom: 198, side: 22 };
 
 /**
  * @typedef {object} Timing
- * @property {CallData} call
  * @property {number} count
  * @property {number} errors
  * @property {number} sum
@@ -14,7 +13,7 @@ const HISTOGRAM = { height: 220, top: 22, bottom: 198, side: 22 };
  */
 
 /**
- * @param {CallData} call
+ * @param {Pick<CallData, "slices">} call
  * @param {Span} span
  * @returns {Timing}
  */
@@ -34,7 +33,7 @@ function timingOf(call, span) {
     ns: Math.max(count === 1 ? exact : Math.min(middle, sums.max), 1),
     count,
   }));
-  return { call, ...sums, buckets: sums.sum ? buckets.sort((a, b) => a.ns - b.ns) : [] };
+  return { ...sums, buckets: sums.sum ? buckets.sort((a, b) => a.ns - b.ns) : [] };
 }
 
 /**
@@ -51,14 +50,14 @@ function quantile(timing, fraction) {
 /** A logarithmic axis over whole powers of ten, cut into bins. */
 class DurationAxis {
   /**
-   * @param {Timing} timing
+   * @param {Pick<Timing, "buckets">} timing
    * @param {number} bins
+   * @param {number} perDecade A bin narrower than the buckets would draw a comb.
    */
-  constructor({ buckets }, bins) {
+  constructor({ buckets }, bins, perDecade = 16) {
     this.low = Math.floor(Math.log10(buckets[0]?.ns ?? 1));
     this.decades = Math.floor(Math.log10(buckets[buckets.length - 1]?.ns ?? 1)) + 1 - this.low;
-    // A bin much narrower than a few buckets would draw a comb.
-    this.bins = this.decades * Math.min(Math.floor(bins / this.decades), 16);
+    this.bins = this.decades * Math.min(Math.floor(bins / this.decades), perDecade);
   }
 
   /** @param {number} ns */
@@ -85,7 +84,7 @@ class DurationAxis {
     return marks;
   }
 
-  /** @param {Timing} timing */
+  /** @param {Pick<Timing, "buckets">} timing */
   count({ buckets }) {
     const counts = Array.from({ length: this.bins }, () => 0);
     for (const { ns, count } of buckets)
@@ -135,48 +134,5 @@ function drawHistogram(canvas, timing) {
         ? [axis.range(bin), `${formatCount(calls)} calls, ${formatShare(calls, timing.count)}`]
         : undefined,
     );
-  };
-}
-
-/**
- * How many calls took how long, in each slice.
- * @param {CallData | undefined} call
- * @returns {Chart}
- */
-function heatChart(call) {
-  const { slices } = DATA.signals[0];
-  if (!call) return { slices, cells: () => [], describe: () => [], marks: [], legend: [] };
-  const axis = new DurationAxis(timingOf(call, ABOUT), 20);
-  const timings = slices.map((slice) => timingOf(call, slice));
-  const counts = timings.map((timing) => axis.count(timing));
-  const most = Math.log1p(Math.max(...counts.flat()));
-  const colour = themeColour("accent");
-  return {
-    slices,
-    cells: (index) =>
-      counts[index].flatMap((count, bin) =>
-        count
-          ? [
-              {
-                from: bin / axis.bins,
-                to: (bin + 1) / axis.bins,
-                colour,
-                alpha: 0.15 + (0.85 * Math.log1p(count)) / most,
-              },
-            ]
-          : [],
-      ),
-    describe(index) {
-      const timing = timings[index];
-      const quantiles = [50, 99].map(
-        (percent) => `p${percent} ${formatDuration(quantile(timing, percent / 100))}`,
-      );
-      return [
-        `${formatCount(timing.count)} calls`,
-        timing.sum ? `${quantiles.join(", ")}, max ${formatDuration(timing.max)}` : "",
-      ];
-    },
-    marks: most > 0 ? axis.marks(3) : [],
-    legend: [legendKey(colour, "stronger colour means more calls")],
   };
 }

@@ -1,9 +1,9 @@
 // The latency tab: the watched calls, and for the chosen one its histogram and where its time went.
 "use strict";
 
-const SLOWEST_PER_SLICE = 5;
-/** A call that has been in flight this long is taken to hang, as `profctl latency` lists it. */
-const HANGING_NS = 100e6;
+const STACKS_PER_CALL = 12;
+/** A saved page has the split of a call's time only for all of its window. */
+const WHY_SCOPE = LIVE ? "" : "whole window";
 
 /** @type {Record<string, {title: string, kind: number}>} */
 const PARTS = {
@@ -14,40 +14,13 @@ const PARTS = {
 };
 
 /**
- * @param {string} text
- * @param {string} aside
- */
-function heading(text, aside) {
-  return element("h2", "", text, element("span", "faint", aside && ` · ${aside}`));
-}
-
-/**
- * A line that opens into its stack, innermost first.
- * @param {string} figure
- * @param {string} about
- * @param {Chain} chain
- */
-function chainDetails(figure, about, { frames, kernel_frames }) {
-  const inwards = (frames ?? []).slice().reverse();
-  const items = inwards.map((name, i) => element("li", i < kernel_frames ? "kernel" : "", name));
-  const summary = element(
-    "summary",
-    "",
-    element("strong", "", figure),
-    element("span", "faint", about),
-    element("span", "code", inwards.slice(0, 12).join(" ← ")),
-  );
-  return element("details", "", summary, element("ol", "code", ...items));
-}
-
-/**
  * @param {string} title
  * @param {[number, string, string][]} rows Each has its percentage, its name and a detail.
  */
 function shareTable(title, rows) {
   const holder = element("div", "");
   if (rows.length === 0) return holder;
-  showTable(holder, {
+  return showTable(holder, {
     rows,
     minor: true,
     columns: [
@@ -56,7 +29,6 @@ function shareTable(title, rows) {
       { title: "Detail", value: (row) => row[2] },
     ],
   });
-  return holder;
 }
 
 /** @param {WhyData["locks"][number]} lock */
@@ -114,75 +86,23 @@ function singleCall(call) {
   return chainDetails(formatDuration(call.duration_ns), about.filter(Boolean).join(" · "), call);
 }
 
-/**
- * The calls that had begun by the end of the span, and had not returned by the end of the window.
- * @param {CallData} call
- * @param {Span} span
- */
-function inFlight(call, span) {
-  return (call.in_flight_calls ?? []).filter((it) => Date.parse(it.time) <= span.end);
-}
-
-/**
- * The age of the oldest call that hangs, or 0.
- * @param {CallData} call
- * @param {Span} span
- */
-function hangsFor(call, span) {
-  const age = Math.max(0, ...inFlight(call, span).map((it) => it.duration_ns));
-  return age >= HANGING_NS ? age : 0;
-}
-
-/** All calls: those that hang first, then by their total time. */
-const rankedCalls = once(() =>
-  Object.values(DATA.latency.calls)
-    .map((call) => ({ call, hang: hangsFor(call, ABOUT), sum: timingOf(call, ABOUT).sum }))
-    .sort((a, b) => b.hang - a.hang || b.sum - a.sum)
-    .map(({ call }) => call),
-);
-
-/** @returns {CallData | undefined} */
-function chosenCall() {
-  return rankedCalls().find((call) => call.name === state.call) ?? rankedCalls()[0];
-}
-
-/**
- * Each slice has its own few slowest calls, so that many are known for any selection.
- * @param {CallData} call
- * @param {Span} span
- * @returns {SingleCall[]}
- */
-function slowestCalls(call, span) {
-  if (span === ABOUT) return call.slowest ?? [];
-  return call.slices
-    .flatMap((slice) => (within(slice, span) ? slice.slowest : []))
-    .sort((a, b) => b.duration_ns - a.duration_ns)
-    .slice(0, SLOWEST_PER_SLICE)
-    .map((it) => ({ ...it, ...DATA.latency.stacks[it.stack] }));
-}
-
-/**
- * @param {CallData} call
- * @param {Span} span
- */
-function evidenceCards(call, span) {
+/** @param {CallDetail} detail */
+function evidenceCards({ why, inFlight, slowest }) {
+  const stacks = (why?.stacks ?? []).slice(0, STACKS_PER_CALL).map((stack) =>
+    chainDetails(
+      `${stack.percent.toFixed(1)}%`,
+      stack.cause || (PARTS[stack.part ?? ""]?.title ?? stack.signal),
+      stack,
+    ),
+  );
   /** @type {[HTMLElement, HTMLElement[]][]} */
   const cards = [
     [
-      heading("Still in flight", "with their age at the end of the whole window"),
-      inFlight(call, span).map(singleCall),
+      heading("Still in flight", `with their age at the end of the ${WHY_SCOPE || "window"}`),
+      inFlight.map(singleCall),
     ],
-    [
-      heading("Stacks inside the call", "whole window"),
-      (call.why?.stacks ?? []).map((stack) =>
-        chainDetails(
-          `${stack.percent.toFixed(1)}%`,
-          stack.cause || (PARTS[stack.part ?? ""]?.title ?? stack.signal),
-          stack,
-        ),
-      ),
-    ],
-    [heading("Slowest calls", ""), slowestCalls(call, span).map(singleCall)],
+    [heading("Stacks inside the call", WHY_SCOPE), stacks],
+    [heading("Slowest calls", ""), slowest.map(singleCall)],
   ];
   return cards
     .filter(([, lines]) => lines.length)
@@ -190,35 +110,25 @@ function evidenceCards(call, span) {
 }
 
 /**
- * @param {Timing[]} timings
- * @param {Span} span
- * @returns {Column<Timing>[]}
+ * @param {CallRow[]} rows
+ * @returns {Column<CallRow>[]}
  */
-function callColumns(timings, span) {
+function callColumns(rows) {
   const format = (/** @type {number} */ ns) => (ns ? formatDuration(ns) : "-");
-  /** @type {Column<Timing>[]} */
+  /** @type {Column<CallRow>[]} */
   const unfinished = [
-    {
-      title: "In flight",
-      value: ({ call }) => (span === ABOUT ? call.in_flight : inFlight(call, span).length),
-      format: formatCount,
-    },
-    { title: "Hanging for", value: (row) => hangsFor(row.call, span), format },
+    { title: "In flight", value: (row) => row.inFlight, format: formatCount },
+    { title: "Hanging for", value: (row) => row.hang, format },
   ];
   return [
-    { title: "Call", value: (row) => row.call.name, wide: true },
-    ...(timings.some((row) => row.call.in_flight) ? unfinished : []),
+    { title: "Call", value: (row) => row.name, wide: true },
+    ...(rows.some((row) => row.inFlight) ? unfinished : []),
     { title: "Calls", value: (row) => row.count, format: formatCount },
     { title: "Errors", value: (row) => row.errors, format: formatCount },
-    {
-      title: "Total",
-      value: (row) => row.sum,
-      format,
-      whole: Math.max(...timings.map((row) => row.sum)),
-    },
-    ...[50, 90, 99].map((percent) => ({
-      title: `p${percent}`,
-      value: (/** @type {Timing} */ row) => quantile(row, percent / 100),
+    { title: "Total", value: (row) => row.sum, format, whole: Math.max(...rows.map((row) => row.sum)) },
+    ...["p50", "p90", "p99"].map((title, i) => ({
+      title,
+      value: (/** @type {CallRow} */ row) => row.quantiles[i],
       format,
     })),
     { title: "Max", value: (row) => row.max, format },
@@ -226,35 +136,64 @@ function callColumns(timings, span) {
 }
 
 /**
- * @param {CallData} call
- * @param {Span} span
+ * @param {string} name
+ * @param {CallDetail} detail
  */
-function showLatency(call, span) {
-  const rows = rankedCalls()
-    .map((it) => timingOf(it, span))
-    .sort((a, b) => b.sum - a.sum);
-  const timing = timingOf(call, span);
+function showCall(name, detail) {
+  const { timing, why } = detail;
   const canvas = element("canvas", "");
-  showTable(byId("calls"), {
-    rows,
-    usualSort: rows.some((row) => hangsFor(row.call, span)) ? "Hanging for" : "Total",
-    columns: callColumns(rows, span),
-    choose: (row) => {
-      setState({ call: row.call.name });
-      /** @type {HTMLElement | null} */ (byId("calls").querySelector(".chosen"))?.focus();
-    },
-    chosen: (row) => row.call === call,
-  });
   byId("histogram").replaceChildren(
-    heading(`Latency of ${call.name}`, `${formatCount(timing.count)} calls`),
+    heading(`Latency of ${name}`, `${formatCount(timing.count)} calls`),
     timing.buckets.length ? canvas : element("p", "nothing", "No timed call ended in this window."),
   );
   byId("why").replaceChildren(
-    heading("Where the time went", "whole window"),
-    ...(call.why
-      ? whyParts(call.why)
-      : [element("p", "nothing", "This probe only counts events.")]),
+    heading("Where the time went", WHY_SCOPE),
+    ...(why ? whyParts(why) : [element("p", "nothing", "No time was spent in this call.")]),
   );
-  byId("evidence").replaceChildren(...evidenceCards(call, span));
+  byId("evidence").replaceChildren(...evidenceCards(detail));
   if (timing.buckets.length) drawHistogram(canvas, timing);
+}
+
+class LatencyTab {
+  constructor() {
+    this.list = new Panel(byId("calls"));
+    this.single = new Panel(byId("call"));
+  }
+
+  /**
+   * @param {CallRow[]} rows
+   * @param {CallRow} chosen
+   */
+  showList(rows, chosen) {
+    const hadFocus = this.list.body.contains(document.activeElement);
+    showTable(this.list.body, {
+      rows: rows.slice().sort(compareCalls),
+      usualSort: rows.some((row) => row.hang) ? "Hanging for" : "Total",
+      columns: callColumns(rows),
+      choose: (row) => setState({ call: row.name }),
+      chosen: (row) => row === chosen,
+    });
+    if (hadFocus) /** @type {HTMLElement} */ (this.list.body.querySelector(".chosen"))?.focus();
+  }
+
+  /** @returns {Shown} */
+  show() {
+    const command = { words: ["latency"], span: chosenSpan() };
+    this.list.showCommands(command);
+    const calls = this.list.load(() => source.calls());
+    const chosen = calls?.rows.find((row) => row.name === state.call) ?? calls?.rows[0];
+    const name = chosen?.name ?? (LIVE ? state.call : "");
+    const notes = [...(LIVE ? limitsOf(command) : []), ...(calls?.notes ?? [])];
+    this.single.root.hidden = !chosen;
+    if (calls && this.list.isStale(calls)) {
+      if (chosen) this.showList(calls.rows, chosen);
+      else this.list.body.replaceChildren(emptyMessage("No watched call was made", "The command 'profctl probe' lists and adds the calls that are timed."));
+    }
+    if (chosen) {
+      this.single.showCommands(...callCommands(chosen));
+      const detail = this.single.load(() => source.call(chosen));
+      if (detail && this.single.isStale(detail)) showCall(chosen.name, detail);
+    }
+    return { title: name || "Latency", notes, chart: name ? () => source.callChart(name) : undefined };
+  }
 }

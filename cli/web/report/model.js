@@ -2,13 +2,14 @@
 "use strict";
 
 /**
- * @typedef {{name: string, dso: string, kind: number}} Func
+ * @typedef {{name: string, dso: string, kind: number, key?: string}} Func
  * @typedef {{id: number, name: string, dso: string, kind: number, self: number, total: number}} FlatRow
  * @typedef {{labels: string[], count: number, value: number, max: number}} GroupRow
  *
  * @typedef {object} Box A frame of a flame graph. Its children are found when they are needed.
- * @property {number} func -1 for the whole.
- * @property {number} value
+ * @property {Func} func
+ * @property {number} value Its width.
+ * @property {{now: number, base: number}} [sides] In a comparison, the two values that it sums.
  * @property {Box | undefined} parent
  * @property {() => Box[]} children
  */
@@ -21,6 +22,22 @@ function once(compute) {
   /** @type {Result | undefined} */
   let result;
   return () => (result ??= compute());
+}
+
+/** @type {Func} */
+const WHOLE = { name: "all", dso: "", kind: KIND.process };
+
+/**
+ * A short name for the address, which is the same in every window.
+ * @param {Func} func
+ */
+function keyOf(func) {
+  return (func.key ??= hashOf(`${func.name}\n${func.dso}\n${func.kind}`).toString(36));
+}
+
+/** @param {Pick<Func, "name">} func */
+function isInlined({ name }) {
+  return name.endsWith(" (inlined)");
 }
 
 /** Nodes are numbered in preorder. Node 0 is the whole, and its children are the processes. */
@@ -75,7 +92,7 @@ class Model {
 
   /** @param {Span} span */
   select(span) {
-    if (span.start === this.span?.start && span.end === this.span.end) return;
+    if (span.start === this.span?.start && span.end === this.span.end) return this;
     this.span = span;
     this.observed = 0;
     this.self.fill(0);
@@ -88,26 +105,18 @@ class Model {
     this.total.set(this.self);
     for (let node = this.count - 1; node > 0; node--)
       this.total[this.parent[node]] += this.total[node];
+    return this;
   }
 
   /**
-   * Time over time counts cores or threads. Any other value is counted per second.
-   * @param {number} value
-   * @param {number} observed
-   */
-  rate(value, observed) {
-    return (value / Math.max(observed, 1)) * (this.data.unit === "ns" ? 1 : 1e9);
-  }
-
-  /**
-   * A slice's rate for each kind of innermost frame.
-   * @param {{paths: number[], observed: number}} slice
+   * A slice's value for each kind of innermost frame.
+   * @param {{paths: number[]}} slice
    */
   byKind(slice) {
     const sums = KIND_NAMES.map(() => 0);
     for (let i = 0; i < slice.paths.length; i += 2) {
       const kind = this.functions[this.func[this.leaves[slice.paths[i]]]].kind;
-      sums[kind] += this.rate(slice.paths[i + 1], slice.observed);
+      sums[kind] += slice.paths[i + 1];
     }
     return sums;
   }
@@ -138,8 +147,9 @@ class Model {
         if (this.total[child] > 0) found.push(this.callees(child, box));
       return found;
     });
+    const func = node ? this.functions[this.func[node]] : WHOLE;
     /** @type {Box} */
-    const box = { func: this.func[node], value: this.total[node], parent, children };
+    const box = { func, value: this.total[node], parent, children };
     return box;
   }
 
@@ -147,7 +157,7 @@ class Model {
   callers() {
     const nodes = this.leaves.filter((node) => this.self[node] > 0);
     return this.callersBox(
-      -1,
+      WHOLE,
       this.total[0],
       nodes,
       nodes.map((node) => this.self[node]),
@@ -156,7 +166,7 @@ class Model {
   }
 
   /**
-   * @param {number} func
+   * @param {Func} func
    * @param {number} value
    * @param {number[]} nodes For each stack in the box, the next node on its way out.
    * @param {number[]} values
@@ -176,7 +186,7 @@ class Model {
         group.values.push(values[i]);
       });
       return Array.from(groups, ([id, it]) =>
-        this.callersBox(id, it.value, it.nodes, it.values, box),
+        this.callersBox(this.functions[id], it.value, it.nodes, it.values, box),
       ).sort((a, b) => b.value - a.value);
     });
     /** @type {Box} */
@@ -205,16 +215,21 @@ class Model {
   }
 
   /**
-   * A stack adds once to the total of a function, however often it recurses.
+   * A stack adds once to the total of a function, however often it recurses. As in `profctl top`,
+   * an inlined function's own time belongs to the function that it is a part of.
    * @param {string} grouping
    */
   flat(grouping) {
     const { rows, rowOf } = this.flatRows(grouping);
     const countedUntil = new Int32Array(rows.length);
+    const inlined = this.functions.map(isInlined);
     for (let node = 1; node < this.count; node++) {
       const id = rowOf[this.func[node]];
       if (id < 0) continue;
-      rows[id].self += grouping === "process" ? this.total[node] : this.self[node];
+      let owner = node;
+      while (this.self[node] && inlined[this.func[owner]]) owner = this.parent[owner];
+      const self = grouping === "process" ? this.total[node] : this.self[node];
+      (rows[rowOf[this.func[owner]]] ?? rows[id]).self += self;
       if (node < countedUntil[id]) continue;
       rows[id].total += this.total[node];
       countedUntil[id] = this.after[node];
@@ -222,8 +237,7 @@ class Model {
     return rows.filter((row) => row.total > 0);
   }
 
-  /** @param {Span} span */
-  groups(span) {
+  groups() {
     const { labels, slices } = this.data;
     /** @type {GroupRow[]} */
     const rows = labels[0].values.map((_, group) => ({
@@ -232,7 +246,7 @@ class Model {
       value: 0,
       max: 0,
     }));
-    for (const slice of slices.filter((it) => within(it, span))) {
+    for (const slice of slices.filter((it) => this.span && within(it, this.span))) {
       const groups = numbersOf(slice.groups);
       for (let i = 0; i < groups.length; i += 4) {
         const row = rows[groups[i]];
@@ -243,4 +257,9 @@ class Model {
     }
     return rows.filter((row) => row.value > 0);
   }
+}
+
+/** @param {Pick<Func, "name" | "dso">} row */
+function rowKey({ name, dso }) {
+  return hashOf(`${name}\n${dso}`).toString(36);
 }

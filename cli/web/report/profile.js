@@ -1,12 +1,14 @@
-// The tab of one signal: its flame graph, the inverse, and its tables.
+// The tab of one signal: its flame graph, the inverse, its tables, and the views of one function.
 "use strict";
 
 const [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW] = ["Flame graph", "Inverted", "Table"];
 
-/** @param {string} text */
-function capital(text) {
-  return text[0].toUpperCase() + text.slice(1);
-}
+/** The views of the chosen function, and their commands. */
+const FUNCTION_VIEWS = new Map([
+  ["Callers", "callers"],
+  ["Callees", "callees"],
+  ["Source", "annotate"],
+]);
 
 function chosenGrouping() {
   return ["dso", "process"].includes(state.by) ? state.by : "function";
@@ -14,148 +16,272 @@ function chosenGrouping() {
 
 /** @param {string} view @param {Partial<State>} [more] */
 function setView(view, more) {
-  setState({ view, zoom: "", sort: "", ...more });
+  const keepsZoom = FUNCTION_VIEWS.has(view) || (FUNCTION_VIEWS.has(state.view) && view === FLAME_VIEW);
+  setState({ view, zoom: keepsZoom ? state.zoom : "", sort: "", ...more });
 }
 
+/** @param {FlatRow} row */
+function chooseFlatRow(row) {
+  if (LIVE && chosenGrouping() === "process") setView(FLAME_VIEW, filterFor({ comm: row.name }));
+  else if (chosenGrouping() === "function") setView(FLAME_VIEW, functionState(row));
+  else setView(FLAME_VIEW, { row: rowKey(row), search: "" });
+  byId("flame").focus({ preventScroll: true });
+}
+
+/**
+ * @param {Model} model
+ * @param {Model | undefined} base
+ * @param {(name: string) => boolean} matches
+ */
+function showFunctions(model, base, matches) {
+  const { format } = model;
+  const [whole, valueName] = [model.total[0], model.data.valueTitle.toLowerCase()];
+  const grouping = chosenGrouping();
+  /** @typedef {Column<FlatRow & {base?: number}>} FlatColumn */
+  /** @type {FlatColumn[]} */
+  const change = [
+    { title: "Change", value: (row) => row.self - (row.base ?? 0), format: (it) => formatChange(it, format) },
+    { title: "Baseline", value: (row) => row.base ?? 0, format },
+  ];
+  /** @type {FlatColumn[]} */
+  const columns = [
+    ...(base ? change : []),
+    shareColumn("Self", (row) => row.self, whole),
+    { title: `Self ${valueName}`, value: (row) => row.self, format },
+    shareColumn("Total", (row) => row.total, whole),
+    { title: `Total ${valueName}`, value: (row) => row.total, format },
+    {
+      title: grouping === "dso" ? "File" : capital(grouping),
+      value: (row) => row.name,
+      colour: (row) =>
+        kindColour(row.kind === KIND.softirq || row.kind === KIND.hardirq ? KIND.kernel : row.kind),
+      wide: true,
+    },
+  ];
+  if (grouping === "function") columns.push({ title: "File", value: (row) => row.dso });
+  const rows = base ? compareRows(model, base, grouping) : model.flat(grouping);
+  showTable(byId("table"), {
+    columns,
+    rows: rows.filter((row) => matches(row.name) || matches(row.dso)),
+    choose: chooseFlatRow,
+  });
+}
+
+/**
+ * Returns the value of the rows that match.
+ * @param {Model} model
+ * @param {(name: string) => boolean} matches
+ */
+function showGroups(model, matches) {
+  const { format, data } = model;
+  const rows = model.groups().filter((row) => row.labels.some(matches));
+  /** @type {Column<GroupRow>[]} */
+  const columns = [
+    shareColumn("Share", (row) => row.value, model.total[0]),
+    { title: data.valueTitle, value: (row) => row.value, format },
+    { title: data.countTitle, value: (row) => row.count, format: formatCount },
+  ];
+  if (data.hasMax) {
+    columns.push({ title: "Mean", value: (row) => row.value / Math.max(row.count, 1), format });
+    columns.push({ title: "Max", value: (row) => row.max, format });
+  }
+  data.labels.forEach(({ key }, i) =>
+    columns.push({ title: capital(key), value: (row) => row.labels[i], wide: i === 0 }),
+  );
+  const choose = (/** @type {GroupRow} */ row) => setView(FLAME_VIEW, { [data.key]: row.labels[0], search: "" });
+  showTable(byId("table"), { columns, rows, choose: LIVE && data.key in NO_FILTERS ? choose : undefined });
+  return rows.reduce((value, row) => value + row.value, 0);
+}
+
+/**
+ * For each of a model's functions, whether the search finds it, or else whether it is in the row
+ * that was chosen.
+ * @param {Model} model
+ * @returns {{marked: boolean[], caption: string} | undefined}
+ */
+function marksOf(model) {
+  if (state.search) {
+    const matches = matcherFor(state.search);
+    const marked = model.functions.map(({ name, dso }) => matches(name) || matches(dso));
+    return { marked, caption: "matches" };
+  }
+  if (!state.row) return undefined;
+  const { rows, rowOf } = derive(model, chosenGrouping(), () => model.flatRows(chosenGrouping()));
+  const row = rows.find((it) => rowKey(it) === state.row);
+  return row && { marked: rowOf.map((id) => id === row.id), caption: `in ${row.name}` };
+}
+
+/** The parts that the tabs of all signals share. */
+const profileParts = once(() => ({ panel: new Panel(byId("profile")), flame: new FlameGraph() }));
+
 class ProfileTab {
-  /** @param {SignalData} data */
-  constructor(data) {
-    this.data = data;
-    this.title = data.name === "cpu" ? "CPU" : capital(data.name);
-    this.views = [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, `${capital(data.labels[0].key)}s`];
-    this.model = once(() => new Model(data));
-    /** @type {{key: string, root: Box} | undefined} The tree that was last drawn. */
+  /** @param {Signal} signal */
+  constructor(signal) {
+    this.signal = signal;
+    this.groupsView = signal.key === "comm" ? "Processes" : `${capital(signal.key)}s`;
+    this.summary = SUMMARIES.get(signal.name);
+    /** @type {{sources: unknown[], root: Box} | undefined} The tree that was last drawn. */
     this.drawn = undefined;
   }
 
-  /** @param {Span} span */
-  summary(span) {
-    const model = this.model();
-    model.select(span);
-    const { title, rateName } = this.data;
-    const rate = formatRate(model.rate(model.total[0], model.observed));
-    return `${title}: ${model.format(model.total[0])}, ${rate} ${rateName} on average`;
+  /**
+   * @param {string} view One of FUNCTION_VIEWS.
+   * @returns {Command}
+   */
+  functionCommand(view) {
+    const signal = this.signal.name;
+    const around = view === "Source" ? ["--around", "6"] : [];
+    const options = [...optionWords("in", state.in), ...around, ...signalWords(signal)];
+    const words = wordsWithOperand(FUNCTION_VIEWS.get(view) ?? "", state.fn, ...options);
+    return { words, span: chosenSpan(), signal };
+  }
+
+  views() {
+    const views = [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, this.groupsView];
+    const offered = (/** @type {string} */ view) => state.fn && source.knows(this.functionCommand(view).words);
+    if (this.summary) views.splice(this.summary.leads ? 0 : views.length, 0, this.summary.title);
+    return [...views, ...[...FUNCTION_VIEWS.keys()].filter(offered)];
+  }
+
+  /** @param {string[]} views */
+  chosenView(views) {
+    const leading = this.summary?.leads && !state.search ? this.summary.title : FLAME_VIEW;
+    const usual = this.signal.hasMax ? this.groupsView : leading;
+    return [state.view, usual].find((view) => views.includes(view)) ?? FLAME_VIEW;
   }
 
   /**
-   * @param {FlameGraph} flame
+   * The command that gives the figures of a view that the page works out from the stacks.
    * @param {string} view
+   * @param {Span | undefined} baseline
+   * @returns {Command}
+   */
+  stacksCommand(view, baseline) {
+    const signal = this.signal.name;
+    const sort = { function: ["--children"], dso: ["--sort", "dso"], process: ["--sort", "comm"] }[chosenGrouping()];
+    let words = ["dump", ...signalWords(signal), "-o", "flame.svg"];
+    if (view === this.groupsView) words = ["top", ...signalWords(signal), "--sort", this.signal.key];
+    else if (baseline) {
+      const form = view === FLAME_VIEW ? ["-o", "change.svg"] : (sort ?? []).filter((it) => it !== "--children");
+      words = ["diff", "--signal", signal, ...form, ...windowWords(baseline, "base-")];
+    } else if (view === TABLE_VIEW) words = ["top", ...signalWords(signal), ...(sort ?? [])];
+    else if (view === INVERTED_VIEW) words = ["top", ...signalWords(signal)];
+    return { words, span: chosenSpan(), signal };
+  }
+
+  /**
+   * @param {string} view
+   * @param {Model} model
+   * @param {Model | undefined} base
    * @param {boolean[] | undefined} marked
    */
-  showFlame(flame, view, marked) {
-    const model = this.model();
-    const key = `${view} ${model.span?.start} ${model.span?.end}`;
-    if (this.drawn?.key !== key)
-      this.drawn = { key, root: view === FLAME_VIEW ? model.callees() : model.callers() };
-    const focus = flame.draw(model, this.drawn.root, marked);
-    if (focus.parent)
-      byId("focus").textContent =
-        `${model.functions[focus.func].name} ${formatShare(focus.value, model.total[0])}`;
-  }
-
-  /** @param {(name: string) => boolean} matches */
-  showFunctions(matches) {
-    const { format, total } = this.model();
-    const [whole, valueName] = [total[0], this.data.valueTitle.toLowerCase()];
-    const grouping = chosenGrouping();
-    /** @type {Column<FlatRow>[]} */
-    const columns = [
-      shareColumn("Self", (row) => row.self, whole),
-      { title: `Self ${valueName}`, value: (row) => row.self, format },
-      shareColumn("Total", (row) => row.total, whole),
-      { title: `Total ${valueName}`, value: (row) => row.total, format },
-      {
-        title: grouping === "dso" ? "File" : capital(grouping),
-        value: (row) => row.name,
-        colour: (row) =>
-          kindColour(
-            row.kind === KIND.softirq || row.kind === KIND.hardirq ? KIND.kernel : row.kind,
-          ),
-        wide: true,
-      },
-    ];
-    if (grouping === "function") columns.push({ title: "File", value: (row) => row.dso });
-    showTable(byId("table"), {
-      columns,
-      rows: this.model()
-        .flat(grouping)
-        .filter((row) => matches(row.name) || matches(row.dso)),
-      choose: (row) => {
-        setView(FLAME_VIEW, { row: String(row.id), search: "" });
-        byId("flame").focus({ preventScroll: true });
-      },
-    });
-  }
-
-  /**
-   * Returns the value of the rows that match.
-   * @param {Span} span
-   * @param {(name: string) => boolean} matches
-   */
-  showGroups(span, matches) {
-    const { format } = this.model();
-    const rows = this.model()
-      .groups(span)
-      .filter((row) => row.labels.some(matches));
-    /** @type {Column<GroupRow>[]} */
-    const columns = [
-      shareColumn("Share", (row) => row.value, this.model().total[0]),
-      { title: this.data.valueTitle, value: (row) => row.value, format },
-      { title: this.data.countTitle, value: (row) => row.count, format: formatCount },
-    ];
-    if (this.data.hasMax) {
-      columns.push({ title: "Mean", value: (row) => row.value / Math.max(row.count, 1), format });
-      columns.push({ title: "Max", value: (row) => row.max, format });
+  showFlame(view, model, base, marked) {
+    const inverted = view === INVERTED_VIEW;
+    const sources = [view, model, model.span, base, base?.span];
+    if (!this.drawn?.sources.every((it, i) => it === sources[i])) {
+      const root = base ? compareTrees(model, base, inverted) : inverted ? model.callers() : model.callees();
+      this.drawn = { sources, root };
     }
-    this.data.labels.forEach(({ key }, i) =>
-      columns.push({ title: capital(key), value: (row) => row.labels[i], wide: i === 0 }),
-    );
-    showTable(byId("table"), { columns, rows });
-    return rows.reduce((value, row) => value + row.value, 0);
+    const baseMarked = base && marksOf(base)?.marked;
+    const found = [...model.functions.filter((_, i) => marked?.[i]), ...(base?.functions ?? []).filter((_, i) => baseMarked?.[i])];
+    const focus = profileParts().flame.draw(this.drawn.root, model.format, marked && new Set(found));
+    if (!focus.parent) return;
+    const figure = focus.sides ? describeChange(focus.sides, model.format) : formatShare(focus.value, model.total[0]);
+    byId("focus").textContent = `${focus.func.name} ${figure}`;
+    byId("only").hidden = !LIVE || focus.func.kind !== KIND.process || state.comm === focus.func.name;
+    byId("only").onclick = () => setView(view, filterFor({ comm: focus.func.name }));
   }
 
   /**
-   * The functions that the search finds, or else exactly those of the row that was chosen.
-   * @param {(name: string) => boolean} matches
+   * @param {string} view
+   * @param {Model} model
+   * @param {Model | undefined} base
    */
-  marks(matches) {
-    const model = this.model();
-    if (state.search) {
-      const marked = model.functions.map(({ name, dso }) => matches(name) || matches(dso));
-      return { marked, caption: "matches" };
-    }
-    if (!state.row) return undefined;
-    const { rows, rowOf } = model.flatRows(chosenGrouping());
-    const row = rows[Number(state.row)];
-    return row && { marked: rowOf.map((id) => id === row.id), caption: `in ${row.name}` };
-  }
-
-  /**
-   * @param {FlameGraph} flame
-   * @param {Span} span
-   */
-  show(flame, span) {
-    const model = this.model();
+  showStacks(view, model, base) {
     const matches = matcherFor(state.search);
-    const groupsView = this.views[3];
-    const usualView = this.data.hasMax ? groupsView : FLAME_VIEW;
-    const view = this.views.includes(state.view) ? state.view : usualView;
     const graph = view === FLAME_VIEW || view === INVERTED_VIEW;
-    const marks = graph || state.search ? this.marks(matches) : undefined;
-    const empty = model.total[0] === 0;
+    const marks = graph || state.search ? marksOf(model) : undefined;
+    const empty = model.total[0] === 0 && !(base?.total[0] && model.observed);
+    const baseline = base && view !== this.groupsView ? baselineSpan() : undefined;
     let matched = marks ? model.valueThrough(marks.marked) : 0;
-    showTabs(byId("views"), this.views, view, setView);
-    byId("nothing").hidden = !empty;
-    byId("flame").hidden = empty || !graph;
-    byId("table").hidden = empty || graph;
+    this.showParts(empty ? "nothing" : graph ? "flame" : "table");
+    byId("difference").hidden = empty || !baseline;
+    if (baseline) byId("difference").replaceChildren(...changeLegend(baseline).slice(graph ? 0 : -1));
+    if (empty) byId("nothing").replaceChildren(emptyMessage("Nothing was recorded in this window"));
+    else if (graph) this.showFlame(view, model, base, marks?.marked);
+    else if (view === TABLE_VIEW) showFunctions(model, base, matches);
+    else matched = showGroups(model, matches);
+    if (marks) byId("matched").textContent = `${formatShare(matched, model.total[0])} ${marks.caption}`;
+  }
+
+  /** @param {string} shown */
+  showParts(shown) {
+    for (const id of ["nothing", "flame", "table", "difference", "only"]) byId(id).hidden = id !== shown;
+    byId("focus").textContent = byId("matched").textContent = "";
+  }
+
+  /**
+   * @param {string} view
+   * @returns {Shown}
+   */
+  showFromStacks(view) {
+    const { panel } = profileParts();
+    const [signal, baseline] = [this.signal.name, baselineSpan()];
+    const command = this.stacksCommand(view, baseline);
+    panel.showCommands(command);
+    panel.notes.replaceChildren();
+    const models = panel.load(() =>
+      both(
+        () => source.model(signal, chosenSpan()),
+        () => baseline && source.model(signal, baseline, true),
+      ),
+    );
+    if (!models) return { title: this.signal.title };
+    const [model, base] = models;
+    const compared = base?.observed ? base : undefined;
+    const notes = [...(LIVE ? limitsOf(command) : []), ...model.data.notes];
+    if (base && !compared) notes.push("Note: Nothing was recorded in the baseline, so there is no comparison.");
+    else if (base)
+      for (const note of base.data.notes.filter((it) => !notes.includes(it)))
+        notes.push(note.replace(/^(Note: )?/, "Note: In the baseline: "));
+    if (panel.isStale(model, base)) this.showStacks(view, model, compared);
+    const rate = describeRate(model.data, rateOf(model.data, model.total[0], model.observed));
+    return { title: `${model.data.title}: ${model.format(model.total[0])}, ${rate} on average`, notes };
+  }
+
+  /**
+   * @param {Command} command
+   * @param {(answer: Answer<never>) => (Node | string)[]} draw
+   * @returns {Shown}
+   */
+  showFromCommand(command, draw) {
+    const drawInPlace = (/** @type {Answer<never>} */ answer) => {
+      this.showParts("table");
+      if (FUNCTION_VIEWS.has(state.view)) byId("focus").textContent = state.fn;
+      return draw(answer);
+    };
+    profileParts().panel.showAnswer(command, drawInPlace, byId("table"));
+    return { title: this.signal.title };
+  }
+
+  /** @returns {Shown} */
+  show() {
+    const [signal, views] = [this.signal.name, this.views()];
+    const view = this.chosenView(views);
+    const ofStacks = view !== this.summary?.title && !FUNCTION_VIEWS.has(view);
+    /** @type {Chooser} */
+    const chooser = ({ symbol, dso }) =>
+      symbol && source.knows(["callers"]) ? () => setState({ ...functionState({ name: symbol, dso: dso ?? "" }), zoom: "" }) : undefined;
+    showTabs(byId("views"), views, view, setView);
     byId("grouping").hidden = view !== TABLE_VIEW;
-    byId("unzoom").hidden = !state.zoom;
-    byId("focus").textContent = "";
-    if (graph) this.showFlame(flame, view, marks?.marked);
-    else if (view === TABLE_VIEW) this.showFunctions(matches);
-    else matched = this.showGroups(span, matches);
-    byId("matched").textContent = marks
-      ? `${formatShare(matched, model.total[0])} ${marks.caption}`
-      : "";
+    byId("idle").hidden = !LIVE || signal !== "waits";
+    byId("unzoom").hidden = !state.zoom || !ofStacks;
+    byId("search").hidden = !ofStacks;
+    let shown;
+    if (ofStacks) shown = this.showFromStacks(view);
+    else if (this.summary?.title === view)
+      shown = this.showFromCommand({ words: this.summary.words, span: chosenSpan(), signal: this.summary.signal }, this.summary.draw);
+    else shown = this.showFromCommand(this.functionCommand(view), (answer) => answerNodes(answer, chooser));
+    return { ...shown, chart: () => source.chart(signal) };
   }
 }

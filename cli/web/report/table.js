@@ -54,6 +54,21 @@ function tableCell(column, row) {
 }
 
 /**
+ * A drag that selects text in the row is no click.
+ * @param {HTMLElement} line
+ * @param {() => void} choose
+ */
+function makeChoosable(line, choose) {
+  line.tabIndex = 0;
+  line.onclick = () => getSelection()?.type !== "Range" && choose();
+  line.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.target !== line) return;
+    event.preventDefault();
+    choose();
+  };
+}
+
+/**
  * @template Row
  * @param {TableSpec<Row>} spec
  * @param {Row} row
@@ -65,11 +80,7 @@ function tableRow({ columns, choose, chosen }, row) {
     ...columns.map((column) => tableCell(column, row)),
   );
   line.querySelector(".share")?.classList.add("lead");
-  if (choose) {
-    line.tabIndex = 0;
-    line.onclick = () => getSelection()?.type !== "Range" && choose(row);
-    line.onkeydown = (event) => void (event.key === "Enter" && choose(row));
-  }
+  if (choose) makeChoosable(line, () => choose(row));
   return line;
 }
 
@@ -94,20 +105,18 @@ function showTable(holder, spec, sort = spec.minor ? "" : state.sort) {
     return x < y ? -1 : x > y ? 1 : 0;
   });
   const headings = columns.map((column, index) => {
-    const button = element("button", "", column.title);
-    const heading = element("th", column.format ? "number" : "", button);
-    if (column === sorted) heading.setAttribute("aria-sort", falling ? "descending" : "ascending");
-    button.onclick = () => {
+    const resort = () => {
       const next = (column === sorted && !reversed ? "-" : "") + column.title;
       if (spec.minor) showTable(holder, spec, next);
       else setState({ sort: next }, true);
       holder.querySelectorAll("button")[index].focus();
     };
-    return heading;
+    const cell = element("th", column.format ? "number" : "", button("", resort, column.title));
+    if (column === sorted) cell.setAttribute("aria-sort", falling ? "descending" : "ascending");
+    return cell;
   });
   const body = element("tbody", "");
-  const more = element("button", "more");
-  more.onclick = showMore;
+  const more = button("more", showMore);
   function showMore() {
     const shown = body.rows.length;
     body.append(
@@ -121,6 +130,7 @@ function showTable(holder, spec, sort = spec.minor ? "" : state.sort) {
     element("table", "", element("thead", "", element("tr", "", ...headings)), body),
     more,
   );
+  return holder;
 }
 
 /**

@@ -1,15 +1,11 @@
-// The timeline: a chart of the whole window, on which dragging selects a part of it.
+// The timeline: a chart with the incidents and events above it. Dragging selects a part of it.
 "use strict";
 
-const TIMELINE = { height: 104, top: 6, bottom: 84, left: 56 };
+const TIMELINE = { height: 118, strip: 14, top: 20, bottom: 98, left: 56 };
 
 /**
- * @typedef {object} Chart What the timeline shows. Heights run from 0 at the foot to 1.
- * @property {Span[]} slices Where something was recorded; the rest is drawn as a gap.
- * @property {(slice: number) => {from: number, to: number, colour: string, alpha?: number}[]} cells
- * @property {(slice: number) => string[]} describe
- * @property {{height: number, text: string}[]} marks
- * @property {HTMLElement[]} legend
+ * @typedef {Span & {colour: string, band: boolean, lines: string[], open: () => void}} Marker
+ *   An incident, which is a band, or an event.
  */
 
 class Timeline {
@@ -17,15 +13,26 @@ class Timeline {
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
     /** @type {Chart | undefined} */
     this.chart = undefined;
+    /** @type {Span} */
+    this.range = { start: 0, end: 1 };
+    /** @type {Marker[]} */
+    this.markers = [];
+    /** @type {Span | undefined} */
+    this.baseline = undefined;
     /** @type {number | undefined} Where the drag began. */
     this.anchor = undefined;
     this.canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
+      const marker = this.markerAt(event);
+      if (marker) return marker.open();
       this.canvas.setPointerCapture(event.pointerId);
       this.anchor = event.offsetX;
     };
     this.canvas.onpointermove = (event) => {
-      if (this.anchor === undefined) return showTip(event, this.describe(event.offsetX));
+      const marker = this.markerAt(event);
+      this.canvas.style.cursor = marker ? "pointer" : "";
+      if (this.anchor === undefined)
+        return showTip(event, marker?.lines ?? this.describe(event.offsetX));
       const span = this.dragged(event.offsetX);
       this.draw(span);
       showTip(event, span && [formatSpan(span)]);
@@ -35,7 +42,7 @@ class Timeline {
       const span = this.dragged(event.offsetX);
       this.anchor = undefined;
       showTip(event, undefined);
-      selectSpan(span);
+      selectAndApproach(span);
     };
     // The browser took the touch over, to scroll.
     this.canvas.onpointercancel = (event) => {
@@ -52,6 +59,9 @@ class Timeline {
    * @param {KeyboardEvent} event
    */
   onKey(event) {
+    if (event.ctrlKey || event.metaKey) return;
+    if (["+", "=", "Enter"].includes(event.key)) return selectAndApproach(selectedSpan());
+    if (event.key === "-") return zoomOut();
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const slices = this.chart?.slices ?? [];
     const span = selectedSpan();
@@ -66,7 +76,7 @@ class Timeline {
 
   /** @param {number} time */
   x(time) {
-    const share = (time - ABOUT.start) / Math.max(ABOUT.end - ABOUT.start, 1);
+    const share = (time - this.range.start) / Math.max(lengthOf(this.range), 1);
     return Math.round(TIMELINE.left + share * (this.canvas.clientWidth - TIMELINE.left));
   }
 
@@ -90,6 +100,12 @@ class Timeline {
       : undefined;
   }
 
+  /** @param {PointerEvent} event */
+  markerAt({ offsetX, offsetY }) {
+    if (offsetY >= TIMELINE.top) return undefined;
+    return this.markers.find((it) => offsetX >= this.x(it.start) - 5 && offsetX <= this.x(it.end) + 5);
+  }
+
   /** @param {number} x */
   describe(x) {
     if (!this.chart || x < TIMELINE.left) return undefined;
@@ -102,21 +118,16 @@ class Timeline {
 
   /** @param {CanvasRenderingContext2D} pen */
   drawTimes(pen) {
-    const steps = [
-      1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800,
-    ];
-    const least = ((ABOUT.end - ABOUT.start) * 100) / this.canvas.clientWidth;
-    const step =
-      steps.map((seconds) => seconds * 1000).find((ms) => ms >= least) ??
-      Math.ceil(least / 864e5) * 864e5;
+    const step = roundStep((lengthOf(this.range) * 100) / this.canvas.clientWidth);
+    const { offset } = zoneAt(this.range.end);
     pen.textAlign = "center";
     for (
-      let time = Math.ceil((ABOUT.start + ABOUT.offset) / step) * step - ABOUT.offset;
-      time <= ABOUT.end;
+      let time = Math.ceil((this.range.start + offset) / step) * step - offset;
+      time <= this.range.end;
       time += step
     ) {
       const text = formatTime(time);
-      const label = text.endsWith("00:00:00")
+      const label = text.endsWith("00:00:00") || step >= DAY
         ? text.slice(5, 10)
         : text.slice(11, step < 60000 ? 19 : 16);
       pen.fillRect(this.x(time), TIMELINE.bottom, 1, 4);
@@ -150,7 +161,7 @@ class Timeline {
    */
   drawSelection(pen, span) {
     const [from, to] = [this.x(span.start), this.x(span.end)];
-    pen.globalAlpha = 0.68;
+    pen.globalAlpha = 0.6;
     pen.fillStyle = themeColour("card");
     pen.fillRect(TIMELINE.left, 0, from - TIMELINE.left, TIMELINE.bottom);
     pen.fillRect(to, 0, this.canvas.clientWidth - to, TIMELINE.bottom);
@@ -158,6 +169,38 @@ class Timeline {
     pen.strokeStyle = themeColour("accent");
     pen.lineWidth = 2;
     pen.strokeRect(from, 1, to - from - 1, TIMELINE.bottom);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Span} span
+   */
+  drawBaseline(pen, span) {
+    const [from, to] = [Math.max(this.x(span.start), TIMELINE.left), this.x(span.end)];
+    if (to <= from) return;
+    pen.strokeStyle = pen.fillStyle = themeColour("ink");
+    pen.lineWidth = 1;
+    pen.setLineDash([4, 3]);
+    pen.strokeRect(from + 0.5, TIMELINE.top - 2.5, to - from - 1, TIMELINE.bottom - TIMELINE.top + 3);
+    pen.textAlign = "left";
+    if (to - from > 54) pen.fillText("baseline", from + 4, TIMELINE.top + 6);
+  }
+
+  /** @param {CanvasRenderingContext2D} pen */
+  drawMarkers(pen) {
+    // The first is the weightiest, and so is drawn last.
+    for (const { start, end, colour, band } of this.markers.slice().reverse()) {
+      const from = Math.min(Math.max(this.x(start), TIMELINE.left), this.canvas.clientWidth - 6);
+      const width = Math.max(this.x(end) - from, 6);
+      pen.fillStyle = colour;
+      pen.beginPath();
+      if (band) pen.rect(from, 4, width, TIMELINE.strip - 6);
+      else pen.arc(from, TIMELINE.strip / 2 + 1, 3.5, 0, 2 * Math.PI);
+      pen.fill();
+      pen.globalAlpha = 0.1;
+      if (band) pen.fillRect(from, TIMELINE.strip - 2, width, TIMELINE.bottom - TIMELINE.strip + 2);
+      pen.globalAlpha = 1;
+    }
   }
 
   /** @param {Span | undefined} selection */
@@ -176,6 +219,8 @@ class Timeline {
     pen.fillStyle = themeColour("faint");
     this.drawTimes(pen);
     chart.slices.forEach(({ start, end }, index) => {
+      if (!overlap({ start: start + 1, end: end - 1 }, this.range)) return;
+      start = Math.max(start, this.range.start);
       const width = Math.max(this.x(end) - this.x(start), 1);
       for (const { from, to, colour, alpha } of chart.cells(index)) {
         pen.fillStyle = colour;
@@ -190,50 +235,7 @@ class Timeline {
     });
     pen.globalAlpha = 1;
     if (selection) this.drawSelection(pen, selection);
+    this.drawMarkers(pen);
+    if (this.baseline) this.drawBaseline(pen, this.baseline);
   }
-}
-
-/**
- * The next round number: 1, 2, 4 or 5 times a power of ten.
- * @param {number} value
- */
-function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 4, 5].find((factor) => factor * power >= value * 0.995) ?? 10);
-}
-
-/**
- * Bars of each slice's rate, stacked by the kind of code.
- * @param {Model} model
- * @returns {Chart}
- */
-function loadChart(model) {
-  const { slices } = model;
-  const loads = slices.map((slice) => model.byKind(slice));
-  const sums = loads.map((load) => load.reduce((a, b) => a + b));
-  const most = roundUp(Math.max(...sums, 0) || 1);
-  const kinds = Object.values(KIND).filter((kind) => loads.some((load) => load[kind] > 0));
-  const nameOf = (/** @type {number} */ kind) =>
-    kind === KIND.pseudo ? "unknown" : KIND_NAMES[kind];
-  return {
-    slices,
-    cells(index) {
-      let to = 0;
-      return kinds.map((kind) => ({
-        from: to,
-        to: (to += loads[index][kind] / most),
-        colour: kindColour(kind),
-      }));
-    },
-    describe: (index) => [
-      `${formatRate(sums[index])} ${model.data.rateName}`,
-      ...kinds
-        .filter((kind) => loads[index][kind] > 0)
-        .map((kind) => `${nameOf(kind)}: ${formatRate(loads[index][kind])}`),
-    ],
-    marks: [0, 0.5, 1].map((height) => ({ height, text: formatRate(height * most) })),
-    legend: Object.values(KIND)
-      .filter((kind) => kind === KIND.user || kind === KIND.kernel || kinds.includes(kind))
-      .map((kind) => legendKey(kindColour(kind), nameOf(kind))),
-  };
 }

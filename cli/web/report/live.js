@@ -1,0 +1,196 @@
+// The data of a live page: each question becomes a profctl command line, which the server runs.
+"use strict";
+
+const PIXELS_PER_SLICE = 6;
+const EVERYTHING = { start: 0, end: Infinity };
+const SERIES_COUNT = 5;
+
+/**
+ * @typedef {object} TimelineJson As io.profd.profile.Timeline answers.
+ * @property {{name: string, others?: number}[]} series
+ * @property {TimelineSlice[]} slices
+ *
+ * @typedef {{since: string, until: string, gap: boolean, observed_ns: number, count: number,
+ *   p50_ns?: number, p99_ns?: number, max_ns?: number, buckets?: {le_ns: number, count: number}[]}
+ *   & Record<`series_${Unit}`, number[]>} TimelineSlice
+ *
+ * @typedef {{name: string, count: number, errors: number, in_flight: number, sum_ns: number,
+ *   max_ns: number, p50_ns: number, p90_ns: number, p99_ns: number}} CallJson
+ * @typedef {{slowest: SingleCall[], in_flight_calls: (SingleCall & {name: string})[]}} CallsJson
+ * @typedef {{ge_ns: number, le_ns: number, count: number, sum_ns: number}} BucketJson
+ */
+
+/**
+ * The rule of report_calls.c, for one slice.
+ * @param {CallJson & {buckets: BucketJson[]}} json
+ */
+function timingOfAnswer({ count, errors, sum_ns, max_ns, buckets }) {
+  /** @type {CallSlice} */
+  const slice = {
+    start: 0,
+    end: 0,
+    count,
+    errors,
+    sum: sum_ns,
+    max: max_ns,
+    buckets: buckets.map((it) => [Math.floor((it.ge_ns + it.le_ns) / 2), it.count, it.sum_ns]),
+    slowest: [],
+  };
+  return timingOf({ slices: [slice] }, EVERYTHING);
+}
+
+/**
+ * The length of a chart's steps over a span, as an option.
+ * @param {Span} span
+ * @param {number} slices
+ */
+function stepWords(span, slices) {
+  const step = Math.max(roundStep(lengthOf(span) / slices), intervalAt(span.end));
+  return ["--step", `${Math.ceil(step / SECOND)}s`];
+}
+
+/** @implements {Source} */
+class LiveSource {
+  constructor() {
+    this.requests = new Requests();
+    /** @type {Failure | undefined} Why the last refresh failed. */
+    this.failure = undefined;
+    this.refreshing = false;
+  }
+
+  /** Moves the present on, and asks again for whatever failed. */
+  async refresh() {
+    if (this.refreshing) return;
+    this.refreshing = true;
+    try {
+      const endBefore = ABOUT?.end ?? 0;
+      ABOUT = await request("/api/about", (response) => response.json());
+      this.failure = undefined;
+      // The answer for a window that reached past the present may have grown since.
+      const grown = chosenSpan().end > endBefore || shownRange().end > endBefore;
+      this.requests.drop(({ result }) => grown || result instanceof Failure);
+    } catch (failure) {
+      this.failure = /** @type {Failure} */ (failure);
+    }
+    this.refreshing = false;
+    redraw();
+  }
+
+  signals() {
+    return ABOUT.signals;
+  }
+
+  /**
+   * @template Json
+   * @param {Command} command
+   */
+  answer(command) {
+    return /** @type {Answer<Json>} */ (this.requests.get(apiAddress("answer", commandWords(command))));
+  }
+
+  /** @param {string[]} words */
+  knows(words) {
+    return words[0] in (ABOUT.options ?? {});
+  }
+
+  /**
+   * @param {string} signal
+   * @param {Span} span
+   */
+  model(signal, span) {
+    const words = commandWords({ words: ["dump", ...signalWords(signal)], span, signal }).slice(1);
+    const data = /** @type {SignalData} */ (this.requests.get(apiAddress("stacks", words)));
+    return derive(data, "model", () => new Model(data).select(EVERYTHING));
+  }
+
+  /**
+   * @param {string[]} words
+   * @param {string} [signal]
+   * @returns {Answer<TimelineJson>}
+   */
+  timeline(words, signal) {
+    const span = shownRange();
+    const steps = stepWords(span, Math.min(innerWidth, 1400) / PIXELS_PER_SLICE);
+    return this.answer({ words: [words[0], ...steps, ...words.slice(1)], span, signal });
+  }
+
+  /** @param {string} name */
+  chart(name) {
+    const signal = ABOUT.signals.find((it) => it.name === name) ?? ABOUT.signals[0];
+    const key = name === "waits" ? "cause" : name === "locks" ? "lock" : "comm";
+    const answer = this.timeline(["timeline", ...signalWords(name), "--by", key], name);
+    return derive(answer, `chart ${isDark()}`, () => {
+      const series = (answer.json.series ?? []).map(({ name, others }, i) => ({
+        name: others ? `${formatCount(others)} more` : name || "-",
+        colour: themeColour(others ? "rest" : `series-${i % SERIES_COUNT}`),
+        choose: others || !name ? undefined : () => setState({ [key]: name, zoom: "" }),
+      }));
+      const slices = (answer.json.slices ?? []).filter((it) => !it.gap).map((it) => ({
+        ...spanOfRow(it),
+        rates: it[`series_${signal.unit}`].map((value) => rateOf(signal, value, it.observed_ns)),
+      }));
+      return barChart(signal, slices, series);
+    });
+  }
+
+  /** @param {string} call */
+  callChart(call) {
+    const answer = this.timeline(wordsWithOperand("timeline", call));
+    const heat = (/** @type {TimelineSlice} */ it) => ({
+      ...spanOfRow(it),
+      count: it.count,
+      p50: it.p50_ns ?? 0,
+      p99: it.p99_ns ?? 0,
+      max: it.max_ns ?? 0,
+      // These buckets are powers of two, of which three fit in a decade.
+      buckets: (it.buckets ?? []).map(({ le_ns, count }) => ({ ns: Math.max(0.75 * le_ns, 1), count })),
+    });
+    return derive(answer, `chart ${isDark()}`, () =>
+      heatChart((answer.json.slices ?? []).filter((it) => !it.gap).map(heat), 3),
+    );
+  }
+
+  /** @param {string} grouping */
+  ranking(grouping) {
+    /** @type {Answer<{total_ns: number, rows: {comm?: string, symbol?: string, dso?: string, self_ns: number}[]}>} */
+    const answer = this.answer(rankingCommand(grouping));
+    return derive(answer, "ranking", () => ({
+      rows: answer.json.rows.map((it) => ({ name: it.comm ?? it.symbol ?? "", dso: it.dso ?? "", self: it.self_ns })),
+      total: answer.json.total_ns,
+      notes: answer.notes.filter((note) => !note.endsWith("rows are shown.")),
+    }));
+  }
+
+  calls() {
+    /** @type {Answer<CallsJson & {rows: CallJson[]}>} */
+    const answer = this.answer({ words: ["latency"], span: chosenSpan() });
+    const { rows, in_flight_calls } = answer.json;
+    const row = (/** @type {CallJson} */ it) => ({
+      ...it,
+      sum: it.sum_ns,
+      max: it.max_ns,
+      quantiles: [it.p50_ns, it.p90_ns, it.p99_ns],
+      inFlight: it.in_flight,
+      hang: hangOf(in_flight_calls.filter((call) => call.name === it.name)),
+    });
+    return derive(answer, `calls ${state.call}`, () => ({
+      rows: rows.filter((it) => it.count || it.in_flight || it.name === state.call).map(row).sort(compareCalls),
+      notes: answer.notes.filter((note) => !note.endsWith("rows are shown.")),
+    }));
+  }
+
+  /** @param {CallRow} row */
+  call(row) {
+    const commands = callCommands(row);
+    const [single, why] = both(
+      () => /** @type {Answer<CallJson & CallsJson & {buckets: BucketJson[]}>} */ (this.answer(commands[0])),
+      () => commands[1] && /** @type {Answer<WhyData>} */ (this.answer(commands[1])),
+    );
+    return derive(single, "detail", () => ({
+      timing: timingOfAnswer(single.json),
+      why: why?.json,
+      slowest: single.json.slowest,
+      inFlight: single.json.in_flight_calls,
+    }));
+  }
+}
