@@ -1,4 +1,4 @@
-/* profctl push: profiles to Pyroscope, once or continuously. */
+/* profctl push: profiles to Pyroscope or an OpenTelemetry receiver, once or continuously. */
 #include <sys/stat.h>
 
 #include "cli/cmdline/cli.h"
@@ -35,7 +35,7 @@ static int read_options(struct cli *cli, struct push *push, struct error *error)
 	if (follow && (cli_value(cli, "until") || cli_value(cli, "file")))
 		return error_set(error, -EINVAL,
 				 "--follow has no end, so it takes neither --until nor --file");
-	return pyroscope_check(&push->server, error);
+	return receiver_check(&push->server, error);
 }
 
 /* A cursor that has been used wins over --since, so that a unit may name both. */
@@ -51,8 +51,8 @@ static int find_start(struct cli *cli, struct push *push, struct error *error)
 		r = push_stored_until(cli->client, &now, error);
 	until = until ? MIN(until, now) : now;
 	push->until_ns = follow ? 0 : until;
-	snprintf(key, sizeof(key), "%s %s %s", push->server.url, json_text(cli->query, "signal"),
-		 push->server.tenant ? push->server.tenant : "");
+	snprintf(key, sizeof(key), "%s %s %s%s", push->server.url, json_text(cli->query, "signal"),
+		 push->server.tenant ?: "", push->server.protocol == &otlp_protocol ? " otlp" : "");
 	if (r == 0 && (follow || cli_value(cli, "cursor")))
 		r = cursor_open(&push->cursor, cli_value(cli, "cursor"), key, error);
 	if (r < 0 || push->cursor.since_ns)
@@ -83,13 +83,14 @@ static int run_push(struct cli *cli, struct error *error)
 {
 	json_auto_t *labels = cli_list(cli, "label", "");
 	__autoclose int stop_fd = -1;
+	bool otlp = streq(cli_value(cli, "protocol") ?: "", otlp_protocol.name);
 	char token_path[PATH_MAX];
 	struct push push = {
 		.client = cli->client,
 		.query = cli->query,
 		.server = { .url = cli->operands[0],
-			    .service = cli_value(cli, "service"),
-			    .labels = labels,
+			    .protocol = otlp ? &otlp_protocol : &pyroscope_protocol,
+			    .tags = { cli_value(cli, "service"), labels },
 			    .user = cli_value(cli, "basic-user"),
 			    .token_file = cli_value(cli, "token-file")
 						  ?: credential(token_path, sizeof(token_path)),
@@ -117,15 +118,19 @@ static int run_push(struct cli *cli, struct error *error)
 
 const struct command push_command = {
 	.name = "push",
-	.summary = "Send profiles to a Pyroscope server",
+	.summary = "Send profiles to Pyroscope or an OpenTelemetry receiver",
 	.usage = "URL",
-	.help = "Sends the window as pprof, one profile for each container or systemd unit and each step of time, labelled with host, unit, container and comm.\n\n"
+	.help = "Sends the window as pprof or as OTLP, one profile for each container or systemd unit and each step of time, labelled with host, unit, container and comm.\n\n"
 		"--follow keeps running and saves its position in a cursor file, so that after an outage or a restart it catches up from the store and sends nothing twice. It backs off on 429 and 5xx, skips and reports what the server refuses as too old, and stops on 401 and 403.",
 	.examples =
 		"profctl push --since 30m http://localhost:4040\n"
+		"profctl push --follow --protocol otlp http://localhost:4318\n"
 		"profctl push --follow --token-file /etc/profd/push.token https://pyroscope.example.org",
 	.options =
 		(const struct option_spec[]){
+			{ "protocol", 0, "NAME",
+			  .help = "pyroscope (the default), or otlp for OpenTelemetry over HTTP",
+			  .choices = "pyroscope otlp" },
 			{ "follow", 'f', .help = "keep sending as history grows" },
 			{ "cursor", 0, "FILE",
 			  .help = "save the position in this file (with --follow: under ~/.local/state/profd)" },

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "lib/file.h"
+#include "lib/inlined.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
@@ -121,6 +122,20 @@ const uint32_t *export_stack(const struct dict *dict, uint32_t stack, size_t *re
 
 	*ret_depth = ARRAY_SIZE(no_stack);
 	return stack ? dict_stack(dict, stack, ret_depth) : no_stack;
+}
+
+uint64_t *export_limits(const struct dict *dict)
+{
+	uint64_t *limits = calloc(dict->objects.count, sizeof(*limits));
+
+	for (uint32_t id = 0; limits && id < dict->frames.count; id++) {
+		const struct frame *frame = dict_frame(dict, id);
+
+		if (!dict_frame_is_inlined(dict, id))
+			limits[frame->object] =
+				MAX(limits[frame->object], (frame->offset | 0xfff) + 1);
+	}
+	return limits;
 }
 
 void export_markup(FILE *stream, const char *text, size_t length)

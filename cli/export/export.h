@@ -34,5 +34,11 @@ int export_print_notes(const json_t *header);
 /* dict_stack(), but a sample that has no stack is in [unknown]. */
 const uint32_t *export_stack(const struct dict *dict, uint32_t stack, size_t *ret_depth);
 
+/*
+ * For each object, the end of a mapping that starts at 0 and has all its frames. To be freed; NULL
+ * if memory ran out.
+ */
+uint64_t *export_limits(const struct dict *dict);
+
 /* Writes the first `length` bytes of clean text as XML or HTML, for content or an attribute. */
 void export_markup(FILE *stream, const char *text, size_t length);

@@ -2,16 +2,10 @@
  * Writes perftools.profiles.Profile. A mapping stands for a whole file, mapped at 0, so that a
  * location's address is its file offset. Ids count from 1 in table order, as Parca demands.
  */
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "cli/export/export.h"
 #include "cli/export/protobuf.h"
 #include "lib/inlined.h"
 #include "lib/timestamp.h"
-
-#define GZIP_WRAPPER 16 /* Added to zlib's window bits. */
-#define MEMORY_LEVEL 8
 
 /* Field numbers of profile.proto. */
 enum {
@@ -178,8 +172,7 @@ static void put_line(struct encoder *encoder, uint32_t frame)
 	protobuf_nest(&encoder->item, LOCATION_LINE, &encoder->part);
 }
 
-/* Raises each object's limit above its locations. */
-static void put_locations(struct encoder *encoder, uint64_t *limits)
+static void put_locations(struct encoder *encoder)
 {
 	struct bytes *item = &encoder->item;
 
@@ -194,8 +187,6 @@ static void put_locations(struct encoder *encoder, uint64_t *limits)
 			protobuf_number(item, LOCATION_MAPPING_ID,
 					index_in(encoder, &encoder->mappings, frame->object) + 1);
 			protobuf_number(item, LOCATION_ADDRESS, frame->offset);
-			limits[frame->object] =
-				MAX(limits[frame->object], (frame->offset | 0xfff) + 1);
 		}
 		for (size_t j = 0; j < count; j++)
 			put_line(encoder, frames[j]);
@@ -282,34 +273,13 @@ static void put_strings(struct encoder *encoder)
 	}
 }
 
-static int write_gzip(const struct bytes *message, FILE *stream)
-{
-	z_stream z = { .next_in = message->data.items, .avail_in = (uInt)message->data.count };
-	uint8_t chunk[16 * KIB];
-	int r;
-
-	if (message->data.count > INT32_MAX)
-		return -EFBIG;
-	if (deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
-			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-		return -ENOMEM;
-	do {
-		z.next_out = chunk;
-		z.avail_out = sizeof(chunk);
-		r = deflate(&z, Z_FINISH);
-		fwrite(chunk, 1, sizeof(chunk) - z.avail_out, stream);
-	} while (r == Z_OK);
-	deflateEnd(&z);
-	return r == Z_STREAM_END ? 0 : -EIO;
-}
-
 int pprof_write(struct profile *profile, FILE *stream)
 {
 	__cleanup(encoder_free) struct encoder encoder = {
 		.profile = profile,
 		.dict = profile->dict,
 	};
-	__autofree uint64_t *limits = calloc(profile->dict->objects.count, sizeof(*limits));
+	__autofree uint64_t *limits = export_limits(profile->dict);
 
 	string_index(&encoder, "");
 	if (!limits || put_main_binary_first(&encoder) < 0)
@@ -317,11 +287,11 @@ int pprof_write(struct profile *profile, FILE *stream)
 	put_header(&encoder);
 	vec_foreach(sample, &profile->samples)
 		put_sample(&encoder, sample);
-	put_locations(&encoder, limits);
+	put_locations(&encoder);
 	put_mappings(&encoder, limits);
 	put_functions(&encoder);
 	put_strings(&encoder);
 	if (encoder.out.failed || profile->dict->failed)
 		return -ENOMEM;
-	return write_gzip(&encoder.out, stream);
+	return protobuf_write_gzip(&encoder.out, stream);
 }

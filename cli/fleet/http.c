@@ -19,9 +19,10 @@ struct http {
 static size_t keep_start(const char *bytes, size_t one, size_t size, void *data)
 {
 	struct http_reply *reply = data;
-	size_t used = strlen(reply->body);
+	size_t kept = MIN(size, sizeof(reply->body) - 1 - reply->size);
 
-	snprintf(reply->body + used, sizeof(reply->body) - used, "%.*s", (int)size, bytes);
+	memcpy(reply->body + reply->size, bytes, kept);
+	reply->size += kept;
 	return size;
 }
 
@@ -74,17 +75,18 @@ static int explain(const struct http *http, CURLcode code, struct error *error)
 int http_post(struct http *http, const struct http_request *request, struct http_reply *ret,
 	      struct error *error)
 {
-	struct curl_slist *headers =
-		LIBRARY(curl_slist_append)(NULL, "Content-Type: application/octet-stream");
+	struct curl_slist *headers = LIBRARY(curl_slist_append)(NULL, "Expect:");
 	bool bearer = request->secret && !request->user;
 	curl_off_t retry_after = 0;
+	const char *type = NULL;
 	CURLcode code;
 
-	if (!headers || !LIBRARY(curl_slist_append)(headers, "Expect:") ||
-	    (request->header && !LIBRARY(curl_slist_append)(headers, request->header))) {
-		LIBRARY(curl_slist_free_all)(headers);
+	for (size_t i = 0; headers && i < ARRAY_SIZE(request->headers); i++)
+		if (request->headers[i] &&
+		    !LIBRARY(curl_slist_append)(headers, request->headers[i]))
+			LIBRARY(curl_slist_free_all)(TAKE(headers));
+	if (!headers)
 		return -ENOMEM;
-	}
 	*ret = (struct http_reply){ 0 };
 	http->failure[0] = '\0';
 	SET_OPTION(http, CURLOPT_URL, request->url);
@@ -104,5 +106,7 @@ int http_post(struct http *http, const struct http_request *request, struct http
 		return explain(http, code, error);
 	LIBRARY(curl_easy_getinfo)(http->handle, CURLINFO_RETRY_AFTER, &retry_after);
 	ret->retry_after_ns = CLAMP(retry_after, 0, 3600) * NS_PER_SEC;
+	LIBRARY(curl_easy_getinfo)(http->handle, CURLINFO_CONTENT_TYPE, &type);
+	ret->is_protobuf = type && strstr(type, "protobuf");
 	return 0;
 }

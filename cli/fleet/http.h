@@ -9,6 +9,8 @@ struct http_reply {
 	long status;
 	int64_t retry_after_ns; /* 0 if the server named none. */
 	char body[1024];	/* Its start, with a NUL. */
+	size_t size;
+	bool is_protobuf;
 };
 
 /* `ca_file` may be NULL, for the system's authorities. */
@@ -19,7 +21,7 @@ DEFINE_CLEANUP(struct http *, http_free)
 struct http_request {
 	const char *url;
 	const char *user, *secret; /* Basic with both, a bearer token with the second alone. */
-	const char *header;	   /* One more, or NULL. */
+	const char *headers[3];	   /* Each may be NULL. */
 	const void *body;
 	size_t size;
 };

@@ -42,8 +42,7 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 	/* The daemon forgets its cuts, so a cursor at one would lose the rest of that interval. */
 	const struct profile_request request = {
 		query,
-		.labels =
-			LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_COMM),
+		.labels = ORIGIN_LABELS | LABEL_BIT(LABEL_COMM),
 		.whole_intervals = true,
 	};
 
@@ -61,19 +60,6 @@ static int fetch(struct push *push, int64_t until_ns, bool striding, struct prof
 	}
 }
 
-static struct origin origin_of(const struct profile *profile, const struct sample *sample)
-{
-	return (struct origin){ dict_label(profile->dict, sample->labels, LABEL_UNIT),
-				dict_label(profile->dict, sample->labels, LABEL_CONTAINER) };
-}
-
-static int compare_origins(const void *a, const void *b, void *profile)
-{
-	struct origin x = origin_of(profile, a), y = origin_of(profile, b);
-
-	return streq(x.unit, y.unit) ? strcmp(x.container, y.container) : strcmp(x.unit, y.unit);
-}
-
 /* Sends rows that have one origin, and returns the last verdict. */
 static int send_rows(struct push *push, const struct profile *whole, struct sample *rows,
 		     size_t count, struct error *error)
@@ -88,8 +74,7 @@ static int send_rows(struct push *push, const struct profile *whole, struct samp
 
 	part.samples.items = rows;
 	part.samples.count = count;
-	while ((r = pyroscope_send(&push->server, &part, &origin, &retry, error)) ==
-	       VERDICT_LATER) {
+	while ((r = receiver_send(&push->server, &part, &retry, error)) == VERDICT_LATER) {
 		r = back_off(push, ++failures, retry.after_ns, error);
 		if (r < 0)
 			return r;
@@ -130,14 +115,12 @@ static int send_step(struct push *push, struct profile *profile, struct error *e
 	struct cursor *cursor = &push->cursor;
 	int r = 0;
 
-	if (row)
-		qsort_r(row, profile->samples.count, sizeof(*row), compare_origins, profile);
+	profile_sort_by_origin(profile);
 	for (struct sample *next = row; row < end && r >= 0; row = next) {
 		const struct origin origin = origin_of(profile, row);
 		char key[sizeof(cursor->unit)];
 
-		while (next < end && compare_origins(next, row, profile) == 0)
-			next++;
+		next = row + origin_sample_count(profile, row);
 		/* No name holds a tab, so these keys are in the order of the rows. */
 		snprintf(key, sizeof(key), "%s%s%s", origin.unit, *origin.container ? "\t" : "",
 			 origin.container);

@@ -1,17 +1,17 @@
 /*
- * Sends history to Pyroscope in steps of time, one profile for each unit or container in each step.
+ * Sends history to a server in steps of time, one profile for each unit or container in each step.
  * A step ends where a stored interval does, so no sample is in two of them.
  */
 #pragma once
 
 #include "cli/client/client.h"
 #include "cli/fleet/cursor.h"
-#include "cli/fleet/pyroscope.h"
+#include "cli/fleet/receiver.h"
 
 struct push {
 	struct client *client;
 	const json_t *query; /* The signal and filters. */
-	struct pyroscope server;
+	struct receiver server;
 	struct cursor cursor; /* Where to start. */
 	int64_t until_ns;     /* 0: follow, and never give up on the server or the daemon. */
 	int64_t step_ns;

@@ -1,22 +1,18 @@
-#include "cli/fleet/pyroscope.h"
+#include "cli/fleet/receiver.h"
 
 #include <ctype.h>
 #include <endian.h>
-#include <inttypes.h>
 
-#include "cli/export/export.h"
 #include "lib/file.h"
 #include "lib/text.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define KEY_CHARACTERS ALPHANUMERIC "_."
-#define SERVICE_CHARACTERS KEY_CHARACTERS "-/"
-#define MAX_SAMPLES 16000 /* The server's default limit. */
+#define MAX_SAMPLES 16000 /* Pyroscope's default limit. */
 #define MIN_SAMPLES 16
-/* By default the server's rate limit never admits more than 2 MB at once, unpacked, with labels. */
+/* By default its rate limit never admits more than 2 MB at once, unpacked, with labels. */
 #define BURST_BYTES 1990000
 #define TRIES_AT_FULL_SIZE 3
-#define NO_UNIT_SERVICE "system"
+/* In place of the 200 with which OTLP says that it has refused a profile. */
+#define STATUS_REFUSED 0
 
 /* Read for each request, so that a token can be replaced while a push runs. */
 static int read_token(const char *path, char **ret, struct error *error)
@@ -40,7 +36,7 @@ static int read_token(const char *path, char **ret, struct error *error)
 	return *ret ? 0 : -ENOMEM;
 }
 
-int pyroscope_check(const struct pyroscope *server, struct error *error)
+int receiver_check(const struct receiver *server, struct error *error)
 {
 	const char *host =
 		skip_prefix(server->url, "https://") ?: skip_prefix(server->url, "http://");
@@ -55,14 +51,15 @@ int pyroscope_check(const struct pyroscope *server, struct error *error)
 		return error_set(
 			error, -EINVAL,
 			"every user can see a password in a URL; use --basic-user and --token-file");
-	if (server->service && server->service[strspn(server->service, SERVICE_CHARACTERS)])
+	if (server->tags.service &&
+	    server->tags.service[strspn(server->tags.service, SERVICE_CHARACTERS)])
 		return error_set(error, -EINVAL,
 				 "--service takes only letters, digits and _ . - /");
 	if (server->tenant && !text_is_clean(server->tenant, strlen(server->tenant)))
 		return error_set(error, -EINVAL, "--tenant takes one line of text");
 	if (server->user && !server->token_file)
 		return error_set(error, -EINVAL, "--basic-user needs its password in --token-file");
-	json_array_foreach(server->labels, i, label) {
+	json_array_foreach(server->tags.labels, i, label) {
 		const char *text = json_string_value(label);
 		size_t key = strspn(text, KEY_CHARACTERS);
 
@@ -78,66 +75,23 @@ int pyroscope_check(const struct pyroscope *server, struct error *error)
 	return server->token_file ? read_token(server->token_file, &token, error) : 0;
 }
 
-static void put_encoded(FILE *stream, const char *text)
+static char *make_url(const struct receiver *server, const struct profile *profile)
 {
-	for (; *text; text++)
-		fprintf(stream, strchr(KEY_CHARACTERS "-", *text) ? "%c" : "%%%02X",
-			(uint8_t)*text);
-}
-
-/* The server's syntax has no escapes, so what would end a value is replaced. */
-static void put_label(FILE *stream, const char *separator, const char *key, size_t key_length,
-		      const char *value)
-{
-	put_encoded(stream, separator);
-	fprintf(stream, "%.*s%%3D", (int)key_length, key);
-	for (; *value; value++)
-		put_encoded(stream, strchr(",{}=", *value) ? "_" : (char[]){ *value, 0 });
-}
-
-static void put_service(FILE *stream, const char *name)
-{
-	size_t length = strlen(name) - (has_suffix(name, ".service") ? strlen(".service") : 0);
-
-	for (size_t i = 0; i < length; i++)
-		put_encoded(stream,
-			    strchr(SERVICE_CHARACTERS, name[i]) ? (char[]){ name[i], 0 } : "_");
-	if (!length)
-		fputs(NO_UNIT_SERVICE, stream);
-}
-
-static char *make_url(const struct pyroscope *server, const struct profile *profile,
-		      const struct origin *origin)
-{
-	const struct profile_slice *slice = &profile->slices.items[0];
-	size_t length = strlen(server->url), size, i;
+	const struct protocol *protocol = server->protocol;
+	size_t length = strlen(server->url), tail = strlen(protocol->path), size;
 	char *url = NULL;
 	FILE *stream = open_memstream(&url, &size);
-	json_t *label;
+	int r;
 
 	if (!stream)
 		return NULL;
 	while (server->url[length - 1] == '/')
 		length--;
-	if (length > 7 && memcmp(server->url + length - 7, "/ingest", 7) == 0)
-		length -= 7;
-	fprintf(stream, "%.*s/ingest?name=", (int)length, server->url);
-	put_service(stream, server->service
-				    ?: *origin->container ? origin->container
-							  : origin->unit);
-	put_label(stream, "{", "host", 4, json_text(profile->header, "host"));
-	if (*origin->unit)
-		put_label(stream, ",", "unit", 4, origin->unit);
-	if (*origin->container)
-		put_label(stream, ",", "container", 9, origin->container);
-	json_array_foreach(server->labels, i, label) {
-		const char *text = json_string_value(label);
-
-		put_label(stream, ",", text, strcspn(text, "="), text + strcspn(text, "=") + 1);
-	}
-	fprintf(stream, "%%7D&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=profd",
-		slice->start_ns / NS_PER_SEC, (slice->end_ns + NS_PER_SEC - 1) / NS_PER_SEC);
-	if (fclose(stream) != 0)
+	if (length > tail && memcmp(server->url + length - tail, protocol->path, tail) == 0)
+		length -= tail;
+	fprintf(stream, "%.*s%s", (int)length, server->url, protocol->path);
+	r = protocol->write_query ? protocol->write_query(&server->tags, profile, stream) : 0;
+	if (fclose(stream) != 0 || r < 0)
 		free(TAKE(url));
 	return url;
 }
@@ -148,6 +102,7 @@ static void fold_smallest(struct profile *profile, size_t most)
 {
 	static const uint32_t other = FRAME_OTHER;
 	struct sample *samples = profile->samples.items;
+	struct labels labels = *dict_labels(profile->dict, samples->labels);
 
 	if (profile->samples.count <= most)
 		return;
@@ -156,7 +111,8 @@ static void fold_smallest(struct profile *profile, size_t most)
 		samples[most - 1].count += samples[profile->samples.count - 1].count;
 		samples[most - 1].value += samples[profile->samples.count - 1].value;
 	}
-	samples[most - 1].labels = 0;
+	labels.value[LABEL_COMM] = 0; /* The others give its origin. */
+	samples[most - 1].labels = dict_add_labels(profile->dict, &labels);
 	samples[most - 1].stack = dict_add_stack(profile->dict, &other, 1);
 }
 
@@ -167,12 +123,12 @@ static bool is_rate_limit(const struct http_reply *reply)
 }
 
 /* Returns 1 if the server's answer means that the profile is too large, or else 0 or an error. */
-static int post(const struct pyroscope *server, struct http_request *request,
+static int post(const struct receiver *server, struct http_request *request,
 		struct profile *profile, struct http_reply *reply, struct error *error)
 {
 	__autofree char *body = NULL;
 	FILE *stream = open_memstream(&body, &request->size);
-	int r = stream ? pprof_write(profile, stream) : -ENOMEM;
+	int r = stream ? server->protocol->write_body(&server->tags, profile, stream) : -ENOMEM;
 	uint32_t unpacked;
 
 	if (stream && fclose(stream) != 0)
@@ -182,25 +138,32 @@ static int post(const struct pyroscope *server, struct http_request *request,
 		r = http_post(server->http, request, reply, error);
 	if (r < 0)
 		return r;
+	if (server->protocol->read_reply(reply))
+		reply->status = STATUS_REFUSED;
 	/* gzip ends with the unpacked size. */
 	memcpy(&unpacked, body + request->size - sizeof(unpacked), sizeof(unpacked));
 	if (is_rate_limit(reply))
 		return le32toh(unpacked) > BURST_BYTES;
-	return reply->status == 413 || ((reply->status == 400 || reply->status == 422) &&
-					strstr(reply->body, "max_profile_s"));
+	return reply->status == 413 ||
+	       ((reply->status == 400 || reply->status == 422) &&
+		(strstr(reply->body, "max_profile_s") || strstr(reply->body, "body too large")));
 }
 
-static int judge(const struct http_reply *reply, struct error *error)
+static int judge(const struct protocol *protocol, const struct http_reply *reply,
+		 struct error *error)
 {
-	json_auto_t *json = json_loads(reply->body, 0, NULL);
-	const char *message =
-		*json_text(json, "message") ? json_text(json, "message") : reply->body;
+	const char *message = reply->body;
+	__autofree char *line = text_clean(message, MIN(strcspn(message, "\r\n"), 300));
 	long status = reply->status;
 
 	if (status >= 200 && status < 300)
 		return VERDICT_ACCEPTED;
-	error_format(error, "the server answered %ld%s%.*s", status, *message ? ": " : "",
-		     (int)MIN(strcspn(message, "\r\n"), 300), message);
+	if (!line)
+		return -ENOMEM;
+	if (status == STATUS_REFUSED)
+		error_format(error, "the server rejected it%s%s", *line ? ": " : "", line);
+	else
+		error_format(error, "the server answered %ld%s%s", status, *line ? ": " : "", line);
 	if (status == 401 || status == 403)
 		return error_set(
 			error, -EACCES,
@@ -208,19 +171,21 @@ static int judge(const struct http_reply *reply, struct error *error)
 			error->message);
 	if (status == 408 || status >= 500 || is_rate_limit(reply))
 		return VERDICT_LATER;
-	if (status != 400 && status != 413 && status != 422)
-		return error_set(error, -EPROTO, "%s; check that the URL is a Pyroscope server's",
-				 error->message);
+	if (status != 400 && status != 413 && status != 422 && status != STATUS_REFUSED)
+		return error_set(error, -EPROTO, "%s; %s", error->message, protocol->advice);
 	return strstr(message, "ingestion window") || strstr(message, "too old") ? VERDICT_TOO_OLD
 										 : VERDICT_REFUSED;
 }
 
-int pyroscope_send(const struct pyroscope *server, struct profile *profile,
-		   const struct origin *origin, struct retry *retry, struct error *error)
+int receiver_send(const struct receiver *server, struct profile *profile, struct retry *retry,
+		  struct error *error)
 {
-	__autofree char *url = make_url(server, profile, origin), *token = NULL;
+	__autofree char *url = make_url(server, profile), *token = NULL;
 	size_t samples = MIN(profile->samples.count, MAX_SAMPLES);
-	struct http_request request = { .url = url, .user = server->user };
+	struct http_request request = { .url = url,
+					.user = server->user,
+					.headers = { server->protocol->headers[0],
+						     server->protocol->headers[1] } };
 	struct http_reply reply = { 0 };
 	char tenant[320];
 	int r = server->token_file ? read_token(server->token_file, &token, error) : 0;
@@ -230,7 +195,7 @@ int pyroscope_send(const struct pyroscope *server, struct profile *profile,
 	request.secret = token;
 	if (server->tenant) {
 		snprintf(tenant, sizeof(tenant), "X-Scope-OrgID: %s", server->tenant);
-		request.header = tenant;
+		request.headers[2] = tenant;
 	}
 	/* A server may be set to a smaller burst, and its answer does not say. Then waiting is no
 	 * use. */
@@ -244,5 +209,5 @@ int pyroscope_send(const struct pyroscope *server, struct profile *profile,
 	retry->rate_limited = r >= 0 && is_rate_limit(&reply) ? retry->rate_limited + 1 : 0;
 	if (r < 0)
 		return r == -EAGAIN ? VERDICT_LATER : r;
-	return judge(&reply, error);
+	return judge(server->protocol, &reply, error);
 }

@@ -1,20 +1,14 @@
-/* One profile to Pyroscope's POST /ingest, and what its answer means. */
+/* One profile to a server, and what its answer means. */
 #pragma once
 
-#include "cli/fleet/http.h"
-#include "cli/client/profile.h"
+#include "cli/fleet/protocols.h"
 
-struct pyroscope {
+struct receiver {
 	struct http *http;
-	const char *url;      /* Of the server; /ingest is added unless it is there. */
-	const char *service;  /* NULL: each container or unit is a service. */
-	const json_t *labels; /* More labels, each "key=value". */
+	const struct protocol *protocol;
+	const char *url;
+	struct tags tags;
 	const char *user, *token_file, *tenant; /* Each may be NULL. */
-};
-
-/* Whose samples a profile holds. Each may be "". */
-struct origin {
-	const char *unit, *container;
 };
 
 enum verdict {
@@ -31,11 +25,11 @@ struct retry {
 };
 
 /* Finds what is wrong with the settings before anything is sent. */
-int pyroscope_check(const struct pyroscope *server, struct error *error);
+int receiver_check(const struct receiver *server, struct error *error);
 /*
  * Returns a verdict, with the reason in `error` unless it was accepted, or a negative errno where
  * no profile would fare better, as with 401. A profile that is too large for the server has its
  * smallest stacks merged.
  */
-int pyroscope_send(const struct pyroscope *server, struct profile *profile,
-		   const struct origin *origin, struct retry *retry, struct error *error);
+int receiver_send(const struct receiver *server, struct profile *profile, struct retry *retry,
+		  struct error *error);
