@@ -20,6 +20,11 @@ void config_defaults(struct config *config)
 		.runtimes = { .enabled = true },
 		.latency = { .enabled = true, .defaults = true, .slowest = 8 },
 		.cgroups = { .enabled = true, .resctrl_root = "/sys/fs/resctrl" },
+		.incidents = { .enabled = true,
+			       .warm_up = NS_PER_MIN,
+			       .min_duration = 10 * NS_PER_SEC,
+			       .boost = true,
+			       .keep = 10 },
 		.symbols = { .debug_dirs = "/usr/lib/debug", .timeout = 20 * NS_PER_SEC },
 		.query = { .timeout = NS_PER_MIN },
 	};

@@ -80,6 +80,15 @@ struct config {
 		char resctrl_root[PATH_MAX];
 	} cgroups;
 	struct {
+		bool enabled;
+		int64_t warm_up;      /* A service is judged once it has been seen for this long. */
+		int64_t min_duration; /* Of harm that counts. */
+		char mute[CONFIG_LIST_SIZE]; /* Globs of units, containers, cgroups and names. */
+		char mute_kinds[256];
+		bool boost;  /* Sample faster while one lasts. */
+		double keep; /* Percent of `store` that their detail may take. */
+	} incidents;
+	struct {
 		char debug_dirs[CONFIG_LIST_SIZE];
 		int64_t timeout; /* For one file. */
 	} symbols;

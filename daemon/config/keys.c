@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "lib/measures.h"
 #include "lib/text.h"
 #include "lib/units.h"
 
@@ -49,6 +50,14 @@ static const struct key keys[] = {
 	{ IN(cgroups, enabled), KEY_BOOL, .fixed = false },
 	{ IN(cgroups, resctrl), KEY_LIST, .fixed = false },
 	{ IN(cgroups, resctrl_root), KEY_PATH, .fixed = true },
+	{ IN(incidents, enabled), KEY_BOOL, .fixed = true },
+	{ IN(incidents, warm_up), KEY_DURATION, .fixed = true, RANGE(3 * NS_PER_SEC, NS_PER_HOUR) },
+	{ IN(incidents, min_duration), KEY_DURATION, .fixed = true,
+	  RANGE(NS_PER_SEC, NS_PER_HOUR) },
+	{ IN(incidents, mute), KEY_LIST, .fixed = false },
+	{ IN(incidents, mute_kinds), KEY_LIST, .words = INCIDENT_KINDS },
+	{ IN(incidents, boost), KEY_BOOL, .fixed = false },
+	{ IN(incidents, keep), KEY_PERCENT, RANGE(0, 100) },
 	{ IN(symbols, debug_dirs), KEY_LIST, .fixed = true },
 	{ IN(symbols, timeout), KEY_DURATION, .fixed = true, RANGE(100 * NS_PER_MS, NS_PER_HOUR) },
 	{ IN(query, memory), KEY_SIZE, .fixed = true, RANGE(0, 1024 * GIB) },
@@ -210,6 +219,16 @@ static int set_amount(const struct key *key, void *field, const char *value, str
 	return 0;
 }
 
+static bool is_one_of(const char *words, const char *word, size_t length)
+{
+	for (size_t size; *words; words += size + strspn(words + size, " ")) {
+		size = strcspn(words, " ");
+		if (size == length && memcmp(words, word, length) == 0)
+			return true;
+	}
+	return false;
+}
+
 static int add_words(const struct key *key, char *list, const char *value, struct error *error)
 {
 	static const char separators[] = " \t,";
@@ -221,6 +240,9 @@ static int add_words(const struct key *key, char *list, const char *value, struc
 		if (memmem(value, length, "pair:", strlen("pair:")))
 			for (length = strcspn(value, " \t"); value[length - 1] == ',';)
 				length--;
+		if (key->words && !is_one_of(key->words, value, length))
+			return error_set(error, -EINVAL, "'%.*s' is not known; use any of: %s",
+					 (int)length, value, key->words);
 		if (used + length + 2 > key->size)
 			return error_set(error, -EINVAL, "the list is longer than %zu bytes",
 					 key->size - 1);

@@ -25,6 +25,7 @@ struct key {
 	bool fixed; /* Only a restart changes it. */
 	uint64_t least, most;
 	const char *choices[3];
+	const char *words; /* All that a list may hold, between spaces. NULL: any. */
 };
 
 /* Ignores letter case, and takes '-' or ' ' for '_'. */

@@ -42,6 +42,7 @@ void interval_free_rows(struct interval *interval)
 		vec_free(&interval->devices[kind]);
 	vec_free(&interval->events);
 	vec_free(&interval->kernel_log);
+	vec_free(&interval->symptoms);
 	vec_free(&interval->counters);
 	vec_free(&interval->raw_waits);
 	vec_free(&interval->raw_locks);
@@ -61,7 +62,7 @@ size_t interval_row_bytes(const struct interval *interval)
 		       VEC_BYTES(interval->raw_locks) + VEC_BYTES(interval->raw_threads) +
 		       VEC_BYTES(interval->raw_chains);
 
-	bytes += VEC_BYTES(interval->processes);
+	bytes += VEC_BYTES(interval->processes) + VEC_BYTES(interval->symptoms);
 	for (size_t signal = 0; signal < SIGNAL_COUNT; signal++)
 		bytes += VEC_BYTES(interval->samples[signal]);
 	for (size_t kind = 0; kind < DEVICE_KIND_COUNT; kind++)

@@ -9,6 +9,7 @@
 #include "daemon/model/process.h"
 #include "daemon/model/events.h"
 #include "daemon/model/machine.h"
+#include "daemon/model/symptom.h"
 #include "lib/dict.h"
 #include "lib/u64map.h"
 
@@ -116,6 +117,7 @@ struct interval {
 	VEC(struct device) devices[DEVICE_KIND_COUNT];
 	VEC(struct event) events;
 	VEC(struct kernel_log_line) kernel_log;
+	VEC(struct symptom) symptoms;
 	VEC(struct counter) counters;
 	/* What the collectors leave for the enrich stage, addresses too. Never stored. */
 	VEC(struct raw_wait) raw_waits;

@@ -72,6 +72,7 @@ enum table_kind {
 	TABLE_INTERFACES,
 	TABLE_EVENTS,
 	TABLE_KERNEL_LOG,
+	TABLE_SYMPTOMS,
 	TABLE_COUNTERS, /* Last, so that it can count what went wrong with the others. */
 	TABLE_COUNT
 };
@@ -92,6 +93,7 @@ _Static_assert(TABLE_COUNT < sizeof(table_mask) * CHAR_BIT, "widen table_mask");
 	(TABLE_BIT(TABLE_DISKS) | TABLE_BIT(TABLE_FILESYSTEMS) | TABLE_BIT(TABLE_INTERFACES))
 #define PART_EVENTS TABLE_BIT(TABLE_EVENTS)
 #define PART_KERNEL_LOG TABLE_BIT(TABLE_KERNEL_LOG) /* For root alone. */
+#define PART_SYMPTOMS TABLE_BIT(TABLE_SYMPTOMS)
 #define PART_PROCESSES TABLE_BIT(TABLE_PROCESSES)
 
 enum detail {

@@ -139,6 +139,21 @@ static const struct field kernel_log_line_fields[] = {
 	{ "count", FIELD_NUMBER, MERGE_SUM, AT(kernel_log_line, count) },
 };
 
+static const struct field symptom_fields[] = {
+	{ "labels", FIELD_LABELS, MERGE_KEY, AT(symptom, labels) },
+	{ "incident", FIELD_NUMBER, MERGE_KEY, AT(symptom, incident) },
+	{ "measure", FIELD_NUMBER, MERGE_KEY, AT(symptom, measure), .bound = MEASURE_BOUND },
+	{ "detail", FIELD_STRING, MERGE_KEY, AT(symptom, detail) },
+	{ "cause", FIELD_STRING, MERGE_LAST, AT(symptom, cause) },
+	{ "state", FIELD_NUMBER, MERGE_LAST, AT(symptom, state), .bound = INCIDENT_STATE_COUNT },
+	{ "ended", FIELD_NUMBER, MERGE_LAST, AT(symptom, ended) },
+	{ "since_ns", FIELD_TIME, MERGE_LAST, AT(symptom, since_ns) },
+	{ "until_ns", FIELD_TIME, MERGE_LAST, AT(symptom, until_ns) },
+	{ "level_millionths", FIELD_NUMBER, MERGE_LAST, AT(symptom, level) },
+	{ "usual_millionths", FIELD_NUMBER, MERGE_LAST, AT(symptom, usual) },
+	{ "intervals", FIELD_NUMBER, MERGE_SUM, AT(symptom, intervals) },
+};
+
 static const struct field counter_fields[] = {
 	{ "kind", FIELD_NUMBER, MERGE_KEY, AT(counter, kind), .bound = COUNTER_KIND_BOUND },
 	{ "topic", FIELD_STRING, MERGE_KEY, AT(counter, topic) },
@@ -175,6 +190,7 @@ static const struct layout layouts[TABLE_COUNT] = {
 	[TABLE_INTERFACES] = DEVICE_LAYOUT("interfaces", DEVICE_INTERFACE, interface_fields),
 	[TABLE_EVENTS] = LAYOUT("events", events, event),
 	[TABLE_KERNEL_LOG] = LAYOUT("kernel_log", kernel_log, kernel_log_line),
+	[TABLE_SYMPTOMS] = LAYOUT("symptoms", symptoms, symptom),
 	[TABLE_COUNTERS] = LAYOUT("counters", counters, counter),
 };
 

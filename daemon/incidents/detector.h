@@ -1,0 +1,41 @@
+/*
+ * Finds incidents in a series of intervals. It reads nothing else, not even a clock, so the same
+ * code watches the machine, picks up from the store after a restart, and goes over a snapshot.
+ * docs/internals/incidents.md has the reasons for its rules.
+ */
+#pragma once
+
+#include "daemon/incidents/symptoms.h"
+
+struct detector_options {
+	int64_t warm_up_ns, min_duration_ns; /* As in the configuration. */
+	size_t most_services;
+};
+
+struct detector_options detector_options_from(const struct config *config);
+
+/* How far back a detector remembers. */
+static inline int64_t detector_memory_ns(const struct detector_options *options)
+{
+	return 10 * options->warm_up_ns;
+}
+
+struct detector {
+	struct detector_options options;
+	struct symptoms symptoms;	  /* The result. */
+	struct measurements measurements; /* Its `wanted` may be set, to see only some rows. */
+	size_t judged;	   /* The services that it has seen for long enough to judge. */
+	size_t unfollowed; /* The services and measures in the last interval that had no room. */
+
+	struct u64map services, followed; /* Pointers, by key. */
+	uint64_t boot;
+	int64_t clock_ns; /* The time observed so far. */
+};
+
+/* NULL: out of memory. */
+struct detector *detector_new(struct detector_options options);
+void detector_free(struct detector *detector);
+DEFINE_CLEANUP(struct detector *, detector_free)
+
+/* Takes the next whole interval. 0 or -ENOMEM. */
+int detector_observe(struct detector *detector, const struct interval *interval);
