@@ -194,8 +194,7 @@ static void order_circle(const struct query *query, struct blocker *row)
 		}
 }
 
-/* The innermost function that its author would know: not the kernel's or the C library's. */
-static uint32_t own_function(struct dict *dict, uint32_t stack)
+uint32_t own_function(struct dict *dict, uint32_t stack)
 {
 	size_t depth;
 	const uint32_t *frames = dict_stack(dict, stack, &depth);

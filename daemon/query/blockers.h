@@ -61,6 +61,9 @@ struct blockers {
 int query_blockers(struct query *query, const struct blockers_request *request,
 		   struct blockers *ret, struct error *error);
 
+/* The name of the innermost function that its author would know: not the kernel's or libc's. */
+uint32_t own_function(struct dict *dict, uint32_t stack);
+
 /* These texts live as long as the query. */
 
 /* "postgres", "flusher of java", "a deadlock", "the disk vda", "10.0.0.7:5432". */
