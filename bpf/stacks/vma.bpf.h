@@ -37,6 +37,9 @@ enum maple_type___vma {
 	maple_arange_64___vma = 3,
 };
 
+/* Distributions backport to kernels that are older than the maple tree. Those find no mapping. */
+#define HAS_MAPLE_TREE bpf_core_field_exists(((struct mm_struct___vma *)0)->mm_mt)
+
 /* Both kinds of node start alike: the parent, N - 1 pivots, N slots. */
 struct maple_copy {
 	__u64 word[MAPLE_NODE_SIZE / 8];
@@ -62,7 +65,7 @@ __noinline __u64 maple_descend(struct maple_copy *node, __u64 entry, __u64 addre
 {
 	__u64 base = entry & ~(MAPLE_NODE_SIZE - 1);
 
-	if (!node || bpf_probe_read_kernel(node, sizeof(*node), (void *)base))
+	if (!HAS_MAPLE_TREE || !node || bpf_probe_read_kernel(node, sizeof(*node), (void *)base))
 		return 0;
 	if ((node->word[0] & ~(MAPLE_NODE_SIZE - 1)) == base) /* It has left the tree. */
 		return 0;
@@ -76,7 +79,7 @@ __noinline __u64 maple_descend(struct maple_copy *node, __u64 entry, __u64 addre
 /* The address of the VMA, or 0. Writers race with the walk, so its result is checked. */
 __noinline __u64 vma_find(struct maple_copy *node, __u64 mm, __u64 address)
 {
-	__u64 entry = (__u64)PEEK((struct mm_struct___vma *)mm, mm_mt.ma_root);
+	__u64 entry = HAS_MAPLE_TREE ? (__u64)PEEK((struct mm_struct___vma *)mm, mm_mt.ma_root) : 0;
 	struct vm_area_struct___vma *vma;
 	bool leaf = false;
 
