@@ -46,6 +46,13 @@ static bool name_container(void *data, struct container_lookup *lookup)
 	return symbols_name_container(stages->services.symbols, lookup);
 }
 
+static bool find_command(void *data, struct command_lookup *lookup)
+{
+	const struct stages *stages = data;
+
+	return symbols_find_command(stages->services.symbols, lookup);
+}
+
 static int find_function(void *data, int fd, const char *path, const char *name,
 			 struct probe_sites *ret, struct error *error)
 {
@@ -139,6 +146,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 		.code_seen = on_code,
 		.frames_seen = on_frames,
 		.name_container = name_container,
+		.find_command = find_command,
 		.find_function = find_function,
 	};
 	struct services *services = &stages->services;

@@ -32,6 +32,8 @@ static const struct option_spec signal_options[] = {
 
 static const struct option_spec who_options[] = {
 	{ "pid", 'p', "PID,...", .help = "only these processes", .list = true },
+	{ "under", 0, "PID", .help = "only this process and all its descendants" },
+	{ "tid", 0, "TID,...", .help = "only these threads", .list = true },
 	{ "comm", 0, "GLOB", .help = "only processes with this name" },
 	{ "thread", 0, "GLOB", .help = "only threads with this name" },
 	{ "uid", 0, "USER", .help = "only this user, by number or name" },
@@ -45,7 +47,7 @@ static const struct option_spec who_options[] = {
 	{ "run", 0, "ID", .help = "only this run of 'profctl run'" },
 	{ "during", 0, "CALL", .help = "only samples taken inside this watched call" },
 	{ "label", 0, "KEY=GLOB",
-	  .help = "only where this label, such as cause or class, matches" },
+	  .help = "only where this label, such as command or cause, matches" },
 	{ "native", 0, NULL,
 	  .help = "keep a language runtime's own frames, such as its interpreter's" },
 	{ "no-inline", 0, NULL, .help = "do not show inlined functions as frames of their own" },
@@ -66,6 +68,8 @@ static const struct option_spec baseline_options[] = {
 	{ "base-since", 0, "TIME", .help = "the start of the baseline" },
 	{ "base-until", 0, "TIME", .help = "the end of the baseline" },
 	{ "base-pid", 0, "PID,...", .help = "the baseline's --pid", .list = true },
+	{ "base-under", 0, "PID", .help = "the baseline's --under" },
+	{ "base-tid", 0, "TID,...", .help = "the baseline's --tid", .list = true },
 	{ "base-comm", 0, "GLOB", .help = "the baseline's --comm" },
 	{ "base-thread", 0, "GLOB", .help = "the baseline's --thread" },
 	{ "base-uid", 0, "USER", .help = "the baseline's --uid" },

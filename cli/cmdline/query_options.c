@@ -120,6 +120,20 @@ static int read_numbers(struct reading *reading, const char *option, const char 
 	return 0;
 }
 
+static int read_under(struct reading *reading)
+{
+	const char *text = value_of(reading, "under");
+	uint64_t pid;
+
+	if (!text)
+		return 0;
+	if (parse_u64(text, &pid) < 0 || !pid || pid > INT32_MAX)
+		return error_set(reading->error, -EINVAL,
+				 "--%s takes one pid, such as 812, not '%.64s'", reading->name,
+				 text);
+	return json_put(reading->query, "under", json_integer((json_int_t)pid));
+}
+
 static int read_uid(struct reading *reading)
 {
 	const char *text = value_of(reading, "uid");
@@ -270,6 +284,10 @@ int query_from_options(const struct cli *cli, const char *prefix, json_t *query,
 		r = read_plain(&reading);
 	if (r == 0)
 		r = read_numbers(&reading, "pid", "pids", false);
+	if (r == 0)
+		r = read_numbers(&reading, "tid", "tids", false);
+	if (r == 0)
+		r = read_under(&reading);
 	if (r == 0)
 		r = read_numbers(&reading, "cpu", "cpus", true);
 	if (r == 0)

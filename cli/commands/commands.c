@@ -3,19 +3,17 @@
 
 extern const struct command status_command, top_command, callers_command, callees_command,
 	annotate_command, latency_command, why_command, locks_command, waits_command,
-	blockers_command, memory_command, cgroups_command, timeline_command, diff_command,
-	browse_command, web_command, dump_command, probe_command, run_command, boost_command,
-	pause_command, symbols_command, doctor_command, snapshot_command, metrics_command,
-	push_command;
+	blockers_command, memory_command, cgroups_command, ps_command, timeline_command,
+	diff_command, browse_command, web_command, dump_command, probe_command, run_command,
+	boost_command, pause_command, symbols_command, doctor_command, snapshot_command,
+	metrics_command, push_command;
 
 const struct command *const all_commands[] = {
-	&status_command,   &top_command,      &callers_command,
-	&callees_command,  &annotate_command, &latency_command,
-	&why_command,	   &locks_command,    &waits_command,
-	&blockers_command, &memory_command,   &cgroups_command,
-	&timeline_command, &diff_command,     &browse_command,
-	&web_command,	   &dump_command,     &probe_command,
-	&run_command,	   &boost_command,    &pause_command,
-	&symbols_command,  &doctor_command,   &snapshot_command,
-	&metrics_command,  &push_command,     NULL,
+	&status_command,   &top_command,      &callers_command, &callees_command,
+	&annotate_command, &latency_command,  &why_command,	&locks_command,
+	&waits_command,	   &blockers_command, &memory_command,	&cgroups_command,
+	&ps_command,	   &timeline_command, &diff_command,	&browse_command,
+	&web_command,	   &dump_command,     &probe_command,	&run_command,
+	&boost_command,	   &pause_command,    &symbols_command, &doctor_command,
+	&snapshot_command, &metrics_command,  &push_command,	NULL,
 };

@@ -11,6 +11,7 @@
 #include "daemon/collect/loop.h"
 #include "daemon/config/config.h"
 #include "daemon/model/code.h"
+#include "daemon/model/command_line.h"
 #include "daemon/model/container.h"
 #include "daemon/model/interval.h"
 #include "include/bpf/common.h"
@@ -75,6 +76,8 @@ struct collect_hooks {
 	void (*frames_seen)(void *data, const struct managed_notice *notice);
 	/* Starts to look for a name. False if it cannot; `done` is then not called. */
 	bool (*name_container)(void *data, struct container_lookup *lookup);
+	/* The same for a command. */
+	bool (*find_command)(void *data, struct command_lookup *lookup);
 	/* Where to probe a function of `fd`, the file opened at `path`. May block for seconds. */
 	int (*find_function)(void *data, int fd, const char *path, const char *name,
 			     struct probe_sites *ret, struct error *error);

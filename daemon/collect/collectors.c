@@ -2,11 +2,11 @@
 
 #include "lib/log.h"
 
-/* In order of start and drain: the first three give stacks, names and calls to the rest. */
+/* In order of start and drain: the first four give stacks, names and calls to the rest. */
 static const struct collector *const collectors[] = {
-	&stacks_collector, &cgroups_collector, &latency_collector,
-	&cpu_collector,	   &waits_collector,   &locks_collector,
-	&memory_collector, &event_collector,   &runs_collector,
+	&stacks_collector, &cgroups_collector, &processes_collector, &latency_collector,
+	&cpu_collector,	   &waits_collector,   &locks_collector,     &memory_collector,
+	&event_collector,  &runs_collector,
 };
 
 static bool is_enabled(const struct collect *collect, const struct collector *collector)

@@ -79,6 +79,12 @@ static bool is_sampler(const struct part *part)
 	       streq(part->collector, "memory");
 }
 
+/* Accounts are exact or missing, so the hooks on processes cannot be slowed, only paused. */
+static bool only_pauses(const struct part *part)
+{
+	return streq(part->collector, "processes");
+}
+
 /* Returns NULL if there is no memory. */
 static struct part *part_of(struct governor *governor, const char *collector, const char *name)
 {
@@ -169,7 +175,8 @@ static void slow_down(struct governor *governor, double cost_ns, double aim_ns)
 	struct part *part;
 
 	while (excess_ns > 0 && (part = next_to_slow(governor, aim_ns, worthwhile_ns))) {
-		if (!is_sampler(part) && part->applied >= MAX_PROBE_DIVISOR) {
+		if (only_pauses(part) ||
+		    (!is_sampler(part) && part->applied >= MAX_PROBE_DIVISOR)) {
 			part->pause_ns =
 				CLAMP(part->pause_ns * 2, FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
 			part->pause_left_ns = part->pause_ns;
@@ -269,7 +276,7 @@ static void end_round(struct governor *governor, uint32_t cpus)
 		if (governor->budget == 0)
 			part->divisor = 1;
 		else if (!part->divisor && (part->pause_left_ns -= governor->round_ns) <= 0)
-			part->divisor = MAX_PROBE_DIVISOR;
+			part->divisor = only_pauses(part) ? 1 : MAX_PROBE_DIVISOR;
 	}
 	if (governor->budget == 0) {
 		governor->spent_ns = 0;

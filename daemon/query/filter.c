@@ -1,5 +1,7 @@
 #include "daemon/query/filter.h"
 
+#include "daemon/query/descendants.h"
+
 enum verdict {
 	KNOWN = 1,
 	MATCHES = 2,
@@ -16,6 +18,8 @@ label_mask query_filtered_labels(const struct query *query)
 	for (int label = 0; label < LABEL_COUNT; label++)
 		if (filter->patterns[label] || filter->globs[label] || filter->numbers[label].items)
 			labels |= LABEL_BIT(label);
+	if (filter->under)
+		labels |= UNDER_LABELS;
 	if (filter->slower_than_ns)
 		labels |= LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_DURING_BUCKETS);
 	return labels;
@@ -80,7 +84,8 @@ static uint8_t examine_labels(const struct query *query, uint32_t labels)
 	const struct labels *set = dict_labels(query->dict, labels);
 	uint8_t verdict = KNOWN | MATCHES;
 
-	if (!labels_match(&query->filter, query->dict, labels))
+	if (!labels_match(&query->filter, query->dict, labels) ||
+	    (query->filter.under && !descendants_match(query, labels)))
 		return KNOWN;
 	if (!query->filter.slower_than_ns || inside_slow_call(query, labels))
 		verdict |= SLOW;

@@ -1,5 +1,6 @@
 #include "daemon/query/scan.h"
 
+#include "daemon/query/descendants.h"
 #include "daemon/query/native.h"
 #include "daemon/query/releases.h"
 
@@ -84,6 +85,8 @@ static int scan_interval(void *data, const struct interval *interval)
 	for (size_t i = 0; r == 0 && i < interval->counters.count; i++)
 		r = add_counter(scanning, &interval->counters.items[i]);
 	releases_apply(&scanning->releases, &shown);
+	if (r == 0 && scanning->query->filter.under)
+		r = descendants_update(scanning->query, interval);
 	if (r == 0)
 		r = native_hide(scanning->query, &shown);
 	return r < 0 ? r : scanning->asked->each(scanning->asked->data, &shown);
@@ -116,10 +119,13 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	add_topic(&scanning, "daemon", ~0U);
 	add_topic(&scanning, "latency", PART_TIMINGS | PART_CALLS | PART_PROBE_EVENTS);
 	add_topic(&scanning, "cgroups", PART_ACCOUNTS);
+	add_topic(&scanning, "processes",
+		  query->filter.under && !seen->scanned ? ~0U : PART_PROCESSES);
 	add_topic(&scanning, "machine", PART_DEVICES);
 	add_topic(&scanning, "events", PART_EVENTS);
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
 		add_topic(&scanning, signal_name(signal), PART_SAMPLES(signal));
+	scan.parts |= query->filter.under ? PART_PROCESSES : 0;
 	scan.since_ns = query->since_ns + graze;
 	scan.until_ns = query->until_ns - (query->reaches_now ? 0 : graze);
 	scan.labels |= filtered | signals[query->signal].measure;

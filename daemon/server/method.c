@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "daemon/collect/processes/collector.h"
 #include "lib/heap.h"
 #include "lib/varlink.h"
 #include "version.h"
@@ -92,7 +93,7 @@ static int read_reach(const struct services *services, struct query *query, int6
 
 /* Opens history, and sets the window that stands where the Query names none. */
 static int open_window(const struct services *services, struct query *query, const json_t *spec,
-		       struct error *stale, struct error *error)
+		       uint32_t flags, struct error *stale, struct error *error)
 {
 	const json_t *until = json_object_get(spec, "until_ns");
 	int64_t now = clock_ns(CLOCK_REALTIME), oldest = 0, newest = 0, end;
@@ -102,6 +103,8 @@ static int open_window(const struct services *services, struct query *query, con
 	if (r >= 0 && services->collect && (open_ended || json_integer_value(until) > newest)) {
 		query->reaches_now = open_ended || json_integer_value(until) > now - NS_PER_SEC;
 		history_close(query->history);
+		if (flags & METHOD_AWAITS_EXITS)
+			processes_await_exits(services->collect);
 		services_flush(services, stale);
 		r = read_reach(services, query, &oldest, &newest, error);
 	}
@@ -121,7 +124,7 @@ static int answer(struct request *request, struct query *query, const struct met
 	const json_t *spec = json_object_get(request->parameters, "query");
 	json_auto_t *reply = NULL;
 	struct error stale = { 0 };
-	int r = open_window(request->services, query, spec, &stale, error);
+	int r = open_window(request->services, query, spec, method->flags, &stale, error);
 
 	limits_start(query->limits);
 	reply = json_object();

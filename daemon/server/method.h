@@ -65,6 +65,9 @@ int request_stream(struct request *request, json_t *parameters);
 #define METHOD_COLLECTS 2U /* Refused under --no-collect. */
 #define METHOD_LONG 4U	   /* Its reply can be long, so it waits for a turn as queries do. */
 #define METHOD_COMPARES 8U /* Its window must hold a second run too, so is not fitted to one. */
+#define METHOD_AWAITS_EXITS                                                                        \
+	16U /* It needs the whole accounts of processes that have just ended.                      \
+	     */
 
 /*
  * Has `call` or `query`. Either gives the last reply's parameters, or fails with a message, which
@@ -88,7 +91,8 @@ struct interface {
 
 extern const struct interface daemon_interface, profile_interface, latency_interface,
 	probes_interface, waits_interface, blockers_interface, locks_interface, cgroups_interface,
-	symbols_interface, store_interface, annotate_interface, metrics_interface, memory_interface;
+	symbols_interface, store_interface, annotate_interface, processes_interface,
+	metrics_interface, memory_interface;
 
 /* Runs a method's `query`: reads the window and filter, flushes if need be, opens history. */
 int request_run_query(struct request *request, const struct method *method, json_t **ret,

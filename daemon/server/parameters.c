@@ -29,6 +29,8 @@ static const struct query_field {
 	{ "slower_than_ns", FIELD_NUMBER, -1 },
 	{ "labels", FIELD_LABELS, -1 },
 	{ "pids", FIELD_NUMBERS, LABEL_PID },
+	{ "tids", FIELD_NUMBERS, LABEL_TID },
+	{ "under", FIELD_NUMBER, -1 },
 	{ "cpus", FIELD_NUMBERS, LABEL_CPU },
 	{ "uid", FIELD_NUMBER, LABEL_UID },
 	{ "comm", FIELD_TEXT, LABEL_COMM },
@@ -93,6 +95,16 @@ static int find_key(const char *what, const char *name, label_mask allowed, stru
 			 allowed & (LABEL_BIT(key) - 1) ? "," : "", key_name(key));
 	}
 	return refuse_name(what, &nearest, all, error);
+}
+
+int read_choice(const json_t *object, const char *name, const char *const *words,
+		struct error *error)
+{
+	for (int i = 0; words[i]; i++)
+		if (!parameter(object, name) || streq(words[i], json_text(object, name)))
+			return i;
+	return error_set(error, -EINVAL, "'%s' cannot be '%.64s'; see the command's --help", name,
+			 json_text(object, name));
 }
 
 int read_keys(const json_t *object, const char *name, label_mask allowed, label_mask *ret,
@@ -191,6 +203,7 @@ int read_query(const json_t *spec, struct query *query, struct error *error)
 		return error_set(error, -EINVAL, "a query must be an object");
 	query->filter = (struct filter){
 		.dso = json_string_value(parameter(spec, "dso")),
+		.under = (uint32_t)MIN(json_u64(spec, "under"), UINT32_MAX),
 		.slower_than_ns = json_u64(spec, "slower_than_ns"),
 		.kernel = json_flag(spec, "kernel"),
 		.user = json_flag(spec, "user"),
@@ -204,6 +217,8 @@ int read_query(const json_t *spec, struct query *query, struct error *error)
 		if (r < 0)
 			return r;
 	}
+	if (parameter(spec, "under") && !query->filter.under)
+		return error_set(error, -EINVAL, "there is no process 0; --under takes a pid");
 	if (query->filter.kernel && query->filter.user)
 		return error_set(
 			error, -EINVAL,

@@ -22,6 +22,9 @@ static inline size_t parameter_size(const json_t *object, const char *name)
  * query. Where it names no end of the window, the one that the query has stays.
  */
 int read_query(const json_t *spec, struct query *query, struct error *error);
+/* The index of the word that a parameter chooses; 0 if it is absent. `words` ends with NULL. */
+int read_choice(const json_t *object, const char *name, const char *const *words,
+		struct error *error);
 /* Reads a list of sort keys, all of them in `allowed`, as a bit for each. */
 int read_keys(const json_t *object, const char *name, label_mask allowed, label_mask *ret,
 	      struct error *error);

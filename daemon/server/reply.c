@@ -39,7 +39,8 @@ void put_labels(json_t *row, const struct query *query, uint32_t labels, label_m
 
 		if (!(mask & LABEL_BIT(label)))
 			continue;
-		if (label != LABEL_PID && label != LABEL_UID && label != LABEL_CPU)
+		if (label != LABEL_PID && label != LABEL_TID && label != LABEL_PPID &&
+		    label != LABEL_UID && label != LABEL_CPU)
 			PUT(row, TEXT(label_name(label), text));
 		else
 			json_put(row, label_name(label),

@@ -6,6 +6,7 @@
 
 #include "daemon/store/reduce_calls.h"
 #include "daemon/store/reduce_events.h"
+#include "daemon/store/reduce_processes.h"
 #include "include/bpf/buckets.h"
 
 #define BIT(label) LABEL_BIT(LABEL_##label)
@@ -470,6 +471,8 @@ int table_reduce(struct table *table, const struct quota *quota)
 		return reduce_labelled(table, quota);
 	if (table->rows.count <= quota->rows)
 		return 0;
+	if (table->kind == TABLE_PROCESSES)
+		return reduce_processes(table, quota->rows);
 	if (table->kind == TABLE_COUNTERS)
 		return reduce_counters(table, quota->rows);
 	if (table->kind == TABLE_EVENTS)

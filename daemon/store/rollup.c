@@ -167,6 +167,9 @@ static struct quota quota_of(const struct store *store, const struct rollup *rol
 		quota.rows /= 4;
 		size /= 4;
 	}
+	/* A process takes as much room as a dozen samples. */
+	if (kind == TABLE_PROCESSES)
+		quota.rows /= 16;
 	if (quota.keep_labels) {
 		quota.rows /= 4;
 		size /= 8;

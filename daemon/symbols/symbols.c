@@ -114,6 +114,21 @@ bool symbols_name_container(struct symbols *symbols, struct container_lookup *lo
 	return helper_pool_post(symbols->pool, true, name_container, lookup);
 }
 
+static void find_command(void *argument, struct helper *helper)
+{
+	struct helper_call call = HELPER_CALL(HELPER_FIND_COMMAND);
+	struct command_lookup *lookup = argument;
+
+	call.request.mapping = lookup->process;
+	memcpy(call.request.path, lookup->path, sizeof(lookup->path));
+	lookup->done(lookup, helper_call(helper, &call) == 0 ? call.reply.name : NULL);
+}
+
+bool symbols_find_command(struct symbols *symbols, struct command_lookup *lookup)
+{
+	return helper_pool_post(symbols->pool, true, find_command, lookup);
+}
+
 int symbols_kernel_name(struct symbols *symbols, uint64_t address, char *name, size_t size,
 			uint64_t *ret_offset)
 {

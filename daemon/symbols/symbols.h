@@ -6,6 +6,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/model/code.h"
+#include "daemon/model/command_line.h"
 #include "daemon/model/container.h"
 #include "daemon/model/interval.h"
 #include "daemon/symbols/hooks.h"
@@ -32,6 +33,8 @@ void symbols_frames_seen(struct symbols *symbols, const struct managed_notice *n
 
 /* See `struct collect_hooks`. */
 bool symbols_name_container(struct symbols *symbols, struct container_lookup *lookup);
+/* The same for the script that a process runs. */
+bool symbols_find_command(struct symbols *symbols, struct command_lookup *lookup);
 
 /*
  * Turns raw objects and frames (daemon/model/code.h) into named ones. Waits a short, bounded time

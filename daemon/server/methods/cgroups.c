@@ -4,17 +4,6 @@
 
 EMBED(cgroups_description, "include/varlink/io.profd.cgroups.varlink");
 
-/* The index of the word that a parameter chooses; 0 if it is absent. */
-static int read_choice(const json_t *parameters, const char *name, const char *const *words,
-		       struct error *error)
-{
-	for (int i = 0; words[i]; i++)
-		if (!parameter(parameters, name) || streq(words[i], json_text(parameters, name)))
-			return i;
-	return error_set(error, -EINVAL, "'%s' cannot be '%.64s'; see profctl cgroups --help", name,
-			 json_text(parameters, name));
-}
-
 static void put_usage(json_t *row, const struct query *query, const struct usage *usage)
 {
 	PUT(row, STRING("cgroup", query, usage->path), STRING("unit", query, usage->unit),

@@ -33,6 +33,7 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_PERF_MAP] = opener_perf_map,
 	[HELPER_RELEASE_MAPS] = opener_release_maps,
 	[HELPER_CONTAINER_NAME] = opener_container_name,
+	[HELPER_FIND_COMMAND] = opener_find_command,
 	[HELPER_INSPECT_RUNTIME] = opener_inspect_runtime,
 	[HELPER_LIST_MAPPED_FILES] = opener_list_mapped_files,
 	[HELPER_START_READER] = opener_start_reader,

@@ -38,6 +38,7 @@ int opener_kernel_lines(struct opener *opener);
 int opener_perf_map(struct opener *opener);
 int opener_release_maps(struct opener *opener);
 int opener_container_name(struct opener *opener);
+int opener_find_command(struct opener *opener);
 int opener_inspect_runtime(struct opener *opener);
 int opener_list_mapped_files(struct opener *opener);
 int opener_start_reader(struct opener *opener);

@@ -57,6 +57,8 @@ enum helper_operation {
 	/* Lets go of the maps that will not be needed. `value` is how many are left. */
 	HELPER_RELEASE_MAPS,
 	HELPER_CONTAINER_NAME, /* `name` is that of `container`. */
+	/* Whether `path` exists for `mapping`; or with no path, `name` is its command. */
+	HELPER_FIND_COMMAND,
 	/* These two take the descriptors of the program for code_identify() and of their output. */
 	HELPER_INSPECT_RUNTIME,	  /* A runtime_build for the file at `mapping` and `path`. */
 	HELPER_LIST_MAPPED_FILES, /* A mapped_file for each large file that `mapping.pid` runs. */
