@@ -63,7 +63,7 @@ struct collector {
 
 extern const struct collector stacks_collector, cgroups_collector, latency_collector, cpu_collector,
 	waits_collector, locks_collector, event_collector, memory_collector, runs_collector,
-	processes_collector;
+	machine_collector, machine_events_collector, processes_collector;
 
 /* The ways out of this stage. The first four run with the collect lock held. */
 struct collect_hooks {

@@ -6,7 +6,7 @@
 static const struct collector *const collectors[] = {
 	&stacks_collector, &cgroups_collector, &processes_collector, &latency_collector,
 	&cpu_collector,	   &waits_collector,   &locks_collector,     &memory_collector,
-	&event_collector,  &runs_collector,
+	&event_collector,  &runs_collector,    &machine_collector,   &machine_events_collector,
 };
 
 static bool is_enabled(const struct collect *collect, const struct collector *collector)

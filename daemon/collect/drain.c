@@ -1,7 +1,7 @@
 #include "daemon/collect/drain.h"
 
 #include "daemon/collect/collectors.h"
-#include "daemon/collect/machine.h"
+#include "daemon/collect/machine/reader.h"
 #include "lib/log.h"
 
 /* A wall clock that moved further than this against the monotonic one was stepped or suspended. */

@@ -34,6 +34,8 @@ bool mountinfo_next(struct mountinfo *mounts)
 		mounts->root = unescape(fields[3]);
 		mounts->point = unescape(fields[4]);
 		mounts->type = strsep(&rest, " ");
+		mounts->source = rest ? unescape(strsep(&rest, " ")) : "";
+		mounts->read_only = rest && skip_prefix(rest, "ro");
 		return true;
 	}
 	return false;

@@ -13,7 +13,8 @@ struct mountinfo {
 	unsigned int major, minor;
 	const char *root;  /* What part of the file system is mounted, */
 	const char *point; /* and where. */
-	const char *type;
+	const char *type, *source;
+	bool read_only; /* The file system is, and not only this mount of it. */
 };
 
 bool mountinfo_next(struct mountinfo *mounts);

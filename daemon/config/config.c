@@ -25,6 +25,8 @@ void config_defaults(struct config *config)
 			       .min_duration = 10 * NS_PER_SEC,
 			       .boost = true,
 			       .keep = 10 },
+		.machine = { .enabled = true },
+		.machine_events = { .enabled = true, .kernel_log = true },
 		.symbols = { .debug_dirs = "/usr/lib/debug", .timeout = 20 * NS_PER_SEC },
 		.query = { .timeout = NS_PER_MIN },
 	};

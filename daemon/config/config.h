@@ -89,6 +89,14 @@ struct config {
 		double keep; /* Percent of `store` that their detail may take. */
 	} incidents;
 	struct {
+		bool enabled; /* Disks, file systems and the network. CPU and memory are always
+				 read. */
+	} machine;
+	struct {
+		bool enabled;
+		bool kernel_log;
+	} machine_events;
+	struct {
 		char debug_dirs[CONFIG_LIST_SIZE];
 		int64_t timeout; /* For one file. */
 	} symbols;

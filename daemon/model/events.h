@@ -10,12 +10,12 @@ enum event_kind {
 	EVENT_OOM_KILL, /* The cgroup whose limit was hit; 0 if the machine ran out. */
 	EVENT_CRASH,	/* The signal: "SIGSEGV". */
 	EVENT_UNIT_START,
-	EVENT_UNIT_STOP,
-	EVENT_RESTART_LOOP, /* Never stored: a query makes it of a unit's starts and stops. */
-	EVENT_NEW_BUILD,    /* The program's path. */
-	EVENT_REBOOT,	    /* The kernel's release. */
+	EVENT_UNIT_STOP,    /* If it failed, with what: "SIGSEGV", "exit status 1". */
+	EVENT_RESTART_LOOP, /* The same. Never stored: a query makes it of starts and stops. */
+	EVENT_NEW_BUILD,
+	EVENT_REBOOT, /* The kernel's release. */
 	EVENT_HUNG_TASK,
-	EVENT_KERNEL_WARNING, /* Which kind, in profd's own words: "soft lockup". */
+	EVENT_KERNEL_WARNING, /* Which kind, in profd's own words: "a soft lockup". */
 	EVENT_KIND_COUNT
 };
 
@@ -28,7 +28,7 @@ extern const char *const event_kind_names[EVENT_KIND_COUNT];
 
 struct event {
 	uint32_t labels; /* Of the process or unit that it happened to. */
-	uint32_t stack;	 /* Of the thread that crashed, or whose allocation failed. */
+	uint32_t stack;	 /* Of the thread that crashed. */
 	int64_t time_ns;
 	enum event_kind kind;
 	uint32_t detail;

@@ -96,12 +96,12 @@ const struct machine_figure machine_figures[FIGURE_COUNT] = {
 };
 /* clang-format on */
 
-bool figure_is_level(const struct machine_figure *figure)
+enum reading_merge figure_merge(const struct machine_figure *figure)
 {
 	const struct reading_list *list =
 		figure->source == OF_MACHINE ? &machine_readings : &device_readings[figure->source];
 
-	return list->fields[__builtin_ctzll(figure->dividend)].merge != READING_SUM;
+	return list->fields[__builtin_ctzll(figure->dividend)].merge;
 }
 
 static double sum_fields(const uint64_t *values, uint64_t fields)
@@ -113,13 +113,19 @@ static double sum_fields(const uint64_t *values, uint64_t fields)
 	return sum;
 }
 
+double figure_divisor(const struct machine_figure *figure, const uint64_t *values,
+		      uint64_t observed_ns)
+{
+	if (figure->divisor)
+		return sum_fields(values, figure->divisor);
+	return figure_is_level(figure) ? 1 : (double)observed_ns;
+}
+
 double figure_value(const struct machine_figure *figure, const uint64_t *values,
 		    uint64_t observed_ns)
 {
-	double divisor = figure_is_level(figure) ? 1 : (double)observed_ns, value;
+	double divisor = figure_divisor(figure, values, observed_ns), value;
 
-	if (figure->divisor)
-		divisor = sum_fields(values, figure->divisor);
 	if (!observed_ns || !(divisor > 0))
 		return NAN;
 	value = sum_fields(values, figure->dividend) * figure->scale / divisor;

@@ -93,8 +93,18 @@ struct machine_figure {
 
 extern const struct machine_figure machine_figures[FIGURE_COUNT];
 
+/* How its fields combine over time. */
+enum reading_merge figure_merge(const struct machine_figure *figure);
+
 /* Whether it says how things stood at one moment, and not what happened over time. */
-bool figure_is_level(const struct machine_figure *figure);
+static inline bool figure_is_level(const struct machine_figure *figure)
+{
+	return figure_merge(figure) != READING_SUM;
+}
+
+/* What figure_value() divides by, and so the weight of that value in a mean. */
+double figure_divisor(const struct machine_figure *figure, const uint64_t *values,
+		      uint64_t observed_ns);
 /*
  * `values` are those of a `struct machine` or `struct device`, as `source` says. NAN if it has no
  * value, as the latency of no requests has none.

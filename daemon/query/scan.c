@@ -122,7 +122,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	add_topic(&scanning, "processes",
 		  query->filter.under && !seen->scanned ? ~0U : PART_PROCESSES);
 	add_topic(&scanning, "machine", PART_DEVICES);
-	add_topic(&scanning, "events", PART_EVENTS);
+	add_topic(&scanning, "machine_events", PART_EVENTS);
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++)
 		add_topic(&scanning, signal_name(signal), PART_SAMPLES(signal));
 	scan.parts |= query->filter.under ? PART_PROCESSES : 0;

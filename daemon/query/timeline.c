@@ -1,7 +1,7 @@
 #include "daemon/query/timeline.h"
 
-#define DEFAULT_SLICES 30
-#define MAX_SLICES 5000
+#include "daemon/query/slices.h"
+
 #define DEFAULT_SERIES 5
 #define MAX_SERIES 100
 
@@ -18,28 +18,9 @@ struct builder {
 	uint32_t call;		/* Or 0, for the query's signal. */
 	struct nearest nearest; /* Among the calls that the window mentions. */
 	bool call_known;
-	int64_t start_ns, longest_interval_ns, slices_wanted;
+	struct slicing slicing;
 	ARRAY(struct cell) cells;
 };
-
-/* The part of an interval that lies in one slice, as distances from the interval's start. */
-struct portion {
-	size_t slice;
-	uint64_t from, to, length;
-};
-
-static uint64_t up_to(uint64_t value, uint64_t at, uint64_t length)
-{
-	return (uint64_t)(((unsigned __int128)value * at + length / 2) / length);
-}
-
-static uint64_t share_of(const struct portion *portion, uint64_t value)
-{
-	if (portion->to - portion->from == portion->length)
-		return value;
-	return up_to(value, portion->to, portion->length) -
-	       up_to(value, portion->from, portion->length);
-}
 
 static int add_value(struct builder *builder, size_t slice, const struct sample *sample)
 {
@@ -128,20 +109,12 @@ static int add_interval(void *data, const struct interval *interval)
 	struct sums sums = { .query = query,
 			     .signal = query->signal,
 			     .labels = builder->request->keys & ALL_LABELS };
-	int64_t start = interval->start_ns - builder->start_ns, step = timeline->step_ns;
-	int64_t length = MAX(interval->end_ns - interval->start_ns, 1);
 	int r = builder->call ? 0 : sums_add(&sums, interval);
 
-	for (int64_t at = MAX(start, 0) / step;
-	     at * step < start + length && (size_t)at < timeline->slices.count && r == 0; at++) {
-		const struct portion portion = {
-			.slice = (size_t)at,
-			.from = (uint64_t)MAX(at * step - start, 0),
-			.to = (uint64_t)MIN((at + 1) * step - start, length),
-			.length = (uint64_t)length,
-		};
-
-		timeline->slices.items[at].observed_ns += share_of(&portion, interval->duration_ns);
+	for (struct portion portion = { 0 };
+	     r == 0 && slicing_next(&builder->slicing, interval, &portion);) {
+		timeline->slices.items[portion.slice].observed_ns +=
+			share_of(&portion, interval->duration_ns);
 		r = builder->call ? add_timings(builder, &portion, interval)
 				  : add_samples(builder, &portion, &sums);
 	}
@@ -149,13 +122,11 @@ static int add_interval(void *data, const struct interval *interval)
 	return r;
 }
 
-/* The first pass reads no rows: only how long the intervals are, and which calls were watched. */
+/* The first pass reads no rows: only which calls were watched. */
 static int note_interval(void *data, const struct interval *interval)
 {
 	struct builder *builder = data;
 
-	builder->longest_interval_ns =
-		MAX(builder->longest_interval_ns, interval->end_ns - interval->start_ns);
 	vec_foreach(counter, &interval->counters)
 		if (builder->call && counter->kind == COUNTER_PROBE && !builder->call_known) {
 			builder->call_known = counter->topic == builder->call;
@@ -165,49 +136,15 @@ static int note_interval(void *data, const struct interval *interval)
 	return 0;
 }
 
-/* The shortest round length that is not much less than this. */
-static int64_t round_step(int64_t least_ns)
+static int make_slices(struct builder *builder)
 {
-	static const int seconds[] = { 1,   2,	 5,    10,   15,   30,	  60,	 120,  300,
-				       600, 900, 1800, 3600, 7200, 10800, 21600, 43200 };
+	const struct slicing *slicing = &builder->slicing;
 
-	least_ns -= least_ns / 10;
-	for (size_t i = 0; i < ARRAY_SIZE(seconds); i++)
-		if (seconds[i] * NS_PER_SEC >= least_ns)
-			return seconds[i] * NS_PER_SEC;
-	return (least_ns / NS_PER_DAY + 1) * NS_PER_DAY;
-}
-
-static int make_slices(struct builder *builder, struct error *error)
-{
-	struct query *query = builder->query;
-	int64_t since = query->seen.since_ns, until = query->seen.until_ns;
-	int64_t step = builder->request->step_ns, longest = builder->longest_interval_ns, count;
-
-	if (builder->request->whole_window) {
-		since = query->seen.intervals ? MIN(since, query->since_ns) : query->since_ns;
-		until = MAX(until, query->until_ns);
-	}
-	if (until > INT64_MAX / 8 * 7 || since < 0)
-		return error_set(error, -EINVAL, "this window reaches too far for a timeline");
-	if (!step)
-		step = round_step(MAX((until - since) / builder->slices_wanted, longest));
-	builder->timeline->step_ns = step;
-	builder->start_ns = since - since % step;
-	count = until > since ? (until - builder->start_ns - 1) / step + 1 : 0;
-	if (count > MAX_SLICES)
-		return error_set(
-			error, -EINVAL,
-			"steps of %s cut this window into more than %d slices; choose a longer --step",
-			format_duration((uint64_t)step).text, MAX_SLICES);
-	if (longest > step + step / 4)
-		query_notice(
-			query,
-			"the data here was stored in intervals of up to %s, and each is spread evenly over its steps",
-			format_duration((uint64_t)longest).text);
-	for (int64_t i = 0; i < count; i++)
-		if (array_push(query->pool, &builder->timeline->slices,
-			       (struct slice){ .since_ns = builder->start_ns + i * step }) < 0)
+	builder->timeline->step_ns = slicing->step_ns;
+	for (int64_t i = 0; i < (int64_t)slicing->count; i++)
+		if (array_push(builder->query->pool, &builder->timeline->slices,
+			       (struct slice){ .since_ns = slicing->since_ns +
+							   i * slicing->step_ns }) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -251,9 +188,6 @@ static int make_series(struct builder *builder)
 
 static int check_request(const struct timeline_request *request, bool call, struct error *error)
 {
-	if (request->step_ns &&
-	    (request->step_ns < 100 * NS_PER_MS || request->step_ns > 366 * NS_PER_DAY))
-		return error_set(error, -EINVAL, "--step must be between 100ms and a year");
 	if (request->keys & LABEL_BIT(KEY_SRCLINE))
 		return error_set(error, -EINVAL,
 				 "a timeline cannot be stacked by srcline; try symbol");
@@ -273,25 +207,19 @@ int query_timeline(struct query *query, const struct timeline_request *request,
 		timeline,
 		.call = dict_add_string(query->dict, request->call ?: ""),
 		.nearest.typed = request->call,
-		.slices_wanted = (int64_t)MIN(request->slices ?: DEFAULT_SLICES, MAX_SLICES / 2),
 	};
-	struct scan scan = { .step_ns = request->step_ns,
-			     .labels = request->keys & ALL_LABELS,
+	struct scan scan = { .labels = request->keys & ALL_LABELS,
 			     .each = note_interval,
 			     .data = &builder };
-	int64_t oldest, newest;
+	const struct slice_request slices = { request->step_ns, request->slices,
+					      request->whole_window };
 	int r = check_request(request, builder.call, error);
 
 	*timeline = (struct timeline){ .groups = { .query = query, .keys = request->keys } };
-	query_reach(query, &oldest, &newest);
-	if (!scan.step_ns)
-		scan.step_ns =
-			round_step((MIN(query->until_ns, newest) - MAX(query->since_ns, oldest)) /
-				   builder.slices_wanted);
 	if (r == 0)
-		r = query_scan(query, &scan, error);
+		r = slicing_plan(query, &slices, &scan, &builder.slicing, error);
 	if (r == 0)
-		r = make_slices(&builder, error);
+		r = make_slices(&builder);
 	scan.parts = builder.call ? PART_TIMINGS : PART_SAMPLES(query->signal);
 	scan.each = add_interval;
 	if (r == 0)

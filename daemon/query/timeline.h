@@ -1,7 +1,4 @@
-/*
- * A signal, or one call's latency, over time. Slices lie on multiples of their length. An interval
- * that crosses from one into the next is shared between them by time, and totals stay exact.
- */
+/* A signal, or one call's latency, over time, in the slices that slices.h describes. */
 #pragma once
 
 #include "daemon/query/groups.h"

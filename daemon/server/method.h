@@ -53,6 +53,13 @@ struct request {
 	struct connection *connection;
 };
 
+/* Addresses and the kernel's log. A daemon that is not root serves a file that its user can read.
+ */
+static inline bool request_may_see_addresses(const struct request *request)
+{
+	return request->privileged || geteuid() != 0;
+}
+
 /* A client that takes nothing for this long is dropped. */
 #define SEND_PATIENCE_MS 10000
 
@@ -92,7 +99,7 @@ struct interface {
 extern const struct interface daemon_interface, profile_interface, latency_interface,
 	probes_interface, waits_interface, blockers_interface, locks_interface, cgroups_interface,
 	symbols_interface, store_interface, annotate_interface, processes_interface,
-	metrics_interface, memory_interface;
+	metrics_interface, machine_interface, memory_interface;
 
 /* Runs a method's `query`: reads the window and filter, flushes if need be, opens history. */
 int request_run_query(struct request *request, const struct method *method, json_t **ret,

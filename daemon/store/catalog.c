@@ -279,17 +279,49 @@ int catalog_remove(struct catalog *catalog, const struct entry *entry)
 			      BLOB_RANGE(entry));
 }
 
-int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry)
+/* Takes a table out of the list of those that an interval has. */
+static int unlist_table(struct catalog *catalog, const struct entry *entry, int position)
 {
-	int r = db_copy_rows(from->db, select_blobs, BLOB_RANGE(entry), to->db, insert_blob);
+	__cleanup(bytes_free) struct bytes bits = { 0 };
+	uint8_t buffer[VARINT_MAX_BYTES];
+	struct bitset set;
+	__finish sqlite3_stmt *row = NULL;
+	int r = db_first(catalog->db, "SELECT tables FROM intervals WHERE level = ? AND end_ns = ?",
+			 ENTRY_KEY(entry), &row);
+
+	if (r <= 0)
+		return r ?: -EUCLEAN;
+	set = column_bitset(row, 0, buffer);
+	bytes_put_raw(&bits, set.bytes, set.size);
+	if (bits.failed)
+		return -ENOMEM;
+	if ((size_t)position / 7 < set.size)
+		bits.data.items[position / 7] &= (uint8_t) ~(1U << position % 7);
+	return db_run(catalog->db, "UPDATE intervals SET tables = ? WHERE level = ? AND end_ns = ?",
+		      DB_VALUES(DB_BLOB(&bits.data), DB_INT(entry->level), DB_INT(entry->end_ns)));
+}
+
+int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry,
+		 bool with_kernel_log)
+{
+	int log = with_kernel_log ? -1 : entry->format->positions[TABLE_KERNEL_LOG];
+	/* The blob is never copied, since a deleted one would stay in the file's free pages. */
+	int r = db_copy_rows(
+		from->db, "SELECT * FROM blobs WHERE id BETWEEN ? AND ? AND id != ?",
+		DB_VALUES(DB_INT(blob_id(entry, 0, 0, 0)), DB_INT(entry_last_blob(entry)),
+			  DB_INT(log < 0 ? -1
+					 : blob_id(entry, VARIANT_MAIN, (size_t)log, HALF_FLAT))),
+		to->db, insert_blob);
 
 	if (r == 0 && entry->format->id != FORMAT_VERSION_1)
 		r = db_copy_rows(from->db, select_format, DB_VALUES(DB_INT(entry->format->id)),
 				 to->db, INSERT_FORMAT);
-	if (r < 0)
-		return r;
-	return db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
-			    ENTRY_KEY(entry), to->db, INSERT_INTERVAL);
+	if (r == 0)
+		r = db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
+				 ENTRY_KEY(entry), to->db, INSERT_INTERVAL);
+	if (r == 0 && log >= 0 && entry->tables[VARIANT_MAIN] & PART_KERNEL_LOG)
+		r = unlist_table(to, entry, log);
+	return r;
 }
 
 void packed_interval_free(struct packed_interval *packed)

@@ -107,7 +107,8 @@ int64_t entry_last_blob(const struct entry *entry);
 
 int catalog_remove(struct catalog *catalog, const struct entry *entry);
 /* Copies an interval with its format and blobs, as they are. */
-int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry);
+int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry,
+		 bool with_kernel_log);
 
 /* An interval that is not saved yet. Zero it, and fill in the entry's level, times and setup. */
 struct packed_interval {

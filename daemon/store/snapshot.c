@@ -88,7 +88,8 @@ static int copy_intervals(struct copier *copier)
 		r = catalog_walk_frames(from, entry, note_object, &copier->objects);
 		damaged |= r > 0;
 		if (r >= 0)
-			r = catalog_copy(from, copier->to, entry);
+			r = catalog_copy(from, copier->to, entry,
+					 copier->request->may_have_addresses);
 		if (r < 0)
 			return r;
 	}
@@ -119,9 +120,13 @@ static int fill(struct copier *copier)
 		r = copy_intervals(copier);
 	if (r == 0 && !request->may_have_addresses)
 		r = check_no_addresses(copier);
-	for (size_t i = 0; r == 0 && i < request->extra_count; i++)
-		r = save_interval(copier->to, &copier->names, &(struct store_clock){ 0 },
-				  request->extra[i]);
+	for (size_t i = 0; r == 0 && i < request->extra_count; i++) {
+		struct interval view = *request->extra[i];
+
+		if (!request->may_have_addresses)
+			view.kernel_log.count = 0;
+		r = save_interval(copier->to, &copier->names, &(struct store_clock){ 0 }, &view);
+	}
 	if (r == 0 && request->inlines)
 		r = inlines_save(copier->to, request->inlines);
 	return catalog_end(copier->to, r);

@@ -3,6 +3,7 @@
 
 #include "daemon/collect/cgroups/accounts.h"
 #include "daemon/collect/cgroups/monitor.h"
+#include "daemon/collect/cgroups/units.h"
 #include "daemon/collect/maps.h"
 #include "include/bpf/cgroups.h"
 #include "lib/log.h"
@@ -21,6 +22,7 @@ struct cgroups {
 	struct cgroup_tree tree;
 	struct accounts accounts;
 	struct monitor monitor;
+	struct unit_changes units;
 	struct cgroups_bpf *bpf;
 	struct ring_buffer *events; /* NULL if the program could not start. */
 	uint64_t events_dropped;    /* As of the last walk. */
@@ -54,6 +56,8 @@ static int on_event(void *data, void *record, size_t size)
 	struct cgroup *cgroup =
 		cgroup_tree_add(&cgroups->tree, event->id, event->parent, event->name);
 
+	if (cgroup && collect_config(cgroups->collect)->machine_events.enabled)
+		unit_changes_note(&cgroups->units, &cgroups->tree, cgroup, event->removed);
 	if (!cgroup || !event->removed)
 		return 0;
 	cgroup->removed = true;
@@ -102,6 +106,7 @@ static void cgroups_stop(void *state)
 	ring_buffer__free(cgroups->events);
 	cgroups_bpf__destroy(cgroups->bpf);
 	monitor_end(&cgroups->monitor);
+	vec_free(&cgroups->units.list);
 	accounts_end(&cgroups->accounts);
 	cgroup_tree_close(&cgroups->tree);
 	free(cgroups);
@@ -185,7 +190,7 @@ static int cgroups_drain(void *state, uint32_t side, struct interval *interval)
 	catch_up(cgroups, interval);
 	u64map_foreach(entry, &cgroups->tree.by_id)
 		container_look_up(cgroup_of_entry(entry)->container, cgroups->tree.hooks);
-	return 0;
+	return unit_changes_drain(&cgroups->units, &cgroups->tree, interval);
 }
 
 static void cgroups_finish(void *state, struct interval *interval)

@@ -17,6 +17,7 @@ struct cgroup_reading {
 struct cgroup {
 	uint64_t id, parent;
 	struct container *container;
+	int64_t made_ns; /* Monotonic. Only for a unit that profd saw start. */
 	bool removed;
 	uint8_t drains_gone; /* Intervals closed since it was removed. */
 	uint32_t walk;	     /* The last walk that found it. */

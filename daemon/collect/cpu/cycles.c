@@ -1,13 +1,14 @@
 #include "daemon/collect/cpu/cycles.h"
 
-#include "daemon/collect/machine.h"
+#include "daemon/collect/machine/parse.h"
 
 static void update_cpu(struct cpu_totals *totals, const char *columns, uint64_t cycles)
 {
-	uint64_t times[MACHINE_FIELD_COUNT] = { 0 }, busy_ns;
+	struct machine_reading times = { 0 };
+	uint64_t busy_ns;
 
-	machine_parse_cpu_times(columns, times);
-	busy_ns = times[MACHINE_BUSY_NS];
+	parse_cpu_times(columns, &times);
+	busy_ns = times.value[MACHINE_BUSY_NS];
 	/* Busy time moves in whole ticks. Until it does, the last ratio serves. */
 	if (totals->busy_ns && busy_ns > totals->busy_ns && cycles > totals->cycles)
 		totals->ns_per_cycle =

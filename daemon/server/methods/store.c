@@ -81,8 +81,7 @@ static int method_snapshot(struct request *request, struct query *query, json_t 
 		.until_ns = query->until_ns,
 		.inlines = &inlines.kept,
 		.cancelled = query->limits->cancelled,
-		/* A daemon that is not root serves a file that its user can read anyway. */
-		.may_have_addresses = request->privileged || geteuid() != 0,
+		.may_have_addresses = request_may_see_addresses(request),
 	};
 	int r = check_request(request, error);
 

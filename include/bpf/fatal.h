@@ -1,0 +1,22 @@
+/* What bpf/fatal/fatal.bpf.c tells the daemon. */
+#pragma once
+
+#include "include/bpf/common.h"
+
+/* A process crashed, or was chosen by the OOM killer. */
+struct fatal_record {
+	struct task_labels victim;
+	__u64 time_ns; /* Monotonic. */
+	__u64 stack;
+	__u32 signal; /* 0 for an OOM kill, which has the rest. */
+	__u32 limit_on_v1;
+	__u64 held_pages, limit_pages;
+	__u64 limit_cgroup; /* 0 if the machine ran out. */
+	char limit_name[64];
+};
+
+enum fatal_counter {
+	FATAL_RING_FULL,
+	FATAL_COST_NS,
+	FATAL_COUNTER_COUNT
+};
