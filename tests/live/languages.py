@@ -57,10 +57,10 @@ def running(d, argv, **options):
         process.wait()
 
 
-def steady_stacks(d, argv, marker, samples=150, flags=(), **options):
-    """The stacks of an endless program, from the time that `marker` first shows in a whole one."""
+def steady_stacks(d, argv, *markers, samples=150, flags=(), **options):
+    """The stacks of an endless program, from the time that these frames first show in a whole one."""
     with running(d, argv, **options) as process:
-        wait_until(lambda: holding(whole(stacks(d, process.pid)), marker), timeout=30)
+        wait_until(lambda: holding(whole(stacks(d, process.pid)), *markers), timeout=30)
         since = now(d)
         wait_until(lambda: stacks(d, process.pid, "--since", since).total() >= samples, timeout=30)
         return stacks(d, process.pid, "--since", since, *flags)

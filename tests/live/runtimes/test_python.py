@@ -71,7 +71,7 @@ def test_a_planted_split_between_two_methods_is_found(d, python):
     ("collector", ["[garbage collector]"], 0.9),
 ])
 def test_each_shape_has_its_frames_in_order(d, python, shape, frames, least):
-    found = steady_stacks(d, python.runs(shape), frames[-1])
+    found = steady_stacks(d, python.runs(shape), shape, frames[-1])
     right = holding(whole(found), "<module>", "main", shape, *frames)
     assert share(right, found) > least, show(found - right)
     assert share(whole(found), found) > 0.97

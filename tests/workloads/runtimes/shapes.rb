@@ -11,7 +11,7 @@ end
 
 module Shop
   module Discount
-    def discount = spin(20_000)
+    def discount = spin(200_000)
   end
 end
 
