@@ -5,7 +5,7 @@ CLANG_TIDY ?= clang-tidy
 
 # Lazy, so that other targets do not pay for the search.
 LINT_FILES = $(patsubst ./%,%,$(or $(FILES),$(shell find $(wildcard .ci bpf cli daemon debian docs \
-	include lib scripts systemd tests) -type f ! -path '*/corpus/*' ! -path '*/node_modules/*' \
+	include lib packaging scripts systemd tests) -type f ! -path '*/corpus/*' ! -path '*/node_modules/*' \
 	! -path '*/__pycache__/*' ! -path 'debian/*/*/*')))
 C_FILES = $(filter %.c %.h,$(LINT_FILES))
 # Kernel modules compile only against a kernel's own headers.
