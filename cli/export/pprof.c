@@ -65,7 +65,7 @@ struct encoder {
 	 * objects, and functions. */
 	struct intern strings, locations, mappings, functions;
 	struct bytes out, item, part;
-	bool any_inlined;
+	struct intern with_inlines; /* The objects that have inlined frames. */
 };
 
 static void encoder_free(struct encoder *encoder)
@@ -74,6 +74,7 @@ static void encoder_free(struct encoder *encoder)
 	intern_free(&encoder->locations);
 	intern_free(&encoder->mappings);
 	intern_free(&encoder->functions);
+	intern_free(&encoder->with_inlines);
 	bytes_free(&encoder->out);
 	bytes_free(&encoder->item);
 	bytes_free(&encoder->part);
@@ -145,7 +146,6 @@ static void put_sample(struct encoder *encoder, const struct sample *sample)
 		count = frames_at_one_place(encoder->dict, frames + i, depth - i);
 		index = intern_add(&encoder->locations, frames + i, count * sizeof(*frames));
 		encoder->out.failed |= index < 0;
-		encoder->any_inlined |= count > 1;
 		bytes_put(&encoder->part, (uint64_t)index + 1);
 	}
 	protobuf_nest(&encoder->item, SAMPLE_LOCATION_ID, &encoder->part);
@@ -188,6 +188,8 @@ static void put_locations(struct encoder *encoder)
 					index_in(encoder, &encoder->mappings, frame->object) + 1);
 			protobuf_number(item, LOCATION_ADDRESS, frame->offset);
 		}
+		if (count > 1)
+			index_in(encoder, &encoder->with_inlines, frame->object);
 		for (size_t j = 0; j < count; j++)
 			put_line(encoder, frames[j]);
 		protobuf_nest(&encoder->out, PROFILE_LOCATION, item);
@@ -209,7 +211,8 @@ static void put_mappings(struct encoder *encoder, const uint64_t *limits)
 		protobuf_number(item, MAPPING_BUILD_ID,
 				index_in(encoder, &encoder->strings, object->build_id));
 		protobuf_number(item, MAPPING_HAS_FUNCTIONS, true);
-		protobuf_number(item, MAPPING_HAS_INLINE_FRAMES, encoder->any_inlined);
+		protobuf_number(item, MAPPING_HAS_INLINE_FRAMES,
+				intern_find(&encoder->with_inlines, &id, sizeof(id)) >= 0);
 		protobuf_nest(&encoder->out, PROFILE_MAPPING, item);
 	}
 }

@@ -9,6 +9,7 @@
 /* If less of a window has offsets, the shares of inlined functions would only mislead. */
 #define LEAST_DETAIL_PERCENT 50
 #define TOO_LARGE (-EOVERFLOW)
+#define SPLIT_DWARF (-EOPNOTSUPP)
 
 /* An object on the stacks that may have inlined calls. */
 struct source {
@@ -195,6 +196,8 @@ static int add_calls(struct search *search, struct source *source,
 		source->result = 0;
 	else if (source->kept && source->result == -ENODATA)
 		source->result = HELPER_GONE;
+	else if (source->result == 0)
+		source->result = SPLIT_DWARF;
 	return r < 0 ? r : query_check(query, NULL);
 }
 
@@ -235,6 +238,8 @@ static const char *failure_text(int result)
 		return "you may not read it or its debug file";
 	if (result == HELPER_TIMED_OUT)
 		return "reading it took too long; see 'timeout' under [symbols] in profd.conf";
+	if (result == SPLIT_DWARF)
+		return "they are in .dwo files, which are not read; build it without -gsplit-dwarf";
 	return helper_failure(result);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/symbols/inlines.h"
 
 #include "daemon/symbols/describe.h"
+#include "daemon/symbols/parse/lines.h"
 #include "lib/lock.h"
 
 #define PROBE_PATIENCE_NS (3 * NS_PER_SEC)
@@ -192,7 +193,9 @@ static int read_answers(const struct object_frames *frames, const struct records
 			chain.depth = MIN(chain.depth, answer->number);
 		else if (chain.depth < INLINE_DEPTH_MAX)
 			chain.names[chain.depth++] = answer->name;
-		if (i + 1 == answers->list.count || !answer[1].name[0])
+		if (answer->number == IN_SPLIT_UNIT)
+			u64map_remove(&table->by_offset, offset);
+		else if (i + 1 == answers->list.count || !answer[1].name[0])
 			r = inline_table_set(table, offset, &chain);
 	}
 	return r;

@@ -22,6 +22,8 @@ struct inline_keeper {
 	struct worker *worker;	    /* NULL until it is first needed. */
 	int64_t since_ns, until_ns; /* What is still to be done; zeros if nothing is. */
 	int64_t due_ns;		    /* On the monotonic clock. */
+
+	int64_t done_since_ns, done_until_ns; /* The thread's own: the span that it did last. */
 };
 
 struct inline_keeper *inline_keeper_new(struct symbols *symbols, struct store *store,
@@ -101,6 +103,13 @@ static void keep_spans(void *argument)
 	until_ns = keeper->until_ns;
 	keeper->since_ns = keeper->until_ns = 0;
 	pthread_mutex_unlock(&keeper->lock);
+	/* An incident that goes on is asked for from its start each time. */
+	if (since_ns >= keeper->done_since_ns && since_ns < keeper->done_until_ns &&
+	    until_ns > keeper->done_until_ns)
+		since_ns = keeper->done_until_ns;
+	else
+		keeper->done_since_ns = since_ns;
+	keeper->done_until_ns = until_ns;
 	r = keep_span(keeper, since_ns, until_ns, &error);
 	if (r < 0)
 		log_warning("cannot keep an incident's inlined functions: %s",

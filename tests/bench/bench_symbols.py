@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 
 from harness import require, run, wait_until
+from live.names import compile_program
+from live.test_inlined import CPP
 
 MIB = 1 << 20
 SOURCE = "".join(f"int f{i}(int x) {{ return x * {i} + x / {i + 1}; }}\n" for i in range(1500))
@@ -29,3 +31,26 @@ def bench_naming_cc1(daemon, report, tmp_path):
     report("symbols: helpers at rest", status["helper_rss_bytes"] / MIB, "MB", at_most=8)
     report("symbols: kernel symbols in memory", status["symbols"]["kernel_bytes"] / MIB, "MB",
            peer=("/proc/kallsyms", len(Path("/proc/kallsyms").read_bytes()) / MIB), at_most=4)
+
+
+def bench_inlined_frames(daemon, report, tmp_path):
+    """Of optimized C++, whose stacks are mostly inlined frames."""
+    program = compile_program(tmp_path / "sorter", CPP.replace("CLOCKS_PER_SEC / 3", "3 * CLOCKS_PER_SEC"),
+                              "-O2", "-g", compiler=require("g++"), suffix=".cc")
+    run([require("perf"), "record", "-F", "999", "-g", "-o", tmp_path / "perf.data", "--no-buildid-cache", program])
+    d = daemon("--frequency", "999", config="budget = 0\n")
+    d.run([program])
+    d.ctl("top")
+
+    def milliseconds(action):
+        started = time.monotonic()
+        action()
+        return 1000 * (time.monotonic() - started)
+
+    def ask():
+        assert any(row["inlined"] for row in d.json("top", "--children")["rows"])
+
+    perf_ms = milliseconds(lambda: run(["perf", "report", "--stdio", "--inline", "-i", tmp_path / "perf.data"]))
+    for when in ("first", "second"):
+        report(f"symbols: {when} top --children with inlined frames", milliseconds(ask), "ms",
+               peer=("perf report --inline", perf_ms))

@@ -1,15 +1,20 @@
 """Inlined functions are frames, as addr2line gives them, for as long as they can be had."""
 
 import collections
+import contextlib
 import gzip
 import json
 import re
 import shutil
+import sqlite3
+import time
 
 import pytest
 from cli.export_readers import READERS, fields, scalars
+from cli.otlp import read_profiles
+from cli.planted import plant
 from harness import require, run
-from live.names import CONFIG, FLAGS, by_build_id, compile_program, public_directory, split_debug
+from live.names import CONFIG, FLAGS, build_id, by_build_id, compile_program, public_directory, split_debug
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
 
@@ -126,6 +131,18 @@ def test_every_export_has_inlined_frames(d, nested, tmp_path, extension, mark):
     assert stack[-5:] == ("main", f"outer{mark}", "holder", f"middle{mark}", f"heavy{mark}")
 
 
+def test_the_page_has_inlined_frames(d, nested, tmp_path):
+    d.ctl("dump", "--comm", "nested", "-o", tmp_path / "page.html")
+    assert '"heavy (inlined)"' in (tmp_path / "page.html").read_text()
+
+
+def test_otlp_has_inlined_frames_in_the_location_of_their_holder(d, nested):
+    [profile] = read_profiles(d.ctl("dump", "--comm", "nested", "--format", "otlp", text=False).stdout)
+    frames = next(sample for sample in profile.samples if sample.names[-5:] == HEAVY).frames[-5:]
+    assert frames[0].location == frames[1].location != frames[2].location == frames[4].location
+    assert frames[4].mapping_attributes == {"process.executable.build_id.gnu": build_id(nested)}
+
+
 def test_json_marks_inlined_frames_and_has_each_stack_once(d, nested):
     stacks = d.json("dump", "--comm", "nested")["stacks"]
     assert tuple(stacks[0]["frames"][-5:]) == HEAVY
@@ -189,6 +206,23 @@ def test_compressed_debug_files_have_inlined_functions(d, home, how):
     program = ran(d, home / how, f"-Wl,--build-id=0x{how.encode().hex()}", prepare=lambda it:
                   compress(split_debug(it, by_build_id(home, it)), how))
     assert children(d.json, program)[1]["heavy"]["inlined"]
+
+
+def test_a_note_says_that_split_dwarf_is_not_read(d, home):
+    program = ran(d, home / "split", "-gsplit-dwarf")
+    reply, rows = children(d.json, program)
+    assert "holder" in rows and ".dwo" in note_on(reply, program)
+
+
+def test_a_note_says_when_a_roll_up_has_taken_the_offsets(d, daemon, nested, tmp_path):
+    (tmp_path / "state").mkdir()
+    d.ctl("snapshot", "-o", tmp_path / "state/profd.db")
+    plant(tmp_path / "state", [{"start": int(time.time()) + 200}], roll_up=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "state/profd.db")) as store, store:
+        store.execute("DELETE FROM intervals WHERE level = 0")
+    reply, rows = children(daemon("--no-collect", state_dir=tmp_path / "state").json, nested, "--since", "1h")
+    assert "holder" in rows and not any(row["inlined"] for row in reply["rows"])
+    assert any("inlined functions are not shown" in note and "rolled up" in note for note in reply["notices"])
 
 
 def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, home, profctl, tmp_path):

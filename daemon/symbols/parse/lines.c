@@ -270,6 +270,13 @@ static void answer_inlined(const struct locations *locations, const struct locat
 	}
 }
 
+/* With -fsplit-dwarf-inlining, the part of a split unit that stays in the file has its calls. */
+static bool is_empty_skeleton(Dwarf_Die *unit)
+{
+	return (dwarf_hasattr(unit, DW_AT_dwo_name) || dwarf_hasattr(unit, DW_AT_GNU_dwo_name)) &&
+	       dwarf_haschildren(unit) <= 0;
+}
+
 int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
 			 struct bytes *answers)
 {
@@ -277,8 +284,12 @@ int lines_answer_inlined(const struct lines_source *source, const struct records
 	uint32_t chain[INLINE_DEPTH_MAX + 1] = { 0 };
 	int r = locate(source, questions, &locations);
 
-	vec_foreach(location, &locations.list)
+	vec_foreach(location, &locations.list) {
 		if (r == 0 && location->scope && scope_of(&locations, location->scope)->depth)
 			answer_inlined(&locations, location, chain, answers);
+		else if (location->unit.addr && is_empty_skeleton(&location->unit))
+			record_put(answers,
+				   &(struct record){ location->question, .number = IN_SPLIT_UNIT });
+	}
 	return r;
 }

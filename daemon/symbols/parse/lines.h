@@ -25,7 +25,10 @@ int lines_answer(const struct lines_source *source, const struct records *questi
 /*
  * The same with names alone, for inlined calls only, outermost first. Neighbours have most of them
  * in common, so a question's first answer has no name: its `number` says how many calls are those
- * of the question before.
+ * of the question before, or is IN_SPLIT_UNIT.
  */
 int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
 			 struct bytes *answers);
+
+/* The calls are in a .dwo or .dwp file, which libdw would have to open by itself. */
+#define IN_SPLIT_UNIT UINT32_MAX
