@@ -264,6 +264,8 @@ static __always_inline int end_process(void)
 	if (((struct task_struct___memory *)task)->signal->live.counter ||
 	    bpf_map_delete_elem(&owners, &pass.ending))
 		return 0;
+	if (!pass.has_memory)
+		count(MEMORY_UNCHECKED_EXITS);
 	began_ns = bpf_ktime_get_ns();
 	pass.now = began_ns + SETTING_UP_NS; /* None of its pages is still being set up. */
 	bpf_loop(settings.sets, pass_next, &pass, 0);

@@ -19,14 +19,19 @@ struct page___memory {
 struct folio___memory {
 	void *mapping;
 	unsigned long index;
+	struct {
+		int counter; /* -1 if no process maps it. A large folio counts elsewhere. */
+	} _mapcount;
 };
 
 #pragma clang attribute pop
 
 enum pageflags___memory {
 	PG_swapbacked___memory = 1,
+	PG_head___memory,
 };
 
+#define PAGE_FLAG(name) (1ULL << bpf_core_enum_value(enum pageflags___memory, name))
 #define PAGE_STRUCT_SIZE bpf_core_type_size(struct page___memory)
 
 struct memory_settings settings;
@@ -76,16 +81,15 @@ static __always_inline bool page_is_held(struct page_sample *sample)
 {
 	__u64 head = page_word(sample->page, 1) & PAGE_IS_TAIL ? sample->head : sample->page;
 	struct folio___memory *folio = (void *)head;
-	__u64 mapping, index;
+	__u64 flags = page_word(head, 0), mapping, index;
 
-	if (page_word(head, 1) & PAGE_IS_TAIL ||
-	    !(page_word(head, 0) >>
-		      bpf_core_enum_value(enum pageflags___memory, PG_swapbacked___memory) &
-	      1))
+	if (page_word(head, 1) & PAGE_IS_TAIL || !(flags & PAGE_FLAG(PG_swapbacked___memory)))
 		return false;
 	mapping = (__u64)PEEK(folio, mapping);
 	index = PEEK(folio, index) + (sample->page - head) / PAGE_STRUCT_SIZE;
-	if (!mapping)
+	/* A page that was unmapped can linger on a CPU's list of new pages before it is freed. */
+	if (!mapping || (mapping & MAPPING_IS_ANONYMOUS && !(flags & PAGE_FLAG(PG_head___memory)) &&
+			 PEEK(folio, _mapcount.counter) < 0))
 		return false;
 	/* Compaction fills free pages without allocating them. */
 	if (sample->type != PAGE_UNSEEN)

@@ -248,6 +248,22 @@ static void check_runtimes(struct doctor *doctor)
 		       percent_of(unnamed, total));
 }
 
+static void check_memory_samples(struct doctor *doctor)
+{
+	const json_t *tallies =
+		json_object_get(json_object_get(doctor->status, "tallies"), "memory");
+
+	if (json_u64(tallies, "unchecked_exits"))
+		report(doctor, "memory", LEVEL_NOTE,
+		       "use a kernel with kprobes, or Linux 6.16 or later",
+		       "%s processes could not be checked as they ended, so 'profctl memory' may overstate what they held",
+		       format_count(json_u64(tallies, "unchecked_exits")).text);
+	if (json_u64(tallies, "forgotten"))
+		report(doctor, "memory", LEVEL_NOTE, "raise 'memory' in profd.conf",
+		       "%s sampled pages are no longer followed, so 'profctl memory' will miss their release",
+		       format_count(json_u64(tallies, "forgotten")).text);
+}
+
 static void check_daemon(struct doctor *doctor)
 {
 	const json_t *status = doctor->status;
@@ -256,6 +272,7 @@ static void check_daemon(struct doctor *doctor)
 
 	check_names(doctor);
 	check_runtimes(doctor);
+	check_memory_samples(doctor);
 	json_array_foreach(json_object_get(status, "collectors"), i, collector)
 		if (streq(json_text(collector, "state"), "failed"))
 			report(doctor, "daemon", LEVEL_WARNING, "fix that, then restart profd",

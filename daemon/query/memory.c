@@ -16,6 +16,7 @@ struct gathering {
 	struct memory_growth *growth;
 	bool use_counts; /* The filter picks whole processes, so the kernel's counts apply. */
 	TABLE(struct pid_owner) owners;
+	uint32_t boot_id;
 	/* The machine as it was at `first_ns`, and at the end of the window. */
 	struct machine first, last;
 	int64_t first_ns;
@@ -90,8 +91,17 @@ static void note_ending(struct gathering *gathering, const struct sample *sample
 		table_get(&gathering->owners,
 			  dict_labels(gathering->query->dict, sample->labels)->value[LABEL_PID]);
 
-	if (owner && owner->row)
+	if (owner && owner->pid && owner->row)
 		gathering->growth->processes.items[owner->row - 1].ended = true;
+}
+
+/* After a reboot, each pid is another process's. */
+static void end_all(struct gathering *gathering)
+{
+	vec_foreach(process, &gathering->growth->processes)
+		process->ended = true;
+	vec_foreach(owner, &gathering->owners)
+		*owner = (struct pid_owner){ .pid = owner->pid };
 }
 
 static bool has_memory_figures(const struct machine *machine)
@@ -104,6 +114,9 @@ static int add_interval(void *data, const struct interval *interval)
 	struct gathering *gathering = data;
 	struct query *query = gathering->query;
 
+	if (interval->machine.boot_id != gathering->boot_id)
+		end_all(gathering);
+	gathering->boot_id = interval->machine.boot_id;
 	vec_foreach(account, &interval->processes)
 		if (account->pid && query_match_labels(query, account->labels) &&
 		    add_account(gathering, account) < 0)

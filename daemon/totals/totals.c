@@ -36,7 +36,7 @@ static const struct {
 	[LOCK_CLASSES] = { "lock_classes", { "class", "type" } },
 	[CPU_TIME] = { "cpu", { "context" } },
 	[WAIT_TIME] = { "waits", { "cause" } },
-	[MEMORY_HELD] = { "memory", { "comm", "type" } },
+	[MEMORY_HELD] = { "memory", { "unit", "container" } },
 	[CGROUPS] = { "cgroups", { "cgroup", "unit", "container" } },
 };
 
@@ -209,8 +209,8 @@ static void add_memory(struct totals *totals, const struct interval *interval)
 
 	vec_foreach(sample, &interval->samples[SIGNAL_MEMORY]) {
 		struct series *series =
-			SERIES(totals, MEMORY_HELD, dict_label(dict, sample->labels, LABEL_COMM),
-			       dict_label(dict, sample->labels, LABEL_TYPE));
+			SERIES(totals, MEMORY_HELD, dict_label(dict, sample->labels, LABEL_UNIT),
+			       dict_label(dict, sample->labels, LABEL_CONTAINER));
 
 		if (!series)
 			continue;
@@ -218,9 +218,10 @@ static void add_memory(struct totals *totals, const struct interval *interval)
 			series->value[BYTES] += sample->value;
 		else
 			series->value[BYTES] -= MIN(sample->value, series->value[BYTES]);
-		/* A series is needed for just as long as it holds memory. */
+		/* A series that holds no memory is left out, and its place is free. */
 		series->present = series->value[BYTES] ? 1U << BYTES : 0;
-		series->seen_ns = series->present ? INT64_MAX : totals->now_ns - STALE_NS;
+		if (!series->present)
+			series->seen_ns -= STALE_NS;
 	}
 }
 

@@ -1,12 +1,10 @@
 /*
  * Plants the growth of memory. It reads commands, one a line, and answers each with "done".
  *
- *	malloc|mmap|populate|huge|shared|realloc MB	keeps that much, in keep_malloc() and so on
- *	churn MB	keeps a tenth of that in keep_amid_churn(), while churn() touches and frees
- *it all free		gives back what `mmap` kept discard		the same with MADV_DONTNEED,
- *which leaves the mapping collapse	has the kernel move what `mmap` kept into huge pages;
- *"refused" if it will not swap		has the kernel swap it out faults MB	touches and frees
- *that much, and prints the nanoseconds for each page
+ * - "malloc MB" keeps that much in keep_malloc(). So do mmap, populate, huge, shared and realloc.
+ * - "churn MB" keeps a tenth of that in keep_amid_churn(), while churn() touches and frees it all.
+ * - "faults MB" only touches and frees, and prints the nanoseconds for each page.
+ * - "free", "discard", "swap", "allow_huge" and "again MB" act on what "mmap" kept.
  */
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,7 +17,6 @@
 #define MB (1UL << 20)
 #define PAGE 4096
 #define HUGE_PAGE (2 * MB)
-#define COLLAPSE 25 /* MADV_COLLAPSE, which older C libraries lack. */
 
 #define NAMED __attribute__((noinline))
 
@@ -72,6 +69,11 @@ NAMED static void keep_mmap(size_t size)
 {
 	kept = map_aligned(size, false);
 	kept_size = size;
+	touch(kept, size);
+}
+
+NAMED static void keep_again(size_t size)
+{
 	touch(kept, size);
 }
 
@@ -128,7 +130,7 @@ static int obey(const char *word, size_t size)
 	} sized[] = {
 		{ "malloc", keep_malloc }, { "mmap", keep_mmap },     { "populate", keep_populate },
 		{ "huge", keep_huge },	   { "shared", keep_shared }, { "realloc", keep_realloc },
-		{ "faults", time_faults },
+		{ "again", keep_again },   { "faults", time_faults },
 	};
 
 	for (size_t i = 0; i < sizeof(sized) / sizeof(*sized); i++)
@@ -144,9 +146,8 @@ static int obey(const char *word, size_t size)
 		return madvise(kept, kept_size, MADV_DONTNEED);
 	if (strcmp(word, "swap") == 0)
 		return madvise(kept, kept_size, MADV_PAGEOUT);
-	if (strcmp(word, "collapse") == 0)
-		return madvise(kept, kept_size, MADV_HUGEPAGE) ||
-		       madvise(kept, kept_size, COLLAPSE);
+	if (strcmp(word, "allow_huge") == 0)
+		return madvise(kept, kept_size, MADV_HUGEPAGE);
 	return 0;
 }
 

@@ -18,6 +18,7 @@ static const struct counter_spec counter_specs[] = {
 	[MEMORY_TABLE_FULL] = { COUNTER_LOSS, TOPIC, "map full" },
 	[MEMORY_TOO_MANY_PROCESSES] = { COUNTER_LOSS, TOPIC, "too many processes" },
 	[MEMORY_COST_NS] = { COUNTER_COST, TOPIC, "" },
+	[MEMORY_UNCHECKED_EXITS] = { COUNTER_TALLY, TOPIC, "unchecked_exits" },
 };
 
 static int drain_table(struct memory *memory, const struct page_table *table,
@@ -62,6 +63,10 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	if (r == 0)
 		r = maps_read_counters(bpf->maps.counters, counter_specs, ARRAY_SIZE(counter_specs),
 				       &memory->counters, interval);
+	if (memory->counters.added[MEMORY_UNCHECKED_EXITS])
+		interval_notice(
+			interval, TOPIC,
+			"some processes could not be checked as they ended, so what they freed just before may count as held");
 	interval_count(interval, COUNTER_COST, TOPIC, "",
 		       ALLOCATION_NS * memory->counters.added[MEMORY_CANDIDATES]
 			       << PAGE_BLOCK_ORDER);

@@ -4,20 +4,18 @@ import java.io.InputStreamReader;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Reads "keep MB" and "small MB", and answers each with "done". */
+/** Reads "keep MB", and answers with "done". */
 public class Grow {
     static final List<byte[]> kept = new ArrayList<>();
 
-    static void keepOrders(int megabytes, int size) {
-        for (long done = 0; done < (long) megabytes << 20; done += size)
-            kept.add(new byte[size - 16]);
+    static void keepOrders(int megabytes) {
+        for (int done = 0; done < megabytes; done += 4)
+            kept.add(new byte[(4 << 20) - 16]);
     }
 
     public static void main(String[] arguments) throws IOException {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
-        for (String line; (line = input.readLine()) != null; System.out.println("done")) {
-            String[] words = line.split(" ");
-            keepOrders(Integer.parseInt(words[1]), words[0].equals("keep") ? 4 << 20 : 1024);
-        }
+        for (String line; (line = input.readLine()) != null; System.out.println("done"))
+            keepOrders(Integer.parseInt(line.split(" ")[1]));
     }
 }

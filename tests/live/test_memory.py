@@ -1,0 +1,153 @@
+"""The memory signal, against the growth that tests/workloads/grower.c plants."""
+import ctypes
+import os
+import re
+import time
+from pathlib import Path
+
+import pytest
+from harness import run, wait_until, workload
+from live.growing import MB, ask, growing, kept, row_of, warm_up
+from live.languages import now
+
+CONFIG = "budget = 0\n[latency]\ndefaults = no\n[runtimes]\nenabled = no\n"
+KINDS = {"malloc": 100, "mmap": 120, "populate": 80, "huge": 140, "shared": 60, "realloc": 90}
+
+
+def about(megabytes):
+    return pytest.approx(megabytes, rel=0.2)
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon):
+    d = module_daemon("--interval", "1s", config=CONFIG)
+    with growing(d, [workload("grower")]) as process:
+        warm_up(d, process, "malloc 2", "_start", "keep_malloc")
+    return d
+
+
+@pytest.fixture
+def grower(d):
+    with growing(d, [workload("grower")]) as process:
+        yield process
+
+
+def resident_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return sum(int(kb) for kb in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)) / 1024
+
+
+def test_a_function_that_keeps_200_mb_ranks_above_one_that_touches_and_frees_2_gb(d, grower):
+    ask(grower, "churn 2000")
+    row = row_of(d, grower.pid)
+    assert row["stacks"][0]["frames"][-1] == "keep_amid_churn"
+    assert kept(row, "keep_amid_churn") == about(200) and kept(row, "churn") == 0
+    top = d.json("top", "--signal", "memory", "--pid", grower.pid)["rows"][0]
+    assert (top["symbol"], top["self_bytes"] / MB) == ("keep_amid_churn", about(200))
+
+
+def test_each_way_to_get_memory_is_found_within_a_fifth(d, grower):
+    ask(grower, *(f"{kind} {size}" for kind, size in KINDS.items()))
+    row = row_of(d, grower.pid)
+    assert {kind: kept(row, f"keep_{kind}") for kind in KINDS} == {kind: about(size) for kind, size in KINDS.items()}
+    assert row["shared_bytes"] / MB == about(KINDS["shared"])
+    assert row["grown_bytes"] / MB == pytest.approx(resident_megabytes(grower.pid), rel=0.1)
+    assert row["counted"] and not row["ended"] and d.json("memory")["lost"] == 0
+    held = re.findall(r'sampled_kept_memory_bytes\{.*\} (\d+)', d.ctl("metrics").stdout)
+    assert sum(map(int, held)) / MB == about(sum(KINDS.values()))
+
+
+def hold_for_a_while(d, process, megabytes):
+    """Long enough for intervals to close, and for a page that goes to be looked for at its address."""
+    ask(process, f"mmap {megabytes}")
+    time.sleep(1.2)
+    assert kept(row_of(d, process.pid), "keep_mmap") == about(megabytes)
+
+
+@pytest.mark.parametrize("how", ["free", "discard"])
+def test_memory_that_is_given_back_later_counts_only_in_a_window_that_ends_before(d, grower, how):
+    hold_for_a_while(d, grower, 100)
+    before = now(d)
+    ask(grower, how)
+    wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") == 0)
+    assert kept(row_of(d, grower.pid, "--until", before), "keep_mmap") == about(100)
+
+
+def test_a_buffer_that_is_replaced_at_the_same_address_is_no_leak(d, grower):
+    hold_for_a_while(d, grower, 100)
+    ask(grower, "discard", "again 100")
+    wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") < 10)
+    assert kept(row_of(d, grower.pid), "keep_again") == about(100)
+
+
+def collapse_from_outside(pid, megabytes):
+    """Moves the largest mapping into huge pages, as khugepaged would. False if the kernel will not."""
+    spans = [tuple(int(end, 16) for end in line.split()[0].split("-")) for line in open(f"/proc/{pid}/maps")]
+    start = min(start for start, end in spans if end - start == megabytes * MB)
+    process_madvise, collapse, pidfd = 440, 25, os.pidfd_open(pid)
+    try:
+        return ctypes.CDLL(None).syscall(process_madvise, pidfd, (ctypes.c_ulong * 2)(start, megabytes * MB),
+                                         ctypes.c_ulong(1), collapse, 0) > 0
+    finally:
+        os.close(pidfd)
+
+
+def test_pages_that_the_kernel_moves_stay_with_their_stack_until_they_are_freed(d, grower):
+    hold_for_a_while(d, grower, 100)
+    ask(grower, "allow_huge")
+    if not collapse_from_outside(grower.pid, 100):
+        pytest.skip("the kernel did not move the pages into huge ones")
+    moved = now(d)
+    wait_until(lambda: d.json("top", "--since", moved)["observed_ns"] > 1.5e9)
+    assert kept(row_of(d, grower.pid), "keep_mmap") == about(100)
+    ask(grower, "free")
+    wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") == 0)
+
+
+@pytest.mark.parametrize("end", ["killed", "exited"])
+def test_a_process_that_has_ended_still_says_what_it_held(d, grower, end):
+    ask(grower, "mmap 100")
+    now(d)
+    ask(grower, "malloc 60", "faults 160")
+    grower.kill() if end == "killed" else grower.stdin.close()
+    grower.wait()
+    row = row_of(d, grower.pid)
+    assert (kept(row, "keep_mmap"), kept(row, "keep_malloc"), kept(row, "churn")) == (about(100), about(60), 0)
+    assert row["ended"] and row["grown_bytes"] / MB == about(160)
+    assert "held at its end" in d.ctl("memory", "--pid", grower.pid).stdout
+
+
+def test_a_file_in_tmpfs_is_charged_to_its_writer_and_the_page_cache_to_nobody(d, tmp_path):
+    if run(["stat", "-f", "-c", "%T", tmp_path]).stdout.strip() == "tmpfs":
+        pytest.skip("the temporary folder is in tmpfs")
+    script = ("import os, sys\n"
+              "for fd in os.memfd_create('kept'), os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY):\n"
+              "    for _ in range(64): os.write(fd, bytes(1 << 20))\n")
+    process = d.spawn(["/usr/bin/python3", "-c", script, tmp_path / "file"])
+    assert process.wait() == 0
+    row = row_of(d, process.pid)
+    assert row["shared_bytes"] / MB == about(64) and row["kept_bytes"] / MB < 90
+
+
+def test_a_process_outside_the_cgroup_is_not_sampled(d):
+    pid, *answers = run(f"echo $$; exec {workload('grower')}", input="mmap 50\n").stdout.split()
+    assert answers == ["done"] and d.json("top", "--signal", "memory", "--pid", pid)["samples"] == 0
+
+
+@pytest.mark.wide
+def test_the_small_preset_goes_without_and_says_so(daemon):
+    d = daemon(config="preset = small\n")
+    assert "memory was not collected: turned off" in d.ctl("memory").stdout
+
+
+@pytest.mark.wide
+def test_far_more_memory_than_the_table_has_samples_for_is_followed_to_its_release(daemon):
+    d = daemon("--interval", "1s", config=f"memory = 20M\n{CONFIG}")
+    with growing(d, [workload("grower")]) as process:
+        warm_up(d, process, "malloc 2", "_start", "keep_malloc")
+        hold_for_a_while(d, process, 2000)
+        ask(process, "populate 200")
+        assert kept(row_of(d, process.pid), "keep_populate") == about(200)
+        ask(process, "free")
+        wait_until(lambda: kept(row_of(d, process.pid), "keep_mmap") == 0)
+        assert d.json("memory")["lost"] == 0
