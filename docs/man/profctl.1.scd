@@ -24,7 +24,7 @@ of 10m, -10m, 1h30m, "2 hours ago", 03:15 (the most recent one), now, today, yes
 it covers, and any samples that were lost. Options may stand before or after operands.
 
 With *--json* the result is one object. Durations are nanoseconds, in fields that end in \_ns, and
-percentages run from 0 to 100. With *--signal event* such fields end in \_events.
+percentages run from 0 to 100. With *--signal event* such fields end in \_events, and with *--signal memory* in \_bytes.
 
 # COMMANDS
 

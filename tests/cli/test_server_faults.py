@@ -29,6 +29,7 @@ CALLS = {
     "io.profd.latency.Why": {"name": "call"},
     "io.profd.waits.Waits": {},
     "io.profd.locks.List": {},
+    "io.profd.memory.List": {},
     "io.profd.cgroups.List": {},
 }
 
