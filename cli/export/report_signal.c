@@ -211,10 +211,12 @@ json_t *report_signal(const struct profile *profile)
 	data = report_describe(profile->signal);
 	encoder.failed |=
 		json_object_update_new(
-			data, json_pack("{ss so so so so so sO}", "title", export_subject(profile),
-					"notes", export_notes(profile->header), "names",
-					names_json(&encoder), "functions", functions_json(&encoder),
-					"paths", paths_json(&encoder), "labels",
-					groups_json(&encoder), "slices", slices)) < 0;
+			data,
+			json_pack("{sb ss so so so so so sO}", "estimate",
+				  json_flag(profile->header, "estimate"), "title",
+				  export_subject(profile), "notes", export_notes(profile->header),
+				  "names", names_json(&encoder), "functions",
+				  functions_json(&encoder), "paths", paths_json(&encoder), "labels",
+				  groups_json(&encoder), "slices", slices)) < 0;
 	return encoder.failed ? NULL : TAKE(data);
 }

@@ -44,7 +44,7 @@ static json_t *columns_json(struct page *page, const struct table *table)
 }
 
 /* The page before it is laid out, when each span of a table's line is still one cell. */
-static json_t *page_json(struct page *page)
+static json_t *page_json(struct page *page, const char *filter)
 {
 	static const char *const kinds[] = {
 		[LINE_TEXT] = "text",	  [LINE_HEADING] = "heading", [LINE_ROW] = "row",
@@ -68,7 +68,8 @@ static json_t *page_json(struct page *page)
 		page->failed |= json_push(notes, json_sprintf("Note: %s", *note)) < 0;
 	if (page->failed)
 		return NULL;
-	return json_pack("{sO? sO sO}", "json", page->json, "lines", lines, "notes", notes);
+	return json_pack("{sO? sO sO ss}", "json", page->json, "lines", lines, "notes", notes,
+			 "filter", filter);
 }
 
 /* The part of a query that a command has options for. */
@@ -92,6 +93,7 @@ int answer_command(const struct cli *cli, const json_t *query, const char *const
 {
 	__cleanup(page_free) struct page page = { .audience = AUDIENCE_FILE, .unicode = true };
 	const struct command *command = find_reading(cli->commands, words[0]);
+	__autofree char *filter = NULL;
 	json_auto_t *kept = NULL;
 	int r;
 
@@ -102,7 +104,10 @@ int answer_command(const struct cli *cli, const json_t *query, const char *const
 	r = kept ? cli_view(cli, kept, words, &page, error) : -ENOMEM;
 	if (r < 0)
 		return r;
-	*ret = page_json(&page);
+	json_object_del(kept, "since_ns");
+	json_object_del(kept, "until_ns");
+	filter = filter_as_options(kept, NULL);
+	*ret = page_json(&page, filter);
 	return *ret ? 0 : -ENOMEM;
 }
 

@@ -10,6 +10,8 @@
 
 #define HTML "text/html; charset=utf-8"
 #define JSON "application/json"
+/* More than a screen has pixels across, so a preview looks like the whole. */
+#define PREVIEW_STACKS 5000
 
 /* One request, with a connection of its own to the daemon. */
 struct call {
@@ -98,8 +100,10 @@ static int write_stacks(struct call *call, FILE *body)
 	json_auto_t *query = NULL;
 	int r = answer_query(call->words, &query, &call->error);
 	int signal = MAX(signal_from_name(json_text(query, "signal")), SIGNAL_CPU);
-	const struct profile_request request = { query, report_labels(&signals[signal]),
-						 .inlined = true };
+	const struct profile_request request = {
+		query, report_labels(&signals[signal]), .inlined = true,
+		.preview = http_parameter(call->request, "preview") ? PREVIEW_STACKS : 0
+	};
 
 	if (r == 0)
 		r = profile_fetch(call->cli.client, &request, &profile, &call->error);

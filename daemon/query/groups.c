@@ -153,6 +153,7 @@ int groups_scan(struct groups *groups, struct sums *sums, bool whole_stacks, str
 	enum detail detail = whole_stacks ? DETAIL_FUNCTIONS : DETAIL_LEAF;
 	int r;
 
+	sums->labels_only = keys_ignore_code(groups->query, sums->signal, groups->keys);
 	if (whole_stacks && !lines && has_key(groups, KEY_SYMBOL))
 		return sums_scan_inlined(sums, detail, error);
 	r = sums_scan(sums, lines ? DETAIL_OFFSETS : detail, error);

@@ -69,3 +69,13 @@ uint32_t group_name(const struct groups *groups, struct group group);
 
 /* The name of a frame's function. Frames with no name share one if their function is known. */
 uint32_t function_name(struct dict *dict, uint32_t frame);
+
+/*
+ * Whether samples can be summed by these keys with no regard to their code, which is much quicker.
+ * Memory that was given back is matched with its gain by the stack.
+ */
+static inline bool keys_ignore_code(const struct query *query, enum signal_kind signal,
+				    label_mask keys)
+{
+	return !(keys & KEYS_OF_CODE) && !query->filter.dso && signal != SIGNAL_MEMORY;
+}

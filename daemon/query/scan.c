@@ -154,7 +154,8 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	seen->labels_gone |= scan.labels_gone & scan.labels;
 	seen->offsets_gone |= scan.offsets_gone && scan.detail == DETAIL_OFFSETS;
 	seen->stacks_folded |= scan.stacks_folded && asked->detail != DETAIL_LEAF;
-	seen->leaves_folded |= scan.leaves_folded;
+	/* A coarse scan of leaves is made by a view that shows no functions. */
+	seen->leaves_folded |= scan.leaves_folded && !(scan.coarse && asked->detail == DETAIL_LEAF);
 	seen->damage = scan.damage ?: seen->damage;
 	return seen->other_measure ? refuse_two_measures(query, error) : 0;
 }

@@ -24,7 +24,7 @@ static inline struct sample *row_of(struct sums *sums, const struct sample *samp
 
 	if (sums->labels) {
 		struct sample_key key = { query_keep_labels(query, sample->labels, sums->labels),
-					  sample->stack };
+					  sums->labels_only ? 0 : sample->stack };
 
 		return table_find(query->pool, &sums->rows, key);
 	}
@@ -79,12 +79,47 @@ int sums_scan(struct sums *sums, enum detail detail, struct error *error)
 		.parts = PART_SAMPLES(sums->signal),
 		.detail = detail,
 		.step_ns = sums->step_ns,
+		.coarse = sums->coarse || sums->labels_only,
 		.labels = sums->labels,
 		.each = add_interval,
 		.data = sums,
 	};
 
 	return query_scan(sums->query, &scan, error);
+}
+
+bool sums_thin(struct sums *sums, size_t rows)
+{
+	struct sample *all = sums->rows.items, *last = NULL, dropped = { 0 };
+	size_t count = sums->rows.count, kept = 0;
+	uint64_t weight = sums->total.value / rows, light = 0;
+
+	if (count <= rows)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		struct sample row = all[i];
+
+		if (row.value < weight) {
+			/* A row is kept with a chance in proportion to its value. */
+			dropped.count += row.count;
+			dropped.value += row.value;
+			light += row.value;
+			if (last && light < weight)
+				continue;
+			light %= weight;
+			row.count = dropped.count;
+			row.value = dropped.value;
+			dropped = (struct sample){ 0 };
+			last = &all[kept];
+		}
+		all[kept++] = row;
+	}
+	if (last) {
+		last->count += dropped.count;
+		last->value += dropped.value;
+	}
+	sums->rows.count = kept;
+	return kept < count;
 }
 
 void sums_clear(struct sums *sums)
@@ -95,7 +130,9 @@ void sums_clear(struct sums *sums)
 	*sums = (struct sums){ .query = sums->query,
 			       .signal = sums->signal,
 			       .labels = sums->labels,
-			       .step_ns = sums->step_ns };
+			       .step_ns = sums->step_ns,
+			       .coarse = sums->coarse,
+			       .labels_only = sums->labels_only };
 }
 
 int compare_samples(const void *left, const void *right)

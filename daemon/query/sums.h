@@ -21,6 +21,8 @@ struct sums {
 	enum signal_kind signal;
 	label_mask labels; /* The labels that the rows keep. */
 	int64_t step_ns;   /* As in `struct scan`. */
+	bool coarse;	   /* The same. */
+	bool labels_only;  /* The rows keep no stacks. */
 
 	TABLE(struct sample) rows; /* Each (labels, stack) once. */
 	struct sample_totals total;
@@ -31,6 +33,11 @@ struct sums {
 int sums_add(struct sums *sums, const struct interval *interval);
 /* Adds those of the whole window. */
 int sums_scan(struct sums *sums, enum detail detail, struct error *error);
+/*
+ * Leaves about `rows` of the light rows, each of which also stands for the ones dropped before it.
+ * The totals and the heavy rows stay. Returns whether any was dropped. Nothing may be added after.
+ */
+bool sums_thin(struct sums *sums, size_t rows);
 /* Empties it, and gives its memory back. */
 void sums_clear(struct sums *sums);
 

@@ -108,7 +108,9 @@ static int add_interval(void *data, const struct interval *interval)
 	struct query *query = builder->query;
 	struct sums sums = { .query = query,
 			     .signal = query->signal,
-			     .labels = builder->request->keys & ALL_LABELS };
+			     .labels = builder->request->keys & ALL_LABELS,
+			     .labels_only = keys_ignore_code(query, query->signal,
+							     builder->request->keys) };
 	int r = builder->call ? 0 : sums_add(&sums, interval);
 
 	for (struct portion portion = { 0 };
@@ -209,6 +211,8 @@ int query_timeline(struct query *query, const struct timeline_request *request,
 		.nearest.typed = request->call,
 	};
 	struct scan scan = { .labels = request->keys & ALL_LABELS,
+			     .coarse = !builder.call &&
+				       keys_ignore_code(query, query->signal, request->keys),
 			     .each = note_interval,
 			     .data = &builder };
 	const struct slice_request slices = { request->step_ns, request->slices,

@@ -140,7 +140,7 @@ int plan_scan(struct store_reader *reader, const struct scan *scan, struct entri
 	int64_t until = CLAMP(scan->until_ns, -STORE_MAX_TIME, STORE_MAX_TIME) + reader->clock_ns;
 	int r = 0;
 
-	while (r == 0 && planner.finest > 0) {
+	while (r == 0 && planner.finest > 0 && !scan->coarse) {
 		int64_t left = (int64_t)(DETAIL_BYTES * reader->limits.memory_scale);
 
 		r = catalog_walk(reader->catalog, planner.finest - 1, since, until, spend, &left);

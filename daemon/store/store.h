@@ -115,6 +115,7 @@ struct scan {
 	 * that the caller can use, if finer ones exist; 0 leaves it to the store.
 	 */
 	int64_t step_ns;
+	bool coarse; /* Read no finer intervals for the sake of the functions and stacks in them. */
 	label_mask labels; /* Those that the caller filters or groups by, and so needs. */
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */

@@ -47,27 +47,34 @@ def repeat_backwards(state, start, hours_of_level):
     """Copies the hour that begins at `start` into the hours before it, level by level."""
     with closing(sqlite3.connect(state / "profd.db")) as db, db:
         (last,), = db.execute("SELECT value FROM marks WHERE id = ?", (MARK_LAST_INTERVAL,))
+        # An interval has 64 blobs for each id that it takes.
+        (ids,), = db.execute("SELECT ? - max(id) + 1 FROM intervals", (last,))
         for level, hours in enumerate(hours_of_level):
             rows = db.execute("SELECT * FROM intervals WHERE level = ? AND end_ns <= ?",
                               (level, (start + HOUR) * NS)).fetchall()
             for back in range(hours * HOUR * NS, 0, -HOUR * NS):
                 for _, end_ns, start_ns, duration_ns, source, *rest in rows:
-                    last += 1
-                    copy = (level, end_ns - back, start_ns - back, duration_ns, last, *rest)
+                    copy = (level, end_ns - back, start_ns - back, duration_ns, last + 1, *rest)
                     db.execute(f"INSERT INTO intervals VALUES ({', '.join('?' * len(copy))})", copy)
                     db.execute("INSERT INTO blobs SELECT id + ?, data FROM blobs WHERE id BETWEEN ? AND ?",
-                               (64 * (last - source), 64 * source, 64 * source + 63))
+                               (64 * (last + 1 - source), 64 * source, 64 * (source + ids) - 1))
+                    last += ids
         db.execute("UPDATE marks SET value = ? WHERE id = ?", (last, MARK_LAST_INTERVAL))
         db.execute("DELETE FROM marks WHERE id = ?", (MARK_REACHED_DAY,))
 
 
-def bench_fourteen_days_of_16_cores(daemon, report, tmp_path):
+def fourteen_days(state):
     """One hour is generated and rolled up. Copies of it overfill the store, which then tidies itself."""
-    state, start = tmp_path / "state", (int(time.time()) // HOUR - 2) * HOUR
+    start = (int(time.time()) // HOUR - 2) * HOUR
     hour = generate(state, start=start, span="61m")
     repeat_backwards(state, start, [0, 36, 5 * 24, 15 * 24])
     # The newest levels are all but due, which is the most that a query has to read.
-    full = generate(state, start=start + HOUR + 60, span="8m")
+    return hour, generate(state, start=start + HOUR + 60, span="8m")
+
+
+def bench_fourteen_days_of_16_cores(daemon, report, tmp_path):
+    state = tmp_path / "state"
+    hour, full = fourteen_days(state)
     levels = {level["name"]: level for level in full["store"]["levels"]}
     end = full["store"]["until_ns"]
 

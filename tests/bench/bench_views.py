@@ -34,11 +34,15 @@ def timed(action):
     return time.monotonic() - started
 
 
-def bench_page_with_many_stacks(daemon, report, tmp_path):
-    stacks, page = distinct_stacks(STACKS), tmp_path / "page.html"
-    d = data.serve(daemon, tmp_path / "state", [
+def serve_many_stacks(daemon, state):
+    stacks = distinct_stacks(STACKS)
+    return data.serve(daemon, state, [
         {"start": data.START + 10 * i, "cpu": [data.cpu({"comm": "a"}, it, 1) for it in stacks[i::30]]}
         for i in range(30)])
+
+
+def bench_page_with_many_stacks(daemon, report, tmp_path):
+    d, page = serve_many_stacks(daemon, tmp_path / "state"), tmp_path / "page.html"
     report("writing a page of 100,000 stacks",
            timed(lambda: d.ctl("dump", *data.WHOLE_WINDOW, "-o", page)), "s")
     report("size of that page", page.stat().st_size / 1e6, "MB")

@@ -10,7 +10,7 @@ from harness import require
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
-         "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND",
+         "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
          "--window-size=1280,900"]
 
 

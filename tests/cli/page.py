@@ -1,8 +1,11 @@
 """The page or the SVG in a browser, as a user handles it."""
 
+import shlex
+
 import pytest
 
 from cli import views_data as data
+from harness import wait_until
 
 ROW = 19  # Of the flame graph, in pixels.
 SCALE = 56  # What the timeline keeps at its left.
@@ -79,3 +82,42 @@ class Page:
                 return
             self.press(TAB)
         pytest.fail(f"Tab does not reach {selector}")
+
+
+class LivePage(Page):
+    """Each action waits until the page has all its answers."""
+
+    def __init__(self, driver, address):
+        super().__init__(driver, address)
+        self.settle()
+
+    def settle(self):
+        wait_until(lambda: self.script("""return !source.refreshing &&
+            [...source.requests.kept.values()].every((kept) => kept.result)"""), timeout=60, interval=0.02,
+                   what="the page's answers")
+        return self
+
+    def click(self, title, inside="body"):
+        super().click(title, inside)
+        self.settle()
+
+    def click_on(self, selector):
+        self[selector].click()
+        self.settle()
+
+    def press(self, *keys):
+        for key in keys:
+            super().press(key)
+            self.settle()
+
+    def shown_range(self):
+        """What the timeline spans, in seconds."""
+        return self.script("const { start, end } = shownRange(); return [start / 1000, end / 1000]")
+
+    def drag(self, since, until, shown=None):
+        super().drag(since, until, self.shown_range())
+        self.settle()
+
+    def command(self, selector):
+        """The words of the command line that a panel shows, after "profctl"."""
+        return shlex.split(self.text(f"{selector} .command code"))[1:]

@@ -16,7 +16,8 @@
 
 /**
  * @template Json
- * @typedef {{json: Header & Json, lines: Line[], notes: string[]}} Answer `json` is what --json prints.
+ * @typedef {{json: Header & Json, lines: Line[], notes: string[], filter: string}} Answer
+ *   `json` is what --json prints. `filter` has those of a saved page's filters that the command took.
  */
 
 /** @param {Line} line */

@@ -123,25 +123,30 @@ class App {
   }
 }
 
-/** Only the first screen follows the clock. No other view changes while it is being read. */
-function followClock() {
+/**
+ * Only the first screen follows the clock, and not while the keyboard is in it. No other view
+ * changes while it is being read.
+ * @param {LiveSource} live
+ */
+function followClock(live) {
   const follows = ABOUT?.status?.collecting && chosenTab().title === "Overview" && chosenPreset();
-  if (follows && !document.hidden) source.refresh();
+  const inUse = document.querySelector("main :focus-visible:not(#view)");
+  if (follows && !inUse && !document.hidden && Date.now() - live.refreshedAt > REFRESH_MS) live.refresh();
 }
 
 function start() {
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  new App();
-  document.body.classList.add(LIVE ? "served" : "saved");
+  const { live } = new App();
+  document.body.classList.toggle("saved", !LIVE);
   byId("footer").textContent =
     (LIVE ? "" : `Written by profctl ${ABOUT.version}. `) +
     "Drag on the timeline to select a time, and click a frame to zoom. / searches and Esc undoes. " +
     "In the timeline and the graph, the arrow keys move, Shift widens the selection and Enter zooms.";
   prefersDark.onchange = () => setTheme(prefersDark.matches);
   setTheme(prefersDark.matches);
-  if (!LIVE) return;
-  source.refresh();
-  setInterval(followClock, REFRESH_MS);
+  if (!live) return;
+  live.refresh();
+  setInterval(followClock, SECOND, live);
 }
 
 start();

@@ -14,12 +14,12 @@
  */
 
 /**
- * The next round number: 1, 2, 4 or 5 times a power of ten.
+ * The next round number: one digit, and then zeros.
  * @param {number} value
  */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 4, 5].find((factor) => factor * power >= value * 0.995) ?? 10);
+  return power * ([1, 2, 3, 4, 5, 6, 8].find((factor) => factor * power >= value * 0.995) ?? 10);
 }
 
 /**

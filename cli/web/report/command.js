@@ -91,7 +91,9 @@ function programText() {
 /** @param {Command} command */
 function commandText(command) {
   const words = commandWords(command).map(shellWord).join(" ");
-  return `${programText()} ${words}${command.span && command.words[0] !== "machine" ? ABOUT.filter : ""}`;
+  const saved = LIVE ? undefined : DATA.answers[JSON.stringify(command.words)];
+  const filter = saved && "filter" in saved ? saved.filter : ABOUT.filter;
+  return `${programText()} ${words}${command.span ? filter : ""}`;
 }
 
 /** @param {string} text */

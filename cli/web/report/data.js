@@ -19,6 +19,7 @@
  *   rateName: string, hasMax: boolean, key: string}} Signal A row of the table in lib/signals.c.
  *
  * @typedef {object} SignalProfile
+ * @property {boolean} estimate It is a preview, in which some stacks stand for others.
  * @property {string[]} notes
  * @property {string[]} names
  * @property {Numbers} functions Threes: the name, the file's name and the kind.

@@ -118,6 +118,15 @@ function formatClock(ms) {
 }
 
 /**
+ * For a menu: to the minute, unless the span is short.
+ * @param {Span} span
+ */
+function formatShortSpan({ start, end }) {
+  const short = (/** @type {number} */ ms) => formatClock(ms).replace(/^\d{4}-/, "").slice(0, end - start < 600e3 ? undefined : -3);
+  return `${short(start)} to ${short(end)}`;
+}
+
+/**
  * RFC 3339 with the machine's offset, which means the same wherever it is pasted.
  * @param {number} ms
  */

@@ -158,6 +158,8 @@ class LatencyTab {
   constructor() {
     this.list = new Panel(byId("calls"));
     this.single = new Panel(byId("call"));
+    /** The call that was shown last. Its chart stays while the next list is on its way. */
+    this.name = "";
   }
 
   /**
@@ -182,9 +184,10 @@ class LatencyTab {
     this.list.showCommands(command);
     const calls = this.list.load(() => source.calls());
     const chosen = calls?.rows.find((row) => row.name === state.call) ?? calls?.rows[0];
-    const name = chosen?.name ?? (LIVE ? state.call : "");
+    const name = (this.name = calls ? (chosen?.name ?? "") : state.call || this.name);
     const notes = [...(LIVE ? limitsOf(command) : []), ...(calls?.notes ?? [])];
-    this.single.root.hidden = !chosen;
+    this.single.root.hidden = calls ? !chosen : Boolean(this.list.failure) || !this.single.sources.length;
+    this.single.root.setAttribute("aria-busy", String(!calls));
     if (calls && this.list.isStale(calls)) {
       if (chosen) this.showList(calls.rows, chosen);
       else this.list.body.replaceChildren(emptyMessage("No watched call was made", "The command 'profctl probe' lists and adds the calls that are timed."));

@@ -49,6 +49,23 @@ function stepWords(span, slices) {
   return ["--step", `${Math.ceil(step / SECOND)}s`];
 }
 
+/** @type {Map<string, number>} The colour that each name last had. */
+const seriesColours = new Map();
+
+/**
+ * A process keeps its colour from one window to the next, unless a larger one has that colour.
+ * @param {string[]} names
+ */
+function coloursOf(names) {
+  const free = new Set(Array(SERIES_COUNT).keys());
+  const kept = names.map((name) => free.delete(seriesColours.get(name) ?? -1));
+  const unused = [...free];
+  return names.map((name, i) => {
+    if (!kept[i]) seriesColours.set(name, unused.shift() ?? 0);
+    return themeColour(`series-${seriesColours.get(name)}`);
+  });
+}
+
 /** @implements {Source} */
 class LiveSource {
   constructor() {
@@ -56,6 +73,7 @@ class LiveSource {
     /** @type {Failure | undefined} Why the last refresh failed. */
     this.failure = undefined;
     this.refreshing = false;
+    this.refreshedAt = 0;
   }
 
   /** Moves the present on, and asks again for whatever failed. */
@@ -73,6 +91,7 @@ class LiveSource {
       this.failure = /** @type {Failure} */ (failure);
     }
     this.refreshing = false;
+    this.refreshedAt = Date.now();
     redraw();
   }
 
@@ -96,11 +115,30 @@ class LiveSource {
   /**
    * @param {string} signal
    * @param {Span} span
+   * @param {string[][]} more
+   */
+  stacks(signal, span, ...more) {
+    const words = commandWords({ words: ["dump", ...signalWords(signal)], span, signal }).slice(1);
+    const data = /** @type {SignalData} */ (this.requests.get(apiAddress("stacks", words, ...more)));
+    return derive(data, "model", () => new Model(data).select(EVERYTHING));
+  }
+
+  /**
+   * The preview of a small profile is the whole of it, and nothing more need be asked.
+   * @param {string} signal
+   * @param {Span} span
    */
   model(signal, span) {
-    const words = commandWords({ words: ["dump", ...signalWords(signal)], span, signal }).slice(1);
-    const data = /** @type {SignalData} */ (this.requests.get(apiAddress("stacks", words)));
-    return derive(data, "model", () => new Model(data).select(EVERYTHING));
+    const preview = this.stacks(signal, span, ["preview", "1"]);
+    return preview.data.estimate ? this.stacks(signal, span) : preview;
+  }
+
+  /**
+   * @param {string} signal
+   * @param {Span} span
+   */
+  quickModel(signal, span) {
+    return optional(() => this.model(signal, span)) ?? this.stacks(signal, span, ["preview", "1"]);
   }
 
   /**
@@ -120,9 +158,11 @@ class LiveSource {
     const key = name === "waits" ? "cause" : name === "locks" ? "lock" : "comm";
     const answer = this.timeline(["timeline", ...signalWords(name), "--by", key], name);
     return derive(answer, `chart ${isDark()}`, () => {
-      const series = (answer.json.series ?? []).map(({ name, others }, i) => ({
+      const groups = answer.json.series ?? [];
+      const colours = coloursOf(groups.filter((it) => !it.others).map((it) => it.name));
+      const series = groups.map(({ name, others }, i) => ({
         name: others ? `${formatCount(others)} more` : name || "-",
-        colour: themeColour(others ? "rest" : `series-${i % SERIES_COUNT}`),
+        colour: colours[i] ?? themeColour("rest"),
         choose: others || !name ? undefined : () => setState({ [key]: name, zoom: "" }),
       }));
       const slices = (answer.json.slices ?? []).filter((it) => !it.gap).map((it) => ({

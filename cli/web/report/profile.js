@@ -230,14 +230,17 @@ class ProfileTab {
     const command = this.stacksCommand(view, baseline);
     panel.showCommands(command);
     panel.notes.replaceChildren();
+    // Only a plain graph is read by eye. Tables, searches and comparisons wait for exact figures.
+    const glance = [FLAME_VIEW, INVERTED_VIEW].includes(view) && !baseline && !state.search && !state.row;
     const models = panel.load(() =>
       both(
-        () => source.model(signal, chosenSpan()),
+        () => (glance ? source.quickModel(signal, chosenSpan()) : source.model(signal, chosenSpan())),
         () => baseline && source.model(signal, baseline, true),
       ),
     );
     if (!models) return { title: this.signal.title };
     const [model, base] = models;
+    byId("estimate").hidden = !model.data.estimate;
     const compared = base?.observed ? base : undefined;
     const notes = [...(LIVE ? limitsOf(command) : []), ...model.data.notes];
     if (base && !compared) notes.push("Note: Nothing was recorded in the baseline, so there is no comparison.");
@@ -277,6 +280,7 @@ class ProfileTab {
     byId("idle").hidden = !LIVE || signal !== "waits";
     byId("unzoom").hidden = !state.zoom || !ofStacks;
     byId("search").hidden = !ofStacks;
+    byId("estimate").hidden = true;
     let shown;
     if (ofStacks) shown = this.showFromStacks(view);
     else if (this.summary?.title === view)

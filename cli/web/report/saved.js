@@ -88,6 +88,14 @@ class SavedSource {
     return this.wholeModel(signal, isBaseline).select(span);
   }
 
+  /**
+   * @param {string} signal
+   * @param {Span} span
+   */
+  quickModel(signal, span) {
+    return this.model(signal, span);
+  }
+
   /** @param {string} signal */
   chart(signal) {
     const model = this.wholeModel(signal);

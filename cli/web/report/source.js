@@ -9,6 +9,7 @@ const OVERVIEW_ROWS = 8;
  * @typedef {object} Source Any method that asks may throw a Pending or a Failure.
  * @property {() => Signal[]} signals
  * @property {(signal: string, span: Span, isBaseline?: boolean) => Model} model
+ * @property {(signal: string, span: Span) => Model} quickModel An estimate, until that is there.
  * @property {(signal: string) => Chart} chart Of the range that the timeline shows.
  * @property {(call: string) => Chart} callChart
  * @property {(grouping: string) => Ranking} ranking Of the CPU time of processes or functions.

@@ -61,8 +61,7 @@ function listingTab(title, name, plain, groupings) {
   const sorts = () => (ABOUT.options?.[name]?.sort || "cpu").split(" ");
   const command = () => {
     const by = state.by === "tree" ? ["--tree"] : optionWords("by", groupings.find((it) => it === state.by) ?? "");
-    const sort = optionWords("sort", sorts().includes(state.sort) ? state.sort : "");
-    return { words: [name, ...by, ...sort], span: chosenSpan() };
+    return { words: [name, ...by, ...optionWords("sort", state.sort)], span: chosenSpan() };
   };
   /** @type {Chooser} */
   const chooser = (row) => {
@@ -89,6 +88,8 @@ function plainCommand(name) {
 
 const allTabs = once(() => {
   const [, happened, code, delays, system] = GROUPS;
+  // Perf events are sampled only on request, and so come last.
+  const signals = source.signals().slice().sort((a, b) => Number(a.name === "event") - Number(b.name === "event"));
   /** @type {Tab[]} */
   const tabs = [
     { title: "Overview", group: "", view: () => new OverviewTab() },
@@ -96,7 +97,7 @@ const allTabs = once(() => {
     { title: "Explain", group: happened, view: () => new CommandTab("", explainCommand, findingNodes) },
     { title: "Events", group: happened, view: () => new CommandTab("Events", plainCommand("events"), eventNodes) },
     { title: "Changes", group: happened, compares: true, view: () => new CommandTab("Changes", changesCommand, changeNodes) },
-    ...source.signals().map((signal) => ({
+    ...signals.map((signal) => ({
       title: tabOfSignal(signal.name),
       group: signal.rateName === "threads" ? delays : code,
       part: "profile",

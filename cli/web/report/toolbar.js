@@ -144,13 +144,13 @@ function comparisonChoices() {
   const baseline = baselineSpan();
   /** @type {[string, string][]} */
   const choices = [
-    ["", chosenTab().title === "Changes" ? "Compare with the hour before" : "No comparison"],
-    ["before", "Compare with the window before"],
+    ["", chosenTab().title === "Changes" ? "Against the hour before" : "No comparison"],
+    ["before", "Against the time before"],
   ];
-  for (const [shift, { title }] of LIVE ? SHIFTS : []) choices.push([shift, `Compare with ${title}`]);
+  for (const [shift, { title }] of LIVE ? SHIFTS : []) choices.push([shift, `Against ${title}`]);
   if (baseline && state.base.includes("-"))
-    choices.push([state.base, `Compare with ${formatClock(baseline.start)} to ${formatClock(baseline.end)}`]);
-  return [...choices, ["pin", "Make this window the baseline"]];
+    choices.push([state.base, `Against ${formatShortSpan(baseline)}`]);
+  return [...choices, ["pin", "Make this the baseline"]];
 }
 
 function showToolbar() {
@@ -170,7 +170,7 @@ function showToolbar() {
   ]
     .filter(Boolean)
     .join(" · ");
-  byId("range-title").textContent = chosenPreset()?.title ?? `${formatDuration(lengthOf(range) * 1e6)} from ${formatClock(range.start)}`;
+  byId("range-title").textContent = chosenPreset()?.title ?? formatShortSpan(range);
   byId("refresh").hidden = !ABOUT.status?.collecting;
   if (byId("filters").textContent !== chips.map((chip) => chip.textContent).join(""))
     byId("filters").replaceChildren(...chips);

@@ -277,11 +277,12 @@ static int scan_window(struct sender *sender, struct scan *scan, bool inlined, s
 int method_profile(struct request *request, struct query *query, json_t *reply, struct error *error)
 {
 	const json_t *parameters = request->parameters;
+	size_t preview = (size_t)MAX(json_i64(parameters, "preview"), 0);
 	json_auto_t *new_strings = json_array();
 	struct sender sender = {
 		.request = request,
 		.query = query,
-		.slice = { .query = query, .signal = query->signal },
+		.slice = { .query = query, .signal = query->signal, .coarse = preview },
 		.step_ns = MAX(json_i64(parameters, "step_ns"), 0),
 		.strings.fixed = 1,
 		.objects.fixed = 1,
@@ -294,6 +295,7 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 		.parts = PART_SAMPLES(query->signal),
 		.detail = json_flag(parameters, "offsets") ? DETAIL_OFFSETS : DETAIL_FUNCTIONS,
 		.step_ns = sender.step_ns,
+		.coarse = preview,
 		.each = add_interval,
 		.data = &sender,
 	};
@@ -302,11 +304,17 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 	if (!request->more)
 		return error_set(error, -EINVAL,
 				 "a profile comes in several replies; set \"more\"");
+	if (preview && sender.step_ns)
+		return error_set(error, -EINVAL, "a preview has one slice; leave out step_ns");
 	sender.slice.labels = scan.labels;
 	if (json_flag(parameters, "whole_intervals"))
 		query->history->cuts = CUTS_NONE;
 	if (r >= 0)
 		r = scan_window(&sender, &scan, json_flag(parameters, "inlined"), error);
+	if (r >= 0 && preview)
+		json_put(reply, "estimate",
+			 json_boolean(sums_thin(&sender.slice, preview) ||
+				      query->seen.stacks_folded || query->seen.leaves_folded));
 	if (r >= 0 && sender.end_ns)
 		r = send_slice(&sender);
 	put_totals(reply, query, &sender.total);
