@@ -1,26 +1,13 @@
 #include "lib/log.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
-#include <sys/stat.h>
 
+#include "lib/journal.h"
 #include "lib/text.h"
 
 bool log_debugging(void)
 {
 	return getenv("PROFD_DEBUG") != NULL;
-}
-
-static bool stderr_is_journal(void)
-{
-	const char *stream = getenv("JOURNAL_STREAM");
-	struct stat status;
-	char ours[48];
-
-	if (!stream || fstat(STDERR_FILENO, &status) < 0)
-		return false;
-	snprintf(ours, sizeof(ours), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-	return streq(stream, ours);
 }
 
 void log_line(int priority, const char *format, ...)

@@ -9,6 +9,7 @@
 /* At first the daemon reads every running program once, which no lower rate would spare it. */
 #define WARM_UP_NS NS_PER_MIN
 #define AIM 0.8 /* Of the budget, when slowing down or speeding up. */
+#define INCIDENT_BOOST 3
 #define MAX_RATE_DIVISOR 16
 #define MAX_PROBE_DIVISOR 64
 #define MAX_RUN_DIVISOR 128
@@ -31,6 +32,7 @@ struct governor {
 	double budget;	 /* A fraction of all CPUs. */
 	double spent_ns; /* Of the savings. */
 	VEC(struct part) parts;
+	bool boost_wanted, boosting;
 
 	struct part member_runs;
 	double members_spent_ns;
@@ -70,6 +72,18 @@ void governor_set_budget(struct governor *governor, double percent)
 {
 	LOCKED(&governor->lock);
 	governor->budget = percent / 100;
+}
+
+void governor_ask_boost(struct governor *governor, bool wanted)
+{
+	LOCKED(&governor->lock);
+	governor->boost_wanted = wanted;
+}
+
+uint32_t governor_boost(struct governor *governor)
+{
+	LOCKED(&governor->lock);
+	return governor->boosting ? INCIDENT_BOOST : 1;
 }
 
 /* A sampler gets cheaper in step with its rate. A probe is still entered when it times nothing. */
@@ -255,6 +269,19 @@ static void charge_runs(struct governor *governor, struct part *cpu)
 	governor->rounds_with_root = MAX(governor->rounds_with_root - 1, 0);
 }
 
+/* Half of the savings stay, so that a boost is never what lowers the usual rates afterwards. */
+static void govern_boost(struct governor *governor, double cost_ns, double allowed_ns,
+			 double savings_ns)
+{
+	double boosted_ns = governor->boosting ? cost_ns : cost_ns * INCIDENT_BOOST;
+
+	governor->boosting = governor->boost_wanted &&
+			     (governor->budget == 0 ||
+			      governor->spent_ns + boosted_ns - allowed_ns <= savings_ns / 2);
+	vec_foreach(part, &governor->parts)
+		governor->boosting &= part->divisor == 1;
+}
+
 static void end_round(struct governor *governor, uint32_t cpus)
 {
 	double allowed = governor->budget * cpus * (double)governor->round_ns;
@@ -290,6 +317,7 @@ static void end_round(struct governor *governor, uint32_t cpus)
 		speed_up(governor, allowed * AIM - cost);
 	}
 
+	govern_boost(governor, cost, allowed, savings);
 	governor->usual_cpu_cost = cpu->cost_ns / (double)governor->round_ns;
 	vec_foreach(part, &governor->parts) {
 		apply(governor, part);
@@ -360,9 +388,10 @@ int governor_status(struct governor *governor, json_t *status)
 	if (list_if_slowed(slowed, &governor->member_runs) < 0)
 		return -ENOMEM;
 	scale = 100 / MAX(governor->recent_capacity_ns, 1);
-	fields = json_pack("{sf sf s{sf sO}}", "cpu_percent",
+	fields = json_pack("{sf sf s{sf sO sb}}", "cpu_percent",
 			   (governor->recent_kernel_ns + governor->recent_process_ns) * scale,
 			   "kernel_cpu_percent", governor->recent_kernel_ns * scale, "governor",
-			   "budget_percent", governor->budget * 100, "slowed", slowed);
+			   "budget_percent", governor->budget * 100, "slowed", slowed, "boosting",
+			   governor->boosting);
 	return json_object_update_new(status, fields) < 0 ? -ENOMEM : 0;
 }

@@ -27,6 +27,10 @@ void governor_free(struct governor *governor);
 
 /* In percent of all CPUs. 0 turns the governor off. */
 void governor_set_budget(struct governor *governor, double percent);
+/* An incident is worth sampling faster for, out of the first half of the savings. */
+void governor_ask_boost(struct governor *governor, bool wanted);
+/* How many times as often the samplers may run in the next interval: 1, or more for an incident. */
+uint32_t governor_boost(struct governor *governor);
 /*
  * Reads an interval's costs, adds to it `process_ns`, the CPU time of the daemon and its helpers,
  * and notices of what was slowed, and then decides about the next interval.

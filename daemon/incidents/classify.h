@@ -6,6 +6,9 @@
 /* Stands for the machine where a service's key is wanted. */
 #define MACHINE_SERVICE 0
 
+/* So many crashes of one service in one incident are a crash loop. */
+#define CRASHES_IN_LOOP 3
+
 /* These are hashes, and so the same in every dictionary. */
 uint64_t service_key(const struct dict *dict, uint32_t labels);
 uint64_t measurement_key(uint64_t service, enum measure measure, const char *detail);

@@ -8,7 +8,6 @@
 
 #define USUAL_SERVICES 2048
 #define SLOTS_IN_WARM_UP 6
-#define FAILURES_IN_LOOP 3
 /* After so many processes that did not last, a service no longer counts as long-running. */
 #define MOST_TURNOVERS 4
 /* A process that has computed or waited for a CPU this much of its life is a batch job. */
@@ -140,7 +139,7 @@ static void judge_failures(const struct step *step, struct service *service,
 {
 	const struct measurement *failures = measured(step, seen->key, MEASURE_RESTARTS);
 	struct detector *detector = step->detector;
-	bool looping = service->failures >= FAILURES_IN_LOOP;
+	bool looping = service->failures >= CRASHES_IN_LOOP;
 
 	if (seen->oldest_ns >= step->history_ns ||
 	    detector->clock_ns - service->failed_ns > 2 * detector->options.warm_up_ns) {
@@ -155,7 +154,7 @@ static void judge_failures(const struct step *step, struct service *service,
 		service->failing_since_ns = step->interval->start_ns;
 	service->failures += (uint32_t)failures->value;
 	service->failed_ns = detector->clock_ns;
-	if (service->failures >= FAILURES_IN_LOOP)
+	if (service->failures >= CRASHES_IN_LOOP)
 		count_events(step, failures,
 			     looping ? step->interval->start_ns : service->failing_since_ns,
 			     looping ? failures->value : service->failures);

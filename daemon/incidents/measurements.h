@@ -10,6 +10,8 @@
 	 PART_SAMPLES(SIGNAL_BLOCKERS) | PART_TIMINGS | PART_PROCESSES | PART_DEVICES |            \
 	 PART_EVENTS)
 
+#define MEASURED_LABELS (LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) | LABEL_BIT(LABEL_CGROUP))
+
 struct measurement {
 	uint64_t key, service;
 	enum measure measure;

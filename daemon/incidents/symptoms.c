@@ -43,7 +43,6 @@ struct tracked_symptom *symptoms_raise(struct symptoms *symptoms, const struct i
 	const struct symptom seen = { .labels = measurement->labels,
 				      .measure = measurement->measure,
 				      .detail = measurement->detail,
-				      .state = INCIDENT_RAISED,
 				      .since_ns = since_ns,
 				      .usual = to_millionths(usual) };
 	struct tracked_symptom fresh = {

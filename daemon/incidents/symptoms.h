@@ -23,8 +23,8 @@ struct symptoms {
 /* The one with this measurement's key that has not ended, or NULL. It moves when one is raised. */
 struct tracked_symptom *symptoms_find(const struct symptoms *symptoms, uint64_t key);
 /*
- * Adds a symptom to the open incident that it is related to, or else to a new one. NULL if there is
- * no room for it.
+ * Adds a symptom, muted until a policy has judged it, to the open incident that it is related to,
+ * or else to a new one. NULL if there is no room for it.
  */
 struct tracked_symptom *symptoms_raise(struct symptoms *symptoms, const struct interval *interval,
 				       const struct measurement *measurement, int64_t since_ns,

@@ -16,6 +16,9 @@ enum incident_state {
 	INCIDENT_STATE_COUNT
 };
 
+/* This much before an incident is what it is compared with, and is kept and saved with it. */
+#define INCIDENT_LEAD_NS (5 * NS_PER_MIN)
+
 /* The labels that a symptom has. The pid is that of the process that suffered most. */
 #define SYMPTOM_LABELS                                                                             \
 	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) |                 \

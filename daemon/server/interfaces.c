@@ -3,10 +3,11 @@
 #include "version.h"
 
 static const struct interface *const interfaces[] = {
-	&service_interface, &daemon_interface,	  &profile_interface,  &latency_interface,
-	&probes_interface,  &waits_interface,	  &blockers_interface, &locks_interface,
-	&cgroups_interface, &processes_interface, &symbols_interface,  &annotate_interface,
-	&store_interface,   &metrics_interface,	  &machine_interface,  &memory_interface,
+	&service_interface,   &daemon_interface,    &profile_interface,	 &latency_interface,
+	&probes_interface,    &waits_interface,	    &blockers_interface, &locks_interface,
+	&cgroups_interface,   &processes_interface, &symbols_interface,	 &annotate_interface,
+	&store_interface,     &metrics_interface,   &machine_interface,	 &memory_interface,
+	&incidents_interface,
 };
 
 const struct interface *interface_find(const char *name, size_t length)

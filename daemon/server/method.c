@@ -48,6 +48,8 @@ int services_status(const struct services *services, json_t *status)
 		r = symbols_status(services->symbols, status);
 	if (r == 0)
 		r = governor_status(services->governor, status);
+	if (r == 0 && services->monitor)
+		r = monitor_status(services->monitor, status);
 	return r < 0 ? r : writer_status(services->writer, status);
 }
 

@@ -10,6 +10,7 @@
 
 #include "daemon/collect/collect.h"
 #include "daemon/governor/governor.h"
+#include "daemon/incidents/monitor.h"
 #include "daemon/query/notices.h"
 #include "daemon/server/parameters.h"
 #include "daemon/server/reply.h"
@@ -25,6 +26,7 @@ struct services {
 	struct governor *governor;
 	struct totals *totals;
 	struct recent *recent;
+	struct monitor *monitor; /* NULL if incidents are not enabled. */
 	struct writer *writer;
 };
 
@@ -99,7 +101,7 @@ struct interface {
 extern const struct interface daemon_interface, profile_interface, latency_interface,
 	probes_interface, waits_interface, blockers_interface, locks_interface, cgroups_interface,
 	symbols_interface, store_interface, annotate_interface, processes_interface,
-	metrics_interface, machine_interface, memory_interface;
+	incidents_interface, metrics_interface, machine_interface, memory_interface;
 
 /* Runs a method's `query`: reads the window and filter, flushes if need be, opens history. */
 int request_run_query(struct request *request, const struct method *method, json_t **ret,

@@ -38,18 +38,22 @@ static int64_t database_limit(const struct store *store)
 }
 
 /* Removes a level's oldest intervals that end by `until_ns`, until `bytes` are gone. */
-static int remove_oldest(struct catalog *catalog, int level, int64_t until_ns, int64_t bytes)
+static int remove_oldest(struct store *store, int level, int64_t until_ns, int64_t bytes)
 {
+	__cleanup(vec_free) struct kept_spans spans = { 0 };
+	struct catalog *catalog = store->catalog;
 	int removed = 0;
 
 	for (bytes = MIN(bytes, (int64_t)STEP_BYTES); bytes > 0 && removed < STEP_INTERVALS;
 	     removed++) {
 		struct entry entry;
-		int r = catalog_next(catalog, level, 0, &entry);
+		int r = catalog_next(catalog, level, level ? 0 : store->kept.until_ns, &entry);
 
 		if (r <= 0 || entry.end_ns > until_ns)
 			return r < 0 ? r : removed > 0;
-		r = catalog_remove(catalog, &entry);
+		r = level ? 0 : keep_if_incident(store, &spans, &entry);
+		if (r == 0)
+			r = catalog_remove(catalog, &entry);
 		if (r < 0)
 			return r;
 		bytes -= entry.bytes;
@@ -86,17 +90,21 @@ struct level_usage {
 	int64_t total;
 };
 
-static int measure_levels(struct catalog *catalog, struct level_usage *ret)
+/* What is kept for incidents has a share of its own, and counts in no level. */
+static int measure_levels(struct store *store, struct level_usage *ret)
 {
+	struct catalog *catalog = store->catalog;
+
 	*ret = (struct level_usage){ 0 };
 	for (int level = 0; level < LEVEL_COUNT; level++) {
 		int64_t bytes = catalog_level_bytes(catalog, level);
 		int r = bytes < 0 ? (int)bytes
-				  : catalog_next(catalog, level, 0, &ret->oldest[level]);
+				  : catalog_next(catalog, level, level ? 0 : store->kept.until_ns,
+						 &ret->oldest[level]);
 
 		if (r < 0)
 			return r;
-		ret->bytes[level] = bytes;
+		ret->bytes[level] = level ? bytes : MAX(bytes - store->kept.bytes, 0);
 		ret->total += bytes;
 	}
 	/* The newest interval stays, however small the limit. */
@@ -125,6 +133,9 @@ static int make_room_from_names(struct store *store, const struct level_usage *u
 	for (const struct entry *it = usage->oldest; it < usage->oldest + LEVEL_COUNT; it++)
 		if (it->end_ns && (!oldest || it->start_ns <= oldest->start_ns))
 			oldest = it;
+	r = keep_remove_oldest(store, oldest ? oldest->end_ns : INT64_MAX);
+	if (r)
+		return r;
 	r = oldest ? catalog_remove(store->catalog, oldest) : 0;
 	return r < 0 ? r : oldest != NULL;
 }
@@ -144,7 +155,7 @@ static int make_room(struct store *store, int64_t used, int64_t excess)
 	const int64_t *meta = store->catalog->meta;
 	int64_t until_ns = INT64_MAX;
 	struct level_usage usage;
-	int r = measure_levels(store->catalog, &usage), fullest = -1;
+	int r = measure_levels(store, &usage), fullest = -1;
 
 	if (r == 0)
 		r = make_room_from_names(store, &usage, used);
@@ -156,7 +167,7 @@ static int make_room(struct store *store, int64_t used, int64_t excess)
 		     fullness(&usage, meta, level) > fullness(&usage, meta, fullest)))
 			fullest = level;
 	if (fullest < 0)
-		return 0;
+		return keep_remove_oldest(store, INT64_MAX);
 	if (rollup_wanted(store, fullest + 1)) {
 		until_ns = meta[META_REACHED_NS + fullest + 1];
 		if (usage.oldest[fullest].end_ns > until_ns)
@@ -164,8 +175,7 @@ static int make_room(struct store *store, int64_t used, int64_t excess)
 	}
 	if (fullest == 0)
 		until_ns = MIN(until_ns, meta[META_REACHED_NS] - 1);
-	return remove_oldest(store->catalog, fullest, until_ns,
-			     MIN(excess, usage.bytes[fullest] / 8 + 1));
+	return remove_oldest(store, fullest, until_ns, MIN(excess, usage.bytes[fullest] / 8 + 1));
 }
 
 static int enforce_size(struct store *store)
@@ -197,10 +207,10 @@ static int enforce_size(struct store *store)
 int expire_step(struct store *store, int64_t now_ns)
 {
 	int64_t cutoff = clock_cutoff(&store->clock, store->catalog, now_ns);
-	int r = 0;
+	int r = keep_within_limits(store, cutoff);
 
 	for (int level = 0; r == 0 && level < LEVEL_COUNT; level++)
-		r = remove_oldest(store->catalog, level, cutoff, STEP_BYTES);
+		r = remove_oldest(store, level, cutoff, STEP_BYTES);
 	if (r == 0)
 		r = collect_objects(store);
 	return r != 0 ? r : enforce_size(store);

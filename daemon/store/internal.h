@@ -14,6 +14,7 @@
 
 struct limits {
 	uint64_t bytes;
+	uint64_t kept_bytes; /* The part of those for incidents that are past their expiry. */
 	int64_t retention_ns;
 	uint32_t slowest;    /* Calls to keep for each probe. */
 	double memory_scale; /* 1 at the default limit on memory. */
@@ -39,6 +40,10 @@ struct store {
 	int64_t next_set_aside_ns; /* The earliest time for that, by the monotonic clock. */
 	bool shrinking;		   /* It was over its limit, and is not yet well under. */
 	bool vacuumed;		   /* The file will be shorter once the log is emptied. */
+	/* The raw intervals that end by this time have been kept for incidents. See keep.c. */
+	struct kept_intervals {
+		int64_t until_ns, bytes;
+	} kept;
 
 	/* Guards the rest, which only the writing thread changes, but for `idle`. */
 	pthread_mutex_t mutex;
@@ -78,6 +83,25 @@ int rollup_start(struct store *store, int level, bool early);
 /* Does a small piece of the roll-up that was begun, and ends it after the last. */
 int rollup_step(struct store *store);
 void rollup_free(struct rollup *rollup);
+
+/* keep.c */
+
+struct kept_span {
+	int64_t since_ns, until_ns;
+};
+
+/* The spans to keep, as far as one pass of expiry has looked ahead. Zero it, and free the list. */
+struct kept_spans {
+	VEC(struct kept_span) list;
+	int64_t known_until_ns;
+};
+
+/* For the first raw interval after `kept.until_ns`. 1 if it is kept, and expiry is to pass it over.
+ */
+int keep_if_incident(struct store *store, struct kept_spans *spans, const struct entry *entry);
+/* These remove the oldest kept interval, and return 1: if it ends by a time; or if it must go. */
+int keep_remove_oldest(struct store *store, int64_t until_ns);
+int keep_within_limits(struct store *store, int64_t cutoff_ns);
 
 /* expire.c */
 

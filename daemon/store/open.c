@@ -133,6 +133,8 @@ void store_reconfigure(struct store *store, const struct config *config)
 	pthread_mutex_lock(&store->mutex);
 	store->limits = (struct limits){
 		.bytes = config->store - config_cache_bytes(config),
+		.kept_bytes =
+			(uint64_t)((double)config->store * MIN(config->incidents.keep, 50) / 100),
 		.retention_ns = CLAMP(config->retention, 1, STORE_MAX_TIME),
 		.slowest = config->latency.slowest,
 		.memory_scale = (double)config_scale(config, KIB) / KIB,

@@ -82,6 +82,7 @@ static void forget_work(struct store *store)
 	salvage_free(TAKE(store->salvage));
 	function_cache_trim(&store->names, 0);
 	store->collected_ns = 0;
+	store->kept = (struct kept_intervals){ 0 };
 }
 
 void store_disconnect(struct store *store)
