@@ -6,6 +6,8 @@
 
 #include "daemon/store/internal.h"
 
+#define LIST_MAX (512 * 1024)
+
 static void pack(const struct object_inlines *inlines, struct bytes *page)
 {
 	const struct inline_table *table = &inlines->table;
@@ -30,17 +32,25 @@ static void pack(const struct object_inlines *inlines, struct bytes *page)
 	}
 }
 
+/* A short entry takes far more room in memory, so a hostile file could otherwise take a lot. */
+static size_t get_length(struct cursor *cursor)
+{
+	size_t length = cursor_get_count(cursor, 1);
+
+	return length <= LIST_MAX ? length : cursor_fail(cursor);
+}
+
 static int unpack(struct cursor *cursor, struct inline_table *table)
 {
 	int64_t r = 0;
 
-	for (size_t left = cursor_get_count(cursor, 1); r >= 0 && left--;) {
+	for (size_t left = get_length(cursor); r >= 0 && left--;) {
 		size_t length;
 		const char *name = cursor_get_text(cursor, &length);
 
 		r = cursor->failed ? -EBADMSG : intern_add(&table->names, name, length);
 	}
-	for (size_t left = cursor_get_count(cursor, 1); r >= 0 && left--;) {
+	for (size_t left = get_length(cursor); r >= 0 && left--;) {
 		uint32_t names[INLINE_DEPTH_MAX] = { 0 };
 		size_t depth = cursor_get_below(cursor, INLINE_DEPTH_MAX + 1);
 
@@ -48,13 +58,29 @@ static int unpack(struct cursor *cursor, struct inline_table *table)
 			names[i] = (uint32_t)cursor_get_below(cursor, intern_count(&table->names));
 		r = intern_add(&table->chains, names, depth * sizeof(*names));
 	}
-	for (size_t left = cursor_get_count(cursor, 2); r >= 0 && left--;) {
+	for (size_t left = get_length(cursor); r >= 0 && left--;) {
 		uint64_t offset = cursor_get(cursor);
 
 		r = u64map_set(&table->by_offset, offset,
 			       cursor_get_below(cursor, intern_count(&table->chains)));
 	}
 	return cursor->failed ? -EBADMSG : (int)MIN(r, 0);
+}
+
+int inlines_unpack(const struct bytes *page, uid_t user, struct object_inlines *ret)
+{
+	struct cursor cursor = cursor_over(page);
+	bool restricted = cursor_get(&cursor);
+	int r;
+
+	if (page->data.count > INLINE_TABLE_KEPT_MAX ||
+	    (restricted && user != 0 && user != geteuid()))
+		return 0;
+	ret->restricted = restricted;
+	r = unpack(&cursor, &ret->table);
+	if (r < 0)
+		inline_table_free(&ret->table);
+	return r == -ENOMEM ? r : 0;
 }
 
 int store_read_inlines(struct store_reader *reader, uid_t user, struct object_inlines *ret)
@@ -64,7 +90,6 @@ int store_read_inlines(struct store_reader *reader, uid_t user, struct object_in
 		"SELECT max(names.id) FROM objects JOIN names ON names.id = (objects.id << ?) + ? "
 		"WHERE key = ?";
 	__cleanup(bytes_free) struct bytes page = { 0 };
-	struct cursor cursor;
 	int64_t id;
 	int r = db_get(
 		reader->catalog->db, newest,
@@ -75,18 +100,9 @@ int store_read_inlines(struct store_reader *reader, uid_t user, struct object_in
 	if (r > 0)
 		r = catalog_load_blob(reader->catalog, "SELECT data FROM names WHERE id = ?", id,
 				      false, &page);
-	if (r < 0 || page.data.count > INLINE_TABLE_KEPT_MAX || !page.data.count)
-		return r == -ENOMEM ? r : 0; /* Without them, a query says what it lacks. */
-	cursor = cursor_over(&page);
-	if (cursor_get(&cursor)) {
-		if (user != 0 && user != geteuid())
-			return 0;
-		ret->restricted = true;
-	}
-	r = unpack(&cursor, &ret->table);
 	if (r < 0)
-		inline_table_free(&ret->table);
-	return r == -ENOMEM ? r : 0;
+		return r == -ENOMEM ? r : 0; /* Without them, a query says what it lacks. */
+	return inlines_unpack(&page, user, ret);
 }
 
 int inlines_save(struct catalog *catalog, const struct kept_inlines *inlines)
@@ -98,7 +114,8 @@ int inlines_save(struct catalog *catalog, const struct kept_inlines *inlines)
 			       DB_VALUES(DB_TEXT(object->key)), &id);
 
 		pack(object, &page);
-		if (r > 0 && page.data.count <= INLINE_TABLE_KEPT_MAX)
+		if (r > 0 && page.data.count <= INLINE_TABLE_KEPT_MAX &&
+		    object->table.by_offset.count <= LIST_MAX)
 			r = names_save_page(catalog, (uint32_t)id, NAMES_INLINES_PAGE, &page);
 		if (r < 0)
 			return r;

@@ -7,6 +7,7 @@
 #include "daemon/store/store.h"
 #include "lib/inlined.h"
 
+struct bytes;
 struct catalog;
 
 /* The most that is kept of one object, before compression. */
@@ -25,6 +26,8 @@ struct kept_inlines {
 
 /* Fills the empty table of `ret->key`, if the store has one that this user may see. */
 int store_read_inlines(struct store_reader *reader, uid_t user, struct object_inlines *ret);
+/* The same from an untrusted page. One that is damaged leaves the table empty. */
+int inlines_unpack(const struct bytes *page, uid_t user, struct object_inlines *ret);
 /* The writing thread only. Each table replaces that of its object. */
 int store_keep_inlines(struct store *store, const struct kept_inlines *inlines,
 		       struct error *error);

@@ -4,16 +4,18 @@ import collections
 import contextlib
 import gzip
 import json
+import os
 import re
 import shutil
 import sqlite3
 import time
+from pathlib import Path
 
 import pytest
 from cli.export_readers import READERS, fields, scalars
 from cli.otlp import read_profiles
 from cli.planted import plant
-from harness import require, run
+from harness import BUILD, require, run
 from live.names import CONFIG, FLAGS, build_id, by_build_id, compile_program, public_directory, split_debug
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
@@ -262,3 +264,34 @@ def test_what_root_has_kept_of_a_private_file_is_not_served_to_a_member(d, daemo
     assert "classified" in served.ctl("dump").stdout
     shown = served.ctl("dump", **MEMBER).stdout
     assert "published" in shown and "classified" not in shown
+
+
+def test_the_kernels_inlined_functions_come_from_the_file_with_its_build_id(daemon, tmp_path):
+    d = daemon(*FLAGS, config=f"{CONFIG}[symbols]\ndebug_dirs = {tmp_path}\n")
+    d.run(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=60", "status=none"])
+    function = d.json("top", "--dso", "[kernel]")["rows"][0]["symbol"]
+    symbols = (line.split() for line in Path("/proc/kallsyms").read_text().splitlines())
+    addresses = {it[2]: int(it[0], 16) for it in symbols if len(it) == 3}
+    size = min(it for it in addresses.values() if it > addresses[function]) - addresses[function]
+    identity = Path("/sys/kernel/notes").read_bytes().partition(b"\x14\0\0\0\x03\0\0\0GNU\0")[2][:20].hex()
+    # A stand-in for vmlinux, in which all of that function is one inlined call.
+    vmlinux = compile_program(tmp_path / "vmlinux", f"""
+        static inline __attribute__((always_inline)) void planted(void) {{ asm(".skip {size}"); }}
+        void holder(void) {{ planted(); }}""", "-g", "-nostdlib", "-static", "-fcf-protection=none",
+        f"-Wl,-e,0,-Ttext=0x40000000,--build-id=0x{identity}",
+        f"-Wl,--defsym=_stext=holder-{addresses[function] - addresses['_stext']}")
+    split_debug(vmlinux, by_build_id(tmp_path, vmlinux))
+    assert f";{function}_[k];planted_[i]_[k] " in d.ctl("dump").stdout
+
+
+@pytest.mark.wide
+def test_go_has_its_inlined_functions(d, tmp_path):
+    (tmp_path / "main.go").write_text("""package main
+        var n int
+        func inner() { for i := 0; i < 300000000; i++ { n += i } }
+        func main() { inner() }""")
+    run([require("go"), "build", "-o", "gopher", "main.go"], cwd=tmp_path,
+        env={"GOCACHE": os.environ.get("GOCACHE", BUILD / "go-cache")})
+    d.run([tmp_path / "gopher"])
+    row = children(d.json, tmp_path / "gopher")[1]["main.inner"]
+    assert row["inlined"] and row["self_percent"] > 60
