@@ -1,11 +1,15 @@
 /* Reports the processes that crash, with their stacks, and those that the OOM killer ends. */
+#include "bpf/processes/totals.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
 #include "include/bpf/fatal.h"
 
 #include <bpf/bpf_tracing.h>
 
-#define SIGNAL_GROUP_EXIT 0x04
+#define SIGKILL 9
+#define SEND_SIG_PRIV 1 /* In place of a signal's details: the kernel sent it. */
 #define SIGNAL_UNKILLABLE 0x40
+#define KILL_TO_MARK_NS 100000000ULL
+#define LIMIT_DEPTH 32
 /* ILL, TRAP, ABRT, BUS, FPE, SEGV, XCPU, XFSZ and SYS: all that dump core, but for the user's QUIT.
  */
 #define CRASH_SIGNALS                                                                              \
@@ -22,7 +26,6 @@ struct k_sigaction___fatal {
 
 struct signal_struct___fatal {
 	unsigned int flags;
-	short oom_score_adj;
 };
 
 struct task_struct___fatal {
@@ -41,23 +44,48 @@ struct kernfs_node___fatal {
 	const char *name;
 };
 
+struct css_set___fatal {
+	struct cgroup_subsys_state *subsys[1];
+};
+
 struct page_counter___fatal {
+	struct {
+		long counter;
+	} usage;
 	unsigned long max;
 };
 
 struct mem_cgroup___fatal {
 	struct cgroup_subsys_state css;
 	struct page_counter___fatal memory;
-};
-
-struct oom_control___fatal {
-	struct mem_cgroup___fatal *memcg;
-	unsigned long totalpages;
-	struct task_struct *chosen;
-	long chosen_points;
+	struct {
+		long counter;
+	} memory_events_local[1];
 };
 
 #pragma clang attribute pop
+
+enum cgroup_subsys_id___fatal {
+	memory_cgrp_id___fatal
+};
+
+enum memcg_memory_event___fatal {
+	MEMCG_OOM___fatal
+};
+
+/* The last process that the kernel itself killed on this CPU. */
+struct kill {
+	struct fatal_record record;
+	__u64 killer; /* The pid of the thread. 0 once it has been reported. */
+	__u64 memory_cgroup;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct kill);
+} kills SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -67,22 +95,16 @@ struct {
 /* The governor's: one crash in this many has its stack taken, or none if it is 0. */
 __u32 stack_divisor = 1;
 
-static __always_inline struct fatal_record *record_begin(struct task_struct *victim)
+static __always_inline bool record_begin(struct fatal_record *record, struct task_struct *victim)
 {
 	struct control *control = control_get();
-	struct fatal_record *record;
 
 	if (!control || control->paused || !task_in_scope(victim))
-		return NULL;
-	record = bpf_ringbuf_reserve(&fatal_records, sizeof(*record), 0);
-	if (!record) {
-		count(FATAL_RING_FULL);
-		return NULL;
-	}
+		return false;
 	__builtin_memset(record, 0, sizeof(*record));
 	labels_of_task(&record->victim, victim, CONTEXT_USER);
 	record->time_ns = bpf_ktime_get_ns();
-	return record;
+	return true;
 }
 
 /* This runs in the thread that the signal is about to end, while its memory is still there. */
@@ -97,9 +119,15 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *acti
 	    BPF_CORE_READ(action, sa.sa_handler) ||
 	    ((struct task_struct___fatal *)task)->signal->flags & SIGNAL_UNKILLABLE)
 		return 0;
-	record = record_begin(task);
-	if (!record)
+	record = bpf_ringbuf_reserve(&fatal_records, sizeof(*record), 0);
+	if (!record) {
+		count_add(FATAL_RING_FULL, task_in_scope(task));
 		return 0;
+	}
+	if (!record_begin(record, task)) {
+		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+		return 0;
+	}
 	record->signal = signal;
 	record->victim.run = run_of_task(task);
 	if (divisor && bpf_get_prandom_u32() % divisor == 0)
@@ -109,31 +137,91 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *acti
 	return 0;
 }
 
-/* The tracepoint mark_victim would not tell which limit was hit, and fires for mere exits too. */
-SEC("fentry/oom_kill_process")
-int BPF_PROG(on_oom_kill, struct oom_control___fatal *oom)
+/*
+ * The OOM killer sends SIGKILL and at once marks its victim. The mark alone would not do: it also
+ * falls on processes that were exiting anyway, and older kernels give it only a pid.
+ */
+SEC("tp_btf/signal_generate")
+int BPF_PROG(on_kill, int signal, void *info, struct task_struct *victim)
 {
-	struct task_struct *victim = oom->chosen;
-	struct signal_struct___fatal *signal = ((struct task_struct___fatal *)victim)->signal;
-	struct fatal_record *record =
-		signal->flags & SIGNAL_GROUP_EXIT ? NULL : record_begin(victim);
-	/* A victim's points are its resident, swapped and page-table pages, and this. */
-	long adjustment = signal->oom_score_adj * (long)(oom->totalpages / 1000);
-	struct cgroup *cgroup;
+	struct mm_struct___totals *mm;
+	struct css_set___fatal *set;
+	struct kill *kill;
+	__u32 zero = 0;
 
-	if (!record)
+	if (signal != SIGKILL || (__u64)info != SEND_SIG_PRIV)
 		return 0;
-	record->limit_pages = oom->totalpages;
-	if (oom->chosen_points && oom->chosen_points > adjustment)
-		record->held_pages = oom->chosen_points - adjustment;
-	if (bpf_core_field_exists(oom->memcg->memory) && oom->memcg) {
-		cgroup = oom->memcg->css.cgroup;
-		record->limit_pages = oom->memcg->memory.max;
-		record->limit_cgroup = cgroup->kn->id;
-		record->limit_on_v1 = ((struct cgroup___fatal *)cgroup)->root->hierarchy_id != 0;
+	kill = bpf_map_lookup_elem(&kills, &zero);
+	if (!kill)
+		return 0;
+	kill->killer = record_begin(&kill->record, victim) ? (__u32)bpf_get_current_pid_tgid() : 0;
+	kill->memory_cgroup = 0;
+	mm = (void *)BPF_CORE_READ(victim, mm);
+	set = (void *)BPF_CORE_READ(victim, cgroups);
+	if (bpf_core_enum_value_exists(enum cgroup_subsys_id___fatal, memory_cgrp_id___fatal))
+		bpf_probe_read_kernel(
+			&kill->memory_cgroup, sizeof(void *),
+			(void *)set + bpf_core_field_offset(set->subsys) +
+				sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id___fatal,
+								     memory_cgrp_id___fatal));
+	for (int kind = 0; kind < PAGES_KINDS; kind++)
+		kill->record.held_pages += pages_of(mm, kind);
+	return 0;
+}
+
+/* Whether the cgroup has ever run out of memory, and is near its limit now. */
+static __always_inline bool is_out_of_memory(struct mem_cgroup___fatal *group)
+{
+	unsigned long limit = BPF_CORE_READ(group, memory.max);
+	long times = 0;
+
+	if (!bpf_core_field_exists(group->memory_events_local))
+		times = 1;
+	else
+		bpf_probe_read_kernel(
+			&times, sizeof(times),
+			(void *)group + bpf_core_field_offset(group->memory_events_local) +
+				sizeof(times) * bpf_core_enum_value(enum memcg_memory_event___fatal,
+								    MEMCG_OOM___fatal));
+	return times &&
+	       (unsigned long)BPF_CORE_READ(group, memory.usage.counter) >= limit - limit / 5;
+}
+
+/* No tracepoint tells which limit was hit, so this takes the nearest that the victim is up against.
+ */
+static __always_inline void find_limit(struct fatal_record *record,
+				       struct mem_cgroup___fatal *group)
+{
+	for (int i = 0; i < LIMIT_DEPTH && group;
+	     i++, group = (void *)BPF_CORE_READ(group, css.parent)) {
+		struct cgroup *cgroup = BPF_CORE_READ(group, css.cgroup);
+		struct kernfs_node___fatal *node = (void *)BPF_CORE_READ(cgroup, kn);
+
+		if (!is_out_of_memory(group))
+			continue;
+		record->limit_pages = BPF_CORE_READ(group, memory.max);
+		record->limit_cgroup = BPF_CORE_READ(cgroup, kn, id);
+		record->limit_on_v1 =
+			BPF_CORE_READ((struct cgroup___fatal *)cgroup, root, hierarchy_id) != 0;
 		bpf_probe_read_kernel_str(record->limit_name, sizeof(record->limit_name),
-					  ((struct kernfs_node___fatal *)cgroup->kn)->name);
+					  BPF_CORE_READ(node, name));
+		return;
 	}
-	bpf_ringbuf_submit(record, 0);
+}
+
+SEC("tp_btf/mark_victim")
+int on_oom_victim(void *ctx)
+{
+	__u32 zero = 0;
+	struct kill *kill = bpf_map_lookup_elem(&kills, &zero);
+
+	if (!kill || kill->killer != (__u32)bpf_get_current_pid_tgid() ||
+	    bpf_ktime_get_ns() - kill->record.time_ns > KILL_TO_MARK_NS)
+		return 0;
+	kill->killer = 0;
+	if (bpf_core_enum_value_exists(enum cgroup_subsys_id___fatal, memory_cgrp_id___fatal))
+		find_limit(&kill->record, (struct mem_cgroup___fatal *)kill->memory_cgroup);
+	if (bpf_ringbuf_output(&fatal_records, &kill->record, sizeof(kill->record), 0))
+		count(FATAL_RING_FULL);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "cli/export/export.h"
 #include "cli/latency/causes.h"
 #include "cli/render/keys.h"
+#include "cli/render/machine.h"
 #include "cli/export/svg.h"
 #include "lib/timestamp.h"
 
@@ -126,6 +127,8 @@ static struct figure format_measure(const json_t *row, double value)
 	const char *measure = json_text(row, "measure");
 	struct figure figure;
 
+	if (streq(json_text(row, "kind"), "machine"))
+		return format_in_unit(measure, value);
 	if (streq(measure, "p99_ns"))
 		return format_duration((uint64_t)MIN(value, 1e18));
 	if (streq(measure, "bytes/s"))
@@ -209,7 +212,9 @@ static void describe_overview(struct page *page, const json_t *rows, bool defaul
 	table_column(table, "Unit", COLUMN_LEFT);
 	table_column(table, "What", COLUMN_SHRINK);
 	json_array_foreach(rows, i, row) {
-		const char *measure = json_text(row, "measure");
+		/* A figure of the machine carries its unit. */
+		const char *measure =
+			streq(json_text(row, "kind"), "machine") ? "" : json_text(row, "measure");
 
 		table_row(table, row);
 		table_field(table, "kind");

@@ -278,6 +278,9 @@ static void check_daemon(struct doctor *doctor)
 			report(doctor, "daemon", LEVEL_WARNING, "fix that, then restart profd",
 			       "%s did not start: %s", json_text(collector, "name"),
 			       json_text(collector, "summary"));
+		else if (*json_text(collector, "problem"))
+			report(doctor, "daemon", LEVEL_WARNING, json_text(collector, "remedy"),
+			       "%s", json_text(collector, "problem"));
 	if (*json_text(status, "write_error"))
 		report(doctor, "daemon", LEVEL_PROBLEM,
 		       "free some space on that disk, or lower 'store' in profd.conf",

@@ -34,7 +34,7 @@ static int fetch(struct cli *cli, struct page *page, struct error *error)
 	if (cli_flag(cli, "limit"))
 		series = cli->limit ? cli->limit : INT32_MAX;
 	return cli_query(cli, "io.profd.profile.Timeline",
-			 json_pack("{so* so sI sI sI}", "call",
+			 json_pack("{sb so* so sI sI sI}", "events", true, "call",
 				   call ? json_clean_string(call) : NULL, "by",
 				   cli_list(cli, "by", heat && !call ? "comm" : NULL), "step_ns",
 				   (json_int_t)step_ns, "series", (json_int_t)series, "slices",
@@ -72,7 +72,7 @@ const struct command timeline_command = {
 	.usage = "[CALL]",
 	.help = "With no CALL it shows the signal as a rate, such as cores or threads. With one it shows "
 		"that watched call's count and quantiles. Where nothing was recorded there is a gap, "
-		"not a zero.",
+		"not a zero. What 'profctl events' lists is marked under its step.",
 	.examples = "profctl timeline --since 1d --by unit\n"
 		    "profctl timeline --signal waits --by cause --heat\n"
 		    "profctl timeline nfs_fsync --since 03:00 --until 04:00 --heat",

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "cli/render/events.h"
 #include "cli/render/keys.h"
 #include "lib/timestamp.h"
 
@@ -11,6 +12,8 @@
 #define HEAT_LABEL_WIDTH 18
 #define HEAT_LEVELS 8
 #define BANDS 64
+#define EVENTS_OF_A_STEP 3
+#define EVENTS_OF_A_HEAT_MAP 10
 
 static const char series_marks[] = "#=+*o%@x&$";
 static const char heat_marks[HEAT_LEVELS + 1] = ".:-=+*#@";
@@ -220,7 +223,11 @@ void chart_bars(struct page *page)
 
 		page_line(page, STYLE_PLAIN, "%s", slice_time(&chart, i).text);
 		if (absence(&chart, i)) {
+			size_t first = i;
+
 			i += append_absence(&chart, i);
+			page_event_marks(page, time_of(slice, "since"),
+					 chart.step_ns * (int64_t)(i - first), EVENTS_OF_A_STEP);
 			continue;
 		}
 		page_mark_row(page, slice);
@@ -230,6 +237,7 @@ void chart_bars(struct page *page)
 			page_append(page, STYLE_DIM, " ?");
 			partial = true;
 		}
+		page_event_marks(page, time_of(slice, "since"), chart.step_ns, EVENTS_OF_A_STEP);
 		i++;
 	}
 	if (partial)
@@ -331,8 +339,15 @@ static void add_axis(const struct chart *chart, int indent)
 
 	every += (5 - every % 5) % 5;
 	page_line(chart->page, STYLE_PLAIN, "%*s +", indent, "");
-	for (size_t i = 0; i < chart->count; i++)
-		page_append(chart->page, STYLE_PLAIN, "%c", i % every ? '-' : '^');
+	for (size_t i = 0; i < chart->count; i++) {
+		const json_t *event = gravest_event(
+			chart->page, time_of(slice_at(chart, i), "since"), chart->step_ns);
+
+		page_append(chart->page, event ? event_style(event) : STYLE_PLAIN, "%c",
+			    event	? '!'
+			    : i % every ? '-'
+					: '^');
+	}
 	page_append(chart->page, STYLE_PLAIN, "+");
 	page_line(chart->page, STYLE_PLAIN, "%*s  ", indent, "");
 	for (size_t i = 0; i < chart->count; i += every)
@@ -358,6 +373,8 @@ void chart_heat(struct page *page)
 		add_heat_row(&chart, &heat, heat.bands ? heat.last - (row - heat.first) : row,
 			     (int)width);
 	add_axis(&chart, (int)width);
+	page_event_marks(page, time_of(slice_at(&chart, 0), "since"),
+			 chart.step_ns * (int64_t)chart.count, EVENTS_OF_A_HEAT_MAP);
 	page_blank(page);
 	page_line(page, STYLE_DIM, "%s runs up to %s %s; / is a gap.",
 		  page->unicode ? "░▒▓█" : heat_marks,

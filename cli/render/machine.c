@@ -15,7 +15,7 @@ static const struct group {
 	const char *always; /* The figures that the overview has even while they are 0, */
 	const char *never;  /* and those that it leaves out. */
 } groups[] = {
-	{ "cpu", "CPU", " busy ", " nice interrupts softirqs " },
+	{ "cpu", "CPU", " busy ", " interrupts softirqs " },
 	{ "pressure", "Pressure (time stalled)", " cpu io memory ", " io_full memory_full " },
 	{ "memory", "Memory", " used ", " kernel dirty reclaim_scans " },
 	{ "disk", "Disks", " busy ", " requests " },

@@ -113,6 +113,13 @@ int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 	case VIEW_WAITS:
 		return open_narrowed(VIEW_STACKS, view, "comm,cause,state,pid,unit,during", "", "",
 				     ret);
+	case VIEW_EVENTS:
+		if (json_is_integer(json_object_get(row, "pid")))
+			return open_narrowed(VIEW_TOP, view, "pid", json_text(row, "comm"), "",
+					     ret);
+		return *json_text(row, "cgroup")
+			       ? open_narrowed(VIEW_TOP, view, "cgroup", "", "", ret)
+			       : 0;
 	case VIEW_MEMORY:
 		return open_narrowed(VIEW_STACKS, view, "pid", json_text(row, "comm"), "", ret);
 	case VIEW_LOCKS:

@@ -44,6 +44,11 @@ static const struct {
 			   .filters = true },
 	[VIEW_MEMORY] = { "Memory", .legend = "Enter stacks\t/ search\t" WINDOW_LEGEND,
 			  .signal = "memory" },
+	[VIEW_MACHINE] = { "Machine",
+			   .legend = "s group\t/ search\t" WINDOW_LEGEND,
+			   { "all", "cpu", "pressure", "memory", "disk", "filesystem",
+			     "network" } },
+	[VIEW_EVENTS] = { "Events", .legend = "Enter profile\t/ search\t" WINDOW_LEGEND },
 	[VIEW_FUNCTION] = { "calls",
 			    .legend =
 				    "Esc back\tEnter follow\tc callers/callees\ta annotate\t/ search",
@@ -157,6 +162,11 @@ static json_t *first_command(const struct view *view, int64_t window_ns)
 		return json_pack("[s ss]", "latency", "--limit", limit);
 	case VIEW_CGROUPS:
 		return json_pack("[s ss ss]", "cgroups", "--by", view->grouping, "--limit", limit);
+	case VIEW_MACHINE:
+		return json_pack("[s s*]", "machine",
+				 streq(view->grouping, "all") ? NULL : view->grouping);
+	case VIEW_EVENTS:
+		return json_pack("[s ss]", "events", "--limit", limit);
 	case VIEW_MEMORY:
 		return json_pack("[s ss]", "memory", "--limit",
 				 view->pager.search[0] ? limit : MEMORY_LIMIT);

@@ -11,6 +11,8 @@ enum view_kind {
 	VIEW_LATENCY,
 	VIEW_CGROUPS,
 	VIEW_MEMORY,
+	VIEW_MACHINE,
+	VIEW_EVENTS,
 	TAB_COUNT,
 
 	VIEW_FUNCTION = TAB_COUNT, /* Its callers, then its callees. */

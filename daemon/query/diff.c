@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "daemon/query/latency/latency.h"
+#include "daemon/query/machine.h"
 #include "daemon/query/significance.h"
 #include "daemon/query/usage.h"
 
@@ -11,6 +12,7 @@
 #define LEAST_LATENCY_NS 100e3
 #define LEAST_THREADS_IN_CALL 0.05
 #define LEAST_PRESSURE 0.01
+#define LEAST_DISK_REQUESTS 20
 
 /*
  * Kinds of change have no common unit. So a change weighs more the larger it is for the thing
@@ -250,6 +252,74 @@ static int add_counters(struct diff *diff, struct error *error)
 	return r;
 }
 
+struct figure_pair {
+	struct figure_key {
+		uint32_t figure, device;
+	} key;
+	const struct machine_series *sides[SIDES];
+};
+
+/* False if a side has no value. A disk or an interface that is missing was idle. */
+static bool compare_figures(const struct diff *diff, const struct figure_pair *pair,
+			    struct change *change)
+{
+	const struct machine_figure *figure = &machine_figures[pair->key.figure];
+	bool idle_is_zero = pair->key.device && !figure->divisor && !figure_is_level(figure);
+	double *level = change->level;
+
+	*change = (struct change){ .key.kind = CHANGE_MACHINE,
+				   .name = pair->key.device,
+				   .figure = pair->key.figure };
+	for (int side = 0; side < SIDES; side++) {
+		const struct machine_series *series = pair->sides[side];
+
+		if (!series && !(idle_is_zero && diff->sides[side]->seen.machine.present &
+							 FIELD_BIT(MACHINE_TCP_SENT_SEGMENTS)))
+			return false;
+		level[side] = series ? series->value : 0;
+		change->noise |=
+			figure->unit == FIGURE_NS && series && series->weight < LEAST_DISK_REQUESTS;
+	}
+	change->noise |= fabs(level[NOW] - level[BASE]) <
+			 MAX(figure->least_change,
+			     figure_is_level(figure) ? 0 : MAX(level[NOW], level[BASE]) / 10);
+	weigh(change, level, figure->least_change);
+	/* What programs did comes before the trace that it left on the machine. */
+	change->weight = change->noise ? 0 : change->weight / 2;
+	return true;
+}
+
+static int add_figures(struct diff *diff, struct error *error)
+{
+	const struct machine_request request = { .slices.count = 1 };
+	struct pool *pool = diff->sides[NOW]->pool;
+	TABLE(struct figure_pair) pairs = { 0 };
+	struct change change;
+
+	for (int side = 0; side < SIDES; side++) {
+		struct machine_history history;
+		int r = query_machine(diff->sides[side], &request, &history, error);
+
+		if (r < 0)
+			return r;
+		vec_foreach(series, &history.series) {
+			struct figure_pair *pair =
+				table_find(pool, &pairs,
+					   (struct figure_key){ series->figure, series->device });
+
+			if (!pair)
+				return -ENOMEM;
+			pair->sides[side] = series;
+		}
+	}
+	vec_foreach(pair, &pairs)
+		if (machine_figures[pair->key.figure].least_change > 0 &&
+		    compare_figures(diff, pair, &change) &&
+		    array_push(pool, &diff->changes, change) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 static int add_everything(struct diff *diff, const struct diff_request *request,
 			  struct error *error)
 {
@@ -265,6 +335,8 @@ static int add_everything(struct diff *diff, const struct diff_request *request,
 		r = add_calls(diff, error);
 	if (r == 0 && comparable(diff))
 		r = add_counters(diff, error);
+	if (r == 0 && comparable(diff))
+		r = add_figures(diff, error);
 	vec_foreach(change, &diff->changes)
 		if (change->weight > 0)
 			diff->changes.items[kept++] = *change;

@@ -1,6 +1,7 @@
 /* What differs between two windows, or two filters: in one signal, or in all that is recorded. */
 #pragma once
 
+#include "daemon/model/figures.h"
 #include "daemon/query/groups.h"
 
 enum side {
@@ -21,6 +22,7 @@ enum change_kind {
 	CHANGE_PRESSURE,
 	CHANGE_STEAL,
 	CHANGE_SWAP,
+	CHANGE_MACHINE, /* Any other of its figures. `name` is the device, or 0. */
 };
 
 struct change {
@@ -28,7 +30,8 @@ struct change {
 		int kind;
 		struct group group; /* For a signal. */
 	} key;
-	uint32_t name;	 /* For the other kinds: "nfs_fsync", "io". */
+	uint32_t name; /* For the other kinds: "nfs_fsync", "io". */
+	enum figure_id figure;
 	uint32_t cgroup; /* Whose pressure it is; 0 for the whole machine's. */
 	/* For a signal, its signal_rate(); for a call, its p99; for pressure, a share of the time.
 	 */

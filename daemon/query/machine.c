@@ -140,6 +140,7 @@ static int finish_series(const struct builder *builder, struct building *it)
 	for (size_t i = 0; i < builder->slicing->count; i++)
 		series->values[i] = mean_of(figure, it->slices[i], builder->watched_slices[i]);
 	series->value = mean_of(figure, it->total, builder->watched_ns);
+	series->weight = it->total.weight;
 	if (series->peak < 0)
 		series->peak_ns = builder->query->seen.since_ns;
 	series->peak = MAX(series->peak, series->value);

@@ -15,6 +15,7 @@ struct machine_series {
 	uint32_t device, detail; /* As in `struct device`; 0 for the machine itself. */
 	double value;		 /* Over the whole window. Of a level, the latest. */
 	double low, peak;	 /* The least and the most of any one interval that was read. */
+	double weight;		 /* What the value was divided by: for a latency, the requests. */
 	int64_t peak_ns;	 /* The start of the interval that had the peak. */
 	double *values;		 /* One for each slice; NAN where there is none. */
 };

@@ -21,6 +21,8 @@ enum family {
 	CPU_TIME,
 	WAIT_TIME,
 	MEMORY_HELD,
+	EVENTS,
+	EVENTS_BY_UNIT,
 	CGROUPS,
 	FAMILY_COUNT
 };
@@ -37,6 +39,8 @@ static const struct {
 	[CPU_TIME] = { "cpu", { "context" } },
 	[WAIT_TIME] = { "waits", { "cause" } },
 	[MEMORY_HELD] = { "memory", { "unit", "container" } },
+	[EVENTS] = { "events", { "kind" } },
+	[EVENTS_BY_UNIT] = { "unit_events", { "kind", "unit", "container" } },
 	[CGROUPS] = { "cgroups", { "cgroup", "unit", "container" } },
 };
 
@@ -246,6 +250,27 @@ static void add_accounts(struct totals *totals, const struct interval *interval)
 	}
 }
 
+static void add_events(struct totals *totals, const struct interval *interval)
+{
+	/* A series that begins at 1 shows no increase, so an alert would miss the first event. */
+	for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++)
+		add(SERIES(totals, EVENTS,
+			   kind == EVENT_RESTART_LOOP ? "unit-failure" : event_kind_names[kind]),
+		    0, 0, 0);
+	vec_foreach(event, &interval->events) {
+		const char *kind = event->kind == EVENT_UNIT_STOP && event->detail
+					   ? "unit-failure"
+					   : event_kind_names[event->kind];
+		const char *unit = dict_label(interval->dict, event->labels, LABEL_UNIT);
+		const char *container = dict_label(interval->dict, event->labels, LABEL_CONTAINER);
+
+		add(SERIES(totals, EVENTS, kind), event->count, 0, 0);
+		if (*container || has_suffix(unit, ".service"))
+			add(SERIES(totals, EVENTS_BY_UNIT, kind, *container ? "" : unit, container),
+			    event->count, 0, 0);
+	}
+}
+
 void totals_add(struct totals *totals, const struct interval *interval)
 {
 	LOCKED(&totals->lock);
@@ -254,6 +279,7 @@ void totals_add(struct totals *totals, const struct interval *interval)
 	add_samples(totals, interval);
 	add_memory(totals, interval);
 	add_accounts(totals, interval);
+	add_events(totals, interval);
 }
 
 static json_t *describe(enum family family, const struct series *series)

@@ -10,8 +10,8 @@ struct fatal_record {
 	__u64 stack;
 	__u32 signal; /* 0 for an OOM kill, which has the rest. */
 	__u32 limit_on_v1;
-	__u64 held_pages, limit_pages;
-	__u64 limit_cgroup; /* 0 if the machine ran out. */
+	__u64 held_pages;		 /* Resident or swapped. */
+	__u64 limit_pages, limit_cgroup; /* 0 if the machine ran out. */
 	char limit_name[64];
 };
 

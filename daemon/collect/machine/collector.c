@@ -174,6 +174,10 @@ static void status(void *state, json_t *entry)
 				  machine->filesystems.count, plural(machine->filesystems.count),
 				  machine->processors.hertz ? "with" : "no",
 				  machine->processors.with_counts ? "with" : "no"));
+	if (!is_stuck(machine))
+		return;
+	json_put(entry, "problem", json_string(STUCK));
+	json_put(entry, "remedy", json_string("find it with 'df --local', and look at its disk"));
 }
 
 static void stop(void *state)

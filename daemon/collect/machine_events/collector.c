@@ -15,7 +15,6 @@
 /* A user may add a burst of marks, and after that one in each gap. */
 #define MARK_BURST 60
 #define MARK_GAP_NS (10 * NS_PER_SEC)
-#define NO_OOM_KILLS "OOM kills are not seen, since this kernel cannot trace oom_kill_process"
 
 struct mark {
 	int64_t time_ns;
@@ -126,8 +125,6 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 			    ?: r;
 	else if (events->why_no_log.message[0])
 		interval_notice(interval, MACHINE_EVENTS, events->why_no_log.message);
-	if (!events->fatal.sees_oom_kills)
-		interval_notice(interval, MACHINE_EVENTS, NO_OOM_KILLS);
 	return add_marks(events, interval) ?: r;
 }
 
@@ -153,15 +150,19 @@ static void throttle(void *state, const char *part, uint32_t divisor)
 static void status(void *state, json_t *entry)
 {
 	const struct machine_events *events = state;
-	const char *problem =
-		events->fatal.sees_oom_kills ? events->why_no_log.message : NO_OOM_KILLS;
+	const char *problem = events->why_no_log.message;
 
 	json_put(entry, "summary",
-		 json_sprintf("crashes, %sunits, builds%s%s%s",
-			      events->fatal.sees_oom_kills ? "OOM kills, " : "",
+		 json_sprintf("OOM kills, crashes, units, builds%s%s%s",
 			      events->log_fd >= 0 ? ", the kernel's log" : "", *problem ? "; " : "",
 			      problem));
+	if (!*problem)
+		return;
 	json_put(entry, "problem", json_string(problem));
+	json_put(
+		entry, "remedy",
+		json_string(
+			"let profd read /dev/kmsg, or set kernel_log = no under [machine_events]"));
 }
 
 static void stop(void *state)

@@ -83,6 +83,9 @@ static struct event make_event(struct fatal_watch *watch, const struct fatal_bur
 		event.detail = signal_string(interval->dict, (int)record->signal);
 	else if (record->limit_cgroup)
 		event.detail = name_limit(watch, record, interval);
+	else
+		event.limit_bytes = interval->machine.value[MACHINE_MEMORY_TOTAL_BYTES] +
+				    interval->machine.value[MACHINE_SWAP_TOTAL_BYTES];
 	labels.value[LABEL_CONTEXT] = 0;
 	event.labels = dict_add_labels(interval->dict, &labels);
 	return event;
@@ -115,21 +118,6 @@ int fatal_watch_drain(struct fatal_watch *watch, struct interval *interval)
 	return r;
 }
 
-/* The kernel's function can be missing, as when a compiler has inlined it. Crashes need not go too.
- */
-static int load(struct fatal_watch *watch, bool oom_kills, struct error *error)
-{
-	fatal_bpf__destroy(watch->bpf);
-	watch->bpf = fatal_bpf__open_opts(maps_options(watch->collect));
-	if (!watch->bpf)
-		return -errno;
-	bpf_map__set_max_entries(watch->bpf->maps.fatal_records,
-				 MAX(RING_BYTES, (uint32_t)getpagesize()));
-	bpf_program__set_autoload(watch->bpf->progs.on_oom_kill, oom_kills);
-	return maps_load(watch->collect, watch->bpf->skeleton, error)
-		       ?: fatal_bpf__attach(watch->bpf);
-}
-
 int fatal_watch_start(struct fatal_watch *watch, struct error *error)
 {
 	int r;
@@ -137,8 +125,14 @@ int fatal_watch_start(struct fatal_watch *watch, struct error *error)
 	watch->stacks = collect_state(watch->collect, &stacks_collector, error);
 	if (!watch->stacks)
 		return -ENOTSUP;
-	watch->sees_oom_kills = load(watch, true, &(struct error){ 0 }) == 0;
-	r = watch->sees_oom_kills ? 0 : load(watch, false, error);
+	watch->bpf = fatal_bpf__open_opts(maps_options(watch->collect));
+	if (!watch->bpf)
+		return -errno;
+	bpf_map__set_max_entries(watch->bpf->maps.fatal_records,
+				 MAX(RING_BYTES, (uint32_t)getpagesize()));
+	r = maps_load(watch->collect, watch->bpf->skeleton, error);
+	if (r == 0)
+		r = fatal_bpf__attach(watch->bpf);
 	if (r < 0)
 		return r;
 	watch->ring = ring_buffer__new(bpf_map__fd(watch->bpf->maps.fatal_records), on_record,

@@ -20,7 +20,6 @@ struct fatal_watch {
 	struct fatal_bpf *bpf;
 	struct ring_buffer *ring;
 	struct counter_totals totals;
-	bool sees_oom_kills;
 
 	VEC(struct fatal_burst) pending;
 	uint64_t lost;

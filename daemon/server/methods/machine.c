@@ -1,4 +1,6 @@
 /* io.profd.machine: the machine as a whole, and what happened on it. */
+#include "daemon/server/methods/machine.h"
+
 #include <math.h>
 
 #include "daemon/collect/machine_events/collector.h"
@@ -12,6 +14,7 @@ EMBED(machine_description, "include/varlink/io.profd.machine.varlink");
 /* Who grew is asked of this long before an OOM kill, for the latest few kills. */
 #define GROWTH_WINDOW_NS NS_PER_HOUR
 #define MOST_GROWTH_QUERIES 8
+#define MOST_EVENT_MARKS 200
 #define GROWERS 3
 #define STACKS_OF_GROWER 2
 
@@ -191,6 +194,26 @@ static int method_events(struct request *request, struct query *query, json_t *r
 		put_event(json, query, row);
 	}
 	return r;
+}
+
+int put_event_marks(json_t *reply, const struct query *query, struct error *error)
+{
+	__cleanup(query_done) struct query own = { 0 };
+	json_t *list = put_list(reply, "events");
+	struct events events;
+	int r = query_derive(query, &own);
+
+	if (r == 0)
+		r = query_events(&own, &(struct events_request){ 0 }, &events, error);
+	if (r < 0)
+		return r;
+	vec_sort(&events.rows, compare_gravity);
+	events.rows.count = apply_limit(events.rows.count, MOST_EVENT_MARKS);
+	vec_foreach(row, &events.rows)
+		APPEND(list, TIME("time", row->event.time_ns),
+		       TEXT("kind", event_kind_names[row->event.kind]),
+		       TEXT("summary", row->summary), STRING("detail", query, row->event.detail));
+	return 0;
 }
 
 static int mark(struct request *request, json_t **ret, struct error *error)

@@ -2,6 +2,7 @@
 #include "daemon/query/timeline.h"
 #include "daemon/query/top.h"
 #include "daemon/query/tree.h"
+#include "daemon/server/methods/machine.h"
 #include "daemon/server/methods/profile_diff.h"
 #include "daemon/server/methods/profile_stream.h"
 
@@ -151,6 +152,8 @@ static int method_timeline(struct request *request, struct query *query, json_t 
 
 	if (r >= 0)
 		r = query_timeline(query, &asked, &timeline, error);
+	if (r >= 0 && json_flag(parameters, "events"))
+		r = put_event_marks(reply, query, error);
 	if (r < 0)
 		return r;
 	put_timeline(PUT(reply, NUMBER("step_ns", timeline.step_ns)), query, &timeline,

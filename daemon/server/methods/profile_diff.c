@@ -80,6 +80,17 @@ static void put_signal_change(json_t *row, const struct diff *diff, const struct
 	    REAL("change_percent", now - base), FLAG("share_noise", change->share_noise));
 }
 
+static void put_figure_change(json_t *row, struct query *query, const struct change *change)
+{
+	const struct machine_figure *figure = &machine_figures[change->figure];
+	const char *device = dict_string(query->dict, change->name);
+
+	PUT(row, TEXT("kind", "machine"), TEXT("measure", figure_unit_names[figure->unit]),
+	    TEXT("name", query_text(query, "%s%s%s, %s", figure->group, *device ? " " : "", device,
+				    figure->title)),
+	    TEXT("group", figure->group), TEXT("figure", figure->name), TEXT("device", device));
+}
+
 static void put_change(json_t *row, const struct diff *diff, const struct change *change)
 {
 	static const char *const words[][2] = {
@@ -92,6 +103,8 @@ static void put_change(json_t *row, const struct diff *diff, const struct change
 
 	if (kind < SIGNAL_COUNT)
 		put_signal_change(row, diff, change);
+	else if (kind == CHANGE_MACHINE)
+		put_figure_change(row, diff->sides[NOW], change);
 	else
 		PUT(row, TEXT("kind", words[kind][0]), TEXT("measure", words[kind][1]),
 		    STRING("name", diff->sides[NOW], change->name));

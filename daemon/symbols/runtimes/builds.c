@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "include/bpf/runtimes/php.h"
+#include "include/bpf/runtimes/python.h"
+#include "include/bpf/runtimes/ruby.h"
 #include "lib/lock.h"
 #include "lib/log.h"
 #include "lib/u64map.h"
@@ -51,6 +54,17 @@ struct job {
 const char *runtime_language(uint64_t kind)
 {
 	return kinds[kind].language;
+}
+
+bool runtime_strip_position(uint64_t kind, uint64_t words[2])
+{
+	if (kind == RUNTIME_PYTHON)
+		words[1] &= ~PYTHON_POSITION_MASK;
+	else if (kind == RUNTIME_RUBY)
+		words[0] &= (UINT64_C(1) << RUBY_ADDRESS_BITS) - 1;
+	else if (kind == RUNTIME_PHP)
+		words[0] = (union php_place){ words[0] }.address_in_words;
+	return kind == RUNTIME_PYTHON || kind == RUNTIME_RUBY || kind == RUNTIME_PHP;
 }
 
 static struct code *code_at(uint64_t value)

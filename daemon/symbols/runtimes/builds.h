@@ -33,3 +33,5 @@ bool builds_get(struct builds *builds, uint64_t id, struct runtime_build *ret);
 const char *runtime_language(uint64_t kind);
 /* A list with an entry for each runtime's file. */
 json_t *builds_status(struct builds *builds);
+/* Leaves of a frame's words only what tells its function. False if they do not divide so. */
+bool runtime_strip_position(uint64_t kind, uint64_t words[2]);

@@ -73,6 +73,16 @@ void name_cache_add(struct name_cache *cache, uint64_t key, const struct reader_
 	add(&cache->newer, key, frames, count);
 }
 
+void name_cache_copy_function(struct name_cache *cache, uint64_t key, uint64_t from)
+{
+	struct source_frame frames[INLINED_MAX];
+
+	if (name_cache_get(cache, from, frames) != 1)
+		return;
+	frames[0].line = 0;
+	add(&cache->newer, key, frames, 1);
+}
+
 bool name_cache_has(struct name_cache *cache, uint64_t key)
 {
 	struct source_frame frames[INLINED_MAX];

@@ -28,6 +28,8 @@ struct name_cache {
 void name_cache_free(struct name_cache *cache);
 /* Leaves out an answer that is not well formed. */
 void name_cache_add(struct name_cache *cache, uint64_t key, const struct reader_answer *answer);
+/* Gives `key` the function that `from` has, if it has just one, without a line. */
+void name_cache_copy_function(struct name_cache *cache, uint64_t key, uint64_t from);
 /* This counts as a use. */
 bool name_cache_has(struct name_cache *cache, uint64_t key);
 /* The number of frames, or -ENOENT. Their strings last until the next name_cache_age(). */

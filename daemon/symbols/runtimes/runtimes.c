@@ -2,6 +2,7 @@
 
 #include "daemon/symbols/runtimes/readers.h"
 #include "daemon/symbols/runtimes/stacks.h"
+#include "lib/file.h"
 #include "lib/lock.h"
 #include "lib/worker.h"
 
@@ -92,8 +93,12 @@ static size_t keep_unnamed(struct runtimes *runtimes, struct waiting_frame *fram
 
 	for (size_t i = 0; i < count; i++)
 		if (!name_cache_has(&runtimes->names,
-				    managed_key(frames[i].code.id, frames[i].question.words)))
+				    managed_key(frames[i].code.id, frames[i].question.words))) {
+			struct waiting_frame named = frames[kept];
+
 			frames[kept++] = frames[i];
+			frames[i] = named;
+		}
 	return kept;
 }
 
@@ -120,6 +125,42 @@ static void name_frames(struct runtimes *runtimes, struct helper *opener,
 		return;
 	reader->code = code.id;
 	ask_reader(runtimes, reader, frames, count);
+}
+
+/*
+ * A process that has crashed cannot be read any more, and its last line has seldom run before. So
+ * each name is also kept by its function alone, which then stands in.
+ */
+static void share_names_by_function(struct runtimes *runtimes, const struct waiting_frame *frames,
+				    size_t count, bool ended)
+{
+	struct runtime_build build;
+
+	if (!builds_get(runtimes->builds, frames->code.file, &build))
+		return;
+	LOCKED(&runtimes->lock);
+	for (const struct waiting_frame *it = frames; it < frames + count; it++) {
+		struct reader_question function = it->question;
+		uint64_t key = managed_key(it->code.id, it->question.words), function_key;
+
+		if (!runtime_strip_position(build.layout.kind, function.words))
+			return;
+		function_key = ~managed_key(it->code.id, function.words);
+		if (!name_cache_has(&runtimes->names, function_key))
+			name_cache_copy_function(&runtimes->names, function_key, key);
+		else if (ended && !name_cache_has(&runtimes->names, key))
+			name_cache_copy_function(&runtimes->names, key, function_key);
+	}
+}
+
+/* Its memory is gone as soon as it begins to exit. */
+static bool has_ended(uint32_t pid)
+{
+	char path[32], sizes[8] = "0 ";
+
+	snprintf(path, sizeof(path), "/proc/%u/statm", pid);
+	file_read_line(path, sizes, sizeof(sizes));
+	return skip_prefix(sizes, "0 ");
 }
 
 static int by_process(const void *first, const void *second)
@@ -163,6 +204,8 @@ static void run_round(void *argument, struct helper *opener)
 		       by_process(&frames.items[first], &frames.items[end]) == 0)
 			end++;
 		name_frames(runtimes, opener, &frames.items[first], end - first);
+		share_names_by_function(runtimes, &frames.items[first], end - first,
+					has_ended(frames.items[first].pid));
 	}
 	LOCKED(&runtimes->lock);
 	runtimes->rest_until_ns =
