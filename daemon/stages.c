@@ -121,12 +121,15 @@ static int start_collecting(struct stages *stages, struct error *error)
 	int r = totals_new(&stages->config, &services->totals);
 
 	services->recent = recent_new(&stages->config);
+	pthread_mutex_init(&stages->resting.lock, NULL);
 	if (!services->recent)
 		return -ENOMEM;
 	if (r == 0)
 		r = writer_new(&stages->config,
-			       &(struct writer_stages){ services->symbols, services->totals,
-							services->recent, services->store },
+			       &(struct writer_stages){
+				       services->symbols, services->totals, services->recent,
+				       services->store,
+				       stages->config.blockers.enabled ? &stages->resting : NULL },
 			       &services->writer);
 	if (r == 0)
 		r = governor_new(throttle, services->collect, &services->governor);
@@ -147,6 +150,7 @@ int stages_start(struct stages *stages, const struct config *config, sd_event *e
 		.frames_seen = on_frames,
 		.name_container = name_container,
 		.find_command = find_command,
+		.resting = &stages->resting,
 		.find_function = find_function,
 	};
 	struct services *services = &stages->services;
@@ -203,6 +207,7 @@ void stages_stop(struct stages *stages)
 	if (services->symbols)
 		symbols_stop(services->symbols);
 	collect_free(services->collect);
+	resting_sites_free(&stages->resting);
 	if (services->symbols)
 		symbols_free(services->symbols);
 	governor_free(services->governor);

@@ -1,12 +1,14 @@
 /* Makes the stages, and wires each to the next and the few requests that go back. */
 #pragma once
 
+#include "daemon/model/resting.h"
 #include "daemon/server/server.h"
 
 struct stages {
 	struct config config; /* As it was at start-up. */
 	struct listener listener;
 	struct services services;
+	struct resting_sites resting;
 	struct server *server;
 	uint64_t charged_cpu_ns; /* What the governor has been told of. */
 };

@@ -7,8 +7,7 @@
  * to the one who reads the iterator.
  */
 #include "bpf/common/calls.bpf.h"
-#include "bpf/common/lock_sleepers.bpf.h"
-#include "bpf/waits/facts.bpf.h"
+#include "bpf/waits/targets.bpf.h"
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_STOPPED 0x4
@@ -73,6 +72,7 @@ struct thread {
 	__u32 retries, own; /* `own`: it is one of profd's. */
 	__u64 place;	    /* As read_system_call() gives it. */
 	__u64 stack_pointer;
+	__u64 target_kind;
 	struct usual_place usual;
 	struct wait_record record;
 };
@@ -246,7 +246,7 @@ static __always_inline void label(struct thread *thread, struct task_struct *tas
 	thread->own = is_own(task);
 }
 
-/* How long ago a task that is seen for the first time came onto a CPU. */
+/* How long ago a task last came onto a CPU. */
 static __always_inline __u64 time_since_arrival(struct task_struct *task)
 {
 	__s64 age;
@@ -328,10 +328,18 @@ static __always_inline bool is_held_up(const struct wait_record *record)
 	       (facts->state == WAIT_UNINTERRUPTIBLE && facts->call != WAIT_CALL_CHILD);
 }
 
-/* Storage is bounded. A thread that gets none is looked at anew in each pass. */
-static __always_inline struct thread *thread_of(struct task_struct *task)
+/* A thread that runs, or for which there is no room, is looked at anew in each pass. */
+static __always_inline struct thread *unstored_thread(void)
 {
 	static struct thread unstored;
+
+	unstored.generation = unstored.own = 0;
+	unstored.usual = (struct usual_place){};
+	return &unstored;
+}
+
+static __always_inline struct thread *thread_of(struct task_struct *task)
+{
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
 
 	if (!thread && pass.room) {
@@ -342,9 +350,24 @@ static __always_inline struct thread *thread_of(struct task_struct *task)
 		pass.stored++;
 		return thread;
 	}
-	unstored.generation = unstored.own = 0;
-	unstored.usual = (struct usual_place){};
-	return &unstored;
+	return unstored_thread();
+}
+
+/* A sleeper costs nothing more until it runs, unless its lock may have changed hands. */
+static __always_inline void add_target(struct thread *thread, struct task_struct *task,
+				       bool has_run)
+{
+	__u32 state = thread->record.facts.state;
+
+	seen.tid = task->pid;
+	seen.switches = thread->switches;
+	seen.waited_ns = time_since_arrival(task);
+	seen.target.kind = TARGET_UNCHANGED;
+	if (!has_run && (state == WAIT_SLEEPING || state == WAIT_IDLE) &&
+	    !target_has_owner(thread->target_kind))
+		return;
+	find_target(task, has_run);
+	thread->target_kind = seen.target.kind;
 }
 
 SEC("iter.s/task")
@@ -353,7 +376,7 @@ int sample_thread(struct bpf_iter__task *context)
 	struct task_struct *task = context->task;
 	struct thread *thread;
 	__u64 switches;
-	bool has_run;
+	bool has_run, running;
 	int state;
 
 	if (!task)
@@ -362,15 +385,17 @@ int sample_thread(struct bpf_iter__task *context)
 	if (task->__state & (TASK_DEAD | TASK_NEW) || !task_in_scope(task))
 		return 0;
 	state = state_of(task);
-	if (state == RUNNING) {
+	running = state == RUNNING;
+	if (running && !pass.observed) {
 		pass.on_cpu += !is_own(task);
 		return 0;
 	}
-	thread = thread_of(task);
+	state = running ? WAIT_RUNNABLE : state;
+	thread = running ? unstored_thread() : thread_of(task);
 	if (thread->own)
 		return 0;
 
-	pass.fresh += !thread->generation;
+	pass.fresh += !thread->generation && !running;
 	switches = task->nvcsw + task->nivcsw;
 	has_run = switches != thread->switches || !thread->generation;
 	thread->switches = switches;
@@ -383,12 +408,17 @@ int sample_thread(struct bpf_iter__task *context)
 		label(thread, task);
 	if (thread->own)
 		return 0;
-	if (has_run || is_due_again(thread))
+	if (running ? !task_has_on_cpu(task) : has_run || is_due_again(thread))
 		capture(thread, task);
 
 	update(thread, task, state);
 	pass.on_cpu += state == WAIT_RUNNABLE;
-	pass.held_up += is_held_up(&thread->record);
-	bpf_seq_write(context->meta->seq, &thread->record, sizeof(thread->record));
+	pass.held_up += !running && is_held_up(&thread->record);
+	__builtin_memset(&seen, 0, sizeof(seen));
+	seen.record = thread->record;
+	seen.running = running;
+	if (pass.observed)
+		add_target(thread, task, has_run);
+	bpf_seq_write(context->meta->seq, &seen, sizeof(seen));
 	return 0;
 }

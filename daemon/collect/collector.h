@@ -81,6 +81,8 @@ struct collect_hooks {
 	/* Where to probe a function of `fd`, the file opened at `path`. May block for seconds. */
 	int (*find_function)(void *data, int fd, const char *path, const char *name,
 			     struct probe_sites *ret, struct error *error);
+	/* What the enrich stage has found idle. Any thread. */
+	struct resting_sites *resting;
 };
 
 struct collector_slot {

@@ -1,12 +1,15 @@
 #include "daemon/collect/collectors.h"
 
+#include "daemon/collect/blockers/collector.h"
 #include "lib/log.h"
 
 /* In order of start and drain: the first four give stacks, names and calls to the rest. */
 static const struct collector *const collectors[] = {
-	&stacks_collector, &cgroups_collector, &processes_collector, &latency_collector,
-	&cpu_collector,	   &waits_collector,   &locks_collector,     &memory_collector,
-	&event_collector,  &runs_collector,    &machine_collector,   &machine_events_collector,
+	&stacks_collector,	   &cgroups_collector, &processes_collector,
+	&latency_collector,	   &cpu_collector,     &waits_collector,
+	&blockers_collector,	   &locks_collector,   &memory_collector,
+	&event_collector,	   &runs_collector,    &machine_collector,
+	&machine_events_collector,
 };
 
 static bool is_enabled(const struct collect *collect, const struct collector *collector)

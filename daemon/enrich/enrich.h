@@ -5,12 +5,15 @@
  */
 #pragma once
 
+#include "daemon/model/resting.h"
 #include "daemon/symbols/symbols.h"
 
 struct enrich;
 
-int enrich_new(const struct config *config, struct symbols *symbols, struct enrich **ret);
+/* `resting` is optional, and borrowed. */
+int enrich_new(const struct config *config, struct symbols *symbols, struct resting_sites *resting,
+	       struct enrich **ret);
 void enrich_free(struct enrich *enrich);
 
-/* Call after symbols_name_interval(). It empties `raw_waits` and `raw_locks`. 0 or -ENOMEM. */
+/* Call after symbols_name_interval(). It empties the raw rows. 0 or -ENOMEM. */
 int enrich_interval(struct enrich *enrich, struct interval *interval);

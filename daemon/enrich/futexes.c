@@ -4,6 +4,8 @@
  */
 #include "daemon/enrich/futexes.h"
 
+#include <ctype.h>
+
 #include "daemon/enrich/names.h"
 
 #define LOCKING_DEPTH 12 /* Locking code is at most this many frames deep. */
@@ -73,6 +75,25 @@ static enum futex_type type_of_arguments(enum wait_futex futex, bool left_librar
 	}
 }
 
+/* Whether the last part of a name has the word "lock" or "acquire": gate_lock, Gate::Acquire. */
+static bool takes_lock(const char *name)
+{
+	const char *part = name;
+
+	for (const char *at = name; *at; at++)
+		if (strchr(":.#", *at))
+			part = at + 1;
+	for (const char *at = part; *at; at++) {
+		size_t length =
+			!strncasecmp(at, "lock", 4) ? 4 : !strncasecmp(at, "acquire", 7) * 7;
+
+		if (length && (at == part || at[-1] == '_' || isupper((unsigned char)*at)) &&
+		    !islower((unsigned char)at[length]))
+			return true;
+	}
+	return false;
+}
+
 struct futex_use futex_use_of(const struct dict *dict, uint32_t stack,
 			      const struct wait_facts *facts)
 {
@@ -104,5 +125,9 @@ struct futex_use futex_use_of(const struct dict *dict, uint32_t stack,
 	if (type == FUTEX_UNKNOWN || (facts->futex == WAIT_FUTEX_MUTEX && type == FUTEX_CONDITION))
 		type = type_of_arguments(facts->futex,
 					 library_frames >= 2 && caller != FRAME_UNKNOWN);
+	/* A lock that is built on a condition variable is no resting place. */
+	if (type == FUTEX_CONDITION && !dict_frame_is_runtime(dict, caller) &&
+	    takes_lock(function_of(dict, caller)))
+		return (struct futex_use){ types[type].type, IDLE_NEVER, caller };
 	return (struct futex_use){ types[type].type, types[type].test, caller };
 }

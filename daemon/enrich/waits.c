@@ -2,17 +2,11 @@
 
 #include <inttypes.h>
 
-#include "daemon/enrich/causes.h"
 #include "daemon/enrich/futexes.h"
 #include "daemon/enrich/languages.h"
 #include "daemon/enrich/names.h"
 #include "daemon/enrich/runtimes.h"
 #include "lib/hash.h"
-
-struct classifier {
-	struct dict *dict;
-	struct u64map hints, rules; /* Caches, by symbol. */
-};
 
 struct classified_wait {
 	enum wait_cause cause;
@@ -192,12 +186,35 @@ static void set_labels(const struct address_key *key, struct dict *dict, const s
 	sample->labels = dict_add_labels(dict, &labels);
 }
 
+void classifier_done(struct classifier *classifier)
+{
+	u64map_free(&classifier->hints);
+	u64map_free(&classifier->rules);
+}
+
+struct wait_verdict label_wait(const struct address_key *key, struct resting_places *places,
+			       struct classifier *classifier, const struct raw_wait *raw,
+			       struct sample *sample)
+{
+	struct classified_wait wait = classify(classifier, raw, sample);
+	struct wait_verdict verdict = { wait.cause, .idle = idle_decide(places, &wait.question) };
+
+	/* In an interpreter, any lock is a semaphore or a parked thread. */
+	if ((wait.question.test == IDLE_IF_LONG || wait.question.test == IDLE_IF_OLD) &&
+	    (wait.cause != CAUSE_FUTEX || !has_language_frames(classifier->dict, sample->stack))) {
+		wait.question.test = IDLE_IF_RESTING;
+		verdict.may_rest = idle_decide(places, &wait.question);
+	}
+	set_labels(key, classifier->dict, raw, &wait, verdict.idle, sample);
+	return verdict;
+}
+
 void enrich_waits(const struct address_key *key, struct resting_places *places,
 		  struct interval *interval)
 {
 	__cleanup(vec_free) VEC(struct classified_wait) waits = { 0 };
 	struct sample *samples = interval->samples[SIGNAL_WAITS].items;
-	struct classifier classifier = { .dict = interval->dict };
+	__cleanup(classifier_done) struct classifier classifier = { .dict = interval->dict };
 
 	if (vec_reserve(&waits, interval->raw_waits.count) < 0) {
 		interval->dict->failed = true;
@@ -213,6 +230,4 @@ void enrich_waits(const struct address_key *key, struct resting_places *places,
 		set_labels(key, interval->dict, raw, &waits.items[i],
 			   idle_decide(places, &waits.items[i].question), &samples[raw->sample]);
 	}
-	u64map_free(&classifier.hints);
-	u64map_free(&classifier.rules);
 }

@@ -44,8 +44,11 @@ enum wait_link {
 	LINK_OTHER,
 	LINK_DISK,
 	LINK_CHILD,
-	LINK_TCP,
+	LINK_PIPE, /* This and the rest are channels. */
+	LINK_UNIX,
 	LINK_SOCKET_PAIR, /* Neither side is known to be the server. */
+	LINK_TCP,
+	LINK_UDP,
 };
 
 /* A thread as a pass saw it. Until the enrich stage, the signal has a sample for each. */

@@ -10,7 +10,7 @@ static const char *thread_name(struct query *query, uint32_t labels)
 	const char *cgroup = dict_label(query->dict, labels, LABEL_BLOCKER_CGROUP);
 
 	if (*thread && !streq(thread, comm))
-		return query_text(query, "%s of %s", thread, comm);
+		return query_text(query, "thread %s of %s", thread, comm);
 	if (*comm)
 		return comm;
 	if (*container)
@@ -33,7 +33,8 @@ const char *blocker_name(struct query *query, const struct blocker *blocker)
 	case BLOCKER_PEER:
 		return *name ? name : "a remote peer";
 	case BLOCKER_NFS:
-		return *name ? query_text(query, "the NFS server %s", name) : "an NFS server";
+		return strchr(name, ':') ? query_text(query, "the NFS server %s", name)
+					 : "an NFS server";
 	default:
 		return thread_name(query, blocker->labels);
 	}

@@ -286,8 +286,9 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 		.dropped = interval_new(),
 		.write_interval_ns = config->write_interval,
 	};
-	r = writer->sums && writer->dropped ? enrich_new(config, stages->symbols, &writer->enrich)
-					    : -ENOMEM;
+	r = writer->sums && writer->dropped
+		    ? enrich_new(config, stages->symbols, stages->resting, &writer->enrich)
+		    : -ENOMEM;
 	if (r == 0)
 		r = worker_new("profd-write", &writer->worker);
 	if (r < 0)

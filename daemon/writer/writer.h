@@ -17,6 +17,7 @@ struct writer_stages {
 	struct totals *totals;
 	struct recent *recent;
 	struct store *store;
+	struct resting_sites *resting; /* Optional. */
 };
 
 int writer_new(const struct config *config, const struct writer_stages *stages,

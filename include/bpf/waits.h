@@ -97,10 +97,12 @@ struct wait_pass {
 	__u32 number;
 	__u32 generation; /* A change has every stack captured anew. */
 	__u32 relabel;	  /* Read the names of threads that have not run, too. */
-	__u32 room;	  /* How many more threads may be given storage. */
-	__u32 stored;	  /* Threads that have it. */
-	__u32 threads;	  /* Visited, in scope or not. */
-	__u32 fresh;	  /* Met for the first time. */
-	__u32 on_cpu;	  /* Running or runnable. */
-	__u32 held_up;	  /* Uninterruptible, after a mutex, or inside a watched call. */
+	__u32 observed; /* Write all of each `struct seen_thread`, and those of running threads too.
+			 */
+	__u32 room;	/* How many more threads may be given storage. */
+	__u32 stored;	/* Threads that have it. */
+	__u32 threads;	/* Visited, in scope or not. */
+	__u32 fresh;	/* Met for the first time. */
+	__u32 on_cpu;	/* Running or runnable. */
+	__u32 held_up;	/* Uninterruptible, after a mutex, or inside a watched call. */
 };

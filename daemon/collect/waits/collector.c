@@ -1,8 +1,8 @@
 /* The waits collector: loads the task iterator, and turns what it finds into samples. */
+#include "daemon/collect/waits/collector.h"
+
 #include "daemon/collect/stacks/stacks.h"
-#include "daemon/collect/waits/sampler.h"
 #include "daemon/collect/waits/system_calls.h"
-#include "daemon/model/waits.h"
 #include "include/bpf/stack.h"
 #include "lib/log.h"
 #include "lib/u64map.h"
@@ -72,6 +72,10 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 	if (!waits->program)
 		return -ENOMEM;
 	describe_system_calls(waits->program->rodata->system_call_kinds);
+	if (collect_config(collect)->blockers.enabled) {
+		bpf_map__set_max_entries(waits->program->maps.shared_wake_marks, WAKE_MARKS);
+		waits->program->rodata->mark_mask = WAKE_MARKS - 1;
+	}
 	r = maps_load(collect, waits->program->skeleton, error);
 	if (r < 0)
 		return r;
@@ -97,31 +101,44 @@ static uint32_t futex_word(struct dict *dict, const struct wait_record *record)
 						     .offset = record->futex_offset });
 }
 
+void waits_observe(struct waits *waits, const struct pass_observer *observer)
+{
+	sampler_observe(waits->sampler, observer);
+}
+
+void waits_convert(struct waits *waits, struct interval *interval, const struct wait_record *record,
+		   struct sample *ret_sample, struct raw_wait *ret_raw)
+{
+	bool known = true;
+
+	*ret_sample = (struct sample){
+		.labels = collect_label_set(waits->collect, interval, &record->task, &record->mark),
+		.stack = stacks_resolve(waits->stacks, interval, record->stack, &known),
+	};
+	*ret_raw = (struct raw_wait){
+		.facts = record->facts,
+		.futex_word = futex_word(interval->dict, record),
+		.futex_address = record->futex_address,
+		.site = wait_site(record),
+	};
+	if (!known && record->stack != STACK_ID_LOST)
+		sampler_forget_stacks(waits->sampler);
+}
+
 static int add_samples(struct waits *waits, const struct wait_table *table,
 		       struct interval *interval)
 {
 	for (size_t i = 0; i < table->totals.count; i++) {
 		const struct wait_record *record = intern_data(&table->records, i);
-		struct labels labels =
-			collect_labels(waits->collect, interval, &record->task, &record->mark);
-		bool known = true;
-		struct sample sample = {
-			.labels = dict_add_labels(interval->dict, &labels),
-			.stack = stacks_resolve(waits->stacks, interval, record->stack, &known),
-			.count = table->totals.items[i].count,
-			.value = table->totals.items[i].ns,
-		};
-		struct raw_wait raw = {
-			.sample = interval->samples[SIGNAL_WAITS].count,
-			.facts = record->facts,
-			.first_ns = table->totals.items[i].first_ns,
-			.last_ns = table->totals.items[i].last_ns,
-			.futex_word = futex_word(interval->dict, record),
-			.futex_address = record->futex_address,
-		};
+		struct sample sample;
+		struct raw_wait raw;
 
-		if (!known && record->stack != STACK_ID_LOST)
-			sampler_forget_stacks(waits->sampler);
+		waits_convert(waits, interval, record, &sample, &raw);
+		sample.count = table->totals.items[i].count;
+		sample.value = table->totals.items[i].ns;
+		raw.sample = interval->samples[SIGNAL_WAITS].count;
+		raw.first_ns = table->totals.items[i].first_ns;
+		raw.last_ns = table->totals.items[i].last_ns;
 		if (vec_push(&interval->samples[SIGNAL_WAITS], sample) < 0 ||
 		    vec_push(&interval->raw_waits, raw) < 0 ||
 		    !u64map_slot(&waits->held_stacks, record->stack))

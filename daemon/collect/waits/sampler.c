@@ -9,7 +9,7 @@
 #include "lib/worker.h"
 
 /* Less than the iterator's own buffer holds, so that the kernel never runs the program twice. */
-#define RECORDS_PER_READ 128
+#define RECORDS_PER_READ (24 * KIB / sizeof(struct seen_thread))
 #define STUCK_NS (2 * NS_PER_SEC)
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
@@ -20,6 +20,10 @@ struct sampler {
 	pthread_t thread;
 	clockid_t thread_clock;
 	uint32_t cpus;
+
+	pthread_mutex_t observer_lock; /* Held while it is called, and never with `lock`. */
+	struct pass_observer observer;
+	atomic_bool observed;
 
 	/* Held for all that follows, and by the thread except while it waits or reads. */
 	pthread_mutex_t lock;
@@ -84,10 +88,25 @@ static void add_record(struct sampler *sampler, const struct wait_record *record
 	table->totals.items[id].last_ns = sampler->pass_began_ns;
 }
 
+/* Shows the observer some threads, or with NULL the end of the pass. */
+static void observe(struct sampler *sampler, const struct seen_thread *threads, size_t count)
+{
+	const struct pass_observer *observer = &sampler->observer;
+	const struct wait_pass *pass = sampler->pass;
+	LOCKED(&sampler->observer_lock);
+
+	if (!observer->data || !pass->observed)
+		return;
+	if (threads)
+		observer->threads(observer->data, threads, count, (int64_t)pass->now_ns);
+	else
+		observer->pass_done(observer->data, (int64_t)pass->now_ns, pass->weight_ns);
+}
+
 /* The iterator writes whole records, and each read asks for a whole number of them. */
 static int read_records(struct sampler *sampler, int fd)
 {
-	struct wait_record records[RECORDS_PER_READ];
+	struct seen_thread records[RECORDS_PER_READ];
 
 	for (;;) {
 		ssize_t size;
@@ -95,13 +114,16 @@ static int read_records(struct sampler *sampler, int fd)
 		pthread_mutex_unlock(&sampler->lock);
 		size = read(fd, records, sizeof(records));
 		size = size < 0 ? -errno : size;
+		if (size >= 0)
+			observe(sampler, size ? records : NULL, (size_t)size / sizeof(*records));
 		pthread_mutex_lock(&sampler->lock);
 		if (size == 0 || sampler->stopping)
 			return 0;
 		if (size < 0 && size != -EAGAIN && size != -EINTR)
 			return (int)size;
 		for (ssize_t i = 0; i < size / (ssize_t)sizeof(*records); i++)
-			add_record(sampler, &records[i]);
+			if (!records[i].running)
+				add_record(sampler, &records[i].record);
 	}
 }
 
@@ -116,6 +138,7 @@ static void run_pass(struct sampler *sampler, int64_t now_ns, int64_t weight_ns)
 		.number = pass->number + 1,
 		.generation = sampler->generation,
 		.relabel = sampler->drained,
+		.observed = sampler->observed,
 		.room = sampler->settings.max_stored -
 			MIN(sampler->stored, sampler->settings.max_stored),
 	};
@@ -198,6 +221,7 @@ int sampler_start(struct collect *collect, int link_fd, struct wait_pass *pass,
 		.link_fd = link_fd,
 		.pass = pass,
 		.cpus = sysconf(_SC_NPROCESSORS_ONLN),
+		.observer_lock = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 		.settings = *settings,
@@ -245,6 +269,14 @@ void sampler_adjust(struct sampler *sampler, const struct sampler_settings *sett
 		      MAX(sampler->schedule.start_ns, clock_ns(CLOCK_MONOTONIC)),
 		      period_of(sampler));
 	pthread_cond_signal(&sampler->wake);
+}
+
+void sampler_observe(struct sampler *sampler, const struct pass_observer *observer)
+{
+	LOCKED(&sampler->observer_lock);
+
+	sampler->observer = *observer;
+	sampler->observed = observer->data;
 }
 
 void sampler_drain(struct sampler *sampler, struct wait_table *ret)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
-#include "include/bpf/waits.h"
+#include "include/bpf/blockers.h"
 #include "lib/intern.h"
 
 struct sampler;
@@ -39,12 +39,21 @@ struct sampler_figures {
 	double rate; /* Passes a second. */
 };
 
+/* Sees every thread of each pass, the running ones too. It is called on the sampler's thread. */
+struct pass_observer {
+	void *data;
+	void (*threads)(void *data, const struct seen_thread *threads, size_t count,
+			int64_t now_ns);
+	void (*pass_done)(void *data, int64_t now_ns, uint64_t weight_ns);
+};
+
 /* `link_fd` is the iterator, and `pass` is its variable of that name. */
 int sampler_start(struct collect *collect, int link_fd, struct wait_pass *pass,
 		  const struct sampler_settings *settings, struct sampler **ret);
 /* False if a pass is stuck. The thread is then left behind, and the program must be too. */
 bool sampler_stop(struct sampler *sampler);
 void sampler_adjust(struct sampler *sampler, const struct sampler_settings *settings);
+void sampler_observe(struct sampler *sampler, const struct pass_observer *observer);
 /* Moves out what was found since the last call. */
 void sampler_drain(struct sampler *sampler, struct wait_table *ret);
 /* Has the next pass capture every stack anew, since the ids that the threads keep are stale. */
