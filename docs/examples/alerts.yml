@@ -26,6 +26,11 @@ groups:
         for: 15m
         annotations:
           summary: "{{ $labels.cgroup }} is held back by its CPU quota on {{ $labels.instance }}"
+      - alert: ProcessKilledOrCrashed
+        expr: increase(profd_events_total{kind=~"oom-kill|crash"}[10m]) > 0
+        annotations:
+          summary: "There was an event of the kind {{ $labels.kind }} on {{ $labels.instance }}"
+          description: "Who and where: profctl events"
       - alert: ProfdUnhealthy
         expr: >
           profd_collector_failed == 1 or profd_store_write_failing == 1
