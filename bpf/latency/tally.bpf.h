@@ -71,7 +71,7 @@ static __always_inline __u64 hash_of_call(__u32 probe, __u32 labels,
 	return labels & LABEL_TEXT_BIT ? hash_words(hash, values->text, VALUE_TEXT_SIZE) : hash;
 }
 
-/* A hash of what labels_of_current() would give. */
+/* A hash of what labels_of_current() would give, but for the thread's id. */
 static __always_inline __u64 hash_of_current(enum context context)
 {
 	struct task_struct *task = bpf_get_current_task_btf(), *leader = task->group_leader;
@@ -86,17 +86,32 @@ static __always_inline __u64 hash_of_current(enum context context)
 	return leader == task ? hash : hash_words(hash, leader->comm, COMM_SIZE);
 }
 
+/* The same for labels that were taken earlier. */
+static __always_inline __u64 hash_of_labels(__u64 hash, const struct task_labels *task)
+{
+	const __u32 rest = __builtin_offsetof(struct task_labels, run);
+
+	hash = hash_words(hash, task, __builtin_offsetof(struct task_labels, tid));
+	return hash_words(hash, (const void *)task + rest, sizeof(*task) - rest);
+}
+
 /* What a call is to be counted under. */
 struct tally {
 	__u64 hash;
-	__u32 probe, coarse;
+	__u32 probe, coarse, tid;
 	__u64 index; /* Of its series. */
 };
+
+static __always_inline __u32 *series_count(__u32 side)
+{
+	return bpf_map_lookup_elem(&series_counts, &side);
+}
 
 __noinline int series_fill(const struct tally *tally, const struct call_values *values,
 			   const struct call_measure *measure, const struct call_origin *origin)
 {
 	struct series *series;
+	__u32 *claimed;
 
 	if (!tally || !values || !measure ||
 	    !(series = bpf_map_lookup_elem(&series_table, &(__u32){ tally->index })))
@@ -111,7 +126,10 @@ __noinline int series_fill(const struct tally *tally, const struct call_values *
 		series->task = origin->task;
 	else
 		labels_of_current(&series->task, measure->context);
-	series->task.tid = 0;
+	series->task.tid = tally->tid;
+	claimed = series_count(measure->side);
+	if (claimed)
+		__sync_fetch_and_add(claimed, 1);
 	return 0;
 }
 
@@ -145,20 +163,28 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 	struct probe_plan *plan = bpf_map_lookup_elem(&plans, &probe);
 	struct tally tally = { .probe = probe };
 	__u64 what, who;
+	__u32 *claimed;
 
 	if (!plan || !values || !measure)
 		return 0;
 	what = hash_of_call(probe, plan->labels, values, measure);
-	if (origin)
-		who = hash_words(plan->flags & PLAN_COUNT ? hash_add(0, origin->stack) : 0,
-				 &origin->task, sizeof(origin->task));
-	else
+	if (origin) {
+		who = hash_of_labels(plan->flags & PLAN_COUNT ? hash_add(0, origin->stack) : 0, &origin->task);
+		tally.tid = origin->task.tid;
+	} else {
 		who = hash_of_current(measure->context);
-	tally.hash = hash_add(what * GOLDEN_RATIO, who);
+		tally.tid = is_interrupt(measure->context) ? 0 : (__u32)bpf_get_current_pid_tgid();
+	}
+	/* Threads are told apart only while there is plenty of room. */
+	claimed = series_count(measure->side);
+	if (!claimed || *claimed > series_size.fine / 16)
+		tally.tid = 0;
+	tally.hash = hash_add(what * GOLDEN_RATIO, who + tally.tid);
 	if (series_add(&tally, values, measure, origin))
 		return 0;
 	tally.hash = what;
 	tally.coarse = true;
+	tally.tid = 0;
 	if (series_add(&tally, values, measure, origin))
 		count(LATENCY_COARSE);
 	else

@@ -134,7 +134,6 @@ static __always_inline void describe_waiter(void *ctx, struct lock_wait *wait, b
 		labels_of_task(&wait->task, task, context);
 	else
 		labels_of_interrupt(&wait->task, context);
-	wait->task.tid = 0;
 	if (!spinning) {
 		wait->task.run = run_of_task(task);
 		call_mark_of(task, &wait->mark);
@@ -293,6 +292,9 @@ static __always_inline void record_wait(void *ctx, struct recorder *recorder, bo
 	if (drawn >> 2) {
 		__builtin_memset(&recorder->wait, 0, sizeof(recorder->wait));
 		describe_waiter(ctx, &recorder->wait, spinning);
+		/* Rows are few, so threads are told apart only while there is plenty of room. */
+		if (usage[recorder->side & 1].rows > row_count / 8)
+			recorder->wait.task.tid = 0;
 		rows_add(recorder, drawn & 3, drawn >> 2);
 		charge_description(recorder);
 	}

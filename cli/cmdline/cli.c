@@ -60,6 +60,8 @@ int cli_query(struct cli *cli, const char *method, json_t *parameters, json_t **
 
 	if (!owned || json_object_set(owned, "query", cli->query) < 0)
 		return -ENOMEM;
+	if (!cli->json && json_put(owned, "name_scripts", json_true()) < 0)
+		return -ENOMEM;
 	if ((cli->command->groups & OPTIONS_LIMIT) && !json_object_get(owned, "limit") &&
 	    json_put(owned, "limit", json_integer(cli->limit)) < 0)
 		return -ENOMEM;

@@ -306,7 +306,7 @@ const struct command latency_command = {
 		"Calls that had not returned by the end of the window are listed as in flight, with "
 		"their age and stack: those older than 100 ms, or with --slowest all. A count: probe has "
 		"no durations; its events are shown by error and stack.\n\n"
-		"A KEY is comm, pid, thread, uid, cgroup, unit, container, during, error, or a field of "
+		"A KEY is comm, command, parent, pid, thread, tid, uid, cgroup, unit, container, during, error, or a field of "
 		"the probe, such as the device of block I/O or the procedure of an RPC.",
 	.examples = "# Which processes suffer from slow fsyncs on NFS?\n"
 		    "profctl latency nfs_fsync --by comm --slower-than 100ms\n"

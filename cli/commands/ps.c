@@ -23,11 +23,6 @@ struct listing {
 	int64_t until_ns;
 };
 
-static const json_t *figures_of(const struct listing *listing, const json_t *row)
-{
-	return listing->charged ? json_object_get(row, "total") : row;
-}
-
 /* Each is left out where no row has anything to show in it. */
 static const struct figure_column {
 	const char *title, *key;
@@ -49,7 +44,7 @@ static bool is_shown(const struct listing *listing, const struct figure_column *
 	size_t i;
 
 	json_array_foreach(listing->rows, i, row)
-		if (json_u64(figures_of(listing, row), column->key) &&
+		if (json_u64(row, column->key) &&
 		    (!column->sums_only || !json_u64(row, "pid")))
 			return true;
 	return false;
@@ -118,18 +113,16 @@ static void describe_rows(struct page *page, const struct listing *listing)
 		shown[c] = is_shown(listing, &columns[c]);
 	add_titles(table, listing, shown);
 	json_array_foreach(listing->rows, i, row) {
-		const json_t *figures = figures_of(listing, row);
-
 		table_row(table, row);
 		if (listing->keys)
 			table_count(table, json_u64(row, "count"));
 		else
 			table_field(table, "pid");
-		table_duration(table, json_u64(figures, "cpu_ns"));
+		table_duration(table, json_u64(row, "cpu_ns"));
 		if (listing->charged)
-			table_duration(table, json_u64(row, "cpu_ns"));
+			table_duration(table, json_u64(json_object_get(row, "own"), "cpu_ns"));
 		for (size_t c = 0; c < ARRAY_SIZE(columns); c++) {
-			uint64_t value = json_u64(figures, columns[c].key);
+			uint64_t value = json_u64(row, columns[c].key);
 
 			if (shown[c])
 				table_text(table, value ? columns[c].format(value).text : "");
@@ -206,7 +199,7 @@ const struct command ps_command = {
 		"processes that it started. A column with nothing to show is left out.\n\n"
 		"A command is a program and, for a shell or a runtime, its script, module, jar or main class. "
 		"No other argument is recorded. With --tree a row includes all its descendants. With --by it "
-		"includes those that began and ended within the window and ran no script of their own.",
+		"includes the short ones, which also have rows of their own.",
 	.examples = "profctl ps\n"
 		    "# Which job caused the night's load\n"
 		    "profctl ps --since 03:10 --until 03:15 --by command\n"

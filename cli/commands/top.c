@@ -5,7 +5,7 @@
 
 static const struct option_spec options[] = {
 	{ "sort", 's', "KEY,...",
-	  .help = "group by these keys (default: dso,symbol): symbol, dso, srcline, comm, thread, "
+	  .help = "group by these keys (default: dso,symbol): symbol, dso, srcline, comm, command, parent, thread, tid, "
 		  "pid, uid, cgroup, unit, container, run, context, cpu, during, runtime; for waits also "
 		  "state and cause; for locks also lock, class, type, caller and owner",
 	  .choices = SORT_KEYS, .list = true },

@@ -138,9 +138,9 @@ const struct command waits_command = {
 			{ .name = "by",
 			  .value = "KEY",
 			  .list = true,
-			  .help = "keep equal stacks apart by these (default: comm): comm, pid, thread, uid, cgroup, unit, container, during, lock, runtime",
+			  .help = "keep equal stacks apart by these (default: comm): comm, command, parent, pid, thread, tid, uid, cgroup, unit, container, during, lock, runtime",
 			  .choices =
-				  "comm pid thread uid cgroup unit container during lock runtime" },
+				  "comm command parent pid thread tid uid cgroup unit container during lock runtime" },
 			{ 0 },
 		},
 	.groups = OPTIONS_QUERY | OPTIONS_LIMIT,

@@ -14,6 +14,7 @@ static const struct look {
 	{ "srcline", "Source line", COLUMN_SHRINK | COLUMN_KEEP_TAIL },
 	{ "comm", "Command", COLUMN_LEFT },
 	{ "pid", "PID", COLUMN_RIGHT },
+	{ "tid", "TID", COLUMN_RIGHT },
 	{ "uid", "UID", COLUMN_RIGHT },
 	{ "cpu", "CPU", COLUMN_RIGHT },
 	{ "cgroup", "Cgroup", COLUMN_SHRINK | COLUMN_KEEP_TAIL },

@@ -94,12 +94,23 @@ static uint8_t examine_labels(const struct query *query, uint32_t labels)
 	return verdict;
 }
 
+static void note_summed_threads(struct query *query, uint32_t labels)
+{
+	const uint32_t *label = dict_labels(query->dict, labels)->value;
+
+	query->cache.met_summed_threads = label[LABEL_THREAD] && !label[LABEL_TID] && (!label[LABEL_IDLE] || query->filter.all);
+	if (query->cache.met_summed_threads)
+		query_notice(query, "some threads in this window were summed with others of their name, and --tid cannot find those");
+}
+
 static inline uint8_t verdict_on_labels(struct query *query, uint32_t labels)
 {
 	uint8_t *verdict = array_at(query->pool, &query->cache.label_verdicts, labels);
 
 	if (verdict && !*verdict)
 		*verdict = examine_labels(query, labels);
+	if (query->filter.numbers[LABEL_TID].items && !query->cache.met_summed_threads)
+		note_summed_threads(query, labels);
 	return verdict ? *verdict : examine_labels(query, labels);
 }
 

@@ -6,6 +6,8 @@
 #define FINE_WINDOW_NS (15 * NS_PER_MIN)
 /* A longer one is read from intervals of at most this share of it. */
 #define COARSE_STEPS 6
+#define SHORT_PROGRAM_NS (10 * NS_PER_SEC)
+#define SHORT_SCRIPT_NS NS_PER_SEC
 
 struct process_key {
 	uint32_t boot, pid, serial;
@@ -53,6 +55,7 @@ static int scan_processes(struct ranking *ranking, struct error *error)
 {
 	struct query *query = ranking->query;
 	int64_t length = query->until_ns - query->since_ns;
+	int64_t step_ns = length <= FINE_WINDOW_NS ? 1 : length / COARSE_STEPS;
 	struct filter filter = query->filter;
 	int r;
 
@@ -60,7 +63,7 @@ static int scan_processes(struct ranking *ranking, struct error *error)
 	r = query_scan(
 		query,
 		&(struct scan){ .parts = PART_PROCESSES,
-				.step_ns = length <= FINE_WINDOW_NS ? 1 : length / COARSE_STEPS,
+				.step_ns = ranking->request->coarse ? 0 : step_ns,
 				.each = add_interval,
 				.data = ranking },
 		error);
@@ -68,17 +71,31 @@ static int scan_processes(struct ranking *ranking, struct error *error)
 	return r;
 }
 
-/* A program that ran for a part of the window, as opposed to a service or a script. */
-static bool is_charged_to_parent(const struct ranking *ranking, const struct process *process)
+static const char *label_of(const struct ranking *ranking, const struct process_row *row, enum label label)
 {
-	const struct query *query = ranking->query;
-	uint32_t command = dict_labels(query->dict, process->labels)->value[LABEL_COMMAND];
-	bool runs_script =
-		strchr(dict_string(query->dict, command), ' ') &&
-		command != dict_labels(query->dict, process->labels)->value[LABEL_PARENT];
+	return dict_label(ranking->query->dict, row->own.labels, label);
+}
 
-	return !process->pid || (process->lifetime_ns &&
-				 process->started_ns >= query->seen.since_ns && !runs_script);
+static bool runs_script(const struct ranking *ranking, const struct process_row *row)
+{
+	return strchr(label_of(ranking, row, LABEL_COMMAND), ' ');
+}
+
+/*
+ * Whether a process is a step of its parent's work. A job is not, or cron and the shell that
+ * started a build would rank first: it has a unit or a script of its own, or it ran for long.
+ */
+static bool is_charged_to_parent(const struct ranking *ranking, const struct process_row *row)
+{
+	uint64_t lifetime_ns = row->own.lifetime_ns;
+
+	if (!row->parent || !streq(label_of(ranking, row, LABEL_UNIT), label_of(ranking, row->parent, LABEL_UNIT)))
+		return false;
+	if (!row->own.pid)
+		return true;
+	if (runs_script(ranking, row) && !streq(label_of(ranking, row, LABEL_COMMAND), label_of(ranking, row, LABEL_PARENT)))
+		return lifetime_ns && lifetime_ns < SHORT_SCRIPT_NS && runs_script(ranking, row->parent);
+	return lifetime_ns && lifetime_ns < SHORT_PROGRAM_NS;
 }
 
 static void add_total(struct process_row *to, const struct process *process, uint64_t count)
@@ -129,7 +146,7 @@ static void charge_parents(struct ranking *ranking, const struct process_tree *t
 		struct process_row *row = &found->row;
 
 		if (found->matches && row->parent &&
-		    (ranking->request->tree || is_charged_to_parent(ranking, &row->own)))
+		    (ranking->request->tree || is_charged_to_parent(ranking, row)))
 			add_total(row->parent, &row->total, row->total_count);
 	}
 }
@@ -149,7 +166,7 @@ static bool is_in_group_already(const struct ranking *ranking, const struct proc
 {
 	uint32_t group = group_of(ranking, row);
 
-	for (; row->parent && is_charged_to_parent(ranking, &row->own); row = row->parent)
+	for (; is_charged_to_parent(ranking, row); row = row->parent)
 		if (group_of(ranking, row->parent) == group)
 			return true;
 	return false;
@@ -200,7 +217,7 @@ static uint64_t rank_of(const struct process_row *row, const struct processes_re
 	case PROCESSES_BY_FORKS:
 		return value[PROCESS_FORKS];
 	case PROCESSES_BY_COUNT:
-		return charged ? row->total_count : row->count;
+		return request->tree ? row->total_count : row->count;
 	case PROCESSES_BY_FAILURES:
 		return value[PROCESS_FAILURES];
 	case PROCESSES_BY_START:
@@ -265,6 +282,14 @@ static int list_rows(struct ranking *ranking, struct processes *result)
 	return 0;
 }
 
+bool processes_can_filter(const struct query *query)
+{
+	struct query rest = { .filter = query->filter };
+
+	rest.filter.under = 0;
+	return !(query_filtered_labels(&rest) & ~PROCESS_LABELS) && !rest.filter.dso && !rest.filter.kernel && !rest.filter.user;
+}
+
 int query_processes(struct query *query, const struct processes_request *request,
 		    struct processes *ret, struct error *error)
 {
@@ -283,6 +308,7 @@ int query_processes(struct query *query, const struct processes_request *request
 			       sizeof(*ranking.found.items), &tree);
 	if (r < 0)
 		return r;
+	ret->recorded = true;
 	match_rows(&ranking, &tree, ret);
 	charge_parents(&ranking, &tree);
 	r = request->by ? list_groups(&ranking, ret) : list_rows(&ranking, ret);

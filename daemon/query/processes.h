@@ -20,6 +20,7 @@ struct processes_request {
 	label_mask by; /* A row for each value of these, or 0 for a row for each process. */
 	enum process_order order;
 	bool tree;    /* Each row is followed by its children, and ranks by its `total`. */
+	bool coarse;  /* Read roll-ups where there are any: quicker, but more are summed. */
 	size_t limit; /* In a tree, the rows above these come too. */
 };
 
@@ -29,7 +30,7 @@ struct process_row {
 	uint64_t count; /* Of the processes in `own`. */
 	/*
 	 * The values of `own` and of the descendants that are charged to it: in a tree all, and
-	 * otherwise those that began and ended within the window and ran no script of their own.
+	 * otherwise the short ones in its own unit.
 	 */
 	struct process total;
 	uint64_t total_count;
@@ -39,10 +40,13 @@ struct process_row {
 
 struct processes {
 	ARRAY(struct process_row *) rows;
+	bool recorded; /* The window has processes, whether or not any matched. */
 	size_t row_count;	/* Before the limit. */
 	struct process all;	/* The values of all that matched. */
 	uint64_t count, summed; /* How many those are, and how many have no row of their own. */
 };
 
+/* False if the filter asks for what a process has not, such as a thread or a function. */
+bool processes_can_filter(const struct query *query);
 int query_processes(struct query *query, const struct processes_request *request,
 		    struct processes *ret, struct error *error);

@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+#include "daemon/model/command_line.h"
+
 int query_derive(const struct query *from, struct query *ret)
 {
 	*ret = *from;
@@ -42,10 +44,21 @@ void query_notice(struct query *query, const char *format, ...)
 		query->dict->failed = true;
 }
 
-static uint32_t mask_labels(struct dict *dict, uint32_t labels, label_mask mask)
+uint32_t query_comm(const struct query *query, uint32_t labels)
 {
+	const uint32_t *label = dict_labels(query->dict, labels)->value;
+	bool by_command = query->name_scripts && label[LABEL_COMMAND] && program_is_runtime(dict_string(query->dict, label[LABEL_COMM]));
+
+	return label[by_command ? LABEL_COMMAND : LABEL_COMM];
+}
+
+static uint32_t mask_labels(const struct query *query, uint32_t labels, label_mask mask)
+{
+	struct dict *dict = query->dict;
 	struct labels kept = *dict_labels(dict, labels);
 
+	if (!(mask & LABEL_BIT(LABEL_COMMAND)))
+		kept.value[LABEL_COMM] = query_comm(query, labels);
 	for (int label = 0; label < LABEL_COUNT; label++)
 		if (!(mask & LABEL_BIT(label)))
 			kept.value[label] = 0;
@@ -63,8 +76,8 @@ uint32_t query_keep_labels(struct query *query, uint32_t labels, label_mask mask
 	cache->kept_mask = cache->kept_mask ?: mask;
 	kept = mask == cache->kept_mask ? array_at(query->pool, &cache->kept_labels, labels) : NULL;
 	if (!kept)
-		return mask_labels(query->dict, labels, mask);
+		return mask_labels(query, labels, mask);
 	if (!*kept)
-		*kept = mask_labels(query->dict, labels, mask) + 1;
+		*kept = mask_labels(query, labels, mask) + 1;
 	return *kept - 1;
 }

@@ -65,6 +65,7 @@ struct query {
 	int64_t since_ns, until_ns;    /* As asked for, with the defaults filled in. */
 	bool since_given, until_given; /* That end is no default. */
 	bool reaches_now;	       /* The window is open at its end, and the daemon collects. */
+	bool name_scripts; /* For people: where a row's comm is a runtime's, it reads as its command. */
 	enum signal_kind signal;
 	struct filter filter; /* Only `all` and those after it may change between scans. */
 
@@ -79,6 +80,7 @@ struct query {
 	struct query_cache {
 		const struct scan *scan; /* The one that is under way. */
 		ARRAY(uint8_t) label_verdicts, object_verdicts;
+		bool met_summed_threads;
 		label_mask kept_mask;
 		ARRAY(uint32_t) kept_labels;	 /* Each plus 1; 0 if it is not known yet. */
 		struct descendants *descendants; /* Of `under`. */
@@ -98,6 +100,8 @@ void query_done(struct query *query);
 int query_check(struct query *query, struct error *error);
 /* Adds a sentence to the notices, once. */
 void query_notice(struct query *query, const char *format, ...) PRINTF(2, 3);
+/* The string to show for LABEL_COMM. */
+uint32_t query_comm(const struct query *query, uint32_t labels);
 /* The label set with only the labels in `mask`: equal ids are one group. */
 uint32_t query_keep_labels(struct query *query, uint32_t labels, label_mask mask);
 

@@ -39,6 +39,8 @@ void put_labels(json_t *row, const struct query *query, uint32_t labels, label_m
 
 		if (!(mask & LABEL_BIT(label)))
 			continue;
+		if (label == LABEL_COMM && !(mask & LABEL_BIT(LABEL_COMMAND)))
+			text = dict_string(query->dict, query_comm(query, labels));
 		if (label != LABEL_PID && label != LABEL_TID && label != LABEL_PPID &&
 		    label != LABEL_UID && label != LABEL_CPU)
 			PUT(row, TEXT(label_name(label), text));

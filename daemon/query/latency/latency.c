@@ -3,11 +3,7 @@
 #include <fnmatch.h>
 
 #define MAX_NAME_LENGTH 256
-#define GROUP_LABELS                                                                               \
-	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_THREAD) |                  \
-	 LABEL_BIT(LABEL_UID) | LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) |                  \
-	 LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_RUN) | LABEL_BIT(LABEL_DURING) |             \
-	 LABEL_BIT(LABEL_ERROR))
+#define GROUP_LABELS (WHO_LABELS | LABEL_BIT(LABEL_RUN) | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_ERROR))
 
 /* Where the rows of one label set are added. It is worked out once for each set. */
 struct route {
@@ -148,7 +144,7 @@ static const struct route *find_route(struct latency *latency, uint32_t labels)
 	group = find_group(latency, label);
 	if (!group)
 		return NULL;
-	group->comm = label[LABEL_COMM];
+	group->comm = query_comm(query, labels);
 	latency->fields = label[LABEL_FIELDS] ?: latency->fields;
 	route->matches = true;
 	route->group = group - latency->groups.items;

@@ -52,8 +52,7 @@ static int method_list(struct request *request, struct query *query, json_t *rep
 	asked.order = MAX(r, 0);
 	if (r >= 0)
 		r = read_keys(request->parameters, "by", PROCESS_LABELS, &asked.by, error);
-	if (r >= 0 && query_filtered_labels(query) &
-			      ~(PROCESS_LABELS | (query->filter.under ? LABEL_BIT(LABEL_PPID) : 0)))
+	if (r >= 0 && !processes_can_filter(query))
 		r = error_set(
 			error, -EINVAL,
 			"accounts are kept for whole processes, so they cannot be filtered by a thread, a call or a label of samples");
@@ -68,14 +67,17 @@ static int method_list(struct request *request, struct query *query, json_t *rep
 	vec_foreach(listed, &result.rows) {
 		const struct process_row *it = *listed;
 		json_t *row = append_object(rows);
+		bool charged = asked.tree || asked.by;
 
 		put_labels(row, query, it->own.labels,
 			   asked.by ?: PROCESS_LABELS & ~LABEL_BIT(LABEL_RUN));
 		if (!asked.by)
 			put_life(row, &it->own);
-		PUT(put_figures(row, &it->own, it->count),
-		    NUMBER("depth", asked.tree ? it->depth : 0),
-		    FIELD("total", put_figures(json_object(), &it->total, it->total_count)));
+		put_figures(row, charged ? &it->total : &it->own, it->count);
+		PUT(row, NUMBER("depth", asked.tree ? it->depth : 0));
+		if (charged)
+			PUT(row, NUMBER("descendants", it->total_count - it->count),
+			    FIELD("own", put_figures(json_object(), &it->own, it->count)));
 	}
 	return 0;
 }

@@ -175,6 +175,26 @@ static struct account get_account(struct dict *dict, const json_t *row)
 	return account;
 }
 
+static struct process get_process(const struct interval *interval, const json_t *row)
+{
+	struct process process = {
+		.labels = get_labels(interval->dict, row),
+		.pid = json_u64(row, "pid"),
+		.serial = json_u64(row, "serial"),
+		.parent_pid = json_u64(row, "parent_pid"),
+		.ancestor_pid = json_u64(row, "ancestor_pid"),
+		.executable = json_u64(row, "executable"),
+		.status = json_u64(row, "status"),
+		.started_ns = interval->start_ns + seconds_or(row, "at", 0),
+		.lifetime_ns = json_u64(row, "lifetime_ns"),
+		.grown_bytes = json_i64(row, "grown_bytes"),
+	};
+
+	for (size_t field = 0; field < PROCESS_FIELD_COUNT; field++)
+		process.value[field] = json_u64(row, process_field_names[field]);
+	return process;
+}
+
 static struct counter get_counter(struct dict *dict, const json_t *row)
 {
 	static const char *const kinds[] = { "loss", "tally", "notice", "probe", "cost" };
@@ -287,6 +307,7 @@ struct interval *planted_interval(const json_t *json, int64_t now_ns, int64_t ne
 	FILL(&it->lock_timings, "lock_timings", get_timing(dict, row));
 	FILL(&it->calls, "calls", get_call(it, row));
 	FILL(&it->accounts, "accounts", get_account(dict, row));
+	FILL(&it->processes, "processes", get_process(it, row));
 	FILL(&it->counters, "counters", get_counter(dict, row));
 	return dict->failed ? NULL : TAKE(it);
 }

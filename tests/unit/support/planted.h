@@ -16,6 +16,8 @@
  *    "calls": [{LABELS, "stack", "detail", "tid", "at": seconds into the interval, "duration_ns",
  *               "on_cpu_ns", "run_queue_ns", "result", "in_flight"}],
  *    "accounts": [{LABELS, "value": [by enum account_field; null if missing]}],
+ *    "processes": [{LABELS, "parent_pid", "ancestor_pid", "serial", "at", "lifetime_ns", "status",
+ *                   "executable", "grown_bytes", and fields by name: "cpu_ns"}],
  *    "counters": [{"kind": "loss|tally|notice|probe|cost", "topic", "name", "value"}]}
  *
  * LABELS are keys named as label_name() does, with strings or integers: "pid": 7, "comm": "cc1".
