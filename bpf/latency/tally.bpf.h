@@ -169,7 +169,8 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 		return 0;
 	what = hash_of_call(probe, plan->labels, values, measure);
 	if (origin) {
-		who = hash_of_labels(plan->flags & PLAN_COUNT ? hash_add(0, origin->stack) : 0, &origin->task);
+		who = hash_of_labels(plan->flags & PLAN_COUNT ? hash_add(0, origin->stack) : 0,
+				     &origin->task);
 		tally.tid = origin->task.tid;
 	} else {
 		who = hash_of_current(measure->context);

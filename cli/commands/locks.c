@@ -13,8 +13,9 @@ static const struct option_spec options[] = {
 	  .help = "group by these keys (default: " USUAL_KEYS
 		  "): lock, class, type, caller, owner, "
 		  "comm, command, parent, thread, pid, tid, uid, cgroup, unit, container, context, during",
-	  .choices = "lock class type caller owner comm command parent thread pid tid uid cgroup unit container "
-		     "context during runtime",
+	  .choices =
+		  "lock class type caller owner comm command parent thread pid tid uid cgroup unit container "
+		  "context during runtime",
 	  .list = true },
 	{ "user", 0, NULL, .help = "show the locks inside programs, with the stacks that waited" },
 	{ "kernel", 'k', NULL, .help = "show kernel locks (the default)" },

@@ -44,8 +44,7 @@ static bool is_shown(const struct listing *listing, const struct figure_column *
 	size_t i;
 
 	json_array_foreach(listing->rows, i, row)
-		if (json_u64(row, column->key) &&
-		    (!column->sums_only || !json_u64(row, "pid")))
+		if (json_u64(row, column->key) && (!column->sums_only || !json_u64(row, "pid")))
 			return true;
 	return false;
 }

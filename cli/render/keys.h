@@ -5,7 +5,7 @@
 #include "lib/signals.h"
 
 /* For `choices`. The last ones belong to waits and locks. */
-#define SORT_KEYS                                                                                      \
+#define SORT_KEYS                                                                                                         \
 	"symbol dso srcline comm command parent thread pid tid uid cgroup unit container run context cpu during runtime " \
 	"state cause lock class type caller owner blocker blocker_kind blocker_pid blocker_thread blocker_cgroup blocker_state"
 

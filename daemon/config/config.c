@@ -27,6 +27,7 @@ void config_defaults(struct config *config)
 			       .keep = 10 },
 		.machine = { .enabled = true },
 		.machine_events = { .enabled = true, .kernel_log = true },
+		.processes = { .enabled = true },
 		.symbols = { .debug_dirs = "/usr/lib/debug", .timeout = 20 * NS_PER_SEC },
 		.query = { .timeout = NS_PER_MIN },
 	};

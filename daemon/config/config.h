@@ -81,6 +81,9 @@ struct config {
 	} cgroups;
 	struct {
 		bool enabled;
+	} processes;
+	struct {
+		bool enabled;
 		int64_t warm_up;      /* A service is judged once it has been seen for this long. */
 		int64_t min_duration; /* Of harm that counts. */
 		char mute[CONFIG_LIST_SIZE]; /* Globs of units, containers, cgroups and names. */

@@ -61,6 +61,7 @@ static const struct key keys[] = {
 	{ IN(machine, enabled), KEY_BOOL, .fixed = true },
 	{ IN(machine_events, enabled), KEY_BOOL, .fixed = true },
 	{ IN(machine_events, kernel_log), KEY_BOOL, .fixed = true },
+	{ IN(processes, enabled), KEY_BOOL, .fixed = true },
 	{ IN(symbols, debug_dirs), KEY_LIST, .fixed = true },
 	{ IN(symbols, timeout), KEY_DURATION, .fixed = true, RANGE(100 * NS_PER_MS, NS_PER_HOUR) },
 	{ IN(query, memory), KEY_SIZE, .fixed = true, RANGE(0, 1024 * GIB) },

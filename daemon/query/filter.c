@@ -98,9 +98,12 @@ static void note_summed_threads(struct query *query, uint32_t labels)
 {
 	const uint32_t *label = dict_labels(query->dict, labels)->value;
 
-	query->cache.met_summed_threads = label[LABEL_THREAD] && !label[LABEL_TID] && (!label[LABEL_IDLE] || query->filter.all);
+	query->cache.met_summed_threads = label[LABEL_THREAD] && !label[LABEL_TID] &&
+					  (!label[LABEL_IDLE] || query->filter.all);
 	if (query->cache.met_summed_threads)
-		query_notice(query, "some threads in this window were summed with others of their name, and --tid cannot find those");
+		query_notice(
+			query,
+			"some threads in this window were summed with others of their name, and --tid cannot find those");
 }
 
 static inline uint8_t verdict_on_labels(struct query *query, uint32_t labels)

@@ -115,7 +115,8 @@ bool label_matches(const struct dict *dict, uint32_t labels, enum label label, c
 		return false;
 	switch (label) {
 	case LABEL_COMM: /* Views show a runtime by its command, so that can be pasted too. */
-		if (strchr(pattern, ' ') && glob_matches(pattern, dict_label(dict, labels, LABEL_COMMAND)))
+		if (strchr(pattern, ' ') &&
+		    glob_matches(pattern, dict_label(dict, labels, LABEL_COMMAND)))
 			return true;
 		return comm_matches(pattern, text);
 	case LABEL_THREAD:

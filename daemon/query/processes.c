@@ -60,18 +60,18 @@ static int scan_processes(struct ranking *ranking, struct error *error)
 	int r;
 
 	query->filter = (struct filter){ 0 };
-	r = query_scan(
-		query,
-		&(struct scan){ .parts = PART_PROCESSES,
-				.step_ns = ranking->request->coarse ? 0 : step_ns,
-				.each = add_interval,
-				.data = ranking },
-		error);
+	r = query_scan(query,
+		       &(struct scan){ .parts = PART_PROCESSES,
+				       .step_ns = ranking->request->coarse ? 0 : step_ns,
+				       .each = add_interval,
+				       .data = ranking },
+		       error);
 	query->filter = filter;
 	return r;
 }
 
-static const char *label_of(const struct ranking *ranking, const struct process_row *row, enum label label)
+static const char *label_of(const struct ranking *ranking, const struct process_row *row,
+			    enum label label)
 {
 	return dict_label(ranking->query->dict, row->own.labels, label);
 }
@@ -89,12 +89,15 @@ static bool is_charged_to_parent(const struct ranking *ranking, const struct pro
 {
 	uint64_t lifetime_ns = row->own.lifetime_ns;
 
-	if (!row->parent || !streq(label_of(ranking, row, LABEL_UNIT), label_of(ranking, row->parent, LABEL_UNIT)))
+	if (!row->parent ||
+	    !streq(label_of(ranking, row, LABEL_UNIT), label_of(ranking, row->parent, LABEL_UNIT)))
 		return false;
 	if (!row->own.pid)
 		return true;
-	if (runs_script(ranking, row) && !streq(label_of(ranking, row, LABEL_COMMAND), label_of(ranking, row, LABEL_PARENT)))
-		return lifetime_ns && lifetime_ns < SHORT_SCRIPT_NS && runs_script(ranking, row->parent);
+	if (runs_script(ranking, row) &&
+	    !streq(label_of(ranking, row, LABEL_COMMAND), label_of(ranking, row, LABEL_PARENT)))
+		return lifetime_ns && lifetime_ns < SHORT_SCRIPT_NS &&
+		       runs_script(ranking, row->parent);
 	return lifetime_ns && lifetime_ns < SHORT_PROGRAM_NS;
 }
 
@@ -287,7 +290,8 @@ bool processes_can_filter(const struct query *query)
 	struct query rest = { .filter = query->filter };
 
 	rest.filter.under = 0;
-	return !(query_filtered_labels(&rest) & ~PROCESS_LABELS) && !rest.filter.dso && !rest.filter.kernel && !rest.filter.user;
+	return !(query_filtered_labels(&rest) & ~PROCESS_LABELS) && !rest.filter.dso &&
+	       !rest.filter.kernel && !rest.filter.user;
 }
 
 int query_processes(struct query *query, const struct processes_request *request,

@@ -40,7 +40,7 @@ struct process_row {
 
 struct processes {
 	ARRAY(struct process_row *) rows;
-	bool recorded; /* The window has processes, whether or not any matched. */
+	bool recorded;		/* The window has processes, whether or not any matched. */
 	size_t row_count;	/* Before the limit. */
 	struct process all;	/* The values of all that matched. */
 	uint64_t count, summed; /* How many those are, and how many have no row of their own. */

@@ -47,7 +47,8 @@ void query_notice(struct query *query, const char *format, ...)
 uint32_t query_comm(const struct query *query, uint32_t labels)
 {
 	const uint32_t *label = dict_labels(query->dict, labels)->value;
-	bool by_command = query->name_scripts && label[LABEL_COMMAND] && program_is_runtime(dict_string(query->dict, label[LABEL_COMM]));
+	bool by_command = query->name_scripts && label[LABEL_COMMAND] &&
+			  program_is_runtime(dict_string(query->dict, label[LABEL_COMM]));
 
 	return label[by_command ? LABEL_COMMAND : LABEL_COMM];
 }

@@ -65,7 +65,8 @@ struct query {
 	int64_t since_ns, until_ns;    /* As asked for, with the defaults filled in. */
 	bool since_given, until_given; /* That end is no default. */
 	bool reaches_now;	       /* The window is open at its end, and the daemon collects. */
-	bool name_scripts; /* For people: where a row's comm is a runtime's, it reads as its command. */
+	bool name_scripts; /* For people: where a row's comm is a runtime's, it reads as its
+			      command. */
 	enum signal_kind signal;
 	struct filter filter; /* Only `all` and those after it may change between scans. */
 

@@ -156,6 +156,7 @@ int request_run_query(struct request *request, const struct method *method, json
 	struct history_reader history = { 0 };
 	struct credentials asker;
 	struct query query = {
+		.name_scripts = json_flag(request->parameters, "name_scripts"),
 		.history = &history,
 		.dict = dict_new(),
 		.symbols = request->services->symbols,

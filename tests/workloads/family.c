@@ -35,7 +35,8 @@ static void *burn(void *milliseconds)
 
 static char *touch(size_t bytes)
 {
-	char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *memory =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	return memset(memory, 1, bytes);
 }
@@ -138,7 +139,8 @@ static void storm(long count)
 		wait(NULL);
 	}
 	getrusage(RUSAGE_CHILDREN, &usage);
-	printf("{\"pid\": %d, \"cpu_ns\": %ld, \"minor_faults\": %ld}\n", getpid(), cpu_ns(&usage), usage.ru_minflt);
+	printf("{\"pid\": %d, \"cpu_ns\": %ld, \"minor_faults\": %ld}\n", getpid(), cpu_ns(&usage),
+	       usage.ru_minflt);
 }
 
 static void *named_thread(void *milliseconds)

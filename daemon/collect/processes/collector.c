@@ -230,6 +230,11 @@ static void processes_status(void *state, json_t *entry)
 		 json_sprintf("%zu followed, of at most %zu", count, table->limits.tracked));
 }
 
+static bool processes_enabled(const struct config *config)
+{
+	return config->processes.enabled;
+}
+
 static bool is_settled(struct collect *collect, struct processes *processes, uint64_t asked_ns)
 {
 	uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
@@ -259,6 +264,7 @@ void processes_await_exits(struct collect *collect)
 
 const struct collector processes_collector = {
 	.name = TOPIC,
+	.enabled = processes_enabled,
 	.start = processes_start,
 	.drain = processes_drain,
 	.label = processes_label,

@@ -116,7 +116,8 @@ static int add_timing(struct evidence *evidence, const struct timing *timing)
 	    !bucket_is_slow(timing->bucket, latency->request.slower_than_ns))
 		return 0;
 	if (add_named(evidence, &evidence->within, label[LABEL_DURING], share) < 0 ||
-	    add_named(evidence, &evidence->comms, query_comm(latency->query, timing->labels), share) < 0)
+	    add_named(evidence, &evidence->comms, query_comm(latency->query, timing->labels),
+		      share) < 0)
 		return -ENOMEM;
 	return add_named(evidence, &evidence->fields, label[LABEL_FIELDS], share);
 }

@@ -3,7 +3,8 @@
 #include <fnmatch.h>
 
 #define MAX_NAME_LENGTH 256
-#define GROUP_LABELS (WHO_LABELS | LABEL_BIT(LABEL_RUN) | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_ERROR))
+#define GROUP_LABELS                                                                               \
+	(WHO_LABELS | LABEL_BIT(LABEL_RUN) | LABEL_BIT(LABEL_DURING) | LABEL_BIT(LABEL_ERROR))
 
 /* Where the rows of one label set are added. It is worked out once for each set. */
 struct route {
