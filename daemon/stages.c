@@ -2,6 +2,7 @@
 
 #include "daemon/collect/collectors.h"
 #include "daemon/collect/stacks/code.h"
+#include "daemon/query/explain/report.h"
 
 /* The CPU time of the daemon and its helpers, less what answering queries took. */
 static uint64_t collecting_cpu_ns(struct stages *stages)
@@ -21,6 +22,7 @@ static void on_drained(void *data, struct interval *interval)
 	/* It can fall a little, since a query's time is taken off only once it has been counted. */
 	cpu_ns = MAX(cpu_ns, stages->charged_cpu_ns);
 	governor_observe(stages->services.governor, interval, cpu_ns - stages->charged_cpu_ns);
+	collectors_boost(stages->services.collect, governor_boost(stages->services.governor));
 	stages->charged_cpu_ns = cpu_ns;
 	writer_submit(stages->services.writer, interval);
 }
@@ -115,6 +117,22 @@ static int start_symbols(struct stages *stages, struct error *error)
 	return symbols_new(&stages->config, &hooks, &stages->services.symbols, error);
 }
 
+static void report(void *data, const struct symptom_rows *symptoms, bool explain,
+		   const atomic_bool *cancelled, struct incident_report *ret)
+{
+	const struct services *services = data;
+
+	report_incident(services->config, services->store, services->recent, symptoms, explain,
+			cancelled, ret);
+}
+
+static void ask_boost(void *data, bool wanted)
+{
+	const struct services *services = data;
+
+	governor_ask_boost(services->governor, wanted);
+}
+
 static int start_collecting(struct stages *stages, struct error *error)
 {
 	struct services *services = &stages->services;
@@ -124,11 +142,15 @@ static int start_collecting(struct stages *stages, struct error *error)
 	pthread_mutex_init(&stages->resting.lock, NULL);
 	if (!services->recent)
 		return -ENOMEM;
+	if (r == 0 && stages->config.incidents.enabled)
+		r = monitor_new(&stages->config, services->store,
+				&(struct monitor_hooks){ services, report, ask_boost },
+				&services->monitor);
 	if (r == 0)
 		r = writer_new(&stages->config,
 			       &(struct writer_stages){
 				       services->symbols, services->totals, services->recent,
-				       services->store,
+				       services->store, services->monitor,
 				       stages->config.blockers.enabled ? &stages->resting : NULL },
 			       &services->writer);
 	if (r == 0)
@@ -199,6 +221,7 @@ void stages_stop(struct stages *stages)
 	if (services->collect)
 		collect_stop(services->collect);
 	writer_free(services->writer);
+	monitor_free(services->monitor);
 	recent_free(services->recent);
 	totals_free(services->totals);
 	if (services->store)

@@ -281,6 +281,9 @@ static void check_daemon(struct doctor *doctor)
 		else if (*json_text(collector, "problem"))
 			report(doctor, "daemon", LEVEL_WARNING, json_text(collector, "remedy"),
 			       "%s", json_text(collector, "problem"));
+	if (json_u64(json_object_get(status, "incidents"), "unfollowed"))
+		report(doctor, "daemon", LEVEL_NOTE, "raise 'memory' in profd.conf",
+		       "there are more services than it has room to follow, so it may miss their incidents");
 	if (*json_text(status, "write_error"))
 		report(doctor, "daemon", LEVEL_PROBLEM,
 		       "free some space on that disk, or lower 'store' in profd.conf",

@@ -28,6 +28,20 @@ static void describe(struct page *page, const char *path)
 			  format_count(json_u64(page->json, "samples")).text, path);
 }
 
+static int take_window_of(struct cli *cli, const char *id, struct error *error)
+{
+	json_auto_t *reply = NULL;
+	json_t *window;
+	int r;
+
+	if (cli_value(cli, "since") || cli_value(cli, "until"))
+		return error_set(error, -EINVAL, "give an incident's id or a window, not both");
+	r = cli_query(cli, "io.profd.incidents.Incidents",
+		      json_pack("{so}", "id", json_clean_string(id)), &reply, error);
+	window = json_object_get(json_array_get(json_object_get(reply, "rows"), 0), "window");
+	return r < 0 || json_object_update(cli->query, window) == 0 ? MIN(r, 0) : -ENOMEM;
+}
+
 static int run_snapshot(struct cli *cli, struct error *error)
 {
 	__cleanup(page_free) struct page page = page_for(stdout);
@@ -41,7 +55,9 @@ static int run_snapshot(struct cli *cli, struct error *error)
 	if (to_stdout && (isatty(STDOUT_FILENO) || cli->json))
 		return error_set(error, -EINVAL,
 				 "a snapshot is not text; save it with -o FILE, or pipe it");
-	r = export_to(to_stdout ? NULL : path, fetch, &download, error);
+	r = cli->operands[0] ? take_window_of(cli, cli->operands[0], error) : 0;
+	if (r == 0)
+		r = export_to(to_stdout ? NULL : path, fetch, &download, error);
 	if (r == 0 && to_stdout && *json_text(page.json, "empty"))
 		fprintf(stderr, "%s\n", json_text(page.json, "empty"));
 	if (r < 0 || to_stdout)
@@ -57,14 +73,16 @@ static const struct option_spec snapshot_options[] = {
 
 const struct command snapshot_command = {
 	.name = "snapshot",
-	.summary = "Save a window, to be read elsewhere with --file",
-	.help = "Saves all that is stored about a window of time: every signal, the watched calls, the cgroups and the names. Collection goes on meanwhile.\n\n"
+	.summary = "Save a window or an incident, to be read elsewhere with --file",
+	.usage = "[ID]",
+	.help = "Saves all that is stored about a window of time, or about an incident and the five minutes before it: every signal, the watched calls, the cgroups and the names. Collection goes on meanwhile.\n\n"
 		"With --file, any query reads the snapshot, on any machine, with no daemon and no privilege. It holds the names of processes, files, functions and cgroups, but no code and no kernel addresses.",
 	.examples = "profctl snapshot -S 03:00 -U 03:30 -o incident.profd\n"
 		    "profctl --file incident.profd top --kernel\n"
 		    "# Fetch the last day from another machine\n"
 		    "ssh db1 profctl snapshot -S 1d -o - > db1.profd",
 	.options = snapshot_options,
+	.max_operands = 1,
 	.groups = OPTIONS_WINDOW | OPTIONS_JSON | OPTIONS_FILE,
 	.run = run_snapshot,
 };

@@ -41,6 +41,39 @@ static void show_collectors(struct page *page, const json_t *status)
 	}
 }
 
+static void show_incidents(struct page *page, const json_t *status)
+{
+	const json_t *incidents = json_object_get(status, "incidents");
+	const json_t *latest = json_object_get(incidents, "latest");
+	uint64_t services = json_u64(incidents, "services");
+	bool ongoing = json_flag(latest, "ongoing");
+
+	if (!incidents) {
+		TITLED(page, "Incidents", STYLE_PLAIN, "not enabled");
+		return;
+	}
+	if (json_is_object(latest)) {
+		TITLED(page, "Incidents", ongoing ? STYLE_HOT : STYLE_PLAIN,
+		       "%s, %s %s: ", json_text(latest, "id"),
+		       ongoing ? "going on since" : "the latest, began",
+		       format_time_as(time_from_rfc3339(json_text(latest, "since")),
+				      "%b %d %H:%M:%S")
+			       .text);
+		page_wrap(page, STYLE_PLAIN, json_text(latest, "harm"), 10, page_text_width(page));
+	} else {
+		TITLED(page, "Incidents", STYLE_PLAIN, "none");
+	}
+	if (*json_text(latest, "cause")) {
+		TITLED(page, "", STYLE_PLAIN, "Cause: ");
+		page_wrap(page, STYLE_PLAIN, json_text(latest, "cause"), 10, page_text_width(page));
+	}
+	TITLED(page, "", STYLE_PLAIN, "%s service%s seen for long enough to be judged%s",
+	       format_count(services).text, plural(services),
+	       json_flag(json_object_get(status, "governor"), "boosting")
+		       ? "; sampling is faster meanwhile"
+		       : "");
+}
+
 static void show_cost(struct page *page, const json_t *status)
 {
 	double budget = json_double(json_object_get(status, "governor"), "budget_percent");
@@ -176,6 +209,7 @@ static int view_status(struct cli *cli, struct page *page, struct error *error)
 	if (json_flag(status, "collecting")) {
 		show_collectors(page, status);
 		page_blank(page);
+		show_incidents(page, status);
 		show_cost(page, status);
 		show_outcomes(page, status, "Stacks", "stacks", "complete", "truncated");
 		show_outcomes(page, status, "Names", "names", "named", "unnamed");

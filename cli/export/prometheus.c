@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "include/bpf/buckets.h"
+#include "lib/measures.h"
 
 /* Buckets run from 256 ns to 137 s. Their edges are the daemon's own, so every count is exact. */
 #define FIRST_EDGE_NS (UINT64_C(1) << 8)
@@ -224,8 +225,26 @@ static void write_health(FILE *stream, const json_t *status)
 		     json_object_get(json_object_get(status, "tallies"), "stacks"));
 }
 
+/* Every kind has a series from the start, or increase() would miss the first incident of each. */
+static void write_incidents(FILE *stream, const char *name, const char *help, const json_t *by_kind)
+{
+	char kinds[] = INCIDENT_KINDS, *rest = kinds;
+
+	if (!by_kind)
+		return;
+	begin(stream, name, has_suffix(name, "_total") ? "counter" : "gauge", help);
+	for (const char *kind; (kind = strsep(&rest, " "));)
+		write_labelled(stream, name, "kind", kind, json_u64(by_kind, kind));
+}
+
 void prometheus_write(const json_t *totals, uint32_t steps, FILE *stream)
 {
+	const json_t *incidents = json_object_get(json_object_get(totals, "status"), "incidents");
+
+	write_incidents(stream, "incidents_open", "Incidents that go on.",
+			json_object_get(incidents, "open"));
+	write_incidents(stream, "incidents_total", "Incidents raised.",
+			json_object_get(incidents, "raised"));
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
 		write_metric(stream, &metrics[i], json_object_get(totals, "series"), steps);
 	write_health(stream, json_object_get(totals, "status"));

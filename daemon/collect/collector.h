@@ -52,6 +52,9 @@ struct collector {
 	 * to do 1/`divisor` of its work, with weights to match: 1 is all, 0 is none.
 	 */
 	void (*throttle)(void *state, const char *part, uint32_t divisor);
+	/* Optional. During an incident it is asked to sample `factor` times as often; then with 1.
+	 */
+	void (*boost)(void *state, uint32_t factor);
 	/*
 	 * Optional. Adds a one-line "summary", and any other fields, to its entry in `status`.
 	 * "other_map_bytes" counts maps to which the daemon holds no descriptor.

@@ -90,6 +90,13 @@ bool collectors_throttle(struct collect *collect, const char *name, const char *
 	return false;
 }
 
+void collectors_boost(struct collect *collect, uint32_t factor)
+{
+	vec_foreach(slot, &collect->slots)
+		if (slot->running && slot->collector->boost)
+			slot->collector->boost(slot->state, factor);
+}
+
 int collectors_status(struct collect *collect, uint64_t map_bytes, json_t *status)
 {
 	json_auto_t *list = json_array();

@@ -10,6 +10,7 @@ void collectors_reconfigure(struct collect *collect);
 /* See `throttle` in collector.h. False if the collector with that name has none. */
 bool collectors_throttle(struct collect *collect, const char *name, const char *part,
 			 uint32_t divisor);
+void collectors_boost(struct collect *collect, uint32_t factor);
 /* Adds "collectors" and "map_bytes". */
 int collectors_status(struct collect *collect, uint64_t map_bytes, json_t *status);
 void collectors_stop(struct collect *collect);

@@ -5,8 +5,7 @@
  */
 #include "daemon/store/internal.h"
 
-/* What is kept of an incident, beside its lead: its first minutes, and its end. */
-#define FIRST_NS (10 * NS_PER_MIN)
+/* The intervals that record an incident's end are kept too, and come within this long of it. */
 #define AFTER_NS (2 * NS_PER_MIN)
 /* An incident is in the record within this long of the start of its lead, but for a slow leak. */
 #define HORIZON_NS (INCIDENT_LEAD_NS + 3 * NS_PER_MIN)
@@ -57,7 +56,7 @@ static int read_spans(void *data, const struct entry *entry)
 		if (symptom->state != INCIDENT_RAISED)
 			continue;
 		r = add_span(reader->spans, symptom->since_ns - INCIDENT_LEAD_NS,
-			     MIN(entry->end_ns, symptom->since_ns + FIRST_NS));
+			     MIN(entry->end_ns, symptom->since_ns + INCIDENT_KEPT_NS));
 		/* A symptom that has ended is repeated for as long as any other of its incident
 		 * lasts. */
 		if (r == 0 && symptom->ended && entry->start_ns < symptom->until_ns + AFTER_NS)

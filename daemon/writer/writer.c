@@ -115,11 +115,29 @@ static void name_and_keep(struct writer *writer, struct interval *interval)
 		dropped->counters.count = 0;
 	}
 	pthread_mutex_unlock(&writer->lock);
+	if (interval && writer->stages.monitor)
+		monitor_annotate(writer->stages.monitor, interval);
 	if (!interval || recent_add(writer->stages.recent, interval) == 0)
 		return;
 	LOCKED(&writer->lock);
 	count_loss(writer, interval, "out_of_memory");
 	interval_free(interval);
+}
+
+/* Looks for incidents in the intervals that have closed since so many were waiting to be written.
+ */
+static void detect(struct writer *writer, size_t waiting)
+{
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+
+	for (size_t i = waiting; writer->stages.monitor && i < unwritten->list.count; i++) {
+		const struct interval *closed = unwritten->list.items[i];
+		int64_t since_ns = monitor_observe(writer->stages.monitor, closed);
+
+		if (since_ns && closed->end_ns - since_ns <= INCIDENT_KEPT_NS)
+			inline_keeper_add(writer->inline_keeper, since_ns - INCIDENT_LEAD_NS,
+					  closed->end_ns);
+	}
 }
 
 /* Drops the oldest intervals that cannot be written, until the rest fit. The latest two stay. */
@@ -228,6 +246,7 @@ static void process_next(void *argument)
 	struct interval *interval;
 	bool stepped_back, asked;
 	uint64_t began_ns;
+	size_t waiting;
 
 	pthread_mutex_lock(&writer->lock);
 	interval = writer->unnamed.count ? take_unnamed(writer) : NULL;
@@ -238,7 +257,9 @@ static void process_next(void *argument)
 	began_ns = asked ? cpu_ns(writer) : 0;
 	stepped_back = interval->start_ns < writer->reached_ns;
 	writer->reached_ns = interval->end_ns;
+	waiting = recent_unwritten(writer->stages.recent)->list.count;
 	name_and_keep(writer, interval);
+	detect(writer, waiting);
 	/* The store moves history back when it gets the first interval after a step of the clock.
 	 */
 	if (stepped_back) {
@@ -367,6 +388,8 @@ static int reconfigure(void *argument)
 	const struct reconfiguration *job = argument;
 
 	store_reconfigure(job->writer->stages.store, job->config);
+	if (job->writer->stages.monitor)
+		monitor_reconfigure(job->writer->stages.monitor, job->config);
 	job->writer->write_interval_ns = job->config->write_interval;
 	job->writer->write_due_ns = 0;
 	maintain_soon(job->writer);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/incidents/monitor.h"
 #include "daemon/recent/recent.h"
 #include "daemon/symbols/symbols.h"
 #include "daemon/totals/totals.h"
@@ -17,6 +18,7 @@ struct writer_stages {
 	struct totals *totals;
 	struct recent *recent;
 	struct store *store;
+	struct monitor *monitor;       /* May be NULL. */
 	struct resting_sites *resting; /* Optional. */
 };
 

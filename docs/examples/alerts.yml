@@ -2,6 +2,11 @@
 groups:
   - name: profd
     rules:
+      - alert: Incident
+        expr: profd_incidents_open > 0 or increase(profd_incidents_total[5m]) > 0
+        annotations:
+          summary: "profd raised an incident of the kind {{ $labels.kind }} on {{ $labels.instance }}"
+          description: "Who suffered, and the cause: profctl explain"
       - alert: CallIsHanging
         expr: profd_call_in_flight_age_seconds > 60
         annotations:

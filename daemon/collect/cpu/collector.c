@@ -9,11 +9,14 @@
 #include "skel/cpu.skel.h"
 
 #define STAT_LIMIT (4 * MIB)
+/* An incident takes the rate no higher than this, which is plenty. */
+#define MOST_INCIDENT_HZ 999
 
 /* All that decides how the sampler runs. */
 struct rates {
 	enum cpu_event event;
 	uint32_t configured_hz, boost_hz, run_hz, divisor;
+	uint32_t factor; /* For an incident. */
 };
 
 struct sampler {
@@ -94,7 +97,10 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 
 static uint32_t usual_hz(const struct rates *rates)
 {
-	return rates->divisor ? MAX(rates->configured_hz / rates->divisor, 1) : 0;
+	uint32_t hz = MAX(rates->configured_hz,
+			  MIN(rates->configured_hz * rates->factor, MOST_INCIDENT_HZ));
+
+	return rates->divisor ? MAX(hz / rates->divisor, 1) : 0;
 }
 
 uint32_t cpu_usual_hz(struct collect *collect)
@@ -152,15 +158,31 @@ int cpu_set_rates(struct collect *collect, uint32_t boost_hz, uint32_t run_hz, s
 	return apply(sampler, rates, error);
 }
 
+static void apply_or_warn(struct sampler *sampler, struct rates rates)
+{
+	struct error error = { 0 };
+
+	if (apply(sampler, rates, &error) < 0)
+		log_warning("cannot change the sampling rate: %s", error.message);
+}
+
 static void throttle(void *state, const char *part, uint32_t divisor)
 {
 	struct sampler *sampler = state;
 	struct rates rates = sampler->rates;
-	struct error error = { 0 };
 
 	rates.divisor = divisor;
-	if (apply(sampler, rates, &error) < 0)
-		log_warning("cannot change the sampling rate: %s", error.message);
+	apply_or_warn(sampler, rates);
+}
+
+static void boost(void *state, uint32_t factor)
+{
+	struct sampler *sampler = state;
+	struct rates rates = sampler->rates;
+
+	rates.factor = factor;
+	if (factor != sampler->rates.factor)
+		apply_or_warn(sampler, rates);
 }
 
 static void reconfigure(void *state)
@@ -223,7 +245,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		.collect = collect,
 		.bpf = bpf,
 		.table = { collect, SIGNAL_CPU, finish_sample, .data = sampler },
-		.rates.divisor = 1,
+		.rates = { .divisor = 1, .factor = 1 },
 	};
 	r = bpf ? sample_table_load(&sampler->table, bpf->skeleton, &bpf->bss->sample_table, error)
 		: -ENOMEM;
@@ -262,6 +284,7 @@ const struct collector cpu_collector = {
 	.reconfigure = reconfigure,
 	.reload = reload,
 	.throttle = throttle,
+	.boost = boost,
 	.status = status,
 	.stop = stop,
 };

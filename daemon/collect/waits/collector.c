@@ -19,6 +19,7 @@ struct waits {
 	struct stacks *stacks;
 	struct waits_bpf *program;
 	struct sampler *sampler;
+	uint32_t factor; /* Of the rate, during an incident. */
 	uint32_t divisor;
 
 	struct u64map held_stacks; /* The ids that sleeping threads may still be keeping. */
@@ -35,7 +36,8 @@ static struct sampler_settings settings_of(const struct waits *waits)
 	const struct config *config = collect_config(waits->collect);
 
 	return (struct sampler_settings){
-		.frequency = is_enabled(config) ? config->waits.frequency : 0,
+		.frequency =
+			is_enabled(config) ? config->waits.frequency * MAX(waits->factor, 1) : 0,
 		.divisor = waits->divisor,
 		.max_records = config_scale(config, USUAL_MAX_RECORDS),
 		.max_stored = config_scale(config, USUAL_MAX_STORED),
@@ -190,6 +192,16 @@ static void throttle(void *state, const char *part, uint32_t divisor)
 	reconfigure(waits);
 }
 
+static void boost(void *state, uint32_t factor)
+{
+	struct waits *waits = state;
+
+	if (factor == MAX(waits->factor, 1))
+		return;
+	waits->factor = factor;
+	reconfigure(waits);
+}
+
 static void status(void *state, json_t *entry)
 {
 	struct waits *waits = state;
@@ -224,6 +236,7 @@ const struct collector waits_collector = {
 	.reconfigure = reconfigure,
 	.reload = reload,
 	.throttle = throttle,
+	.boost = boost,
 	.status = status,
 	.stop = stop,
 };

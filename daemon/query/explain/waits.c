@@ -99,7 +99,7 @@ static const char *lock_in_words(struct query *query, const struct tally *chain)
 static bool is_channel(const char *link)
 {
 	return measure_of_cause(link) == MEASURE_PEER_WAITS || streq(link, "TCP") ||
-	       streq(link, wait_cause_name(CAUSE_CHILD));
+	       streq(link, "UDP") || streq(link, wait_cause_name(CAUSE_CHILD));
 }
 
 static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
