@@ -186,11 +186,15 @@ label_mask report_labels(const struct signal *signal)
 
 json_t *report_describe(const struct signal *signal)
 {
-	return json_pack("{ss ss ss ss ss ss sb ss}", "name", signal->name, "title", signal->title,
+	json_auto_t *keys = json_array();
+
+	for (const enum label *key = signal->keys; *key != LABEL_COUNT; key++)
+		if (json_push(keys, json_string(label_name(*key))) < 0)
+			return NULL;
+	return json_pack("{ss ss ss ss ss ss sb sO}", "name", signal->name, "title", signal->title,
 			 "unit", unit_names[signal->unit].suffix, "valueTitle",
 			 unit_names[signal->unit].title, "countTitle", signal->count_title,
-			 "rateName", signal->rate_name, "hasMax", signal->has_max, "key",
-			 label_name(signal->keys[0]));
+			 "rateName", signal->rate_name, "hasMax", signal->has_max, "keys", keys);
 }
 
 json_t *report_signal(const struct profile *profile)

@@ -5,6 +5,7 @@
 
 #include "cli/client/snapshot.h"
 #include "cli/export/report_signal.h"
+#include "cli/export/stacks.h"
 #include "cli/web/answer.h"
 #include "cli/web/saved.h"
 
@@ -99,10 +100,11 @@ static int write_stacks(struct call *call, FILE *body)
 	__cleanup(profile_free) struct profile profile = { 0 };
 	json_auto_t *query = NULL;
 	int r = answer_query(call->words, &query, &call->error);
-	int signal = MAX(signal_from_name(json_text(query, "signal")), SIGNAL_CPU);
 	const struct profile_request request = {
-		query, report_labels(&signals[signal]), .inlined = true,
-		.preview = http_parameter(call->request, "preview") ? PREVIEW_STACKS : 0
+		query,
+		http_parameter(call->request, "merged") ? 0 : STACKS_LABELS,
+		.inlined = true,
+		.preview = http_parameter(call->request, "preview") ? PREVIEW_STACKS : 0,
 	};
 
 	if (r == 0)

@@ -36,10 +36,15 @@ static int load_variant(struct scanner *scanner, const struct entry *entry, stru
 static int load_table(struct scanner *scanner, const struct entry *entry, struct table *table)
 {
 	struct scan *scan = scanner->scan;
-	int r = load_variant(scanner, entry, table, VARIANT_MAIN);
+	bool has_labels = entry->tables[VARIANT_LABELS] & TABLE_BIT(table->kind);
+	/* The second variant is the smaller one, and does for a scan that needs no functions. */
+	bool done = has_labels && scan->coarse && scan->detail == DETAIL_LEAF &&
+		    load_variant(scanner, entry, table, VARIANT_LABELS) == 0 &&
+		    !(table->dropped.labels & scan->labels);
+	int r = done ? 0 : load_variant(scanner, entry, table, VARIANT_MAIN);
 	label_mask missed = table->dropped.labels & scan->labels;
 
-	if (r == 0 && missed && entry->tables[VARIANT_LABELS] & TABLE_BIT(table->kind)) {
+	if (r == 0 && missed && has_labels) {
 		r = load_variant(scanner, entry, table, VARIANT_LABELS);
 		if (r == -EBADMSG || (r == 0 && !(missed & ~table->dropped.labels)))
 			r = load_variant(scanner, entry, table, VARIANT_MAIN);

@@ -3,6 +3,8 @@
 
 const RETRY_MS = 2000;
 const REFRESH_MS = 30000;
+/** The keys of the state that a checkbox of the same id sets. */
+const SWITCHES = /** @type {const} */ (["all", "merged"]);
 
 /** @param {boolean} dark */
 function setTheme(dark) {
@@ -45,12 +47,12 @@ class App {
     this.timeline = new Timeline();
     this.history = new Panel(byId("history"));
     this.retryTimer = 0;
-    const [search, idle] = [inputById("search"), /** @type {HTMLInputElement} */ (byId("idle").firstChild)];
+    const search = inputById("search");
     redraw = window.onresize = () => this.show();
     search.title = SEARCH_HELP;
     search.oninput = () => setState({ search: search.value, row: "" }, state.search !== "");
-    idle.onchange = () => setState({ all: idle.checked ? "1" : "", zoom: "" });
-    this.idle = idle;
+    for (const key of SWITCHES)
+      byId(key).onchange = () => setState({ [key]: inputById(key).checked ? "1" : "", zoom: "" });
     byId("grouping").onchange = () => setState({ by: menuById("grouping").value, row: "" });
     byId("whole").onclick = () => selectSpan(undefined);
     byId("zoom-out").onclick = zoomOut;
@@ -88,7 +90,7 @@ class App {
     for (const id of ["profile", "latency"]) byId(id).hidden = id !== tab.part;
     if (inputById("search").value !== state.search) inputById("search").value = state.search;
     menuById("grouping").value = chosenGrouping();
-    this.idle.checked = Boolean(state.all);
+    for (const key of SWITCHES) inputById(key).checked = Boolean(state[key]);
     showToolbar();
     const shown = tab.view().show();
     keepChildren(byId("lead"), shown.lead ?? []);

@@ -16,7 +16,7 @@
  * @property {Numbers} groups Fours: a group's index, its count, its value and its maximum.
  *
  * @typedef {{name: string, title: string, unit: Unit, valueTitle: string, countTitle: string,
- *   rateName: string, hasMax: boolean, key: string}} Signal A row of the table in lib/signals.c.
+ *   rateName: string, hasMax: boolean, keys: string[]}} Signal A row of the table in lib/signals.c.
  *
  * @typedef {object} SignalProfile
  * @property {boolean} estimate It is a preview, in which some stacks stand for others.

@@ -113,32 +113,32 @@ class LiveSource {
   }
 
   /**
+   * @param {string[]} words
+   * @param {string[]} flags
+   */
+  stacks(words, flags) {
+    const address = apiAddress("stacks", words, ...flags.map((flag) => [flag, "1"]));
+    const data = /** @type {SignalData} */ (this.requests.get(address));
+    return derive(data, "model", () => {
+      const model = new Model(data).select(EVERYTHING);
+      for (const func of flags.includes("merged") ? model.functions : [])
+        if (func.kind === KIND.process) func.name = ALL_PROCESSES;
+      return model;
+    });
+  }
+
+  /**
+   * The preview of a small profile is the whole of it, and then nothing more is asked.
    * @param {string} signal
    * @param {Span} span
-   * @param {string[][]} more
+   * @param {ModelRequest} request
    */
-  stacks(signal, span, ...more) {
+  model(signal, span, { merged, mayEstimate }) {
     const words = commandWords({ words: ["dump", ...signalWords(signal)], span, signal }).slice(1);
-    const data = /** @type {SignalData} */ (this.requests.get(apiAddress("stacks", words, ...more)));
-    return derive(data, "model", () => new Model(data).select(EVERYTHING));
-  }
-
-  /**
-   * The preview of a small profile is the whole of it, and nothing more need be asked.
-   * @param {string} signal
-   * @param {Span} span
-   */
-  model(signal, span) {
-    const preview = this.stacks(signal, span, ["preview", "1"]);
-    return preview.data.estimate ? this.stacks(signal, span) : preview;
-  }
-
-  /**
-   * @param {string} signal
-   * @param {Span} span
-   */
-  quickModel(signal, span) {
-    return optional(() => this.model(signal, span)) ?? this.stacks(signal, span, ["preview", "1"]);
+    const flags = merged ? ["merged"] : [];
+    const preview = this.stacks(words, [...flags, "preview"]);
+    if (!preview.data.estimate) return preview;
+    return mayEstimate ? (optional(() => this.stacks(words, flags)) ?? preview) : this.stacks(words, flags);
   }
 
   /**

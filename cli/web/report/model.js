@@ -24,6 +24,7 @@ function once(compute) {
   return () => (result ??= compute());
 }
 
+const ALL_PROCESSES = "all processes";
 /** @type {Func} */
 const WHOLE = { name: "all", dso: "", kind: KIND.process };
 

@@ -88,8 +88,7 @@ function showGroups(model, matches) {
   data.labels.forEach(({ key }, i) =>
     columns.push({ title: capital(key), value: (row) => row.labels[i], wide: i === 0 }),
   );
-  const choose = (/** @type {GroupRow} */ row) => setView(FLAME_VIEW, { [data.key]: row.labels[0], search: "" });
-  showTable(byId("table"), { columns, rows, choose: LIVE && data.key in NO_FILTERS ? choose : undefined });
+  showTable(byId("table"), { columns, rows });
   return rows.reduce((value, row) => value + row.value, 0);
 }
 
@@ -118,7 +117,7 @@ class ProfileTab {
   /** @param {Signal} signal */
   constructor(signal) {
     this.signal = signal;
-    this.groupsView = signal.key === "comm" ? "Processes" : `${capital(signal.key)}s`;
+    this.groupsView = signal.keys[0] === "comm" ? "Processes" : `${capital(signal.keys[0])}s`;
     this.summary = SUMMARIES.get(signal.name);
     /** @type {{sources: unknown[], root: Box} | undefined} The tree that was last drawn. */
     this.drawn = undefined;
@@ -150,6 +149,25 @@ class ProfileTab {
     return [state.view, usual].find((view) => views.includes(view)) ?? FLAME_VIEW;
   }
 
+  /** @returns {Command} */
+  groupsCommand() {
+    const { name, keys } = this.signal;
+    const words = name === "locks" ? ["locks"] : ["top", ...signalWords(name), "--sort", keys.join()];
+    return { words, span: chosenSpan(), signal: name };
+  }
+
+  /**
+   * A live page has the daemon sum the groups, which is much quicker than sending the stacks.
+   * @param {Answer<unknown>} answer
+   */
+  groupNodes(answer) {
+    const [key] = this.signal.keys;
+    return answerNodes(answer, (row) => {
+      const value = /** @type {Record<string, string>} */ (row)[key];
+      return value && key in NO_FILTERS ? () => setView(FLAME_VIEW, { [key]: value }) : undefined;
+    });
+  }
+
   /**
    * The command that gives the figures of a view that the page works out from the stacks.
    * @param {string} view
@@ -158,14 +176,13 @@ class ProfileTab {
    */
   stacksCommand(view, baseline) {
     const signal = this.signal.name;
-    const sort = { function: ["--children"], dso: ["--sort", "dso"], process: ["--sort", "comm"] }[chosenGrouping()];
+    const sort = { dso: ["--sort", "dso"], process: ["--sort", "comm"] }[chosenGrouping()] ?? [];
+    const graph = view !== TABLE_VIEW;
     let words = ["dump", ...signalWords(signal), "-o", "flame.svg"];
-    if (view === this.groupsView) words = ["top", ...signalWords(signal), "--sort", this.signal.key];
-    else if (baseline) {
-      const form = view === FLAME_VIEW ? ["-o", "change.svg"] : (sort ?? []).filter((it) => it !== "--children");
-      words = ["diff", "--signal", signal, ...form, ...windowWords(baseline, "base-")];
-    } else if (view === TABLE_VIEW) words = ["top", ...signalWords(signal), ...(sort ?? [])];
-    else if (view === INVERTED_VIEW) words = ["top", ...signalWords(signal)];
+    if (view === this.groupsView) return this.groupsCommand();
+    if (baseline) words = ["diff", "--signal", signal, ...(graph ? ["-o", "change.svg"] : sort), ...windowWords(baseline, "base-")];
+    else if (!graph && sort.length) words = ["top", ...signalWords(signal), ...sort];
+    else if (!graph || state.merged) words = ["top", ...signalWords(signal), "--children"];
     return { words, span: chosenSpan(), signal };
   }
 
@@ -188,7 +205,7 @@ class ProfileTab {
     if (!focus.parent) return;
     const figure = focus.sides ? describeChange(focus.sides, model.format) : formatShare(focus.value, model.total[0]);
     byId("focus").textContent = `${focus.func.name} ${figure}`;
-    byId("only").hidden = !LIVE || focus.func.kind !== KIND.process || state.comm === focus.func.name;
+    byId("only").hidden = !LIVE || focus.func.kind !== KIND.process || Boolean(state.merged) || state.comm === focus.func.name;
     byId("only").onclick = () => setView(view, filterFor({ comm: focus.func.name }));
   }
 
@@ -230,12 +247,14 @@ class ProfileTab {
     const command = this.stacksCommand(view, baseline);
     panel.showCommands(command);
     panel.notes.replaceChildren();
+    const graph = view === FLAME_VIEW || view === INVERTED_VIEW;
+    const merged = graph ? Boolean(state.merged) : chosenGrouping() !== "process";
     // Only a plain graph is read by eye. Tables, searches and comparisons wait for exact figures.
-    const glance = [FLAME_VIEW, INVERTED_VIEW].includes(view) && !baseline && !state.search && !state.row;
+    const mayEstimate = graph && !baseline && !state.search && !state.row;
     const models = panel.load(() =>
       both(
-        () => (glance ? source.quickModel(signal, chosenSpan()) : source.model(signal, chosenSpan())),
-        () => baseline && source.model(signal, baseline, true),
+        () => source.model(signal, chosenSpan(), { merged, mayEstimate }),
+        () => baseline && source.model(signal, baseline, { merged, isBaseline: true }),
       ),
     );
     if (!models) return { title: this.signal.title };
@@ -271,18 +290,21 @@ class ProfileTab {
   show() {
     const [signal, views] = [this.signal.name, this.views()];
     const view = this.chosenView(views);
-    const ofStacks = view !== this.summary?.title && !FUNCTION_VIEWS.has(view);
+    const summed = LIVE && view === this.groupsView;
+    const ofStacks = !summed && view !== this.summary?.title && !FUNCTION_VIEWS.has(view);
     /** @type {Chooser} */
     const chooser = ({ symbol, dso }) =>
       symbol && source.knows(["callers"]) ? () => setState({ ...functionState({ name: symbol, dso: dso ?? "" }), zoom: "" }) : undefined;
     showTabs(byId("views"), views, view, setView);
     byId("grouping").hidden = view !== TABLE_VIEW;
     byId("idle").hidden = !LIVE || signal !== "waits";
+    byId("merge").hidden = !LIVE || ![FLAME_VIEW, INVERTED_VIEW].includes(view);
     byId("unzoom").hidden = !state.zoom || !ofStacks;
     byId("search").hidden = !ofStacks;
     byId("estimate").hidden = true;
     let shown;
     if (ofStacks) shown = this.showFromStacks(view);
+    else if (summed) shown = this.showFromCommand(this.groupsCommand(), (answer) => this.groupNodes(answer));
     else if (this.summary?.title === view)
       shown = this.showFromCommand({ words: this.summary.words, span: chosenSpan(), signal: this.summary.signal }, this.summary.draw);
     else shown = this.showFromCommand(this.functionCommand(view), (answer) => answerNodes(answer, chooser));

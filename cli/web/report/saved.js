@@ -82,18 +82,10 @@ class SavedSource {
   /**
    * @param {string} signal
    * @param {Span} span
-   * @param {boolean} [isBaseline]
+   * @param {ModelRequest} request
    */
-  model(signal, span, isBaseline) {
+  model(signal, span, { isBaseline }) {
     return this.wholeModel(signal, isBaseline).select(span);
-  }
-
-  /**
-   * @param {string} signal
-   * @param {Span} span
-   */
-  quickModel(signal, span) {
-    return this.model(signal, span);
   }
 
   /** @param {string} signal */
@@ -114,7 +106,7 @@ class SavedSource {
 
   /** @param {string} grouping */
   ranking(grouping) {
-    const model = this.model("cpu", chosenSpan());
+    const model = this.model("cpu", chosenSpan(), {});
     return derive(model, `${grouping} ${formatSpan(chosenSpan())}`, () => {
       const rows = model.flat(grouping).filter((row) => row.self > 0);
       rows.sort((a, b) => b.self - a.self);

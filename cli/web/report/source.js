@@ -8,8 +8,7 @@ const OVERVIEW_ROWS = 8;
 /**
  * @typedef {object} Source Any method that asks may throw a Pending or a Failure.
  * @property {() => Signal[]} signals
- * @property {(signal: string, span: Span, isBaseline?: boolean) => Model} model
- * @property {(signal: string, span: Span) => Model} quickModel An estimate, until that is there.
+ * @property {(signal: string, span: Span, request: ModelRequest) => Model} model
  * @property {(signal: string) => Chart} chart Of the range that the timeline shows.
  * @property {(call: string) => Chart} callChart
  * @property {(grouping: string) => Ranking} ranking Of the CPU time of processes or functions.
@@ -18,6 +17,11 @@ const OVERVIEW_ROWS = 8;
  * @property {(command: Command) => Answer<unknown>} answer
  * @property {(words: string[]) => boolean} knows Whether it can answer this command.
  * @property {() => void} refresh
+ *
+ * @typedef {object} ModelRequest
+ * @property {boolean} [isBaseline]
+ * @property {boolean} [merged] Processes need not be apart. Old history then has more functions.
+ * @property {boolean} [mayEstimate] An estimate will do until the exact profile is there.
  *
  * @typedef {{rows: Pick<FlatRow, "name" | "dso" | "self">[], total: number, notes: string[]}} Ranking
  *

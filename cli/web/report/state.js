@@ -13,6 +13,7 @@ const FILTERS = /** @type {const} */ ([
   { key: "cgroup", title: "Cgroup" },
   { key: "during", title: "During call" },
   { key: "cause", title: "Cause of wait", label: true, signal: "waits" },
+  { key: "blocker", title: "Blocker", label: true, signal: "blockers" },
   { key: "lock", title: "Lock", label: true, signal: "locks" },
 ]);
 
@@ -28,6 +29,7 @@ const TAB_STATE = {
   zoom: "", // The keys of the functions from the root to the frame, with dots between them.
   by: "", // What a table's rows are.
   row: "", // The key of the row whose frames are marked.
+  merged: "", // The flame graph does not keep processes apart.
   sort: "", // A column's title, after "-" if the order is reversed; or a command's --sort.
   fn: "", // The function whose callers and source are on offer, and its file.
   in: "",

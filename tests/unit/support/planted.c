@@ -269,6 +269,28 @@ static struct kernel_log_line get_log_line(const struct interval *interval, cons
 					 text_or(interval->dict, row, "text", ""), 1 };
 }
 
+static struct symptom get_symptom(const struct interval *interval, const json_t *row)
+{
+	struct symptom symptom = {
+		.labels = get_labels(interval->dict, row),
+		.detail = text_or(interval->dict, row, "detail", ""),
+		.cause = text_or(interval->dict, row, "verdict", ""),
+		.state = INCIDENT_RAISED,
+		.ended = json_flag(row, "ended"),
+		.since_ns = seconds_or(row, "since", interval->start_ns),
+		.until_ns = interval->end_ns,
+		.level = to_millionths(json_double(row, "level")),
+		.usual = to_millionths(json_double(row, "usual")),
+		.intervals = 1,
+	};
+
+	symptom.incident = (uint32_t)(symptom.since_ns / NS_PER_SEC);
+	for (size_t measure = 0; measure < MEASURE_COUNT; measure++)
+		if (streq(json_text(row, "measure"), measures[measure].name))
+			symptom.measure = measure;
+	return symptom;
+}
+
 #define FILL(vec, key, ...)                                                                        \
 	for (size_t i = 0; i < json_array_size(json_object_get(json, key)); i++) {                 \
 		const json_t *row = json_array_get(json_object_get(json, key), i);                 \
@@ -308,6 +330,7 @@ struct interval *planted_interval(const json_t *json, int64_t now_ns, int64_t ne
 	FILL(&it->calls, "calls", get_call(it, row));
 	FILL(&it->accounts, "accounts", get_account(dict, row));
 	FILL(&it->processes, "processes", get_process(it, row));
+	FILL(&it->symptoms, "symptoms", get_symptom(it, row));
 	FILL(&it->counters, "counters", get_counter(dict, row));
 	return dict->failed ? NULL : TAKE(it);
 }

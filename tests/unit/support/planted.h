@@ -18,6 +18,8 @@
  *    "accounts": [{LABELS, "value": [by enum account_field; null if missing]}],
  *    "processes": [{LABELS, "parent_pid", "ancestor_pid", "serial", "at", "lifetime_ns", "status",
  *                   "executable", "grown_bytes", and fields by name: "cpu_ns"}],
+ *    "symptoms": [{LABELS, "measure": "lock_waits", "since": seconds from the epoch, "level",
+ *                  "usual", "detail", "ended", "verdict": the cause, as a sentence}],
  *    "counters": [{"kind": "loss|tally|notice|probe|cost", "topic", "name", "value"}]}
  *
  * LABELS are keys named as label_name() does, with strings or integers: "pid": 7, "comm": "cc1".
