@@ -181,6 +181,10 @@ static void subject_cell(struct table *table, const json_t *row, bool default_ke
 			   streq(name, "io")	? "I/O"
 			   : streq(name, "cpu") ? "a CPU"
 						: name);
+	else if (streq(kind, "forks"))
+		table_cell(table, style, "started by %s", name);
+	else if (streq(kind, "faults"))
+		table_cell(table, style, "%s, waiting for a disk", name);
 	else if (streq(kind, "steal"))
 		table_cell(table, style, "the whole machine, CPU time %s", name);
 	else if (streq(kind, "swap"))

@@ -79,6 +79,22 @@ static int open_lock(const struct view *view, struct view **ret)
 	return -ENOMEM;
 }
 
+/* A row of a tree stands for its descendants too, and one with no pid for several processes. */
+static int open_process(const struct view *view, const json_t *row, struct view **ret)
+{
+	json_auto_t *filter = json_deep_copy(view->filter);
+	json_t *pid = json_object_get(row, "pid");
+
+	if (!json_is_integer(pid))
+		return open_narrowed(VIEW_TOP, view, pid ? "command,parent" : view->grouping, "",
+				     "", ret);
+	if (!streq(view->grouping, "tree"))
+		return open_narrowed(VIEW_TOP, view, "pid", json_text(row, "command"), "", ret);
+	if (json_put(filter, "under", json_incref(pid)) < 0)
+		return -ENOMEM;
+	return opened(view_new(VIEW_TOP, filter, json_text(row, "command"), ""), ret);
+}
+
 static int open_call(const struct view *view, enum view_kind kind, struct view **ret)
 {
 	const char *name = json_text(pager_row(&view->pager), "name");
@@ -122,6 +138,8 @@ int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 			       : 0;
 	case VIEW_MEMORY:
 		return open_narrowed(VIEW_STACKS, view, "pid", json_text(row, "comm"), "", ret);
+	case VIEW_PROCESSES:
+		return open_process(view, row, ret);
 	case VIEW_LOCKS:
 		return open_lock(view, ret);
 	default:

@@ -84,10 +84,11 @@ static void filter_lines(struct pager *pager)
 /* What a row stands for, without its figures. */
 static uint64_t identity_of(const json_t *row)
 {
-	static const char *const keys[] = { "symbol", "dso",	"srcline", "name",   "comm",
-					    "thread", "cgroup", "unit",	   "cause",  "lock",
-					    "class",  "type",	"caller",  "owner",  "context",
-					    "pid",    "uid",	"depth",   "offset", "container" };
+	static const char *const keys[] = { "symbol",  "dso",	 "srcline", "name",   "comm",
+					    "thread",  "cgroup", "unit",    "cause",  "lock",
+					    "class",   "type",	 "caller",  "owner",  "context",
+					    "pid",     "uid",	 "depth",   "offset", "container",
+					    "command", "parent" };
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {

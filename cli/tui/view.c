@@ -49,6 +49,11 @@ static const struct {
 			   { "all", "cpu", "pressure", "memory", "disk", "filesystem",
 			     "network" } },
 	[VIEW_EVENTS] = { "Events", .legend = "Enter profile\t/ search\t" WINDOW_LEGEND },
+	[VIEW_PROCESSES] = { "Processes",
+			     .legend =
+				     "Enter profile\ts group\t/ search\t</> sideways\t" WINDOW_LEGEND,
+			     { "pid", "command", "tree", "parent", "unit" },
+			     .filters = true },
 	[VIEW_FUNCTION] = { "calls",
 			    .legend =
 				    "Esc back\tEnter follow\tc callers/callees\ta annotate\t/ search",
@@ -170,6 +175,11 @@ static json_t *first_command(const struct view *view, int64_t window_ns)
 	case VIEW_MEMORY:
 		return json_pack("[s ss]", "memory", "--limit",
 				 view->pager.search[0] ? limit : MEMORY_LIMIT);
+	case VIEW_PROCESSES:
+		if (streq(view->grouping, "pid") || streq(view->grouping, "tree"))
+			return json_pack("[s ss s*]", "ps", "--limit", limit,
+					 streq(view->grouping, "tree") ? "--tree" : NULL);
+		return json_pack("[s ss ss]", "ps", "--by", view->grouping, "--limit", limit);
 	case VIEW_FUNCTION:
 		return function_command(view, "callers");
 	case VIEW_ANNOTATE:

@@ -13,6 +13,7 @@ enum view_kind {
 	VIEW_MEMORY,
 	VIEW_MACHINE,
 	VIEW_EVENTS,
+	VIEW_PROCESSES,
 	TAB_COUNT,
 
 	VIEW_FUNCTION = TAB_COUNT, /* Its callers, then its callees. */

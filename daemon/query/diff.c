@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/query/diff_processes.h"
 #include "daemon/query/latency/latency.h"
 #include "daemon/query/machine.h"
 #include "daemon/query/significance.h"
@@ -13,18 +14,6 @@
 #define LEAST_THREADS_IN_CALL 0.05
 #define LEAST_PRESSURE 0.01
 #define LEAST_DISK_REQUESTS 20
-
-/*
- * Kinds of change have no common unit. So a change weighs more the larger it is for the thing
- * itself, and the more times it exceeds the least that matters in its kind.
- */
-static void weigh(struct change *change, const double level[SIDES], double least)
-{
-	double size = fabs(level[NOW] - level[BASE]);
-
-	change->weight = size > 0 ? size / MAX(level[NOW], level[BASE]) * log1p(size / least) : 0;
-	change->minor = change->noise || size < least;
-}
 
 static double observed_ns(const struct diff *diff, enum side side)
 {
@@ -94,8 +83,8 @@ static void compare_rates(const struct diff *diff, const struct diff_request *re
 	change->noise = rates_alike(change->count, change->value, change->max, observed);
 	change->share_noise = proportions_alike(share, trials);
 	if (request->overview)
-		weigh(change, change->level,
-		      idle ? LEAST_IDLE_THREADS : signals[signal].least_change);
+		change_weigh(change, change->level,
+			     idle ? LEAST_IDLE_THREADS : signals[signal].least_change);
 	else if (request->by_share)
 		change->weight = fabs(share[NOW] - share[BASE]);
 	else
@@ -141,7 +130,7 @@ static struct change compare_calls(const struct diff *diff, const struct call_hi
 	}
 	if (change.count[BASE] && change.count[NOW]) {
 		change.noise = tails_alike(call->sides, p99);
-		weigh(&change, p99, MAX(MIN(p99[BASE], p99[NOW]), LEAST_LATENCY_NS));
+		change_weigh(&change, p99, MAX(MIN(p99[BASE], p99[NOW]), LEAST_LATENCY_NS));
 		/* A p99 that has not doubled weighs little, but it still matters. */
 		change.minor = change.noise || fabs(p99[NOW] - p99[BASE]) < LEAST_LATENCY_NS;
 	} else {
@@ -150,7 +139,7 @@ static struct change compare_calls(const struct diff *diff, const struct call_hi
 		double scale = MIN(observed_ns(diff, !has) / observed_ns(diff, has), 1);
 
 		change.noise = (double)change.count[has] * scale <= NOISE_SIGMAS * NOISE_SIGMAS;
-		weigh(&change, threads, LEAST_THREADS_IN_CALL);
+		change_weigh(&change, threads, LEAST_THREADS_IN_CALL);
 	}
 	return change;
 }
@@ -243,10 +232,7 @@ static int add_counters(struct diff *diff, struct error *error)
 				counters[i].scale / observed_ns(diff, side);
 		if (counters[i].kind == CHANGE_PRESSURE)
 			use_cgroup_pressure(diff, usages, counters[i].cgroup_field, &change);
-		/* These counters are exact, but they always vary a little. */
-		change.noise = fabs(level[NOW] - level[BASE]) <
-			       MAX(counters[i].least, MAX(level[NOW], level[BASE]) / 10);
-		weigh(&change, level, counters[i].least);
+		change_weigh_counter(&change, counters[i].least);
 		r = array_push(diff->sides[NOW]->pool, &diff->changes, change);
 	}
 	return r;
@@ -283,7 +269,7 @@ static bool compare_figures(const struct diff *diff, const struct figure_pair *p
 	change->noise |= fabs(level[NOW] - level[BASE]) <
 			 MAX(figure->least_change,
 			     figure_is_level(figure) ? 0 : MAX(level[NOW], level[BASE]) / 10);
-	weigh(change, level, figure->least_change);
+	change_weigh(change, level, figure->least_change);
 	/* What programs did comes before the trace that it left on the machine. */
 	change->weight = change->noise ? 0 : change->weight / 2;
 	return true;
@@ -335,6 +321,8 @@ static int add_everything(struct diff *diff, const struct diff_request *request,
 		r = add_calls(diff, error);
 	if (r == 0 && comparable(diff))
 		r = add_counters(diff, error);
+	if (r == 0 && comparable(diff))
+		r = diff_add_processes(diff, error);
 	if (r == 0 && comparable(diff))
 		r = add_figures(diff, error);
 	vec_foreach(change, &diff->changes)

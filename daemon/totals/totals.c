@@ -24,6 +24,7 @@ enum family {
 	EVENTS,
 	EVENTS_BY_UNIT,
 	CGROUPS,
+	PROCESSES,
 	FAMILY_COUNT
 };
 
@@ -42,9 +43,10 @@ static const struct {
 	[EVENTS] = { "events", { "kind" } },
 	[EVENTS_BY_UNIT] = { "unit_events", { "kind", "unit", "container" } },
 	[CGROUPS] = { "cgroups", { "cgroup", "unit", "container" } },
+	[PROCESSES] = { "processes", { "unit", "container" } },
 };
 
-/* The names of a series' values: those of an account for cgroups, and these for the rest. */
+/* The names of a series' values: their own for cgroups and processes, and these for the rest. */
 enum {
 	COUNT,
 	NS,
@@ -271,6 +273,22 @@ static void add_events(struct totals *totals, const struct interval *interval)
 	}
 }
 
+static void add_processes(struct totals *totals, const struct interval *interval)
+{
+	_Static_assert((int)PROCESS_SUM_COUNT <= ACCOUNT_FIELD_COUNT,
+		       "a series must hold the sums");
+	vec_foreach(process, &interval->processes) {
+		struct series *series = SERIES(
+			totals, PROCESSES, dict_label(interval->dict, process->labels, LABEL_UNIT),
+			dict_label(interval->dict, process->labels, LABEL_CONTAINER));
+
+		for (uint32_t i = 0; series && i < PROCESS_SUM_COUNT; i++) {
+			series->value[i] += process->value[i];
+			series->present |= 1U << i;
+		}
+	}
+}
+
 void totals_add(struct totals *totals, const struct interval *interval)
 {
 	LOCKED(&totals->lock);
@@ -279,12 +297,15 @@ void totals_add(struct totals *totals, const struct interval *interval)
 	add_samples(totals, interval);
 	add_memory(totals, interval);
 	add_accounts(totals, interval);
+	add_processes(totals, interval);
 	add_events(totals, interval);
 }
 
 static json_t *describe(enum family family, const struct series *series)
 {
-	const char *const *fields = family == CGROUPS ? account_field_names : plain_fields;
+	const char *const *fields = family == CGROUPS	  ? account_field_names
+				    : family == PROCESSES ? process_field_names
+							  : plain_fields;
 	json_auto_t *values = json_object(), *buckets = json_array();
 
 	for (uint32_t i = 0; i < ACCOUNT_FIELD_COUNT; i++)

@@ -90,10 +90,11 @@ def test_a_running_process_agrees_with_proc_and_pidstat(d, tmp_path):
 def scripts(d, tmp_path_factory):
     """Two scripts that do their work in children, one of them through an orphan."""
     home = tmp_path_factory.mktemp("scripts")
-    (home / "rotate-logs.sh").write_text("for i in $(seq 150); do /bin/true; done; sh -c 'spin 0.2; :'\n")
-    (home / "backup").write_text("#!/bin/bash\n(spin 0.3 &) | cat; for ((i = 0; i < 40000; i++)); do :; done\n")
+    (home / "rotate-logs.sh").write_text("for i in $(seq 150); do /bin/true; done; sh -c 'spin threads >/dev/null; :'\n")
+    (home / "backup").write_text("#!/bin/bash\n(spin threads &) | cat; for ((i = 0; i < 40000; i++)); do :; done\n")
     (home / "backup").chmod(0o755)
-    env = {"PATH": f"{os.path.dirname(workload('spin'))}:/usr/bin:/bin"}
+    (home / "spin").symlink_to(workload("family"))
+    env = {"PATH": f"{home}:/usr/bin:/bin"}
     return finish(d, ["bash", "rotate-logs.sh"], cwd=home, env=env), finish(d, [home / "backup"], env=env)
 
 

@@ -98,6 +98,11 @@ static void put_change(json_t *row, const struct diff *diff, const struct change
 		[CHANGE_PRESSURE] = { "pressure", "fraction" },
 		[CHANGE_STEAL] = { "steal", "cores" },
 		[CHANGE_SWAP] = { "swap", "pages/s" },
+		[CHANGE_FORKS] = { "forks", "processes/s" },
+		[CHANGE_FAILURES] = { "failures", "processes/s" },
+		[CHANGE_READS] = { "reads", "bytes/s" },
+		[CHANGE_WRITES] = { "writes", "bytes/s" },
+		[CHANGE_FAULTS] = { "faults", "faults/s" },
 	};
 	int kind = change->key.kind;
 
