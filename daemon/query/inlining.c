@@ -239,7 +239,7 @@ static const char *failure_text(int result)
 	if (result == HELPER_TIMED_OUT)
 		return "reading it took too long; see 'timeout' under [symbols] in profd.conf";
 	if (result == SPLIT_DWARF)
-		return "they are in .dwo files, which are not read; build it without -gsplit-dwarf";
+		return "its .dwo or .dwp files are gone, are of another build, or are not for you to read";
 	return helper_failure(result);
 }
 

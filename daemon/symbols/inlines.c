@@ -175,7 +175,8 @@ int inline_lookup_probe(struct inline_lookup *lookup, struct dict *dict, uint32_
 	return ask(lookup, &(struct object_frames){ .dict = dict, .object = object }, &none);
 }
 
-/* The answers are those of lines_answer_inlined(). A frame with none has no inlined call. */
+/* As lines_answer_inlined() gives them. A frame with none has no inlined call; its last one holds.
+ */
 static int read_answers(const struct object_frames *frames, const struct records *answers,
 			struct inline_table *table)
 {

@@ -43,8 +43,8 @@ static inline bool may_have_inlines(const struct object *object)
  */
 int inline_lookup_probe(struct inline_lookup *lookup, struct dict *dict, uint32_t object);
 /*
- * After a probe that succeeded: adds the frames that the table lacks, but for those whose DWARF is
- * split. It fails in the same ways.
+ * After a probe that succeeded: adds the frames that the table lacks, but for those whose split
+ * DWARF is missing. It fails in the same ways.
  */
 int inline_lookup_frames(struct inline_lookup *lookup, const struct object_frames *frames,
 			 struct inline_table *table);

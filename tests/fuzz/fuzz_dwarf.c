@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	__cleanup(elf_endp) Elf *elf =
 		elf_version(EV_CURRENT) ? elf_memory((char *)data, size) : NULL;
-	const struct lines_source source = { FROM_FILE_START, .code = elf, .dwarf = elf };
+	struct lines_source source = { FROM_FILE_START, .code = elf, .dwarf = elf };
 	__cleanup(records_free) struct records questions = { 0 };
 	__cleanup(bytes_free) struct bytes answers = { 0 };
 
@@ -21,5 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			return 0;
 	lines_answer(&source, &questions, &answers);
 	lines_answer_inlined(&source, &questions, &answers);
+	source.shared = elf; /* A seed has a program's sections and those of its .dwp file. */
+	lines_answer_split(&source, NULL, &questions, &answers);
 	return 0;
 }

@@ -210,10 +210,39 @@ def test_compressed_debug_files_have_inlined_functions(d, home, how):
     assert children(d.json, program)[1]["heavy"]["inlined"]
 
 
-def test_a_note_says_that_split_dwarf_is_not_read(d, home):
+def test_a_note_says_when_split_dwarf_is_private_or_of_another_build(d, home):
     program = ran(d, home / "split", "-gsplit-dwarf")
+    [dwo] = home.glob("split*.dwo")
+    dwo.chmod(0o600)
+    reply, rows = children(d.json, program, **MEMBER)
+    assert "heavy" not in rows and ".dwo" in note_on(reply, program)
+    compile_program(home / "other/split", NESTED, "-g", "-O2", "-gsplit-dwarf", "-Dheavy=another")
+    shutil.copy(home / "other" / dwo.name, dwo)
     reply, rows = children(d.json, program)
-    assert "holder" in rows and ".dwo" in note_on(reply, program)
+    assert "holder" in rows and "another" not in rows and ".dwo" in note_on(reply, program)
+
+
+@pytest.mark.parametrize(("compiler", "flags", "packer"), [
+    ("g++", ["-gdwarf-5", "-gz"], None),
+    pytest.param("g++", ["-gdwarf-4"], "dwp", marks=pytest.mark.wide),
+    pytest.param("clang++", ["-gdwarf-5"], "llvm-dwp", marks=pytest.mark.wide),
+    pytest.param("clang++", ["-gdwarf-4", "-ffunction-sections"], None, marks=pytest.mark.wide)])
+def test_split_dwarf_gives_the_same_frames_as_whole_dwarf(d, tmp_path, compiler, flags, packer):
+    name = f"split{compiler[0]}{flags[0][-1]}"
+    (tmp_path / "first.cc").write_text("#include <vector>\nint first(int n) { return std::vector<int>(n).back(); }")
+    (tmp_path / "main.cc").write_text(CPP)
+    for program, split in ((name, ["-gsplit-dwarf"]), ("whole", [])):
+        run([compiler, "-O2", "-g", *flags, *split, "-c", "first.cc", "main.cc"], cwd=tmp_path)
+        run([compiler, *flags, "-o", program, "first.o", "main.o"], cwd=tmp_path)
+        if split and packer:
+            run([require(packer), "-o", f"{name}.dwp", "first.dwo", "main.dwo"], cwd=tmp_path)
+            (tmp_path / "main.dwo").unlink()
+        d.run([tmp_path / program])
+        d.ctl("dump", "--comm", program, "-o", tmp_path / f"{program}.pb.gz")
+    ours, whole = (inlined_by_offset(tmp_path / f"{it}.pb.gz", tmp_path / it) for it in (name, "whole"))
+    both = ours.keys() & whole.keys()
+    assert sum(len(whole[offset]) >= 2 for offset in both) >= 5
+    assert {offset: ours[offset] for offset in both} == {offset: whole[offset] for offset in both}
 
 
 def test_a_note_says_when_a_roll_up_has_taken_the_offsets(d, daemon, nested, tmp_path):

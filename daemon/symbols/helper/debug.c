@@ -199,6 +199,23 @@ int debug_find_shared(const struct opener *opener, const struct binary *debug, i
 										       : -ENOENT;
 }
 
+int debug_find_split(const struct opener *opener, const struct binary *code, const char *path,
+		     struct binary *ret)
+{
+	struct debug_search search = { opener, "", code, .found = ret, .any_contents = true };
+	const char *program = opener->request.path, *name = strrchr(program, '/');
+	bool found;
+
+	if (!path)
+		found = name && try_path(&search, code->root_fd, "%s.dwp", program);
+	else
+		found = has_suffix(path, ".dwo") &&
+			((path[0] == '/' && try_path(&search, code->root_fd, "%s", path)) ||
+			 (name && try_path(&search, code->root_fd, "%.*s/%s", (int)(name - program),
+					   program, basename(path))));
+	return found ? 0 : -ENOENT;
+}
+
 /* The kernel spells a dash in a module's name as an underscore. */
 static bool is_module_file(const char *file, const char *module)
 {

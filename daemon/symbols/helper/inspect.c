@@ -5,6 +5,7 @@
 #include "daemon/symbols/parse/lines.h"
 #include "daemon/symbols/parse/names.h"
 #include "lib/file.h"
+#include "lib/intern.h"
 
 /* DWARF is often compressed, and libdw unpacks all of it. */
 #define DWARF_GROWTH 8
@@ -129,9 +130,16 @@ int opener_read_function(struct opener *opener)
 	return fd_write_all(opener->fds[0], bytes, extent.size);
 }
 
+struct lines_job {
+	const struct helper_request *request;
+	bool split;	      /* FD_SHARED has split DWARF. */
+	const char *dwo_path; /* As for lines_answer_split(). */
+};
+
 static int answer_lines(const struct sandbox_job *job)
 {
-	const struct helper_request *request = job->argument;
+	const struct lines_job *asked = job->argument;
+	const struct helper_request *request = asked->request;
 	__cleanup(records_free) struct records questions = { 0 };
 	__cleanup(bytes_free) struct bytes answers = { 0 };
 	struct lines_source source = {
@@ -145,7 +153,9 @@ static int answer_lines(const struct sandbox_job *job)
 
 	if (request->operation == HELPER_KERNEL_LINES)
 		source.base = request->name[0] ? FROM_FUNCTION : FROM_KERNEL_TEXT;
-	if (r == 0 && questions.list.count)
+	if (r == 0 && asked->split)
+		r = lines_answer_split(&source, asked->dwo_path, &questions, &answers);
+	else if (r == 0 && questions.list.count)
 		r = (request->only_inlined ? lines_answer_inlined
 					   : lines_answer)(&source, &questions, &answers);
 	return r < 0 ? r : records_write(&answers, job->fds[FD_ANSWERS]);
@@ -163,24 +173,62 @@ static uid_t author_of(const struct binary *code, const struct binary *dwarf,
 	return dwarf->status.st_uid;
 }
 
+static uint64_t room_for_dwarf(const struct binary *file)
+{
+	return MIN((uint64_t)file->status.st_size, DWARF_EXTRA_MAX / DWARF_GROWTH) * DWARF_GROWTH;
+}
+
+/* Adds the answers of one file of split DWARF. False if there is no such file. */
+static bool parse_split_file(const struct opener *opener, const struct binary *code,
+			     const char *dwo_path, struct sandbox_job job)
+{
+	__cleanup(binary_close) struct binary split = NO_BINARY;
+
+	if (debug_find_split(opener, code, dwo_path, &split) < 0)
+		return false;
+	job.argument = &(struct lines_job){ &opener->request, true, dwo_path };
+	job.fds[FD_SHARED] = split.fd;
+	job.extra_bytes += room_for_dwarf(&split);
+	sandbox_run(&opener->sandbox, &job); /* If it fails, its questions stay unanswered. */
+	return true;
+}
+
+/* Reads the files of split DWARF that the answers so far name. */
+static int parse_split_files(const struct opener *opener, const struct binary *code,
+			     const struct sandbox_job *job)
+{
+	__cleanup(records_free) struct records answers = { 0 };
+	__cleanup(intern_free) struct intern paths = { 0 };
+	int r = records_read(job->fds[FD_ANSWERS], RECORDS_MAX_BYTES, &answers);
+
+	vec_foreach(answer, &answers.list)
+		if (answer->number == IN_SPLIT_UNIT &&
+		    intern_add(&paths, answer->file, strlen(answer->file)) < 0)
+			return -ENOMEM;
+	if (intern_count(&paths) && !parse_split_file(opener, code, NULL, *job))
+		for (size_t i = 0; i < intern_count(&paths); i++)
+			parse_split_file(opener, code, intern_data(&paths, i), *job);
+	return r;
+}
+
 static int parse_lines(struct opener *opener, const struct binary *code, const struct binary *dwarf)
 {
 	__cleanup(binary_close) struct binary shared = NO_BINARY;
 	struct sandbox_job job = {
 		.run = answer_lines,
-		.argument = &opener->request,
+		.argument = &(struct lines_job){ .request = &opener->request },
 		.fds = { code->fd, dwarf->fd, -1, opener->fds[0], opener->fds[1] },
-		.extra_bytes =
-			MIN((uint64_t)dwarf->status.st_size, DWARF_EXTRA_MAX / DWARF_GROWTH) *
-			DWARF_GROWTH,
+		.extra_bytes = room_for_dwarf(dwarf),
 	};
+	int r;
 
 	if (!dwarf->facts.has_dwarf)
 		return -ENODATA;
 	if (debug_find_shared(opener, dwarf, code->root_fd, &shared) == 0)
 		job.fds[FD_SHARED] = shared.fd;
 	opener->reply.value = author_of(code, dwarf, &shared);
-	return sandbox_run(&opener->sandbox, &job);
+	r = sandbox_run(&opener->sandbox, &job);
+	return r == 0 && opener->request.only_inlined ? parse_split_files(opener, code, &job) : r;
 }
 
 static bool had_debug_file(const struct opener *opener)

@@ -100,5 +100,11 @@ int debug_find(const struct opener *opener, const struct binary *binary, const c
 /* The file in which dwz put the DWARF that `debug` shares with others. */
 int debug_find_shared(const struct opener *opener, const struct binary *debug, int root_fd,
 		      struct binary *ret);
+/*
+ * The .dwo file that has a path, or its name beside `code`; with no path, the .dwp file beside
+ * `code`. Only a parser can tell whether it belongs.
+ */
+int debug_find_split(const struct opener *opener, const struct binary *code, const char *path,
+		     struct binary *ret);
 /* The file with the DWARF of the kernel, or of the module, that the request names. */
 int debug_find_kernel(const struct opener *opener, struct binary *ret);

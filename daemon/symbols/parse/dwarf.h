@@ -18,7 +18,10 @@ struct dwarf_file {
 	char *copies[2];
 };
 
-/* `shared` is what .gnu_debugaltlink names, or NULL. -ENODATA if there is no DWARF to read. */
+/*
+ * `shared` is what .gnu_debugaltlink names, a file of split DWARF, or NULL. -ENODATA if there is no
+ * DWARF to read.
+ */
 int dwarf_file_open(struct dwarf_file *file, Elf *elf, Elf *shared);
 void dwarf_file_close(struct dwarf_file *file);
 

@@ -5,7 +5,7 @@
 #include "daemon/symbols/parse/lines.h"
 
 #include "daemon/symbols/parse/demangle.h"
-#include "daemon/symbols/parse/dwarf.h"
+#include "daemon/symbols/parse/split.h"
 #include "lib/inlined.h"
 #include "lib/search.h"
 
@@ -30,6 +30,7 @@ struct locations {
 	struct dwarf_file file;
 	VEC(struct location) list;
 	VEC(struct scope) scopes;
+	Dwarf_Addr split_base; /* While a split unit is matched, its `base`. */
 };
 
 static void locations_free(struct locations *locations)
@@ -112,10 +113,15 @@ static bool match_ranges(struct locations *locations, Dwarf_Die *die, uint32_t s
 {
 	struct location *items = locations->list.items;
 	size_t count = locations->list.count;
-	Dwarf_Addr base, start, end;
+	bool may_be_relative = locations->split_base && dwarf_hasattr(die, DW_AT_ranges);
+	Dwarf_Addr base = 0, start, end;
 	bool any = false;
 
 	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+		if (may_be_relative && !base) {
+			start += locations->split_base;
+			end += locations->split_base;
+		}
 		if (!start) /* Code that the linker dropped is left at address 0. */
 			continue;
 		for (size_t i = partition_point(at, count, items[at].address < start);
@@ -253,7 +259,8 @@ int lines_answer(const struct lines_source *source, const struct records *questi
 static void answer_inlined(const struct locations *locations, const struct location *location,
 			   uint32_t chain[INLINE_DEPTH_MAX + 1], struct bytes *answers)
 {
-	uint32_t depth = scope_of(locations, location->scope)->depth, shared = depth;
+	uint32_t depth = location->scope ? scope_of(locations, location->scope)->depth : 0;
+	uint32_t shared = depth;
 	char name[SYMBOL_NAME_MAX];
 
 	memset(chain + depth + 1, 0, (INLINE_DEPTH_MAX - depth) * sizeof(*chain));
@@ -270,26 +277,62 @@ static void answer_inlined(const struct locations *locations, const struct locat
 	}
 }
 
-/* With -fsplit-dwarf-inlining, the part of a split unit that stays in the file has its calls. */
-static bool is_empty_skeleton(Dwarf_Die *unit)
-{
-	return (dwarf_hasattr(unit, DW_AT_dwo_name) || dwarf_hasattr(unit, DW_AT_GNU_dwo_name)) &&
-	       dwarf_haschildren(unit) <= 0;
-}
-
 int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
 			 struct bytes *answers)
 {
 	__cleanup(locations_free) struct locations locations = { 0 };
 	uint32_t chain[INLINE_DEPTH_MAX + 1] = { 0 };
+	char path[SYMBOL_NAME_MAX];
 	int r = locate(source, questions, &locations);
 
 	vec_foreach(location, &locations.list) {
 		if (r == 0 && location->scope && scope_of(&locations, location->scope)->depth)
 			answer_inlined(&locations, location, chain, answers);
-		else if (location->unit.addr && is_empty_skeleton(&location->unit))
+		else if (location->unit.addr &&
+			 split_unit_path(&location->unit, path, sizeof(path)))
 			record_put(answers,
-				   &(struct record){ location->question, .number = IN_SPLIT_UNIT });
+				   &(struct record){ location->question, .number = IN_SPLIT_UNIT,
+						     .file = path });
+	}
+	return r;
+}
+
+static int answer_split_unit(struct locations *locations, Dwarf_Die *skeleton,
+			     struct bytes *answers)
+{
+	__cleanup(split_unit_close) struct split_unit unit = { 0 };
+	uint32_t chain[INLINE_DEPTH_MAX + 1] = { 0 };
+	int r;
+
+	if (!split_unit_open(&unit, &locations->file, skeleton))
+		return 0;
+	locations->split_base = unit.base;
+	r = dwarf_each_function(&unit.die, match_function, locations);
+	vec_foreach(location, &locations->list) {
+		if (r == 0 && location->unit.addr == skeleton->addr)
+			answer_inlined(locations, location, chain, answers);
+		location->scope = 0; /* Its entry goes with the unit. */
+	}
+	return r;
+}
+
+int lines_answer_split(const struct lines_source *source, const char *path,
+		       const struct records *questions, struct bytes *answers)
+{
+	__cleanup(locations_free) struct locations locations = { 0 };
+	__cleanup(u64map_free) struct u64map seen = { 0 };
+	char own_path[SYMBOL_NAME_MAX];
+	int r = locate(source, questions, &locations);
+
+	for (size_t i = 0; r == 0 && i < locations.list.count; i++) {
+		Dwarf_Die unit = locations.list.items[i].unit;
+
+		if (!unit.addr || u64map_find(&seen, (uintptr_t)unit.addr))
+			continue;
+		r = u64map_set(&seen, (uintptr_t)unit.addr, 0);
+		if (r == 0 && split_unit_path(&unit, own_path, sizeof(own_path)) &&
+		    (!path || streq(path, own_path)))
+			r = answer_split_unit(&locations, &unit, answers);
 	}
 	return r;
 }

@@ -16,7 +16,7 @@ struct lines_source {
 	Elf *code;
 	uint64_t bias;
 	Elf *dwarf;
-	Elf *shared; /* What .gnu_debugaltlink names, or NULL. */
+	Elf *shared; /* As for dwarf_file_open(). */
 };
 
 /* Gives each question an answer for each level of inlining, innermost first. */
@@ -29,6 +29,11 @@ int lines_answer(const struct lines_source *source, const struct records *questi
  */
 int lines_answer_inlined(const struct lines_source *source, const struct records *questions,
 			 struct bytes *answers);
-
-/* The calls are in a .dwo or .dwp file, which libdw would have to open by itself. */
+/* The calls are in split DWARF. The answer's `file` is the path of the .dwo file. */
 #define IN_SPLIT_UNIT UINT32_MAX
+/*
+ * Answers anew those questions whose split units are in `source->shared`. If `path` is given, it is
+ * the .dwo file of that path; else it is a .dwp file.
+ */
+int lines_answer_split(const struct lines_source *source, const char *path,
+		       const struct records *questions, struct bytes *answers);
