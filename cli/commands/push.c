@@ -124,7 +124,7 @@ const struct command push_command = {
 		"--follow keeps running and saves its position in a cursor file, so that after an outage or a restart it catches up from the store and sends nothing twice. It backs off on 429 and 5xx, skips and reports what the server refuses as too old, and stops on 401 and 403.",
 	.examples =
 		"profctl push --since 30m http://localhost:4040\n"
-		"profctl push --follow --protocol otlp http://localhost:4318\n"
+		"profctl push --since 30m --protocol otlp http://localhost:4318\n"
 		"profctl push --follow --token-file /etc/profd/push.token https://pyroscope.example.org",
 	.options =
 		(const struct option_spec[]){
