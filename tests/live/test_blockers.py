@@ -1,0 +1,290 @@
+"""Planted blockers. Many cases run at once under one daemon, each in a cgroup of its own."""
+
+import grp
+import os
+import shutil
+import socket
+import tempfile
+import threading
+import time
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+from harness import TOP, require, run, wait_until, workload
+from live.blocking import CASES, KERNEL_CASES, Case, assert_leads, share_in, without_cpus
+from live.test_held_up import postgres_program
+
+pytestmark = pytest.mark.timing
+SECONDS = 4
+PYTHON = """
+import ctypes, sys, threading, time
+def name(text):
+    ctypes.CDLL(None).prctl(15, text)
+def planted():
+    ctypes.PyDLL(None).usleep(int(sys.argv[1]))  # It keeps the GIL.
+def holder():
+    name(b"holder")
+    time.sleep(0.3)
+    while True:
+        planted()
+def victim():
+    name(b"victim")
+    while True:
+        time.sleep(0.001)
+for work in victim, victim, holder:
+    threading.Thread(target=work).start()
+print("ready", flush=True)
+"""
+
+
+class Stage:
+    def __init__(self, daemon, folder):
+        self.d, self.dir, self.window = daemon, folder, ()
+
+    def cgroup(self, name):
+        return self.d.cgroup.child(name.replace(" ", "-"))
+
+    def spawn(self, name, argv, **options):
+        process = self.cgroup(name).spawn(argv, stdout=PIPE, **options)
+        assert process.stdout.readline() == "ready\n"
+        return process
+
+    def plant(self, name, case, before=()):
+        arguments = [self.dir / name if word == "FILE" else word for word in case.arguments.split()]
+        return self.spawn(name, [*before, workload("blocked"), *arguments], env={"HOLDER": case.holder})
+
+    def watch(self, seconds=SECONDS):
+        """Fixes the window, once the programs that watch wake-ups are loaded."""
+        wait_until(lambda: collector(self.d)["loaded"], timeout=60)
+        time.sleep(1)
+        since = self.d.json("waits")["until"]
+        time.sleep(seconds)
+        self.window = "--since", since, "--until", self.d.json("waits")["until"]
+
+    def ask(self, name, *flags, command="blockers", thread="victim"):
+        return self.d.json(command, *self.window, "--cgroup", self.cgroup(name).name,
+                           *(["--thread", thread] if thread else []), *flags)
+
+    def end(self):
+        self.d.cgroup.kill()
+
+
+def collector(d):
+    return next(entry for entry in d.json("status")["collectors"] if entry["name"] == "blockers")
+
+
+@pytest.fixture(scope="module")
+def shared(module_daemon):
+    folder = Path(tempfile.mkdtemp(prefix="profd-blockers-", dir="/var/tmp"))
+    folder.chmod(0o777)
+    group = grp.getgrgid(65534).gr_name
+    yield module_daemon("--interval", "2s", config=f"budget = off\ngroup = {group}\n[waits]\nfrequency = 19\n"), folder
+    shutil.rmtree(folder)
+
+
+def new_stage(shared):
+    stage = Stage(*shared)
+    stage.plant("innocent", Case("innocent", ""))
+    return stage
+
+
+def serve_slowly(listener):
+    with listener, listener.accept()[0] as client:
+        while client.recv(1):
+            time.sleep(0.2)
+            client.send(b"x")
+
+
+@pytest.fixture(scope="module")
+def staged(shared):
+    stage = new_stage(shared)
+    for name, case in CASES.items():
+        stage.plant(name, case)
+    for count in 2, 3:
+        stage.plant(f"deadlock {count}", Case(f"deadlock {count}", ""))
+    stage.plant("pool", Case("pool", ""))
+    stage.plant("pid namespace", CASES["mutex never released"], before=["unshare", "--pid", "--fork"])
+    stage.spawn("GIL", ["/usr/bin/python3", "-c", PYTHON, "300000"])
+    stage.spawn("GIL never released", ["/usr/bin/python3", "-c", PYTHON, "600000000"])
+    listener = socket.create_server(("127.0.0.1", 0))
+    stage.peer = f"127.0.0.1:{listener.getsockname()[1]}"
+    threading.Thread(target=serve_slowly, args=[listener], daemon=True).start()
+    stage.plant("peer", Case(f"front {stage.peer}", ""))
+    stage.watch()
+    stage.end()
+    return stage
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_planted_holder_comes_first_in_the_planted_function(staged, name):
+    reply = staged.ask(name)
+    row = assert_leads(reply, CASES[name].link)
+    assert row["cgroup"] == staged.cgroup(name).name
+    assert sum(victim["wait_ns"] for victim in row["victims"]) == row["wait_ns"]
+
+
+def test_what_a_holder_does_without_the_lock_is_not_in_its_stacks(staged):
+    for name in "mutex", "mutex whose holder sleeps", "queue of waiters":
+        assert share_in(staged.ask(name, "--cause", "futex")["rows"][0], "decoy") < 10
+
+
+def test_the_owner_of_a_mutex_is_found_inside_a_pid_namespace(staged):
+    assert_leads(staged.ask("pid namespace"), "mutex")
+
+
+@pytest.mark.parametrize("name", ["GIL", "GIL never released"])
+def test_the_holder_of_the_gil_is_shown_in_its_python_function(staged, name):
+    assert "planted" in assert_leads(staged.ask(name), "GIL")["activity"]
+
+
+def test_a_chain_is_put_in_words(staged):
+    text = staged.d.ctl("blockers", *staged.window, "--cgroup", staged.cgroup("three services").name, "--comm", "victim").stdout
+    assert " s for middle (socket), which waited for holder (TCP), which was sleeping in `doze`." in " ".join(text.split())
+
+
+def test_a_peer_outside_is_named_by_its_address_and_port(staged):
+    reply = staged.ask("peer")
+    row = reply["rows"][0]
+    assert (row["kind"], row["comm"], row["pid"]) == ("peer", staged.peer, None)
+    assert row["wait_ns"] >= 0.8 * without_cpus(reply) and share_in(row, "middle") > 80
+
+
+@pytest.mark.parametrize("names", [["first", "second"], ["first", "second", "third"]])
+def test_a_deadlock_is_a_circle_with_each_threads_stack(staged, names):
+    for thread in None, "victim", "second":
+        row = staged.ask(f"deadlock {len(names)}", thread=thread)["rows"][0]
+        circle = [member["thread"] for member in row["circle"]]
+        start = circle.index("first")
+        assert row["kind"] == "deadlock" and row["percent"] > 80
+        assert circle[start:] + circle[:start] == names
+        assert all("planted_member" in member["frames"] and member["waits_on"] == "mutex" for member in row["circle"])
+
+
+def test_only_the_planted_deadlocks_are_reported(staged):
+    rows = staged.d.json("blockers", *staged.window, "-n", "0")["rows"]
+    assert sorted(row["cgroup"] for row in rows if row["kind"] == "deadlock") == [staged.cgroup(f"deadlock {n}").name for n in (2, 3)]
+
+
+def test_a_dispatcher_and_a_thread_that_a_timer_interrupted_block_nobody(staged):
+    assert staged.ask("pool", "--all", command="waits", thread=None)["total_ns"] > 3 * SECONDS * 1e9
+    assert {chain["cause"] for row in staged.ask("pool", thread=None)["rows"] for chain in row["chains"]} <= {"run queue"}
+    innocent = [row for row in staged.d.json("blockers", *staged.window, "-n", "0")["rows"] if row["comm"] == "innocent"]
+    assert {chain["cause"] for row in innocent for chain in row["chains"]} <= {"run queue"}
+
+
+def test_waits_names_the_blocker_under_its_cause(staged):
+    leader = next(row for row in staged.ask("flock", command="waits")["blockers"] if row["cause"] == "file lock")
+    assert leader["comm"] == "holder"
+    text = staged.d.ctl("waits", *staged.window, "--cgroup", staged.cgroup("flock").name).stdout
+    assert f"behind holder (pid {leader['pid']}), sleeping in `doze`" in text
+
+
+def test_the_time_charged_is_the_time_waited(staged):
+    for name in "mutex never released", "three services that hang":
+        waited = staged.ask(name, command="waits")["total_ns"]
+        assert staged.ask(name)["rows"][0]["wait_ns"] == pytest.approx(waited, rel=0.1)
+
+
+def test_a_locked_files_path_is_only_for_those_who_may_read_it(staged):
+    def chain(**who):
+        return staged.d.json("blockers", *staged.window, "--cgroup", staged.cgroup("flock").name, **who)["rows"][0]["chains"][0]
+
+    path = staged.dir / "flock"
+    assert chain()["file"] == str(path) and chain()["lock"].endswith(f":{path.stat().st_ino}")
+    assert "file" not in chain(user="nobody")
+    path.chmod(0o644)
+    assert chain(user="nobody")["file"] == str(path)
+    stored = staged.d.ctl("dump", "--signal", "blockers", "--format", "json", *staged.window).stdout
+    assert chain()["lock"] in stored and str(path) not in stored
+
+
+@pytest.mark.parametrize("name", KERNEL_CASES)
+def test_the_holder_of_a_kernel_lock_comes_first(shared, name):
+    stage = new_stage(shared)
+    stage.plant(name, KERNEL_CASES[name])
+    stage.watch(2)
+    stage.end()
+    assert_leads(stage.ask(name, "--cause", "kernel lock"), "kernel lock")
+
+
+def test_a_neighbour_on_the_same_cpu_comes_first(shared):
+    stage = new_stage(shared)
+    on_one_cpu = ["nice", "-n", "-15", "taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    stage.plant("neighbour", Case("cpu holder", ""), before=on_one_cpu)
+    stage.plant("crowded", Case("cpu victim", ""), before=on_one_cpu)
+    stage.watch(3)
+    stage.end()
+    row = assert_leads(stage.ask("crowded"), "run queue")
+    assert row["percent"] >= 80 and row["cgroup"] == stage.cgroup("neighbour").name
+    assert stage.ask("crowded", "--by", "cgroup")["rows"][0]["name"] == row["cgroup"]
+
+
+def test_a_writer_that_floods_the_disk_is_behind_anothers_fsync(shared):
+    stage = new_stage(shared)
+    if os.major(stage.dir.stat().st_dev) == 0:
+        pytest.skip("/var/tmp is not on a disk")
+    stage.plant("disk", Case(f"disk {stage.dir}", ""))
+    stage.watch(2)
+    stage.end()
+    assert_leads(stage.ask("disk", "--cause", "disk"), "disk")
+    assert stage.ask("disk", "--cause", "disk", thread="holder")["rows"][0]["kind"] == "disk"
+    why = stage.ask("disk", "fsync", command="why")
+    assert next(row for row in why["blockers"] if row["cause"] == "disk")["comm"] == "holder"
+
+
+def test_a_java_monitors_holder_is_shown_in_its_method(shared):
+    stage = new_stage(shared)
+    stage.spawn("java", [require("java"), "-XX:TieredStopAtLevel=1", TOP / "tests/live/servers/Blocked.java"])
+    wait_until(lambda: "Blocked.planted" in str(stage.d.json("waits", "--all", "--thread", "holder", "--since", "2s")), timeout=60)
+    stage.watch(3)
+    stage.end()
+    assert_leads(stage.ask("java"), "Java monitor", function="Blocked.planted")
+
+
+def test_the_backend_that_holds_a_row_is_charged_when_it_lets_go(shared):
+    stage = new_stage(shared)
+    server, data, psql = stage.cgroup("postgres"), stage.dir / "data", postgres_program("psql")
+    login = [psql, "-qAt", "-h", stage.dir, "-U", "test", "postgres"]
+    run([postgres_program("initdb"), "-N", "-A", "trust", "-U", "test", data], user="nobody", cwd="/")
+    server.spawn([postgres_program("postgres"), "-D", data, "-k", stage.dir, "-h", "", "-F"], user="nobody", cwd="/")
+    wait_until(lambda: run([*login, "-c", "create table t as select 0 as n"], check=False).returncode == 0, timeout=60)
+    wait_until(lambda: collector(stage.d)["loaded"], timeout=60)
+    sessions = [stage.cgroup("psql").spawn(login, stdin=PIPE, stdout=PIPE) for _ in range(4)]
+
+    def say(session, statements, answers=True):
+        session.stdin.write(statements + "; select pg_backend_pid();\n")
+        session.stdin.flush()
+        return int(session.stdout.readline()) if answers else None
+
+    for session in sessions:
+        say(session, "")
+    time.sleep(1)  # Each backend is first seen where it waits for its client.
+    for meanwhile, state, function in ("", "idle", "secure_read"), ("do $$ begin perform pg_sleep(2.5); end $$", "poll", "pg_sleep"):
+        stage.window = "--since", stage.d.json("waits")["until"]
+        holder = say(sessions[0], "begin; update t set n = n + 1")
+        for session in sessions[1:]:
+            say(session, "update t set n = n + 1", answers=False)
+        say(sessions[0], meanwhile)
+        if not meanwhile:
+            time.sleep(2.5)
+            unended = stage.ask("postgres", "--cause", "database lock", thread=None)
+            assert not unended["rows"] and unended["unassigned_ns"] == unended["total_ns"] > 3e9
+        say(sessions[0], "commit")
+        for session in sessions[1:]:
+            session.stdout.readline()
+        time.sleep(0.3)
+        row = assert_leads(stage.ask("postgres", "--cause", "database lock", thread=None), "row or table lock", "postgres", function)
+        assert row["pid"] == holder and row["stacks"][0]["state"] == state and row["wait_ns"] > 5e9
+    stage.end()
+
+
+def test_wake_ups_are_hooked_only_while_somebody_is_held_up(daemon):
+    d = daemon("--interval", "1s", config="budget = off\n")
+    assert collector(d)["state"] == "running" and not collector(d)["hooked"]
+    d.spawn([workload("blocked"), "gate", "1"])
+    wait_until(lambda: collector(d)["hooked"], timeout=60)
+    d.cgroup.kill()
+    d.spawn([workload("waiter"), "condition", "epoll"])
+    wait_until(lambda: not collector(d)["hooked"], timeout=30)
