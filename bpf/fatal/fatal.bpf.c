@@ -89,11 +89,23 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT); /* The daemon sets it. */
+	__uint(max_entries, 1 << ARCH_PAGE_SHIFT); /* The daemon makes it, and the next map. */
 } fatal_records SEC(".maps");
 
-/* The governor's: one crash in this many has its stack taken, or none if it is 0. */
-__u32 stack_divisor = 1;
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, FATAL_NUMBER_COUNT);
+	__type(key, __u32);
+	__type(value, __u64);
+} fatal_numbers SEC(".maps");
+
+/* Returns what it was before. */
+static __always_inline __u64 number_add(__u32 number, __u64 amount)
+{
+	__u64 *value = bpf_map_lookup_elem(&fatal_numbers, &number);
+
+	return value ? __sync_fetch_and_add(value, amount) : 0;
+}
 
 static __always_inline bool record_begin(struct fatal_record *record, struct task_struct *victim)
 {
@@ -112,8 +124,8 @@ SEC("tp_btf/signal_deliver")
 int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *action)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 divisor = stack_divisor;
 	struct fatal_record *record;
+	__u32 divisor;
 
 	if ((__u32)signal > 31 || !(CRASH_SIGNALS >> signal & 1) ||
 	    BPF_CORE_READ(action, sa.sa_handler) ||
@@ -121,7 +133,7 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *acti
 		return 0;
 	record = bpf_ringbuf_reserve(&fatal_records, sizeof(*record), 0);
 	if (!record) {
-		count_add(FATAL_RING_FULL, task_in_scope(task));
+		number_add(FATAL_RING_FULL, task_in_scope(task));
 		return 0;
 	}
 	if (!record_begin(record, task)) {
@@ -130,9 +142,10 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *acti
 	}
 	record->signal = signal;
 	record->victim.run = run_of_task(task);
+	divisor = number_add(FATAL_STACK_DIVISOR, 0);
 	if (divisor && bpf_get_prandom_u32() % divisor == 0)
 		record->stack = stack_capture(ctx, STACK_USER);
-	count_add(FATAL_COST_NS, bpf_ktime_get_ns() - record->time_ns);
+	number_add(FATAL_COST_NS, bpf_ktime_get_ns() - record->time_ns);
 	bpf_ringbuf_submit(record, 0);
 	return 0;
 }
@@ -222,6 +235,6 @@ int on_oom_victim(void *ctx)
 	if (bpf_core_enum_value_exists(enum cgroup_subsys_id___fatal, memory_cgrp_id___fatal))
 		find_limit(&kill->record, (struct mem_cgroup___fatal *)kill->memory_cgroup);
 	if (bpf_ringbuf_output(&fatal_records, &kill->record, sizeof(kill->record), 0))
-		count(FATAL_RING_FULL);
+		number_add(FATAL_RING_FULL, 1);
 	return 0;
 }

@@ -15,8 +15,11 @@ struct fatal_record {
 	char limit_name[64];
 };
 
-enum fatal_counter {
-	FATAL_RING_FULL,
+/* The entries of `fatal_numbers`. */
+enum fatal_number {
+	FATAL_RING_FULL, /* These two only rise. */
 	FATAL_COST_NS,
-	FATAL_COUNTER_COUNT
+	/* The governor's: one crash in this many has its stack taken, or none if it is 0. */
+	FATAL_STACK_DIVISOR,
+	FATAL_NUMBER_COUNT
 };

@@ -28,7 +28,7 @@ struct event_sampler {
 	bool for_members; /* One of them has used it since the last drain. */
 };
 
-struct events {
+struct event_samplers {
 	struct collect *collect;
 	pthread_mutex_t load_lock; /* Taken before the collect lock. */
 	int epoll_fd;		   /* Watches the samplers' ring buffers. */
@@ -126,57 +126,57 @@ static int sampler_new(struct collect *collect, const struct event_name *name,
 }
 
 /* Returns 1 if the event has a sampler, or 0 if there is room for one. */
-static int hold_if_loaded(struct events *events, const char *name, struct event_sampler **ret,
+static int hold_if_loaded(struct event_samplers *all, const char *name, struct event_sampler **ret,
 			  struct error *error)
 {
 	struct event_sampler *found = NULL;
 	size_t limit, others = 0;
 
-	COLLECT_LOCKED(events->collect);
-	vec_foreach(sampler, &events->samplers) {
+	COLLECT_LOCKED(all->collect);
+	vec_foreach(sampler, &all->samplers) {
 		if (streq((*sampler)->name.text, name))
 			found = *sampler;
 		else
 			others += (*sampler)->holders > 0;
 	}
-	limit = MIN(config_scale(collect_config(events->collect), EVENT_SAMPLERS_MAX),
+	limit = MIN(config_scale(collect_config(all->collect), EVENT_SAMPLERS_MAX),
 		    EVENT_SAMPLERS_MAX);
 	if (others >= limit)
 		return error_set(error, -E2BIG,
 				 "the limit is %zu different event%s at once; see 'profctl status'",
 				 limit, limit == 1 ? "" : "s");
 	if (!found)
-		return vec_reserve(&events->samplers, 1);
+		return vec_reserve(&all->samplers, 1);
 	found->holders++;
 	*ret = found;
 	return 1;
 }
 
-static void add_sampler(struct events *events, struct event_sampler *sampler)
+static void add_sampler(struct event_samplers *all, struct event_sampler *sampler)
 {
-	COLLECT_LOCKED(events->collect);
-	events->samplers.items[events->samplers.count++] = sampler;
+	COLLECT_LOCKED(all->collect);
+	all->samplers.items[all->samplers.count++] = sampler;
 	/* If this fails, the samples that spill are read only at a drain. */
-	epoll_ctl(events->epoll_fd, EPOLL_CTL_ADD, ring_buffer__epoll_fd(sampler->table.ring),
+	epoll_ctl(all->epoll_fd, EPOLL_CTL_ADD, ring_buffer__epoll_fd(sampler->table.ring),
 		  &(struct epoll_event){ .events = EPOLLIN });
 }
 
 int event_sampler_get(struct collect *collect, const char *event, bool privileged,
 		      struct event_sampler **ret, struct error *error)
 {
-	struct events *events = collect_state(collect, &event_collector, error);
+	struct event_samplers *all = collect_state(collect, &event_collector, error);
 	struct event_name name;
-	int r = events ? event_name_parse(event, privileged, &name, error) : -EOPNOTSUPP;
+	int r = all ? event_name_parse(event, privileged, &name, error) : -EOPNOTSUPP;
 
 	if (r < 0)
 		return r;
-	LOCKED(&events->load_lock);
-	r = hold_if_loaded(events, name.text, ret, error);
+	LOCKED(&all->load_lock);
+	r = hold_if_loaded(all, name.text, ret, error);
 	if (r != 0)
 		return MIN(r, 0);
 	r = sampler_new(collect, &name, ret, error);
 	if (r == 0)
-		add_sampler(events, *ret);
+		add_sampler(all, *ret);
 	return r;
 }
 
@@ -210,10 +210,10 @@ static void set_sampler(struct event_sampler *sampler, const struct event_use *u
 
 void event_samplers_set(struct collect *collect, const struct event_use *uses, size_t count)
 {
-	struct events *events = collect_state(collect, &event_collector, NULL);
+	struct event_samplers *all = collect_state(collect, &event_collector, NULL);
 
-	for (size_t i = 0; events && i < events->samplers.count; i++)
-		set_sampler(events->samplers.items[i], uses, count);
+	for (size_t i = 0; all && i < all->samplers.count; i++)
+		set_sampler(all->samplers.items[i], uses, count);
 }
 
 static int drain_sampler(struct event_sampler *sampler, uint32_t side, struct interval *interval)
@@ -235,18 +235,18 @@ static int drain_sampler(struct event_sampler *sampler, uint32_t side, struct in
 
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
-	struct events *events = state;
+	struct event_samplers *all = state;
 	int r = 0;
 
-	for (size_t i = events->samplers.count; i-- > 0;) {
-		struct event_sampler *sampler = events->samplers.items[i];
+	for (size_t i = all->samplers.count; i-- > 0;) {
+		struct event_sampler *sampler = all->samplers.items[i];
 		int result = drain_sampler(sampler, side, interval);
 
 		r = MIN(r, result);
 		if (sampler->holders)
 			continue;
-		events->samplers.items[i] = events->samplers.items[--events->samplers.count];
-		collect_defer(events->collect, sampler_free, sampler);
+		all->samplers.items[i] = all->samplers.items[--all->samplers.count];
+		collect_defer(all->collect, sampler_free, sampler);
 	}
 	return r;
 }
@@ -284,13 +284,13 @@ static int reload_sampler(struct collect *collect, struct event_sampler *sampler
 }
 
 /* Holds a sampler that lacks a runtime's step, in place of the one that was held. */
-static struct event_sampler *hold_next_stale(struct events *events, struct event_sampler *held)
+static struct event_sampler *hold_next_stale(struct event_samplers *all, struct event_sampler *held)
 {
-	uint32_t runtimes = loader_fact(events->collect->loader, HOST_RUNTIMES);
-	COLLECT_LOCKED(events->collect);
+	uint32_t runtimes = loader_fact(all->collect->loader, HOST_RUNTIMES);
+	COLLECT_LOCKED(all->collect);
 
 	event_sampler_put(held);
-	vec_foreach(sampler, &events->samplers)
+	vec_foreach(sampler, &all->samplers)
 		if ((*sampler)->runtimes != runtimes) {
 			(*sampler)->holders++;
 			return *sampler;
@@ -300,12 +300,12 @@ static struct event_sampler *hold_next_stale(struct events *events, struct event
 
 static int reload(void *state, struct error *error)
 {
-	struct events *events = state;
-	LOCKED(&events->load_lock);
+	struct event_samplers *all = state;
+	LOCKED(&all->load_lock);
 	int r = 0;
 
-	for (struct event_sampler *it = NULL; (it = hold_next_stale(events, it));) {
-		int result = reload_sampler(events->collect, it, error);
+	for (struct event_sampler *it = NULL; (it = hold_next_stale(all, it));) {
+		int result = reload_sampler(all->collect, it, error);
 
 		r = MIN(r, result);
 	}
@@ -314,19 +314,19 @@ static int reload(void *state, struct error *error)
 
 static void read_spills(void *data)
 {
-	struct events *events = data;
+	struct event_samplers *all = data;
 
-	vec_foreach(sampler, &events->samplers)
+	vec_foreach(sampler, &all->samplers)
 		sample_table_read_spills(&(*sampler)->table);
 }
 
 static void status(void *state, json_t *entry)
 {
-	const struct events *events = state;
+	const struct event_samplers *all = state;
 	json_t *names = json_array();
 	char summary[512] = "";
 
-	vec_foreach(sampler, &events->samplers)
+	vec_foreach(sampler, &all->samplers)
 		if ((*sampler)->holders)
 			json_push(names, json_string((*sampler)->name.text));
 	json_join(summary, sizeof(summary), names);
@@ -337,29 +337,29 @@ static void status(void *state, json_t *entry)
 
 static void stop(void *state)
 {
-	struct events *events = state;
+	struct event_samplers *all = state;
 
-	vec_foreach(sampler, &events->samplers)
+	vec_foreach(sampler, &all->samplers)
 		sampler_free(*sampler);
-	vec_free(&events->samplers);
-	closep(&events->epoll_fd);
-	free(events);
+	vec_free(&all->samplers);
+	closep(&all->epoll_fd);
+	free(all);
 }
 
 static int start(struct collect *collect, void **ret_state, struct error *error)
 {
-	struct events *events = malloc(sizeof(*events));
+	struct event_samplers *all = malloc(sizeof(*all));
 	int r;
 
-	if (!events)
+	if (!all)
 		return -ENOMEM;
-	*events = (struct events){ collect, PTHREAD_MUTEX_INITIALIZER,
-				   .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
-	r = collect_watch(collect, events->epoll_fd, read_spills, events);
+	*all = (struct event_samplers){ collect, PTHREAD_MUTEX_INITIALIZER,
+					.epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
+	r = collect_watch(collect, all->epoll_fd, read_spills, all);
 	if (r < 0)
-		stop(events);
+		stop(all);
 	else
-		*ret_state = events;
+		*ret_state = all;
 	return r;
 }
 

@@ -139,7 +139,7 @@ static void finish(void *state, struct interval *interval)
 
 static int reload(void *state, struct error *error)
 {
-	return fatal_watch_reload(&((struct machine_events *)state)->fatal, error);
+	return fatal_watch_load(&((struct machine_events *)state)->fatal, error);
 }
 
 static void throttle(void *state, const char *part, uint32_t divisor)

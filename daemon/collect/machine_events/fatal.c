@@ -91,14 +91,17 @@ static struct event make_event(struct fatal_watch *watch, const struct fatal_bur
 	return event;
 }
 
+static uint64_t take_gain(struct fatal_watch *watch, uint32_t number)
+{
+	uint64_t before = watch->totals[number];
+
+	bpf_map_lookup_elem(watch->numbers_fd, &number, &watch->totals[number]);
+	return watch->totals[number] - before;
+}
+
 int fatal_watch_drain(struct fatal_watch *watch, struct interval *interval)
 {
-	static const struct counter_spec specs[FATAL_COUNTER_COUNT] = {
-		[FATAL_RING_FULL] = { COUNTER_LOSS, MACHINE_EVENTS, "ring buffer full" },
-		[FATAL_COST_NS] = { COUNTER_COST, MACHINE_EVENTS, "" },
-	};
-	int r = maps_read_counters(watch->bpf->maps.counters, specs, ARRAY_SIZE(specs),
-				   &watch->totals, interval);
+	int r = 0;
 	size_t later = 0;
 
 	read_records(watch);
@@ -113,59 +116,77 @@ int fatal_watch_drain(struct fatal_watch *watch, struct interval *interval)
 	if (!later)
 		vec_free(&watch->pending);
 	interval_count(interval, COUNTER_LOSS, MACHINE_EVENTS, "too many crashes and kills",
-		       watch->lost);
+		       watch->lost + take_gain(watch, FATAL_RING_FULL));
 	watch->lost = 0;
+	interval_count(interval, COUNTER_COST, MACHINE_EVENTS, "", take_gain(watch, FATAL_COST_NS));
 	return r;
+}
+
+DEFINE_CLEANUP(struct fatal_bpf *, fatal_bpf__destroy)
+
+static void detach(struct fatal_watch *watch)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(watch->links); i++)
+		bpf_link__destroy(TAKE(watch->links[i]));
+}
+
+/* Only the links and two maps are kept, since libbpf holds half a megabyte for the object. */
+int fatal_watch_load(struct fatal_watch *watch, struct error *error)
+{
+	__cleanup(fatal_bpf__destroyp) struct fatal_bpf *bpf =
+		fatal_bpf__open_opts(maps_options(watch->collect));
+	int r = bpf ? bpf_map__reuse_fd(bpf->maps.fatal_records, watch->records_fd) : -errno;
+
+	if (r == 0)
+		r = bpf_map__reuse_fd(bpf->maps.fatal_numbers, watch->numbers_fd);
+	if (r == 0)
+		r = maps_load(watch->collect, bpf->skeleton, error);
+	if (r == 0)
+		r = fatal_bpf__attach(bpf);
+	if (r < 0)
+		return r;
+	detach(watch);
+	watch->links[0] = TAKE(bpf->links.on_signal);
+	watch->links[1] = TAKE(bpf->links.on_kill);
+	watch->links[2] = TAKE(bpf->links.on_oom_victim);
+	return 0;
 }
 
 int fatal_watch_start(struct fatal_watch *watch, struct error *error)
 {
 	int r;
 
+	watch->records_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "fatal_records", 0, 0,
+					   MAX(RING_BYTES, (uint32_t)getpagesize()), NULL);
+	watch->numbers_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "fatal_numbers", sizeof(uint32_t),
+					   sizeof(uint64_t), FATAL_NUMBER_COUNT, NULL);
+	if (watch->records_fd < 0 || watch->numbers_fd < 0)
+		return MIN(watch->records_fd, watch->numbers_fd);
 	watch->stacks = collect_state(watch->collect, &stacks_collector, error);
 	if (!watch->stacks)
 		return -ENOTSUP;
-	watch->bpf = fatal_bpf__open_opts(maps_options(watch->collect));
-	if (!watch->bpf)
-		return -errno;
-	bpf_map__set_max_entries(watch->bpf->maps.fatal_records,
-				 MAX(RING_BYTES, (uint32_t)getpagesize()));
-	r = maps_load(watch->collect, watch->bpf->skeleton, error);
-	if (r == 0)
-		r = fatal_bpf__attach(watch->bpf);
+	fatal_watch_throttle(watch, 1);
+	r = fatal_watch_load(watch, error);
 	if (r < 0)
 		return r;
-	watch->ring = ring_buffer__new(bpf_map__fd(watch->bpf->maps.fatal_records), on_record,
-				       watch, NULL);
+	watch->ring = ring_buffer__new(watch->records_fd, on_record, watch, NULL);
 	if (!watch->ring)
 		return -errno;
 	return collect_watch(watch->collect, ring_buffer__epoll_fd(watch->ring), read_records,
 			     watch);
 }
 
-int fatal_watch_reload(struct fatal_watch *watch, struct error *error)
-{
-	struct bpf_link *link;
-	int r = loader_reload(watch->collect->loader, watch->bpf->skeleton, error);
-
-	if (r < 0)
-		return r;
-	link = bpf_program__attach(watch->bpf->progs.on_signal);
-	if (!link)
-		return -errno;
-	bpf_link__destroy(watch->bpf->links.on_signal);
-	watch->bpf->links.on_signal = link;
-	return 0;
-}
-
 void fatal_watch_throttle(struct fatal_watch *watch, uint32_t divisor)
 {
-	watch->bpf->data->stack_divisor = divisor;
+	bpf_map_update_elem(watch->numbers_fd, &(uint32_t){ FATAL_STACK_DIVISOR },
+			    &(uint64_t){ divisor }, BPF_ANY);
 }
 
 void fatal_watch_stop(struct fatal_watch *watch)
 {
+	detach(watch);
 	ring_buffer__free(TAKE(watch->ring));
-	fatal_bpf__destroy(TAKE(watch->bpf));
+	closep(&watch->records_fd);
+	closep(&watch->numbers_fd);
 	vec_free(&watch->pending);
 }

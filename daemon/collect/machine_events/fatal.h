@@ -17,9 +17,10 @@ struct fatal_burst {
 struct fatal_watch {
 	struct collect *collect;
 	struct stacks *stacks;
-	struct fatal_bpf *bpf;
+	struct bpf_link *links[3];
+	int records_fd, numbers_fd; /* The maps that outlast a reload. */
 	struct ring_buffer *ring;
-	struct counter_totals totals;
+	uint64_t totals[FATAL_NUMBER_COUNT]; /* As of the last drain. */
 
 	VEC(struct fatal_burst) pending;
 	uint64_t lost;
@@ -28,8 +29,8 @@ struct fatal_watch {
 
 int fatal_watch_start(struct fatal_watch *watch, struct error *error);
 int fatal_watch_drain(struct fatal_watch *watch, struct interval *interval);
-/* These two are as in `struct collector`. */
-int fatal_watch_reload(struct fatal_watch *watch, struct error *error);
+/* Loads and attaches the programs, in place of any that are there. */
+int fatal_watch_load(struct fatal_watch *watch, struct error *error);
 void fatal_watch_throttle(struct fatal_watch *watch, uint32_t divisor);
 void fatal_watch_stop(struct fatal_watch *watch);
 

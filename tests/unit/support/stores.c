@@ -45,6 +45,10 @@ int stores_plant(struct store *store, const json_t *list, int64_t now_ns, struct
 			interval->end_ns += shift;
 			vec_foreach(call, &interval->calls)
 				call->start_ns += shift;
+			vec_foreach(event, &interval->events) {
+				event->time_ns += shift;
+				event->last_ns += shift;
+			}
 			next_ns = interval->end_ns;
 			r = store_write(store, &interval, 1, error);
 			if (r < 0)
