@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import time
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 from cli.export_readers import READERS, fields, scalars
 from cli.otlp import read_profiles
 from cli.planted import plant
-from harness import BUILD, require, run
+from harness import BUILD, require, run, wait_until
 from live.names import CONFIG, FLAGS, build_id, by_build_id, compile_program, public_directory, split_debug
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
@@ -293,6 +294,25 @@ def test_what_root_has_kept_of_a_private_file_is_not_served_to_a_member(d, daemo
     assert "classified" in served.ctl("dump").stdout
     shown = served.ctl("dump", **MEMBER).stdout
     assert "published" in shown and "classified" not in shown
+
+
+def test_an_incident_keeps_its_inlined_functions_past_a_deploy(daemon, tmp_path):
+    d = daemon(*FLAGS, "--interval", "1s", config=f"{CONFIG}[incidents]\nwarm_up = 6s\nmin_duration = 2s\n")
+    source = NESTED.replace("while (clock() < CLOCKS_PER_SEC / 4) holder();", "for (;; usleep(10000)) holder();")
+    program = compile_program(tmp_path / "service", f"#include <unistd.h>\n{source}", "-g", "-O2")
+    process = d.spawn([program])
+
+    def kept():
+        with contextlib.closing(sqlite3.connect(f"file:{d.state_dir}/profd.db?mode=ro", uri=True)) as store:
+            return store.execute("SELECT 1 FROM objects JOIN names ON names.id = (objects.id << 24) + (1 << 20) + 1 "
+                                 "WHERE name = 'service'").fetchall()
+
+    wait_until(lambda: d.json("status")["incidents"]["services"], timeout=60)
+    process.send_signal(signal.SIGSEGV)
+    wait_until(kept, timeout=60)
+    program.unlink()
+    d.restart()
+    assert children(d.json, program)[1]["heavy"]["inlined"]
 
 
 def test_the_kernels_inlined_functions_come_from_the_file_with_its_build_id(daemon, tmp_path):
