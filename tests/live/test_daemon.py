@@ -29,7 +29,8 @@ def test_status_has_its_fields_and_every_collector_runs(daemon):
     assert status["version"] in d.ctl("status").stdout
     assert min(status[key] for key in ("rss_bytes", "map_bytes", "store_bytes")) > 10_000
     assert {c["name"]: c["state"] for c in status["collectors"]} == dict.fromkeys(
-        ["stacks", "cgroups", "latency", "cpu", "waits", "locks", "event", "runs"], "running")
+        ["stacks", "cgroups", "processes", "latency", "cpu", "waits", "blockers", "locks", "memory", "event", "runs",
+         "machine", "machine_events"], "running")
 
 
 def test_a_signal_that_is_off_says_so_and_leaves_the_others(daemon):
