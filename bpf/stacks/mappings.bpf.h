@@ -3,7 +3,10 @@
 
 #include "bpf/stacks/capture.bpf.h"
 #include "bpf/stacks/process.bpf.h"
+#include "bpf/unwind/memory.bpf.h"
 #include "bpf/unwind/table.h"
+
+#define VM_HUGETLB 0x400000
 
 /* The daemon sizes these and is their only writer. They take memory as they fill. */
 struct {
@@ -131,6 +134,11 @@ __noinline int mapping_find_table(struct capture *capture)
 	return 0;
 }
 
+static __always_inline __u64 vma_bias(struct vm_area_struct___vma *vma)
+{
+	return PEEK(vma, vm_start) - (PEEK(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
+}
+
 /* Fills `capture->mapping` from a VMA, but for its table. Returns its struct file, or 0. */
 __noinline __u64 mapping_read(struct capture *capture, __u64 vma_address)
 {
@@ -147,7 +155,7 @@ __noinline __u64 mapping_read(struct capture *capture, __u64 vma_address)
 	/* Only a JIT runs shared memory, which it writes through another mapping. */
 	file = mapping->is_shared ? 0 : (__u64)PEEK(vma, vm_file);
 	if (file) {
-		mapping->bias = mapping->start - (PEEK(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
+		mapping->bias = vma_bias(vma);
 		mapping->code = file_code_id(file);
 	} else if (mapping->start == arch_vdso_address(capture->mm)) {
 		mapping->bias = mapping->start;
@@ -199,10 +207,41 @@ static __always_inline bool mapping_is_being_compiled(const struct capture *capt
 	       capture->progress.frames && !capture->state.by_fp && !PEEK(vma, vm_file);
 }
 
+/* Whether a VMA may hold a file's code, which its process has copied to huge pages. */
+static __always_inline bool vma_may_be_moved_text(struct vm_area_struct___vma *vma)
+{
+	return (PEEK(vma, vm_start) | PEEK(vma, vm_end)) % ARCH_HUGE_PAGE_SIZE == 0 &&
+	       (!PEEK(vma, vm_file) || PEEK(vma, vm_flags) & VM_HUGETLB);
+}
+
+/*
+ * Of the VMAs just below and above such memory, the one whose file and bias it had before, or 0.
+ * It must lie in the program's text, or in a hole in the mappings of one file.
+ */
+__noinline __u64 moved_text_source(__u64 mm_address, __u64 address, __u64 below_vma,
+				   __u64 above_vma)
+{
+	struct vm_area_struct___vma *below = (void *)below_vma, *above = (void *)above_vma;
+	struct mm_struct___unwind *mm = (void *)mm_address;
+	void *below_file = below ? PEEK(below, vm_file) : NULL;
+	void *above_file = above ? PEEK(above, vm_file) : NULL;
+	bool is_hole = below_file && below_file == above_file &&
+		       PEEK(below, vm_pgoff) < PEEK(above, vm_pgoff);
+
+	if (!is_hole && (address < PEEK(mm, start_code) || address >= PEEK(mm, end_code)))
+		return 0;
+	if (below_file && PEEK(below, vm_flags) & VM_EXEC)
+		return below_vma;
+	if (above_file && PEEK(above, vm_flags) & VM_EXEC)
+		return above_vma;
+	return is_hole && vma_bias(below) == vma_bias(above) ? below_vma : 0;
+}
+
 /* Makes the executable mapping at an address the current one. False if there is none. */
 static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 {
 	struct vm_area_struct___vma *vma;
+	__u64 source = 0;
 
 	if (mapping_find_recent(capture, address))
 		return true;
@@ -211,7 +250,17 @@ static __always_inline bool mapping_find(struct capture *capture, __u64 address)
 		vma = (void *)vma_find(&capture->node, capture->mm, address);
 	if (!vma || !(PEEK(vma, vm_flags) & VM_EXEC || mapping_is_being_compiled(capture, vma)))
 		return false;
-	mapping_enter(capture, (__u64)vma);
+	if (vma_may_be_moved_text(vma)) {
+		source = vma_find(&capture->node, capture->mm, PEEK(vma, vm_start) - 1);
+		source =
+			moved_text_source(capture->mm, address, source,
+					  vma_find(&capture->node, capture->mm, PEEK(vma, vm_end)));
+	}
+	mapping_enter(capture, source ?: (__u64)vma);
+	if (source) {
+		capture->mapping.start = PEEK(vma, vm_start);
+		capture->mapping.end = PEEK(vma, vm_end);
+	}
 	capture->recent[capture->recent_count++ % CAPTURE_MAPPINGS] = capture->mapping;
 	return true;
 }

@@ -8,7 +8,7 @@
 #include "bpf/stacks/capture.bpf.h"
 
 struct mm_struct___unwind {
-	unsigned long start_code, start_stack;
+	unsigned long start_code, end_code, start_stack;
 } __attribute__((preserve_access_index));
 
 /* Prepares a chunk for the memory at an address, and returns how much to copy into it. */

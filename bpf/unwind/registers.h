@@ -22,8 +22,10 @@ struct unwind_state {
 	/* A bit for each register. Few are ever needed, so a saved one is read only then. */
 	__u32 indirect, lost;
 	__u32 descents;
-	bool in_call;	/* `ip` is a return address. */
-	bool by_fp;	/* The last step followed the frame pointer. */
+	bool in_call;	 /* `ip` is a return address. */
+	bool by_fp;	 /* The last step followed the frame pointer. */
+	bool by_derived; /* The last step took a rule that was derived from instructions. */
+	bool may_skip;	/* Some step has followed a frame pointer that its function may not keep. */
 	bool is_32_bit; /* Such code has no tables. */
 };
 

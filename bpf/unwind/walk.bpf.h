@@ -73,7 +73,7 @@ __noinline int walk_start(struct capture *capture, __u32 in_exec)
 	arch_number_registers(&capture->regs, state->registers);
 	state->ip = capture->regs.ip;
 	state->indirect = state->lost = state->descents = 0;
-	state->by_fp = false;
+	state->by_fp = state->by_derived = state->may_skip = false;
 	state->is_32_bit = arch_is_32_bit(&capture->regs);
 	if (!state->ip || (in_exec && walk_program_is_gone(capture)))
 		return STACK_COMPLETE; /* No user code is running: an io_uring worker, say. */
@@ -86,8 +86,9 @@ __noinline int walk_start(struct capture *capture, __u32 in_exec)
 }
 
 /*
- * A register that is taken for a frame pointer may hold anything, so what it leads to must follow
- * a call. Go's outermost frame does not, and is known by the end of the chain.
+ * A register that is taken for a frame pointer may hold anything, and a derived rule may be wrong,
+ * so what they lead to must follow a call. Go's outermost frame does not, and is known by the end
+ * of the chain.
  */
 static __always_inline bool walk_is_return_address(struct capture *capture)
 {
@@ -104,20 +105,18 @@ static __always_inline bool walk_in_runtime(const struct capture *capture)
 	return RUNTIMES_SEEN && capture->mapping.runtime;
 }
 
-/*
- * Knows two kinds of undescribed code by their instructions: what a signal handler returns to, and
- * the trampolines of `python3.12 -X perf`, which have no frame pointer.
- */
-static __always_inline void walk_find_rule_by_code(struct capture *capture)
+static __always_inline bool walk_has_no_row(const struct capture *capture)
 {
-	__u64 code = walk_code_word(capture, capture->state.ip);
+	return (capture->rule.kind & UNWIND_KIND_MASK) == UNWIND_NO_ROW;
+}
 
-	if (arch_is_sigreturn(code)) {
-		capture->rule.kind = UNWIND_SIGNAL;
-	} else if (arch_drops_word_and_returns(code)) {
-		capture->rule = unwind_entry_rule();
-		capture->rule.offset += 8;
-	}
+/* Some steps read code, or more places than the chunks can hold. Another task gets a lesser one. */
+static __always_inline void walk_limit_rule(struct capture *capture)
+{
+	if (capture->rule.kind == UNWIND_GO_SWITCH)
+		capture->rule.kind = UNWIND_SWITCH;
+	else if (capture->rule.kind == UNWIND_GO_MORESTACK)
+		capture->rule.kind = UNWIND_OUTERMOST;
 }
 
 /* Finds the rule of the frame that the walk is at, and adds the frame unless a runtime will. */
@@ -147,15 +146,18 @@ __noinline int walk_frame(struct capture *capture)
 		capture->rule = unwind_entry_rule();
 		has_rule = true;
 	}
-	/* That step reads in more places than the chunks can hold at once. */
-	if (capture->rule.kind == UNWIND_GO_SWITCH && capture->flags & STACK_OF_OTHER)
-		capture->rule.kind = UNWIND_SWITCH;
-	if (capture->rule.kind == UNWIND_NO_ROW && !state->is_32_bit)
-		walk_find_rule_by_code(capture);
+	if (capture->rule.kind == UNWIND_FIBER_END && state->in_call)
+		return STACK_COMPLETE;
+	if (capture->flags & STACK_OF_OTHER)
+		walk_limit_rule(capture);
+	if (walk_has_no_row(capture) && !state->is_32_bit &&
+	    arch_is_sigreturn(walk_code_word(capture, state->ip)))
+		capture->rule.kind = UNWIND_SIGNAL;
 	if (capture->rule.kind == UNWIND_SIGNAL)
 		pc = state->ip; /* No call came before it. */
-	else if (state->by_fp && !walk_is_return_address(capture))
-		return STACK_NO_FRAME_POINTER;
+	else if ((state->by_fp || state->by_derived) && !walk_is_return_address(capture))
+		return state->by_fp ? STACK_NO_FRAME_POINTER : STACK_BAD_ADDRESS;
+	state->by_derived = false;
 	capture->progress.pushed = false;
 	if (!has_rule || !walk_in_runtime(capture) || capture->rule.kind == UNWIND_SIGNAL)
 		walk_push(capture, pc);
@@ -174,6 +176,36 @@ DEFINE_STEP(step_cfi, &capture->rule)
 DEFINE_STEP(step_frame_pointer, (capture->rule.kind & UNWIND_KIND_MASK) == UNWIND_SWITCH)
 DEFINE_STEP(step_signal)
 DEFINE_STEP(step_go)
+DEFINE_STEP(step_go_morestack)
+
+/*
+ * Sets the rule of generated code that is known by its instructions, and returns 1 if it is.
+ * Private memory of another task cannot wait for a mount, so it is read as the stack is.
+ */
+__noinline int walk_find_rule_by_code(struct capture *capture)
+{
+	int words;
+
+	if (!capture || capture->mapping.code >> CODE_KIND_SHIFT != CODE_ANON ||
+	    capture->state.is_32_bit)
+		return 0;
+	words = arch_words_pushed(capture->flags & STACK_OF_OTHER && !capture->mapping.is_shared
+					  ? chunk_word(capture, capture->state.ip)
+					  : walk_code_word(capture, capture->state.ip));
+	if (words < 0)
+		return 0;
+	capture->rule = unwind_entry_rule();
+	capture->rule.offset += 8 * words;
+	return 1;
+}
+
+/* Whether a file's code should have had a row. Generated code and old Go keep frame pointers. */
+static __always_inline bool walk_lacks_row(const struct capture *capture)
+{
+	return capture->rule.kind & UNWIND_DERIVED ||
+	       (capture->mapping.table.status != UNWIND_LOADED && capture->control.use_tables &&
+		capture->mapping.code >> CODE_KIND_SHIFT == CODE_FILE && !capture->state.is_32_bit);
+}
 
 static __always_inline int walk_step_by_kind(struct capture *capture)
 {
@@ -185,15 +217,21 @@ static __always_inline int walk_step_by_kind(struct capture *capture)
 			return result == RUNTIME_AGAIN ? STACK_GOES_ON : result;
 		runtime_push_native(capture);
 	}
+	if (walk_has_no_row(capture) && !walk_find_rule_by_code(capture)) {
+		capture->state.may_skip |= walk_lacks_row(capture);
+		return walk_step_frame_pointer(capture);
+	}
 	switch (capture->rule.kind & UNWIND_KIND_MASK) {
-	case UNWIND_NO_ROW:
 	case UNWIND_SWITCH:
 		return walk_step_frame_pointer(capture);
 	case UNWIND_SIGNAL:
 		return walk_step_signal(capture);
 	case UNWIND_GO_SWITCH:
 		return walk_step_go(capture);
+	case UNWIND_GO_MORESTACK:
+		return walk_step_go_morestack(capture);
 	default:
+		capture->state.by_derived = capture->rule.kind & UNWIND_DERIVED;
 		return walk_step_cfi(capture);
 	}
 }
@@ -219,6 +257,8 @@ __noinline int walk_finish(struct capture *capture, __u32 end)
 {
 	if (!capture)
 		return 0;
+	if (end == STACK_COMPLETE && capture->state.may_skip)
+		end = STACK_NO_FRAME_POINTER;
 	if (end == STACK_NO_FRAME_POINTER && capture->mapping.table.status == UNWIND_NO_ROOM)
 		end = STACK_NO_ROOM;
 	/* Ask for the program's own table now, or the next walk would stop there. */

@@ -19,12 +19,17 @@ enum unwind_kind {
 	UNWIND_CLONE,  /* Just after the system call: a leaf in the parent, the end in the child. */
 	UNWIND_SWITCH, /* On another stack than its caller: follow the frame pointer there. */
 	UNWIND_GO_SWITCH, /* The same with no frame: the goroutine has saved its stack pointer. */
+	UNWIND_GO_MORESTACK, /* Under the function whose stack is being grown, if there still is
+				one. */
+	UNWIND_FIBER_END,    /* No frame, but what a fiber's first function returns to. */
 	UNWIND_UNSUPPORTED,
 };
 
 #define UNWIND_KIND_MASK 0x0f
 #define UNWIND_SLOTS_FROM_FP 0x10 /* Slots count from the frame pointer, not from the CFA. */
 #define UNWIND_SAVES_OTHERS 0x20  /* Any of ARCH_OTHER_SAVED may have changed. */
+/* The file does not describe this code. With UNWIND_NO_ROW, its instructions gave no rule. */
+#define UNWIND_DERIVED 0x40
 
 #define UNWIND_SLOT_SAME 127
 #define UNWIND_SLOT_LOST (-128)
@@ -49,6 +54,12 @@ ARCH_INLINE struct unwind_rule unwind_entry_rule(void)
 				     .registers = ARCH_SP,
 				     .fp_slot = UNWIND_SLOT_SAME,
 				     .base_slot = UNWIND_SLOT_SAME };
+}
+
+ARCH_INLINE bool unwind_rules_are_equal(const struct unwind_rule *a, const struct unwind_rule *b)
+{
+	return a->offset == b->offset && a->kind == b->kind && a->registers == b->registers &&
+	       a->fp_slot == b->fp_slot && a->base_slot == b->base_slot;
 }
 
 /* With the kernel's own header, a page just fits an allocation of 2 KB. */

@@ -6,13 +6,18 @@ from pathlib import Path
 
 import pytest
 from harness import require, run, workload
-from live.stacks import collector, complete_share, folded, matching
+from live.stacks import DESCRIBED_FILES, collector, compare_derived, complete_share, folded, matching, x264_command
 
 CPU_ALONE = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
 ROUNDS = 3
 # perf does not say whether a stack is whole. These frames are at the root of one, or next to it.
-ROOTS = re.compile(r"\b(_start|__libc_start_main\S*|_dl_start\w*|start_thread|_*clone3?|"
+ROOTS = re.compile(r"\b(_start|__libc_start_main\S*|_dl_start\w*|start_thread|_*clone3?|fiber_main|"
                    r"runtime\.(goexit|mstart|mcall|morestack)\S*)$", re.M)
+
+
+def lacks_its_goroutine(stack):
+    """The scheduler may begin at runtime.morestack, but the growth of a stack has a caller."""
+    return "runtime.copystack" in stack and "runtime.goexit" not in stack
 
 
 def gcc_loop(directory, seconds=2):
@@ -36,6 +41,12 @@ PROGRAMS = {
     "C++": lambda directory: compiled(directory, "g++", "-O2", "tests/workloads/stack_sort.cpp"),
     "Rust": lambda directory: compiled(directory, "rustc", "-O", "tests/workloads/stack_sort.rs"),
     "Go": lambda directory: [go_with_symbols(directory), "2s"],
+    "Go, growing stacks": lambda directory: [go_with_symbols(directory), "2s", "grow"],
+    "musl": lambda _: [workload("stack_native_musl"), "sort", "2"],
+    "musl, static": lambda _: [workload("stack_native_musl_static"), "formats", "2"],
+    "GMP": lambda _: [workload("stack_gmp"), "2"],
+    "x264": lambda directory: x264_command(directory, frames=100),
+    "fibers": lambda _: [workload("stack_native"), "fiber", "2"],
 }
 
 
@@ -52,7 +63,8 @@ def perf_complete(argv, directory, *options):
     run([require("perf"), "record", "-N", "-e", "cpu-clock", "-F", "199", *options, "-o", data, "--", *argv])
     script = run(["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym"], timeout=600).stdout
     stacks = [stack for stack in script.split("\n\n") if stack.strip()]
-    whole = sum(bool(ROOTS.search(stack)) or not re.search(r"^\s*(?!ffff)\w", stack, re.M) for stack in stacks)
+    whole = sum(bool(ROOTS.search(stack)) or not re.search(r"^\s*(?!ffff)\w", stack, re.M) for stack in stacks
+                if not lacks_its_goroutine(stack))
     return 100 * whole / len(stacks), data.stat().st_size / len(stacks)
 
 
@@ -70,6 +82,7 @@ def bench_complete_stacks(daemon, report, tmp_path, name):
     after = collector(d.json("status"), "cpu")
     d.stop()
 
+    stacks = Counter({"[truncated];" * lacks_its_goroutine(stack) + stack: count for stack, count in stacks.items()})
     ours = 100 * complete_share(stacks)
     pointers, _ = perf_complete(argv, tmp_path, "-g")
     dwarf, size = perf_complete(argv, tmp_path, "--call-graph", "dwarf")
@@ -101,3 +114,11 @@ def bench_memory_on_the_gcc_loop(daemon, report, tmp_path):
         peak = max(peak, status["rss_bytes"] + status["map_bytes"])
         time.sleep(0.5)
     report("daemon, helper and maps on the gcc loop, at most", peak / 2**20, "MB", at_most=64)
+
+
+@pytest.mark.parametrize("name", DESCRIBED_FILES)
+def bench_derived_rows(report, name):
+    """With the file's own rows hidden."""
+    count, _ = compare_derived(name)
+    report(f"instructions with a derived row: {name}", 100 - 100 * count["missing"] / sum(count.values()), "%", at_least=99)
+    report(f"wrong derived rows: {name}", 1e6 * count["wrong"] / (count["right"] + count["wrong"]), "in a million", at_most=100)

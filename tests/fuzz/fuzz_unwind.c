@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (elf_kind(elf) != ELF_K_ELF) {
 		if (fd_write_all(fd, data, size) == 0)
 			is_usable(fd);
-	} else if (unwind_table_write(elf, fd) == 0) {
+	} else if (unwind_table_write(elf, NULL, fd) == 0) {
 		assert(is_usable(fd));
 	}
 	elf_end(elf);

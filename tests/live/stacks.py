@@ -1,6 +1,9 @@
 """Reading folded stacks, and what each shape of tests/workloads/stack_shapes.c must look like."""
+import random
 import re
 from collections import Counter
+
+from harness import require, run, tool, wait_until
 
 FAST = "budget = 0\n[cpu]\nfrequency = 999\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
 
@@ -32,6 +35,13 @@ def shape_command(program, shape, seconds):
     return ["env", *(["LD_BIND_NOT=1"] if shape == "loader" else []), str(program), shape, str(seconds)]
 
 
+def x264_command(directory, frames):
+    """Encodes noise, mostly in assembly that has no unwind information."""
+    (directory / "noise.yuv").write_bytes(random.Random(1).randbytes(320 * 240 * 3 // 2 * frames))
+    return [require("x264"), "--quiet", "--threads=1", "--input-res=320x240", "--preset=slow", "-o", "/dev/null",
+            directory / "noise.yuv"]
+
+
 def folded(ctl, *filters):
     """{comm: Counter of stacks}, from something with a ctl() that runs profctl."""
     stacks = {}
@@ -48,6 +58,21 @@ def matching(stacks, pattern):
 
 def complete_share(stacks):
     return 1 - matching(stacks, r"^\[truncated\]").total() / stacks.total()
+
+
+def profile(d, argv):
+    """The stacks of one run of a program."""
+    process = d.spawn(argv)
+    assert process.wait(120) == 0
+    return folded(d, "--pid", process.pid)
+
+
+def warm(d, argv, comm, judged=""):
+    """Runs a program until its tables are loaded, and gives the stacks of a run after that."""
+    def once():
+        stacks = profile(d, argv).get(comm)
+        return stacks if stacks and complete_share(matching(stacks, judged) or stacks) > 0.97 else None
+    return wait_until(once, timeout=30)
 
 
 def check_shape(stacks, shape, least=10):
@@ -70,3 +95,13 @@ def check_probe_frames(frames, caller, innermost):
     """A stack that a probe took in the kernel, under `caller` in stack_shapes."""
     assert re.match(rf"{MAIN};{caller};", ";".join(frames)), frames
     assert innermost in frames[-1] and frames[-1] != frames[-2], frames
+
+
+DESCRIBED_FILES = ["libc.so.6", "libstdc++.so.6", "libcrypto.so.3", "python3", "cc1"]
+
+
+def compare_derived(name):
+    """How many of a file's instructions have each verdict when its own rows are hidden, and the wrong runs."""
+    path = "/usr/bin/python3" if name == "python3" else run([require("g++"), f"-print-file-name={name}"]).stdout.strip()
+    lines = [line.split() for line in run([tool("compare_derived"), path]).stdout.splitlines()]
+    return {line[1]: int(line[2]) for line in lines if line[0] == "total"}, [line for line in lines if line[0] == "wrong"]

@@ -6,22 +6,7 @@ from collections import Counter
 import pytest
 from harness import require, run, wait_until, workload
 from live.stacks import (FAST, MAIN, SHAPES, check_probe_frames, check_shape, collector, complete_share,
-                         folded, matching, shape_command)
-
-
-def profile(d, argv):
-    """The stacks of one run of a program."""
-    process = d.spawn(argv)
-    assert process.wait(120) == 0
-    return folded(d, "--pid", process.pid)
-
-
-def warm(d, argv, comm, judged=""):
-    """Runs a program until its tables are loaded, and gives the stacks of a run after that."""
-    def once():
-        stacks = profile(d, argv).get(comm)
-        return stacks if stacks and complete_share(matching(stacks, judged) or stacks) > 0.97 else None
-    return wait_until(once, timeout=30)
+                         folded, matching, profile, shape_command, warm)
 
 
 @pytest.fixture(scope="module")

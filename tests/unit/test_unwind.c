@@ -55,7 +55,7 @@ static struct table make_table(Elf *elf)
 	struct unwind_file file;
 	struct table table;
 
-	assert_int_equal(unwind_table_write(elf, fd), 0);
+	assert_int_equal(unwind_table_write(elf, NULL, fd), 0);
 	assert_int_equal(unwind_file_open(fd, &file), 0);
 	table = (struct table){ calloc(file.pages, sizeof(struct unwind_page)), file.pages };
 	for (uint32_t i = 0; i < file.pages; i++)
@@ -252,7 +252,7 @@ static int table_of_bytes(char *bytes, size_t size, uint64_t *ret_digest)
 {
 	__autoclose int fd = memfd_create("table", 0);
 	Elf *elf = elf_memory(bytes, size);
-	int r = unwind_table_write(elf, fd);
+	int r = unwind_table_write(elf, NULL, fd);
 	struct unwind_file file;
 
 	elf_end(elf);

@@ -1,4 +1,5 @@
 // Spins in a leaf with no frame, reads the clock through the vDSO, and keeps the collector busy.
+// With "grow" after the duration, it starts goroutines that outgrow their stacks instead.
 package main
 
 import (
@@ -36,10 +37,35 @@ func clock() {
 	}
 }
 
+//go:noinline
+func recurse(depth int) byte {
+	var frame [8192]byte
+	frame[depth] = byte(depth)
+	if depth > 0 {
+		frame[0] = recurse(depth - 1)
+	}
+	return frame[depth/2]
+}
+
+func grower(done chan byte) {
+	done <- recurse(40)
+}
+
+func grow(length time.Duration) {
+	done := make(chan byte)
+	for start := time.Now(); time.Since(start) < length; <-done {
+		go grower(done)
+	}
+}
+
 func main() {
 	length, err := time.ParseDuration(os.Args[1])
 	if err != nil {
 		panic(err)
+	}
+	if len(os.Args) > 2 {
+		grow(length)
+		return
 	}
 	for start := time.Now(); time.Since(start) < length; {
 		middle()

@@ -181,14 +181,18 @@ KEEP void thread(void)
 	USE(0);
 }
 
-/* Neither has unwind information. The first keeps a frame pointer; the second's is `bait`. */
+/*
+ * Neither has unwind information, and both move the stack pointer by an amount that their code does
+ * not show. The first keeps a frame pointer; the second's is `bait`.
+ */
 void with_frame_pointer(void);
 void with_garbage(const void *bait);
 __asm__(".text\n.balign 16\n.type with_frame_pointer, @function\nwith_frame_pointer:\n"
-	"push %rbp; mov %rsp, %rbp; sub $64, %rsp; call inner; .nops 32; leave; ret\n"
+	"push %rbp; mov %rsp, %rbp; mov $64, %eax; sub %rax, %rsp; call inner; .nops 32; leave; ret\n"
 	".size with_frame_pointer, . - with_frame_pointer\n"
 	".type with_garbage, @function\nwith_garbage:\n"
-	"push %rbp; mov %rdi, %rbp; call inner; .nops 32; pop %rbp; ret\n"
+	"push %rbp; mov %rdi, %rbp; mov $64, %eax; sub %rax, %rsp; call inner; .nops 32\n"
+	"mov $64, %eax; add %rax, %rsp; pop %rbp; ret\n"
 	".size with_garbage, . - with_garbage\n");
 
 KEEP void no_row(void)

@@ -267,7 +267,8 @@ __noinline int v8_step(struct capture *capture)
 	/* Until the daemon has met a process, its JIT code is walked as native code. */
 	if (!walk->knows_jit && capture->progress.last_code >> CODE_KIND_SHIFT == CODE_ANON)
 		runtime_push(capture, 0, V8_UNKNOWN_FRAMES);
-	if (capture->rule.kind != UNWIND_NO_ROW)
+	/* Builtins follow V8's own conventions, so what was derived for them is not used. */
+	if (capture->rule.kind != UNWIND_NO_ROW && !(capture->rule.kind & UNWIND_DERIVED))
 		return RUNTIME_NATIVE;
 	if (!capture->state.in_call)
 		runtime_push_native(capture);

@@ -1,5 +1,6 @@
 #include "daemon/symbols/code/exits.h"
 
+#include "daemon/symbols/code/paths.h"
 #include "daemon/symbols/code/walk.h"
 #include "daemon/symbols/parse/gopclntab.h"
 
@@ -155,11 +156,6 @@ static bool is_cold_part_of(const struct symbol *part, const struct symbol *func
 	return rest && !part->data && skip_prefix(rest, ".cold");
 }
 
-static bool is_direct_jump(const struct machine_instruction *instruction)
-{
-	return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
-}
-
 /* A jump table may be the only way into a cold part, so those are also sought by name. */
 static int gather_parts(struct search *search, const struct symbol *function)
 {
@@ -305,7 +301,9 @@ static int add_site(struct search *search, const struct machine_instruction *at,
 	if (sites->count == PROBE_SITES_MAX)
 		return refuse(search, REFUSED_TOO_LARGE, search->entry);
 	if (flags & SITE_INDIRECT) {
-		site.jump = at->jump;
+		site.jump = (struct indirect_jump){ at->operand.displacement, at->operand.base,
+						    at->operand.index, at->operand.scale,
+						    .load_size = at->operand.load_size };
 		set_ranges(search, at->address, &site.jump);
 	}
 	site.offset = offset;
@@ -349,9 +347,10 @@ static int run_search(struct search *search, uint64_t offset)
 	entry = walk_find(&search->walk, search->entry);
 	if (!entry || entry->address != search->entry)
 		return refuse(search, REFUSED_SPLIT_INSTRUCTION, search->entry);
-	walk_trace(&search->walk, entry);
 	search->probed_entry = choose_entry(&search->walk, entry);
-	r = check_agreement(search);
+	r = walk_trace(&search->walk, entry);
+	if (r == 0)
+		r = check_agreement(search);
 	return r < 0 ? r : list_sites(search);
 }
 

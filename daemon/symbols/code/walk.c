@@ -1,7 +1,9 @@
 #include "daemon/symbols/code/walk.h"
 
-/* Real code settles in a few. */
-#define PASSES_MAX 64
+#include "daemon/symbols/code/paths.h"
+
+/* For each instruction. Real code settles in a few. */
+#define VISITS_MAX 64
 
 int walk_decode(struct walk *walk, const uint8_t *bytes, size_t size, uint64_t address,
 		uint64_t *ret_bad_address)
@@ -66,40 +68,18 @@ struct machine_instruction *walk_next(const struct walk *walk,
 	return next;
 }
 
-static bool lower_depth(struct machine_instruction *instruction, int32_t depth)
+/* Follows a path for as long as it has pushed less than any before it. */
+static int lower_depth(void *walk, uint64_t address, void *state, struct machine_instruction *ret)
 {
-	if (!instruction || instruction->depth <= depth)
-		return false;
-	instruction->depth = depth;
-	return true;
-}
+	struct machine_instruction *at = walk_find(walk, address);
+	int32_t *depth = state;
 
-/* Carries depths along direct control flow. Returns whether it needs another pass. */
-static bool propagate_once(struct walk *walk)
-{
-	bool changed = false;
-
-	vec_foreach(at, &walk->code) {
-		int32_t after =
-			(int32_t)CLAMP((int64_t)at->depth + at->pushed, 0, DEPTH_UNREACHED - 1);
-
-		if (at->depth == DEPTH_UNREACHED)
-			continue;
-		if (at->flow == FLOW_NEXT || at->flow == FLOW_CALL || at->flow == FLOW_BRANCH)
-			lower_depth(walk_next(walk, at), after);
-		if (at->flow == FLOW_JUMP || at->flow == FLOW_BRANCH)
-			changed |= lower_depth(walk_find(walk, at->target), after);
-	}
-	return changed;
-}
-
-static void propagate(struct walk *walk)
-{
-	for (int pass = 0; pass < PASSES_MAX; pass++)
-		if (!propagate_once(walk))
-			return;
-	vec_foreach(at, &walk->code)
-		at->depth = 0; /* Always true. */
+	if (!at || at->depth <= *depth)
+		return PATH_ENDS;
+	at->depth = *depth;
+	*depth = (int32_t)CLAMP((int64_t)at->depth + at->pushed, 0, DEPTH_UNREACHED - 1);
+	*ret = *at;
+	return PATH_GOES_ON;
 }
 
 /* The depth at which code is entered other than by a direct jump, or DEPTH_UNREACHED. */
@@ -116,23 +96,35 @@ static int32_t depth_of_hidden_entries(const struct walk *walk)
 	return depth == DEPTH_UNREACHED && calls ? 0 : depth;
 }
 
-void walk_trace(struct walk *walk, struct machine_instruction *entry)
+static int trace_entries(struct walk *walk, struct paths *paths, uint64_t entry)
 {
+	int r = paths_follow_from(paths, entry, &(int32_t){ 0 });
+	int32_t hidden = depth_of_hidden_entries(walk);
 	bool falls_in = false;
-	int32_t hidden;
 
-	entry->depth = 0;
-	propagate(walk);
-	hidden = depth_of_hidden_entries(walk);
 	if (hidden == DEPTH_UNREACHED)
-		return;
+		return r;
 	/* Each unreached run of instructions may be entered at its start. */
 	vec_foreach(at, &walk->code) {
-		if (at->depth == DEPTH_UNREACHED && !falls_in && !at->is_padding)
-			at->depth = hidden;
-		falls_in =
-			(falls_in || at->depth != DEPTH_UNREACHED) && walk_next(walk, at) &&
-			(at->flow == FLOW_NEXT || at->flow == FLOW_CALL || at->flow == FLOW_BRANCH);
+		bool is_entry = at->depth == DEPTH_UNREACHED && !falls_in && !at->is_padding;
+
+		if (is_entry && r == 0)
+			r = paths_add(paths, at->address, &hidden);
+		falls_in = (falls_in || is_entry || at->depth != DEPTH_UNREACHED) &&
+			   walk_next(walk, at) && falls_through(at);
 	}
-	propagate(walk);
+	return r < 0 ? r : paths_follow(paths);
+}
+
+int walk_trace(struct walk *walk, struct machine_instruction *entry)
+{
+	__cleanup(paths_free) struct paths paths = { lower_depth, walk, sizeof(int32_t),
+						     .visits_left = VISITS_MAX * walk->code.count };
+	int r = trace_entries(walk, &paths, entry->address);
+
+	if (r != PATHS_TOO_LONG)
+		return r;
+	vec_foreach(at, &walk->code)
+		at->depth = 0; /* Always true. */
+	return 0;
 }

@@ -34,4 +34,4 @@ struct machine_instruction *walk_next(const struct walk *walk,
  * the entry. Code that no direct jump leads to may be a case of a switch or a handler of
  * exceptions, so it is DEPTH_UNREACHED only if the function has no indirect jump and no call.
  */
-void walk_trace(struct walk *walk, struct machine_instruction *entry);
+int walk_trace(struct walk *walk, struct machine_instruction *entry);

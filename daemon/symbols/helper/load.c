@@ -17,7 +17,8 @@ enum {
 static int make_unwind_table(const struct sandbox_job *job)
 {
 	Elf *code = elf_from_fd(job->fds[FD_CODE]);
-	int r = code ? unwind_table_write(code, job->fds[FD_OUT]) : HELPER_NOT_ELF;
+	Elf *debug = elf_from_fd(job->fds[FD_DEBUG]);
+	int r = code ? unwind_table_write(code, debug, job->fds[FD_OUT]) : HELPER_NOT_ELF;
 
 	return r == -ENODATA
 		       ? fd_write_all(job->fds[FD_OUT], NO_UNWIND_TABLE, strlen(NO_UNWIND_TABLE))
@@ -74,33 +75,40 @@ static void send_table(int fd)
 }
 
 /* False if the cache has no sound table for the key. */
-static bool send_cached_table(const struct opener *opener, struct file_key key)
+static bool send_table_of(const struct opener *opener, const struct file_key *key)
 {
-	__autoclose int fd = -1;
+	__autoclose int fd = cache_open(opener->settings.state_dir, key, CACHE_UNWIND);
 
-	key.debug_digest[0] = '\0';
-	fd = cache_open(opener->settings.state_dir, &key, CACHE_UNWIND);
 	if (fd < 0 && fd != -ENODATA)
 		return false;
 	send_table(fd);
 	return true;
 }
 
+/* A table that was made without the debug file will do: its missing rows were derived. */
+static bool send_cached_table(const struct opener *opener, struct file_key key)
+{
+	if (key.debug_digest[0] && send_table_of(opener, &key))
+		return true;
+	key.debug_digest[0] = '\0';
+	return send_table_of(opener, &key);
+}
+
 /* On a full disk the table is made in memory, so that stacks are whole all the same. */
 static int load_unwind_table(struct opener *opener, const struct file_key *key,
-			     const struct binary *code)
+			     const struct binary *code, int debug_fd)
 {
 	__autoclose int fd = -1;
 	int r;
 
-	if (send_cached_table(opener, *key))
+	if (send_table_of(opener, key))
 		return 0;
-	r = cache_table(opener, key, CACHE_UNWIND, code, -1);
-	if (r == 0 && send_cached_table(opener, *key))
+	r = cache_table(opener, key, CACHE_UNWIND, code, debug_fd);
+	if (r == 0 && send_table_of(opener, key))
 		return 0;
 	if (r == -ENOSPC) {
 		fd = memfd_create("table", MFD_CLOEXEC);
-		r = write_table(opener, key, CACHE_UNWIND, code, -1, fd);
+		r = write_table(opener, key, CACHE_UNWIND, code, debug_fd, fd);
 	}
 	send_table(r < 0 ? -1 : fd);
 	return r;
@@ -130,30 +138,40 @@ static void report_improved(const struct file_key *key)
 	opener_report(&(struct helper_reply){ REPLY_IMPROVED, .key = *key }, -1);
 }
 
-/* Caches the names that a debug file gives, which may change the key. */
-static int load_debug_names(struct opener *opener, const struct binary *code, struct file_key *key)
+/* Leaves `debug` closed if there is none. One that is not for everyone becomes part of the key. */
+static void open_debug_file(struct opener *opener, const struct binary *code, struct binary *debug,
+			    struct file_key *key)
 {
-	__cleanup(binary_close) struct binary debug = NO_BINARY;
 	const char *path = opener->request.path;
-	struct file_key debugged = *key;
-	int r;
 
-	if (code->facts.has_symtab && !code->facts.debuglink[0])
-		return -ENOENT;
-	if (cache_has(opener->settings.state_dir, key, CACHE_DEBUG))
-		return 0;
 	/* All who run one file get the same names, and anybody could run this one. */
 	if (is_public(code, path))
 		opener->process = credentials_anybody;
-	r = debug_find(opener, code, path, &debug);
-	if (r == 0 && !debug.shared) {
-		r = binary_digest(&debug);
-		memcpy(debugged.debug_digest, debug.digest, sizeof(debug.digest));
-	}
-	if (r == 0)
-		r = cache_table(opener, &debugged, CACHE_DEBUG, code, debug.fd);
-	if (r < 0)
-		return r;
+	if (debug_find(opener, code, path, debug) < 0 || debug->shared)
+		return;
+	if (binary_digest(debug) == 0)
+		memcpy(key->debug_digest, debug->digest, sizeof(debug->digest));
+	else
+		binary_close(debug);
+}
+
+/* Makes what the cache lacks of a file's unwind table and its names. The latter may change the key.
+ */
+static int load_tables(struct opener *opener, const struct binary *code, bool needs_table,
+		       bool needs_names)
+{
+	__cleanup(binary_close) struct binary debug = NO_BINARY;
+	struct file_key *key = &opener->reply.key, debugged = *key;
+
+	if ((needs_table || needs_names) && (!code->facts.has_symtab || code->facts.debuglink[0]))
+		open_debug_file(opener, code, &debug, &debugged);
+	/* A file whose .eh_frame is broken may still have names. */
+	if (needs_table && load_unwind_table(opener, &debugged, code, debug.fd) == HELPER_GONE)
+		return HELPER_GONE;
+	if (!needs_names)
+		return 0;
+	if (debug.fd < 0 || cache_table(opener, &debugged, CACHE_DEBUG, code, debug.fd) < 0)
+		return cache_table(opener, key, CACHE_NAMES, code, -1);
 	if (debug.shared)
 		report_improved(key);
 	*key = debugged;
@@ -176,12 +194,8 @@ int opener_load(struct opener *opener)
 	if (r < 0)
 		return r;
 	*key = key_of(&code);
-	/* A file whose .eh_frame is broken may still have names. */
-	if (request->wants_table && load_unwind_table(opener, key, &code) == HELPER_GONE)
-		return HELPER_GONE;
-	if (has_names || load_debug_names(opener, &code, key) == 0)
-		return 0;
-	return cache_table(opener, key, CACHE_NAMES, &code, -1);
+	return load_tables(opener, &code, request->wants_table && !send_cached_table(opener, *key),
+			   !has_names && !cache_has(opener->settings.state_dir, key, CACHE_DEBUG));
 }
 
 /*

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "daemon/symbols/code/trace.h"
 #include "daemon/symbols/parse/fde.h"
 #include "daemon/symbols/parse/gopclntab.h"
+#include "daemon/symbols/parse/list.h"
 #include "daemon/symbols/unwind/pages.h"
 
 /* Of two spans that start together, the earlier here wins. */
@@ -14,6 +16,7 @@ enum source {
 	SOURCE_GO,
 	SOURCE_DEBUG_FRAME,
 	SOURCE_STUB,
+	SOURCE_DERIVED,
 };
 
 struct span {
@@ -23,14 +26,26 @@ struct span {
 };
 
 struct builder {
-	Elf *elf;
+	Elf *elf, *debug;
+	struct symbol_list symbols; /* See builder_symbols(). */
+	bool has_symbols;
 	struct layout layout;
 	VEC(struct span) spans;
 	struct cfi_section eh_frame, debug_frame;
-	uint8_t *inflated;
+	void *unpacked; /* What `debug_frame` points to, if it is compressed in the file. */
 	struct go_table go;
+	struct tracer tracer;
 	struct page_writer writer;
 };
+
+/* Most files are described well enough without them. Short of memory it gives only some. */
+static inline const struct symbol_list *builder_symbols(struct builder *builder)
+{
+	if (!builder->has_symbols)
+		symbol_list_read(&builder->symbols, builder->elf, builder->debug);
+	builder->has_symbols = true;
+	return &builder->symbols;
+}
 
 /* Sets the span's ends. False if no code is at the address. */
 static inline bool span_locate(const struct builder *builder, uint64_t address, uint64_t size,
@@ -66,11 +81,14 @@ static inline void span_add_row(struct builder *builder, const struct span *span
 		pages_add_row(&builder->writer, span->start + (uint32_t)distance, rule);
 }
 
-static inline struct unwind_rule rule_of_kind(enum unwind_kind kind)
+static inline struct unwind_rule rule_of_kind(unsigned int kind)
 {
 	return (struct unwind_rule){ .kind = (uint8_t)kind };
 }
 
-/* The sources, beside the stubs in daemon/symbols/arch.h: cfi.c and golang.c. */
+/* The sources, beside the stubs in daemon/symbols/arch.h: cfi.c, golang.c and gaps.c. */
 void cfi_add_rows(struct builder *builder, const struct span *span);
 void go_add_rows(struct builder *builder, const struct span *span);
+/* Adds spans for all the code between the spans so far, which are sorted. */
+int derived_add_spans(struct builder *builder);
+void derived_add_rows(struct builder *builder, const struct span *span);

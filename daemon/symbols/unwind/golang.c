@@ -23,10 +23,11 @@ static bool has_no_frame(struct cursor depths)
 /* The rule that holds for all of a function, or UNWIND_NO_ROW if its depths give its rules. */
 static enum unwind_kind whole_function_rule(const char *name, uint64_t flags, struct cursor depths)
 {
-	/* These two leave a goroutine for good, which may then run on elsewhere. */
-	if (flags & FLAG_OUTERMOST || streq(name, "runtime.mcall") ||
-	    streq(name, "runtime.morestack"))
+	/* mcall() leaves a goroutine for good, which may then run on elsewhere. */
+	if (flags & FLAG_OUTERMOST || streq(name, "runtime.mcall"))
 		return UNWIND_OUTERMOST;
+	if (streq(name, "runtime.morestack"))
+		return UNWIND_GO_MORESTACK;
 	if (!(flags & FLAG_WRITES_SP))
 		return UNWIND_NO_ROW;
 	/* Until Go 1.21 these two had no frame, so the frame pointer leads past their caller. */

@@ -8,11 +8,6 @@
 #define WORDS_PER_RULE (sizeof(struct unwind_rule) / sizeof(uint32_t))
 #define LAST_RULE (UNWIND_PAGE_WORDS / WORDS_PER_RULE - 1)
 
-static bool rules_are_equal(const struct unwind_rule *a, const struct unwind_rule *b)
-{
-	return memcmp(a, b, sizeof(*a)) == 0; /* NOLINT(bugprone-suspicious-memory-comparison) */
-}
-
 static void write_page(struct page_writer *writer)
 {
 	if (!writer->error)
@@ -40,7 +35,8 @@ static bool put_row(struct page_writer *writer, uint32_t offset, const struct un
 
 	if (!page->count)
 		page->base = offset;
-	while (rank < writer->rule_count && !rules_are_equal(&page->rules[LAST_RULE - rank], rule))
+	while (rank < writer->rule_count &&
+	       !unwind_rules_are_equal(&page->rules[LAST_RULE - rank], rule))
 		rank++;
 	rule_count = MAX(writer->rule_count, rank + 1);
 	if (offset - page->base >= MAX_DISTANCE ||
@@ -55,7 +51,7 @@ static bool put_row(struct page_writer *writer, uint32_t offset, const struct un
 
 static void put_held_row(struct page_writer *writer)
 {
-	if (writer->held_offset && rules_are_equal(&writer->held, &writer->written))
+	if (writer->held_offset && unwind_rules_are_equal(&writer->held, &writer->written))
 		return;
 	if (!put_row(writer, writer->held_offset, &writer->held)) {
 		write_leaf(writer);

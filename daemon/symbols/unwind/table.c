@@ -1,17 +1,16 @@
 /* Builds an unwind table: lists the spans of each source, sorts them, and writes their rows. */
 #include "daemon/symbols/unwind/table.h"
 
-#include <zlib.h>
-
 #include "daemon/symbols/arch.h"
-
-#define MAX_INFLATED_SIZE (256 * MIB)
+#include "daemon/symbols/parse/compressed.h"
 
 static void builder_free(struct builder *builder)
 {
 	layout_free(&builder->layout);
 	vec_free(&builder->spans);
-	free(builder->inflated);
+	free(builder->unpacked);
+	symbol_list_free(&builder->symbols);
+	tracer_free(&builder->tracer);
 }
 
 static int compare_spans(const void *left, const void *right)
@@ -41,23 +40,17 @@ static void sort_spans(struct builder *builder)
 	builder->spans.count = last ? (size_t)(last - builder->spans.items) + 1 : 0;
 }
 
-/* elf_compress() would write to the file's image, which is mapped read-only. */
-static struct elf_bytes find_debug_frame(struct builder *builder)
+/* It may be in the file, in its debug file, or in its MiniDebugInfo. */
+static struct cfi_section find_debug_frame(struct builder *builder)
 {
-	struct elf_bytes raw = elf_section_bytes(builder->elf, ".debug_frame");
-	GElf_Shdr header;
-	GElf_Chdr packed;
-	uLongf size;
+	struct elf_bytes bytes = elf_debug_section(builder->elf, "frame", &builder->unpacked);
 
-	if (!raw.size ||
-	    !gelf_getchdr(elf_section_named(builder->elf, ".debug_frame", &header), &packed))
-		return raw;
-	size = packed.ch_size;
-	builder->inflated = size <= MAX_INFLATED_SIZE ? malloc(size) : NULL;
-	if (!builder->inflated || uncompress(builder->inflated, &size, raw.start + sizeof(packed),
-					     raw.size - sizeof(packed)) != Z_OK)
-		return (struct elf_bytes){ 0 };
-	return (struct elf_bytes){ builder->inflated, .size = size };
+	if (!bytes.size)
+		bytes = elf_debug_section(builder->debug, "frame", &builder->unpacked);
+	if (!bytes.size && elf_section_bytes(builder->elf, ".gnu_debugdata").size)
+		bytes = elf_debug_section(builder_symbols(builder)->mini, "frame",
+					  &builder->unpacked);
+	return (struct cfi_section){ builder->elf, .bytes = bytes };
 }
 
 static int add_cfi_spans(struct builder *builder, const struct cfi_section *section,
@@ -71,44 +64,48 @@ static int add_cfi_spans(struct builder *builder, const struct cfi_section *sect
 	return r;
 }
 
-/* Programs from before Go 1.18 are left to their frame pointers. */
-static int add_go_spans(struct builder *builder)
+static bool find_go_table(struct builder *builder)
 {
 	struct go_table *go = &builder->go;
+
+	return go_table_find(builder->elf, go) &&
+	       (go->magic == GO_MAGIC_1_18 || go->magic == GO_MAGIC_1_20);
+}
+
+static int add_go_spans(struct builder *builder)
+{
 	struct go_function function;
 	int r = 0;
 
-	if (!go_table_find(builder->elf, go) ||
-	    (go->magic != GO_MAGIC_1_18 && go->magic != GO_MAGIC_1_20))
-		return 0;
-	for (uint64_t i = 0; r == 0 && go_table_function(go, i, &function); i++)
+	for (uint64_t i = 0; r == 0 && go_table_function(&builder->go, i, &function); i++)
 		r = span_add(builder, function.address, function.size, SOURCE_GO, i);
 	return r;
 }
 
 static int list_spans(struct builder *builder)
 {
+	bool is_go = elf_is_go(builder->elf), is_old_go = is_go && !find_go_table(builder);
 	int r = layout_read(builder->elf, 0, &builder->layout);
 
 	builder->eh_frame = cfi_find_eh_frame(builder->elf);
 	if (r == 0)
 		r = add_cfi_spans(builder, &builder->eh_frame, SOURCE_EH_FRAME);
 	/* Go's .debug_frame leads astray wherever the runtime changes stacks. */
-	if (r == 0 && elf_is_go(builder->elf)) {
-		r = add_go_spans(builder);
-	} else if (r == 0) {
-		builder->debug_frame =
-			(struct cfi_section){ builder->elf, .bytes = find_debug_frame(builder) };
+	if (r == 0 && !is_go) {
+		builder->debug_frame = find_debug_frame(builder);
 		r = add_cfi_spans(builder, &builder->debug_frame, SOURCE_DEBUG_FRAME);
+	} else if (r == 0 && !is_old_go) {
+		r = add_go_spans(builder);
 	}
-	if (r < 0)
-		return r;
-	if (!builder->spans.count)
-		return -ENODATA;
 	sort_spans(builder);
-	r = arch_add_stub_spans(builder);
+	if (r == 0)
+		r = arch_add_stub_spans(builder);
 	sort_spans(builder);
-	return r;
+	/* Programs from before Go 1.18 are left to their frame pointers. */
+	if (r == 0 && !is_old_go)
+		r = derived_add_spans(builder);
+	sort_spans(builder);
+	return r == 0 && !builder->spans.count && !is_old_go ? -ENODATA : r;
 }
 
 static void add_rows(struct builder *builder, const struct span *span)
@@ -119,6 +116,8 @@ static void add_rows(struct builder *builder, const struct span *span)
 		go_add_rows(builder, span);
 	else if (span->source == SOURCE_STUB)
 		arch_add_stub_rows(builder, span);
+	else if (span->source == SOURCE_DERIVED)
+		derived_add_rows(builder, span);
 	else
 		cfi_add_rows(builder, span);
 	if (next == builder->spans.items + builder->spans.count)
@@ -127,9 +126,9 @@ static void add_rows(struct builder *builder, const struct span *span)
 		pages_add_row(&builder->writer, span->end, arch_gap_rule(builder, span->end, next));
 }
 
-int unwind_table_write(Elf *elf, int out_fd)
+int unwind_table_write(Elf *elf, Elf *debug, int out_fd)
 {
-	__cleanup(builder_free) struct builder builder = { .elf = elf };
+	__cleanup(builder_free) struct builder builder = { elf, .debug = debug };
 	GElf_Ehdr header;
 	int r;
 

@@ -4,11 +4,11 @@
 #include <libelf.h>
 
 /* Changes whenever a file would get another table. Part of a cached table's name. */
-#define UNWIND_TABLE_VERSION 5
+#define UNWIND_TABLE_VERSION 6
 
 /*
  * Writes the table at the descriptor's position, which is the start of an empty file. Works for
- * an image of the vDSO too. -ENODATA if the file has nothing to make a table of. Makes no system
- * call but to read, write and allocate.
+ * an image of the vDSO too. `debug` is the file's debug file, or NULL. -ENODATA if the file has no
+ * code of this architecture. Makes no system call but to read, write and allocate.
  */
-int unwind_table_write(Elf *elf, int out_fd);
+int unwind_table_write(Elf *elf, Elf *debug, int out_fd);

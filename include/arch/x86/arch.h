@@ -10,6 +10,7 @@
 #define ARCH_ELF_MACHINE 62	     /* EM_X86_64 */
 #define ARCH_AUDIT_32_BIT 0x40000003 /* AUDIT_ARCH_I386: whose system calls it also takes. */
 #define ARCH_PAGE_SHIFT 12
+#define ARCH_HUGE_PAGE_SIZE (1ULL << 21)
 
 /* Numbers of system calls. */
 #define ARCH_EXECVE 59
@@ -24,13 +25,16 @@
 #define ARCH_SP 7
 #define ARCH_RETURN_ADDRESS 16
 #define ARCH_OTHER_SAVED 0xf000 /* r12 to r15: the rest of those that a callee must preserve. */
+#define ARCH_SAVED (1U << ARCH_BASE | 1U << ARCH_FP | ARCH_OTHER_SAVED)
+#define ARCH_STACK_ALIGNMENT 16 /* At a call. */
 
-/* Go 1.18 to 1.20: the register that holds its `g`, and offsets in that and in its thread, `m`. */
+/* From Go 1.18: the register that holds its `g`, and offsets in that and in its thread, `m`. */
 #define ARCH_GO_G 14
 #define ARCH_GO_G_M 48
 #define ARCH_GO_G_SAVED_SP 56
-#define ARCH_GO_G_SAVED_FP 104
-#define ARCH_GO_M_GOROUTINE 192
+#define ARCH_GO_G_SAVED_IP 64
+#define ARCH_GO_G_SAVED_FP 104	/* Needed only until Go 1.20. */
+#define ARCH_GO_M_GOROUTINE 192 /* A word less from Go 1.25. */
 
 #define ARCH_RELOCATION_TLS_MODULE 16 /* R_X86_64_DTPMOD64 */
 #define ARCH_TLS_TABLE 8 /* From a thread's pointer: the address of its table of TLS blocks. */
@@ -39,6 +43,7 @@
 #define ARCH_NOP_CODE 0x90
 #define ARCH_SYSCALL_SIZE 2
 #define ARCH_SYSCALL_CODE 0x050f
+#define ARCH_SIGRETURN_SIZE 7 /* At least. */
 
 /* Where a signal frame keeps a register, from the stack pointer that its handler returns with. */
 ARCH_INLINE __u64 arch_signal_slot(__u32 number)
@@ -54,10 +59,21 @@ ARCH_INLINE bool arch_is_sigreturn(__u64 code)
 	return code == 0x0f0000000fc0c748ULL || (code << 8) == 0x050f0000000fb800ULL;
 }
 
-/* Whether they start with `add $8, %rsp` and `ret`. */
-ARCH_INLINE bool arch_drops_word_and_returns(__u64 code)
+/*
+ * The words that have been pushed at the start of 8 bytes of code, or -1. It knows a return, and
+ * the trampolines of `python3.12 -X perf`: sub $8, %rsp; call *%rcx; add $8, %rsp; ret.
+ */
+ARCH_INLINE int arch_words_pushed(__u64 code)
 {
-	return (code & 0xffffffffffULL) == 0xc308c48348ULL;
+	if ((code & 0xffffffffffULL) == 0xc308c48348ULL || code << 8 == 0xc308c48348d1ff00ULL)
+		return 1;
+	return (__u8)code == 0xc3 || code == 0x8348d1ff08ec8348ULL ? 0 : -1;
+}
+
+/* Where the direct call goes that 8 bytes of code end with, from their end. 0 if there is none. */
+ARCH_INLINE __s64 arch_call_distance(__u64 code)
+{
+	return (code >> 24 & 0xff) == 0xe8 ? (__s32)(code >> 32) : 0;
 }
 
 /* Whether 8 bytes of code could end with a call. */

@@ -3,14 +3,12 @@
 #include "lib/search.h"
 
 #define FUNCTION_ALIGNMENT 16
-#define MAX_START_SIZE 128 /* Of the code at a program's entry point. */
-#define MAX_CONSTRUCTORS 64
+/* Libraries are linked last, so their code is in this much at the end of a static program. */
+#define LIBRARIES_MAX (4 * MIB)
 
 /* Instructions, as little-endian numbers. */
 #define ENDBR64 0xfa1e0ff3
-#define SUBTRACT_8_FROM_SP 0x08ec8348
 #define PUSH_FROM_MEMORY 0x35ff
-#define HALT 0xf4
 #define SYSCALL_THEN_TEST 0xc08548050f
 
 #define PUSH_FROM_MEMORY_SIZE 6
@@ -19,8 +17,7 @@
 enum stub {
 	STUB_FRAMELESS,
 	STUB_LAZY_PLT,
-	STUB_INIT,
-	STUB_START,
+	STUB_FIBER_END,
 };
 
 /* The first `size` bytes at a file offset, as a number. */
@@ -30,20 +27,6 @@ static uint64_t code_at(const struct builder *builder, uint64_t offset, size_t s
 
 	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
 	return number_at(&file, offset, size);
-}
-
-/* glibc's entry point ends with a call and a halt. MAX_START_SIZE if this one does not. */
-static uint64_t start_size(const struct builder *builder, uint64_t entry)
-{
-	struct span span;
-
-	if (!span_locate(builder, entry, MAX_START_SIZE, &span))
-		return MAX_START_SIZE;
-	for (uint64_t at = (uint64_t)span.start + 8; at < span.end; at++)
-		if (code_at(builder, at, 1) == HALT &&
-		    arch_ends_with_call(code_at(builder, at - 8, 8)))
-			return at + 1 - span.start;
-	return MAX_START_SIZE;
 }
 
 /* Adds a span if it starts in a gap between the first `described` ones. */
@@ -59,23 +42,39 @@ static int add_in_gap(struct builder *builder, size_t described, uint64_t addres
 	next = partition_point(i, described, spans[i].start <= span.start);
 	if (next && spans[next - 1].end > span.start)
 		return 0;
-	/* Without a halt, only the next function or the end of the code bounds the entry point's.
-	 */
-	if (stub == STUB_START && span.end - span.start == MAX_START_SIZE &&
-	    (next == described || spans[next].start > span.end))
-		return 0;
 	return span_add(builder, address, size, SOURCE_STUB, stub);
 }
 
-/* A constructor's first instruction is often the first touch of its page, and so is sampled. */
-static int add_constructors(struct builder *builder, size_t described, const char *section)
+/*
+ * A library of fibers plants a return address under each fiber's first function. It leads to code
+ * that ends the fiber, and the byte before that is what the unwinder looks up.
+ */
+static int add_fiber_ends(struct builder *builder, const struct segment *segment)
 {
-	struct elf_bytes bytes = elf_section_bytes(builder->elf, section);
-	struct cursor cursor = cursor_at(&bytes, 0);
+	static const struct {
+		const char *code;
+		size_t end_at;
+	} shapes[] = {
+		/* glibc: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+		{ "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 0 },
+		/* Boost: push %rbp; jmp *%rbx; and then xor %rdi, %rdi; call _exit */
+		{ "\x55\xff\xe3\x48\x31\xff\xe8", 3 },
+	};
+	uint64_t skipped = segment->size - MIN(segment->size, LIBRARIES_MAX);
+	struct elf_bytes code = elf_bytes_from(builder->elf, segment->address + skipped);
 	int r = 0;
 
-	for (int i = 0; i < MAX_CONSTRUCTORS && cursor_has_more(&cursor) && r == 0; i++)
-		r = add_in_gap(builder, described, cursor_number(&cursor, 8), 1, STUB_FRAMELESS);
+	for (size_t i = 0; i < ARRAY_SIZE(shapes) && r == 0 && code.size; i++) {
+		const uint8_t *found =
+			memmem(code.start, code.size, shapes[i].code, strlen(shapes[i].code));
+		size_t end = found ? (size_t)(found - code.start) + shapes[i].end_at : 0;
+
+		if (number_at(&code, end - 4, 4) == ENDBR64)
+			end -= 4;
+		if (end)
+			r = span_add(builder, code.address + end - 1, 1, SOURCE_STUB,
+				     STUB_FIBER_END);
+	}
 	return r;
 }
 
@@ -85,12 +84,12 @@ int arch_add_stub_spans(struct builder *builder)
 		const char *name;
 		enum stub stub;
 	} sections[] = {
-		{ ".plt", STUB_LAZY_PLT },	{ ".plt.got", STUB_FRAMELESS },
-		{ ".plt.sec", STUB_FRAMELESS }, { ".iplt", STUB_FRAMELESS },
-		{ ".init", STUB_INIT },		{ ".fini", STUB_INIT },
+		{ ".plt", STUB_LAZY_PLT },
+		{ ".plt.got", STUB_FRAMELESS },
+		{ ".plt.sec", STUB_FRAMELESS },
+		{ ".iplt", STUB_FRAMELESS },
 	};
 	size_t described = builder->spans.count;
-	GElf_Ehdr file;
 	int r = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections) && r == 0; i++) {
@@ -100,12 +99,10 @@ int arch_add_stub_spans(struct builder *builder)
 			r = add_in_gap(builder, described, header.sh_addr, header.sh_size,
 				       sections[i].stub);
 	}
-	if (r == 0 && gelf_getehdr(builder->elf, &file))
-		r = add_in_gap(builder, described, file.e_entry, start_size(builder, file.e_entry),
-			       STUB_START);
-	if (r == 0)
-		r = add_constructors(builder, described, ".init_array");
-	return r < 0 ? r : add_constructors(builder, described, ".fini_array");
+	vec_foreach(segment, &builder->layout.segments)
+		if (r == 0 && segment->code)
+			r = add_fiber_ends(builder, segment);
+	return r;
 }
 
 static struct unwind_rule rule_after_pushes(int words)
@@ -133,31 +130,16 @@ static void add_plt_rows(struct builder *builder, const struct span *span)
 	span_add_row(builder, span, ARCH_PLT_ENTRY_SIZE, entries);
 }
 
-/* These align the stack by one word, and undo that just before their last byte, the return. */
-static void add_init_rows(struct builder *builder, const struct span *span)
-{
-	uint32_t prologue = code_at(builder, span->start, 4) == ENDBR64 ? 8 : 4;
-
-	span_add_row(builder, span, 0, unwind_entry_rule());
-	if (code_at(builder, (uint64_t)span->start + prologue - 4, 4) != SUBTRACT_8_FROM_SP ||
-	    prologue >= span->end - span->start) {
-		span_add_row(builder, span, 1, rule_of_kind(UNWIND_NO_ROW));
-		return;
-	}
-	span_add_row(builder, span, prologue, rule_after_pushes(1));
-	span_add_row(builder, span, span->end - span->start - 1, unwind_entry_rule());
-}
-
 void arch_add_stub_rows(struct builder *builder, const struct span *span)
 {
+	struct unwind_rule rule = unwind_entry_rule();
+
+	if (span->detail == STUB_FIBER_END)
+		rule.kind = UNWIND_FIBER_END;
 	if (span->detail == STUB_LAZY_PLT)
 		add_plt_rows(builder, span);
-	else if (span->detail == STUB_INIT)
-		add_init_rows(builder, span);
-	else if (span->detail == STUB_START)
-		span_add_row(builder, span, 0, rule_of_kind(UNWIND_OUTERMOST));
 	else
-		span_add_row(builder, span, 0, unwind_entry_rule());
+		span_add_row(builder, span, 0, rule);
 }
 
 /*
