@@ -112,16 +112,32 @@ def test_node_on_large_pages_keeps_its_names_and_stacks(d):
                matching(stacks, r"^_start;.*node::Start;.*(parse|stringify|Json)").total() > stacks.total() / 2, timeout=30)
 
 
-def test_a_split_debug_frame_describes_what_cannot_be_derived(d, tmp_path):
-    """The function moves its stack pointer by a number in a register."""
-    source = tmp_path / "opaque.s"
-    source.write_text(".cfi_sections .debug_frame\n.globl __wrap_qsort\n.type __wrap_qsort, @function\n"
-                      "__wrap_qsort:\n.cfi_startproc\nmov $24, %eax\nsub %rax, %rsp\n.cfi_def_cfa_offset 32\n"
-                      "call spin\nmov $24, %eax\nadd %rax, %rsp\n.cfi_def_cfa_offset 8\nret\n.cfi_endproc\n"
-                      '.size __wrap_qsort, . - __wrap_qsort\n.section .note.GNU-stack,"",@progbits\n')
-    program = tmp_path / "program"
+DEBUG_FRAME_PLACES = {
+    "zstd": "objcopy --compress-debug-sections=zstd program",
+    "zdebug": "objcopy --compress-debug-sections=zlib-gnu program",
+    "split": "objcopy --only-keep-debug --compress-debug-sections=zstd program program.debug\n"
+             "strip program; objcopy --add-gnu-debuglink=program.debug program",
+    "mini": "objcopy --only-keep-debug program mini; xz mini\n"
+            "strip program; objcopy --add-section .gnu_debugdata=mini.xz program",
+}
+
+
+@pytest.fixture(scope="module")
+def opaque(tmp_path_factory):
+    """A program with only .debug_frame, and a function that moves its stack pointer by a register."""
+    folder = tmp_path_factory.mktemp("opaque")
+    (folder / "opaque.s").write_text(
+        ".cfi_sections .debug_frame\n.globl __wrap_qsort\n.type __wrap_qsort, @function\n"
+        "__wrap_qsort:\n.cfi_startproc\nmov $24, %eax\nsub %rax, %rsp\n.cfi_def_cfa_offset 32\n"
+        "call spin\nmov $24, %eax\nadd %rax, %rsp\n.cfi_def_cfa_offset 8\nret\n.cfi_endproc\n"
+        '.size __wrap_qsort, . - __wrap_qsort\n.section .note.GNU-stack,"",@progbits\n')
     run(["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-fno-asynchronous-unwind-tables", "-Wl,--wrap=qsort",
-         "tests/workloads/stack_native.c", source, "-o", program])
-    run("objcopy --only-keep-debug --compress-debug-sections=zstd program program.debug\n"
-        "strip program; objcopy --add-gnu-debuglink=program.debug program", cwd=tmp_path)
+         "tests/workloads/stack_native.c", folder / "opaque.s", "-o", folder / "program"])
+    return folder / "program"
+
+
+@pytest.mark.parametrize("place", DEBUG_FRAME_PLACES)
+def test_debug_frame_is_found_wherever_it_is_kept(d, opaque, tmp_path, place):
+    program = shutil.copy(opaque, tmp_path)
+    run(DEBUG_FRAME_PLACES[place], cwd=tmp_path)
     check(steady(d, [program, "sort", "0.1"], "sort"), r";spin$", rf"{MAIN};sort;__wrap_qsort;spin")

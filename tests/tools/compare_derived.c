@@ -107,9 +107,10 @@ static void print_run(enum verdict verdict, uint64_t address, size_t length)
 /* Whether an instruction changes the register that its row counts from. The row must then end. */
 static bool outdates(const struct machine_instruction *at, struct unwind_rule rule)
 {
+	unsigned int kind = rule.kind & UNWIND_KIND_MASK;
 	unsigned int written = at->written | (at->operation == OPERATION_PUSH) << ARCH_SP;
 
-	return (rule.kind & UNWIND_KIND_MASK) <= UNWIND_LOAD && written >> rule.registers & 1;
+	return (kind == UNWIND_OFFSET || kind == UNWIND_LOAD) && written >> rule.registers & 1;
 }
 
 /* Whether a push of the frame pointer is described as one of another register. */

@@ -3,7 +3,7 @@
 #include "daemon/symbols/code/derive.h"
 #include "lib/search.h"
 
-/* It takes three bytes of memory for each, and about a second for all. */
+/* It takes three bytes of memory for each, and a few seconds for all. */
 #define DERIVED_MAX (32 * MIB)
 /* In more code than this, short gaps are taken for padding, so that it need not all be read. */
 #define READ_WHOLE_MAX (16 * MIB)

@@ -105,6 +105,13 @@ def test_perf_trampolines_leave_stacks_whole(d, version):
     assert share(right, found) > 0.97, show(found - right)
 
 
+@pytest.mark.wide
+def test_perf_trampolines_leave_the_stacks_of_blocked_threads_whole(d):
+    with running(d, [Python("3.12").path, "-X", "perf", SHAPES, "threads"]) as process:
+        wait_until(lambda: holding(whole(stacks(d, process.pid, "--signal", "waits", "--all")), "_start", "main", "threads"),
+                   timeout=30)
+
+
 def test_a_callback_from_c_is_under_the_c_function(d, python):
     found = holding(steady_stacks(d, python.runs("callback"), "compare"), "spin")
     for stack in found:
