@@ -2,7 +2,10 @@
 #pragma once
 
 #include "daemon/symbols/parse/symbol.h"
-#include "daemon/symbols/unwind/builder.h"
+#include "include/bpf/unwind.h"
+
+struct builder;
+struct span;
 
 /* Adds the stubs of the procedure linkage table, each with the name of the function that it calls.
  */

@@ -1,5 +1,6 @@
 /* Finds the code that nothing describes, and gives it the rows that code/derive.h finds for it. */
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/unwind/builder.h"
 #include "daemon/symbols/code/derive.h"
 #include "lib/search.h"
 

@@ -3,6 +3,7 @@
  * instruction, and so the callers that frame pointers miss: those of leaves and of prologues.
  */
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/unwind/builder.h"
 
 /* Offsets in a function's record. */
 #define FUNCTION_DEPTHS 16

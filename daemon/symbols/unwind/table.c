@@ -2,6 +2,7 @@
 #include "daemon/symbols/unwind/table.h"
 
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/unwind/builder.h"
 #include "daemon/symbols/parse/compressed.h"
 
 static void builder_free(struct builder *builder)

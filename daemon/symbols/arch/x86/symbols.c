@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/parse/cursor.h"
 #include "lib/u64map.h"
 
 #define STUB_SIZE 16

@@ -1,5 +1,6 @@
 /* Rows for the code that linkers and C libraries leave undescribed, but whose shape is fixed. */
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/unwind/builder.h"
 #include "lib/search.h"
 
 #define FUNCTION_ALIGNMENT 16
