@@ -130,7 +130,7 @@ def test_people_see_the_script_and_programs_still_see_the_comm(d, tmp_path):
 
 def test_threads_whose_names_are_cut_alike_are_told_apart(d):
     light, heavy = map(int, d.run([workload("family"), "threads"]).stdout.split())
-    found = d.json("top", "--sort", "thread,tid", "--thread", "request-handler")["rows"]
+    found = d.json("top", "--sort", "thread,tid", "--comm", "family", "--thread", "request-handler")["rows"]
     assert [(row["thread"], row["tid"]) for row in found] == [("request-handler", heavy), ("request-handler", light)]
     assert d.json("top", "--tid", str(light))["samples"] == found[1]["samples"]
 
