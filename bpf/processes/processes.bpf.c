@@ -80,11 +80,12 @@ SEC("tp_btf/sched_process_fork")
 int BPF_PROG(process_forked, struct task_struct *parent, struct task_struct *child)
 {
 	__u64 began_ns = child->pid == child->tgid ? hook_begin(child) : 0;
-	struct mm_struct___totals *mm = (void *)PEEK(child, mm);
+	struct mm_struct___totals *mm;
 	struct fork_record record;
 
 	if (!began_ns)
 		return 0;
+	mm = (void *)PEEK(child, mm);
 	record.header = header_of(child, PROCESS_FORKED);
 	record.private_pages = mm ? pages_of(mm, PAGES_ANON) + pages_of(mm, PAGES_SWAP) : 0;
 	record.header.parent_pid =

@@ -153,6 +153,11 @@ static __always_inline void read_arguments(struct script_record *record,
 	record->arguments_size = size;
 	if (size > ARGUMENTS_SIZE)
 		size = ARGUMENTS_SIZE;
+	/* Older verifiers know the bound only if the register that is passed was itself compared.
+	 */
+	OPAQUE(size);
+	if (size > ARGUMENTS_SIZE)
+		return;
 	if (bpf_probe_read_user(record->arguments, size, (void *)start))
 		record->arguments_size = 0;
 }
