@@ -4,6 +4,7 @@
 #include "cli/latency/chain.h"
 #include "cli/cmdline/cli.h"
 #include "cli/cmdline/query_options.h"
+#include "cli/render/blockers.h"
 #include "cli/render/keys.h"
 
 #define DEFAULT_STACKS 3
@@ -82,6 +83,7 @@ static void show_stacks(struct cli *cli, struct page *page, const json_t *row, c
 
 	page_blank(page);
 	page_line(page, STYLE_BOLD, "%s", json_text(row, "cause"));
+	page_blockers_of(page, json_text(row, "cause"), CHAIN_INDENT);
 	json_array_foreach(json_object_get(row, "stacks"), shown, stack) {
 		if (shown && !asked && json_double(stack, "percent") < LEAST_PERCENT)
 			break;

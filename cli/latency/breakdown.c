@@ -3,6 +3,7 @@
 
 #include "cli/latency/causes.h"
 #include "cli/latency/tree.h"
+#include "cli/render/blockers.h"
 
 #define LEAST_PORTION_PERCENT 2.0
 #define LEAST_MAIN_PERCENT 10.0
@@ -194,6 +195,7 @@ void page_breakdown(struct page *page, size_t limit)
 	page_blank(page);
 	vec_foreach(portion, &portions.list) {
 		add_heading(page, portion);
+		page_blockers_of(page, portion->cause, TREE_INDENT);
 		page_tree(page, &portion->tree, TREE_INDENT, limit ? LINES_OF_A_BRANCH : 0);
 	}
 	if (rest >= 1)

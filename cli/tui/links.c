@@ -108,12 +108,60 @@ static int open_call(const struct view *view, enum view_kind kind, struct view *
 	return opened(view_new(kind, view->filter, name, ""), ret);
 }
 
+/* A row that names a blocker under a cause has the blocker's labels, which are not the victims'. */
+static int open_blockers(const struct view *view, struct view **ret)
+{
+	const json_t *row = pager_row(&view->pager);
+	const char *call = view->kind == VIEW_LATENCY ? json_text(row, "name") : view_call(view);
+	const char *keys = "comm,cause,pid,unit,container,cgroup,during";
+	int r;
+
+	if (view->kind == VIEW_BLOCKERS)
+		return 0;
+	if (json_object_get(row, "activity"))
+		keys = "cause";
+	else if (call)
+		keys = "";
+	r = open_narrowed(VIEW_BLOCKERS, view, keys, "", "", ret);
+	if (r < 0 || !call || !*call || json_put((*ret)->filter, "during", json_string(call)) == 0)
+		return r;
+	view_free(TAKE(*ret));
+	return -ENOMEM;
+}
+
+static int open_blocker(const struct view *view, const json_t *row, struct view **ret)
+{
+	json_auto_t *filter = json_deep_copy(view->filter);
+	const char *kind = json_text(row, "kind");
+	bool thread = streq(kind, "thread");
+	int r = query_put_label(filter, "blocker_kind", json_string(kind));
+
+	if (r == 0 && thread && json_i64(row, "pid"))
+		r = query_put_label(filter, "blocker_pid",
+				    json_sprintf("%lld", (long long)json_i64(row, "pid")));
+	if (r == 0 && thread && *json_text(row, "thread"))
+		r = query_put_label(filter, "blocker_thread",
+				    json_string(json_text(row, "thread")));
+	if (r == 0 && thread && *json_text(row, "cgroup"))
+		r = query_put_label(filter, "blocker_cgroup",
+				    json_string(json_text(row, "cgroup")));
+	if (r == 0 && !thread && !streq(kind, "deadlock"))
+		r = query_put_label(
+			filter, "blocker",
+			json_string(json_text(row, streq(kind, "quota") ? "cgroup" : "comm")));
+	return r < 0 ? r : opened(view_new(VIEW_STACKS, filter, json_text(row, "name"), ""), ret);
+}
+
 int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 {
 	const json_t *row = pager_row(&view->pager);
 
 	if (kind == VIEW_ANNOTATE)
 		return view->kind == kind ? 0 : open_function(kind, view, row, ret);
+	if (kind == LINK_ENTER && view->kind == VIEW_BLOCKERS)
+		return row ? open_blocker(view, row, ret) : 0;
+	if (kind == VIEW_BLOCKERS || (kind == LINK_ENTER && json_object_get(row, "activity")))
+		return open_blockers(view, ret);
 	if (kind != LINK_ENTER)
 		return open_call(view, kind, ret);
 	if (view->kind == VIEW_LATENCY || view_call(view))

@@ -24,7 +24,7 @@ static const struct {
 		       .by_code = true },
 	[VIEW_WAITS] = { "Waits",
 			 .legend =
-				 "Enter stacks\ti idle threads\ts group\t/ search\t" WINDOW_LEGEND,
+				 "Enter stacks\tB blockers\ti idle threads\ts group\t/ search\t" WINDOW_LEGEND,
 			 { "comm", "pid", "unit", "during" },
 			 .signal = "waits" },
 	[VIEW_LOCKS] = { "Locks",
@@ -64,6 +64,10 @@ static const struct {
 	[VIEW_STACKS] = { "stacks", .legend = "Esc back\tEnter follow\t/ search\t" WINDOW_LEGEND,
 			  .by_code = true },
 	[VIEW_WHY] = { "why", .legend = "Esc back\th histogram\tw slowest calls\t" WINDOW_LEGEND },
+	[VIEW_BLOCKERS] = { "blockers",
+			    .legend = "Esc back\tEnter stacks\ts group\t/ search\t" WINDOW_LEGEND,
+			    { "thread", "process", "cgroup" },
+			    .signal = "blockers" },
 	[VIEW_HISTOGRAM] = { "histogram",
 			     .legend = "Esc back\tEnter why\tw slowest calls\t" WINDOW_LEGEND },
 	[VIEW_SLOWEST] = { "slowest",
@@ -186,6 +190,8 @@ static json_t *first_command(const struct view *view, int64_t window_ns)
 		return function_command(view, "annotate");
 	case VIEW_WHY:
 		return json_pack("[sss]", "why", "--", view->name);
+	case VIEW_BLOCKERS:
+		return json_pack("[s ss]", "blockers", "--by", view->grouping);
 	case VIEW_HISTOGRAM:
 		return json_pack("[sss]", "latency", "--", view->name);
 	case VIEW_SLOWEST:

@@ -20,6 +20,7 @@ enum view_kind {
 	VIEW_ANNOTATE,
 	VIEW_STACKS, /* The largest that the filter leaves. It has no command. */
 	VIEW_WHY,
+	VIEW_BLOCKERS,
 	VIEW_HISTOGRAM,
 	VIEW_SLOWEST,
 	VIEW_DIFF,

@@ -50,6 +50,15 @@ static uint32_t row_labels(const struct ranking *ranking, uint32_t labels)
 			   KIND | (kind == BLOCKER_THREAD ? ranking->by : LABEL_BIT(name)));
 }
 
+/* Only a file's lock is worth a chain of its own: a sentence would not tell the others apart. */
+static uint32_t chain_labels(struct query *query, uint32_t labels)
+{
+	bool of_file = streq(dict_label(query->dict, labels, LABEL_CAUSE),
+			     wait_cause_name(CAUSE_FILE_LOCK));
+
+	return keep_labels(query, labels, CHAIN_LABELS & ~(of_file ? 0 : LABEL_BIT(LABEL_LOCK)));
+}
+
 static int charge(struct ranking *ranking, const struct interval *interval,
 		  const struct sample *sample)
 {
@@ -70,8 +79,7 @@ static int charge(struct ranking *ranking, const struct interval *interval,
 	ranking->result->count += sample->count;
 	if (tallies_add(pool, &row->victims, keep_labels(query, sample->labels, VICTIM_LABELS), 0,
 			ns) < 0 ||
-	    tallies_add(pool, &row->chains, keep_labels(query, sample->labels, CHAIN_LABELS), 0,
-			ns) < 0 ||
+	    tallies_add(pool, &row->chains, chain_labels(query, sample->labels), 0, ns) < 0 ||
 	    tallies_add(pool, &row->causes, labels.value[LABEL_CAUSE], 0, ns) < 0 ||
 	    tallies_add(pool, &row->tids, labels.value[LABEL_BLOCKER_TID], 0, ns) < 0 ||
 	    tallies_add(pool, &ranking->assigned, labels.value[LABEL_CAUSE],

@@ -44,6 +44,18 @@ static int read_file_function(struct symbols *symbols, const struct credentials 
 	return r < 0 ? error_set(error, r, "cannot read %s: %s", path, helper_failure(r)) : 0;
 }
 
+bool symbols_may_read(struct symbols *symbols, const struct credentials *asker, const char *path,
+		      uint64_t inode)
+{
+	__cleanup(helper_stop) struct helper helper = { symbols->helpers, .for_query = true };
+	struct helper_call call = HELPER_CALL(HELPER_FILE_ACCESS);
+
+	call.request.asker = *asker;
+	call.request.offset = inode;
+	snprintf(call.request.path, sizeof(call.request.path), "%s", path);
+	return asker->uid == 0 || helper_call(&helper, &call) == 0;
+}
+
 static bool may_read_kernel(struct symbols *symbols, const struct credentials *asker,
 			    const struct dict *dict, const struct object *object)
 {

@@ -100,6 +100,10 @@ int symbols_read_function(struct symbols *symbols, const struct credentials *ask
 			  const struct dict *dict, uint32_t frame, struct function_code *ret,
 			  struct error *error);
 
+/* Whether the asker is root, or may read the file with that inode number by that path. */
+bool symbols_may_read(struct symbols *symbols, const struct credentials *asker, const char *path,
+		      uint64_t inode);
+
 /* Adds the field "symbols" to the reply of Status. */
 int symbols_status(struct symbols *symbols, json_t *status);
 /* The helper processes' resident bytes, and the CPU time so far of those that serve no query. */

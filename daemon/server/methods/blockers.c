@@ -1,9 +1,12 @@
 /* io.profd.blockers: who held others up. */
 #include "daemon/server/methods/blockers.h"
 
+#include "daemon/collect/blockers/collector.h"
 #include "daemon/server/method.h"
 
 #define DEFAULT_DETAILS 10
+#define LEADERS_OF_A_CAUSE 2
+#define LEAST_LEADER_SHARE 10 /* One that leads has at least a tenth of what the first has. */
 
 EMBED(blockers_description, "include/varlink/io.profd.blockers.varlink");
 
@@ -41,6 +44,63 @@ json_t *put_blocker(json_t *row, struct query *query, const struct blocker *bloc
 	return row;
 }
 
+static int compare_shares(const void *left, const void *right)
+{
+	const struct tally *a = left, *b = right;
+
+	return a->key.name != b->key.name ? COMPARE(a->key.name, b->key.name)
+					  : compare_tallies(a, b);
+}
+
+int put_leading_blockers(json_t *reply, const struct query *query, const char *call,
+			 uint64_t slower_than_ns, struct error *error)
+{
+	__cleanup(query_done) struct query inner = { 0 };
+	json_t *rows = put_list(reply, "blockers");
+	ARRAY(struct tally) shares = { 0 }; /* By cause, with the blocker's number as the detail. */
+	const struct tally *first = NULL;
+	struct blockers blockers = { 0 };
+	int r = query_derive(query, &inner);
+
+	if (call) {
+		inner.filter.patterns[LABEL_DURING] = call;
+		inner.filter.slower_than_ns = slower_than_ns;
+	}
+	if (r == 0 && !inner.filter.dso && !inner.filter.kernel && !inner.filter.user)
+		r = query_blockers(&inner, &(struct blockers_request){ 0 }, &blockers, error);
+	for (uint32_t i = 0; i < blockers.rows.count; i++)
+		vec_foreach(cause, &blockers.rows.items[i].causes.list)
+			r = r
+				    ?: array_push(inner.pool, &shares,
+						  (struct tally){ { cause->key.name, i },
+								  cause->value });
+	if (r < 0)
+		return r;
+	vec_sort(&shares, compare_shares);
+	vec_foreach(share, &shares) {
+		if (!first || first->key.name != share->key.name)
+			first = share;
+		if (share - first < LEADERS_OF_A_CAUSE &&
+		    share->value >= first->value / LEAST_LEADER_SHARE)
+			put_blocker(APPEND(rows, STRING("cause", query, share->key.name),
+					   NUMBER("wait_ns", share->value)),
+				    &inner, &blockers.rows.items[share->key.detail]);
+	}
+	return 0;
+}
+
+/* The lock is "MAJOR:MINOR:INODE". */
+static void put_file(json_t *chain, const struct request *request, const struct query *query,
+		     const char *lock)
+{
+	struct collect *collect = request->services->collect;
+	__autofree char *path = collect && *lock ? blockers_locked_path(collect, lock) : NULL;
+
+	if (path && symbols_may_read(query->symbols, query->asker, path,
+				     strtoull(strrchr(lock, ':') + 1, NULL, 10)))
+		PUT(chain, FIELD("file", json_clean_string(path)));
+}
+
 static void put_circle(json_t *row, const struct query *query, const struct blocker *blocker)
 {
 	json_t *list = put_list(row, "circle");
@@ -56,8 +116,8 @@ static void put_circle(json_t *row, const struct query *query, const struct bloc
 	}
 }
 
-static void put_details(json_t *row, struct query *query, const struct blocker *blocker,
-			size_t limit)
+static void put_details(json_t *row, const struct request *request, struct query *query,
+			const struct blocker *blocker, size_t limit)
 {
 	json_t *stacks = put_list(row, "stacks"), *victims = put_list(row, "victims");
 	json_t *chains = put_list(row, "chains");
@@ -80,10 +140,12 @@ static void put_details(json_t *row, struct query *query, const struct blocker *
 	}
 	for (size_t i = 0; i < MIN(blocker->chains.list.count, limit); i++) {
 		const struct tally *chain = &blocker->chains.list.items[i];
+		json_t *item = APPEND(chains, NUMBER("wait_ns", chain->value),
+				      TEXT("summary", blocker_sentence(query, blocker, chain)));
 
-		put_labels(APPEND(chains, NUMBER("wait_ns", chain->value),
-				  TEXT("summary", blocker_sentence(query, blocker, chain))),
-			   query, chain->key.name, CHAIN_LABELS);
+		put_labels(item, query, chain->key.name, CHAIN_LABELS);
+		put_file(item, request, query,
+			 dict_label(query->dict, chain->key.name, LABEL_LOCK));
 	}
 	PUT(row, NUMBER("total_stacks", blocker->stacks.list.count),
 	    NUMBER("total_victims", blocker->victims.list.count),
@@ -139,7 +201,7 @@ static int method_blockers(struct request *request, struct query *query, json_t 
 		PUT(row, NUMBER("wait_ns", blocker->ns), PERCENT("percent", blocker->ns, total_ns),
 		    TIME("since", blocker->since_ns), TIME("until", blocker->until_ns),
 		    TEXT("summary", blocker_sentence(query, blocker, blocker->chains.list.items)));
-		put_details(row, query, blocker, details);
+		put_details(row, request, query, blocker, details);
 	}
 	return 0;
 }

@@ -5,3 +5,10 @@
 
 /* Adds the fields of a Blocker of io.profd.blockers that say who it is and what it was doing. */
 json_t *put_blocker(json_t *row, struct query *query, const struct blocker *blocker);
+/*
+ * For the reply of another method, whose query has been run. Adds "blockers": the few that lead
+ * each cause, among the waits that pass the query's filter and, unless `call` is NULL, lie inside
+ * it.
+ */
+int put_leading_blockers(json_t *reply, const struct query *query, const char *call,
+			 uint64_t slower_than_ns, struct error *error);

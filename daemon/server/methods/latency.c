@@ -1,5 +1,6 @@
 /* io.profd.latency: how long watched calls took, and why. */
 #include "daemon/query/latency/why.h"
+#include "daemon/server/methods/blockers.h"
 #include "daemon/server/methods/latency_absence.h"
 
 #define DEFAULT_SLOWEST 10
@@ -338,7 +339,8 @@ static int method_why(struct request *request, struct query *query, json_t *repl
 	put_shares(put_list(reply, "within"), &why, &evidence->within);
 	put_shares(put_list(reply, "comms"), &why, &evidence->comms);
 	put_shares(put_list(reply, "fields"), &why, &evidence->fields);
-	return explain_absence(request, &evidence->latency, reply, error);
+	r = put_leading_blockers(reply, query, asked.name, asked.slower_than_ns, error);
+	return r < 0 ? r : explain_absence(request, &evidence->latency, reply, error);
 }
 
 static const struct method methods[] = {

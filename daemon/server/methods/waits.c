@@ -1,6 +1,7 @@
 /* io.profd.waits: what threads waited for. */
 #include "daemon/query/waits.h"
 #include "daemon/server/method.h"
+#include "daemon/server/methods/blockers.h"
 
 EMBED(waits_description, "include/varlink/io.profd.waits.varlink");
 
@@ -42,7 +43,7 @@ static int method_waits(struct request *request, struct query *query, json_t *re
 			put_frames(stack, query, sum->stack);
 		}
 	}
-	return 0;
+	return put_leading_blockers(reply, query, NULL, 0, error);
 }
 
 static const struct method methods[] = {

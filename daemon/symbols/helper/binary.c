@@ -248,3 +248,18 @@ int binary_examine(const struct opener *opener, struct binary *binary)
 		facts->debuglink[0] = '\0';
 	return r;
 }
+
+/* It does not open the file, which could break a lease or wait for a FIFO's writer. */
+int opener_file_access(struct opener *opener)
+{
+	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
+	const struct helper_request *request = &opener->request;
+	struct stat status;
+
+	return credentials_assume(&request->asker, &saved) == 0 &&
+			       stat(request->path, &status) == 0 &&
+			       status.st_ino == request->offset &&
+			       faccessat(AT_FDCWD, request->path, R_OK, AT_EACCESS) == 0
+		       ? 0
+		       : -EACCES;
+}

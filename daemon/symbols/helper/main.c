@@ -28,6 +28,7 @@ static int (*const operations[HELPER_OPERATION_COUNT])(struct opener *opener) = 
 	[HELPER_FIND_FUNCTION] = opener_find_function,
 	[HELPER_READ_FUNCTION] = opener_read_function,
 	[HELPER_KERNEL_ACCESS] = opener_kernel_access,
+	[HELPER_FILE_ACCESS] = opener_file_access,
 	[HELPER_SOURCE_LINES] = opener_source_lines,
 	[HELPER_KERNEL_LINES] = opener_kernel_lines,
 	[HELPER_PERF_MAP] = opener_perf_map,

@@ -33,6 +33,7 @@ int opener_sweep(struct opener *opener);
 int opener_find_function(struct opener *opener);
 int opener_read_function(struct opener *opener);
 int opener_kernel_access(struct opener *opener);
+int opener_file_access(struct opener *opener);
 int opener_source_lines(struct opener *opener);
 int opener_kernel_lines(struct opener *opener);
 int opener_perf_map(struct opener *opener);

@@ -43,6 +43,7 @@ enum helper_operation {
 	HELPER_READ_FUNCTION,
 	/* Whether the asker may read a file of the kernel, or of the module `name`. */
 	HELPER_KERNEL_ACCESS,
+	HELPER_FILE_ACCESS, /* Whether the asker may read `path`, and `offset` is its inode. */
 	/*
 	 * Reads questions from one descriptor and writes answers to another (parse/records.h).
 	 * `value` is the uid that the DWARF belongs to.
