@@ -12,10 +12,10 @@
 /* Costs are percentages of the machine, at full strength. */
 struct model {
 	struct governor *governor;
-	double sampler, hook, timing, quiet_probe, run;
+	double sampler, hook, timing, quiet_probe, run, forks;
 	const char *runner; /* "members" or "root". */
 	uint32_t run_divisor, sampler_divisor, probe_divisor, quiet_divisor;
-	bool noticed;
+	bool noticed, forks_paused;
 };
 
 static bool throttle(void *data, const char *collector, const char *part, uint32_t divisor)
@@ -26,6 +26,8 @@ static bool throttle(void *data, const char *collector, const char *part, uint32
 		model->sampler_divisor = divisor;
 	else if (streq(collector, "runs"))
 		model->run_divisor = divisor;
+	else if (streq(collector, "processes"))
+		model->forks_paused = !divisor;
 	else if (streq(part, "hot"))
 		model->probe_divisor = divisor;
 	else
@@ -58,6 +60,8 @@ static double run(struct model *model, int intervals)
 		interval_count(interval, COUNTER_COST, "latency", "hot", ns_of(probe));
 		interval_count(interval, COUNTER_COST, "latency", "quiet",
 			       ns_of(model->quiet_probe));
+		interval_count(interval, COUNTER_COST, "processes", "",
+			       ns_of(model->forks_paused ? 0 : model->forks));
 		governor_observe(model->governor, interval, ns_of(sampler / 2 + extra / 2));
 		model->noticed = false;
 		vec_foreach(counter, &interval->counters)
@@ -121,6 +125,25 @@ static void a_dear_sampler_is_slowed_and_recovers(void **state)
 	run(model, 2);
 	assert_int_equal(model->sampler_divisor, 1);
 	assert_false(model->noticed);
+}
+
+static void a_lasting_fork_storm_pauses_the_hooks_on_processes_and_no_sampler(void **state)
+{
+	struct model *model = *state;
+	int paused = 0;
+
+	model->forks = 4;
+	run(model, 3);
+	assert_false(model->forks_paused);
+	for (int i = 0; i < 100; i++) {
+		run(model, 1);
+		paused += model->forks_paused;
+	}
+	assert_in_range(paused, 60, 99);
+	assert_int_equal(model->sampler_divisor, 1);
+	model->forks = 0.01;
+	run(model, 100);
+	assert_false(model->forks_paused);
 }
 
 static void a_hot_probe_is_sampled_and_the_rest_spared(void **state)
@@ -221,6 +244,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CASE(a_burst_changes_nothing),
 		CASE(a_dear_sampler_is_slowed_and_recovers),
+		CASE(a_lasting_fork_storm_pauses_the_hooks_on_processes_and_no_sampler),
 		CASE(a_hot_probe_is_sampled_and_the_rest_spared),
 		CASE(a_probe_whose_hook_is_too_dear_is_paused_and_returns),
 		CASE(a_busy_sampler_does_not_shield_a_hot_probe),

@@ -7,6 +7,7 @@
 #include "skel/processes.skel.h"
 
 #define TOPIC "processes"
+#define NO_IO "this kernel does not count the bytes that a process reads and writes"
 #define USUAL_RING_BYTES (512 * KIB)
 #define USUAL_TRACKED 16384
 #define USUAL_SUMMED 1024
@@ -23,7 +24,7 @@ struct processes {
 	struct processes_bpf *bpf;
 	struct ring_buffer *ring;
 	int timer_fd;
-	bool saw_script;
+	bool saw_script, counts_io, overflowed;
 	struct process_table table;
 	struct counter_totals counters;
 	int64_t boot_ns;      /* By the wall clock. */
@@ -137,6 +138,7 @@ static int processes_start(struct collect *collect, void **ret_state, struct err
 	if (!processes)
 		return -ENOMEM;
 	processes->collect = collect;
+	processes->counts_io = access("/proc/self/io", F_OK) == 0;
 	process_table_init(&processes->table, collect_hooks(collect),
 			   (struct process_limits){ config_scale(config, USUAL_TRACKED),
 						    config_scale(config, USUAL_SUMMED),
@@ -170,6 +172,9 @@ static void report_losses(struct processes *processes, struct interval *interval
 	if (table->untracked)
 		interval_notice(interval, TOPIC,
 				"there were more processes than could be followed; raise `memory`");
+	processes->overflowed |= table->untracked > 0;
+	if (!processes->counts_io)
+		interval_notice(interval, TOPIC, NO_IO);
 	if (table->cut_short)
 		interval_notice(
 			interval, TOPIC,
@@ -222,9 +227,21 @@ static void processes_throttle(void *state, const char *part, uint32_t divisor)
 
 static void processes_status(void *state, json_t *entry)
 {
-	const struct process_table *table = &((struct processes *)state)->table;
+	const struct processes *processes = state;
+	const struct process_table *table = &processes->table;
 	size_t count = table->by_pid.count - table->ended_count;
 
+	if (processes->overflowed || processes->counters.total[PROCESS_RING_FULL]) {
+		json_put(
+			entry, "problem",
+			json_string(
+				"some processes are missing from 'profctl ps', because there were too many"));
+		json_put(entry, "remedy", json_string("raise 'memory' in profd.conf"));
+	} else if (!processes->counts_io) {
+		json_put(entry, "problem", json_string(NO_IO));
+		json_put(entry, "remedy",
+			 json_string("boot a kernel built with CONFIG_TASK_IO_ACCOUNTING=y"));
+	}
 	json_put(entry, "followed", json_integer((json_int_t)count));
 	json_put(entry, "summary",
 		 json_sprintf("%zu followed, of at most %zu", count, table->limits.tracked));
