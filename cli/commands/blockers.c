@@ -8,6 +8,7 @@
 #define LEAST_PERCENT 1	      /* A smaller blocker gets only its line, unless it is the first. */
 #define LEAST_PART_PERCENT 10 /* The same for a chain or a stack within its blocker. */
 #define PARTS_SHOWN 3
+#define PARTS_IN_JSON 50
 #define TEXT_INDENT 2
 #define STACK_INDENT 10
 #define LINES_OF_A_STACK 3
@@ -60,9 +61,8 @@ static void show_chains(struct page *page, const json_t *row)
 	size_t i;
 
 	json_array_foreach(json_object_get(row, "chains"), i, chain) {
-		if (i == PARTS_SHOWN ||
-		    (i && percent_of(json_u64(chain, "wait_ns"), json_u64(row, "wait_ns")) <
-				  LEAST_PART_PERCENT))
+		if (i && percent_of(json_u64(chain, "wait_ns"), json_u64(row, "wait_ns")) <
+				 LEAST_PART_PERCENT)
 			break;
 		page_line(page, STYLE_PLAIN, "%*s", TEXT_INDENT, "");
 		page_wrap(page, STYLE_PLAIN, json_text(chain, "summary"), TEXT_INDENT,
@@ -87,7 +87,7 @@ static void show_stacks(struct page *page, const json_t *row)
 	json_array_foreach(json_object_get(row, "stacks"), i, stack) {
 		double percent = json_double(stack, "percent");
 
-		if (i == PARTS_SHOWN || (i && percent < LEAST_PART_PERCENT))
+		if (i && percent < LEAST_PART_PERCENT)
 			break;
 		page_line(page, share_style(percent), "  %5.1f%%", percent);
 		page_append(page, STYLE_DIM, "  %s",
@@ -153,8 +153,9 @@ static int view_blockers(struct cli *cli, struct page *page, struct error *error
 	    query_from_own_labels(cli, own_labels, page) < 0)
 		return -ENOMEM;
 	result = cli_query(cli, "io.profd.blockers.Blockers",
-			   json_pack("{ss}", "by", cli_value(cli, "by") ?: "thread"), &page->json,
-			   error);
+			   json_pack("{ss si}", "by", cli_value(cli, "by") ?: "thread", "details",
+				     cli->json ? PARTS_IN_JSON : PARTS_SHOWN),
+			   &page->json, error);
 	if (result < 0 || !page_header(page, "Blockers"))
 		return result;
 	rows = json_object_get(page->json, "rows");

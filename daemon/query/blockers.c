@@ -7,10 +7,22 @@
 #define KIND LABEL_BIT(LABEL_BLOCKER_KIND)
 #define MEMBER_LABELS (BLOCKERS_BY_THREAD | LABEL_BIT(LABEL_BLOCKER_TID))
 
+#define DEFAULT_LIMIT 100
+
+/* The matching samples with one label set and stack. */
+struct charge {
+	struct sample_key key;
+	uint32_t row; /* Its labels. */
+	uint64_t ns;
+	int64_t since_ns, until_ns;
+};
+
+/* A build has thousands of blockers, so rows get their details only once the few are chosen. */
 struct ranking {
 	struct query *query;
 	label_mask by;
 	struct blockers *result;
+	TABLE(struct charge) charges;
 	/* By cause, with the victim's process name as the detail. */
 	struct tallies waited, assigned;
 	ARRAY(struct sample) deadlocked; /* Whatever the filter: a circle is shown whole. */
@@ -59,35 +71,72 @@ static uint32_t chain_labels(struct query *query, uint32_t labels)
 	return keep_labels(query, labels, CHAIN_LABELS & ~(of_file ? 0 : LABEL_BIT(LABEL_LOCK)));
 }
 
-static int charge(struct ranking *ranking, const struct interval *interval,
-		  const struct sample *sample)
+static int add_charge(struct ranking *ranking, const struct interval *interval,
+		      const struct sample *sample)
 {
 	struct query *query = ranking->query;
-	struct pool *pool = query->pool;
-	struct labels labels = *dict_labels(query->dict, sample->labels);
-	struct blocker *row =
-		table_find(pool, &ranking->result->rows, row_labels(ranking, sample->labels));
-	uint64_t ns = sample->value;
+	struct charge *charge = table_find(query->pool, &ranking->charges,
+					   (struct sample_key){ sample->labels, sample->stack });
 
-	if (!row)
+	if (!charge)
 		return -ENOMEM;
-	row->since_ns = row->ns ? MIN(row->since_ns, interval->start_ns) : interval->start_ns;
-	row->until_ns = MAX(row->until_ns, interval->end_ns);
-	row->ns += ns;
-	row->stack_ns += sample->stack ? ns : 0;
-	ranking->result->ns += ns;
+	if (!charge->until_ns) {
+		charge->row = row_labels(ranking, sample->labels);
+		charge->since_ns = interval->start_ns;
+	}
+	charge->until_ns = interval->end_ns;
+	charge->ns += sample->value;
+	ranking->result->ns += sample->value;
 	ranking->result->count += sample->count;
-	if (tallies_add(pool, &row->victims, keep_labels(query, sample->labels, VICTIM_LABELS), 0,
-			ns) < 0 ||
-	    tallies_add(pool, &row->chains, chain_labels(query, sample->labels), 0, ns) < 0 ||
-	    tallies_add(pool, &row->causes, labels.value[LABEL_CAUSE], 0, ns) < 0 ||
-	    tallies_add(pool, &row->tids, labels.value[LABEL_BLOCKER_TID], 0, ns) < 0 ||
-	    tallies_add(pool, &ranking->assigned, labels.value[LABEL_CAUSE],
-			labels.value[LABEL_COMM], ns) < 0)
+	return tallies_add(query->pool, &ranking->assigned,
+			   label_of(query, sample->labels, LABEL_CAUSE),
+			   label_of(query, sample->labels, LABEL_COMM), sample->value);
+}
+
+static int choose_rows(struct ranking *ranking, const struct blockers_request *request)
+{
+	size_t most = request->leaders ? LEADERS_OF_A_CAUSE : request->limit ?: DEFAULT_LIMIT;
+	struct tallies totals = { 0 }, chosen = { 0 };
+	struct query *query = ranking->query;
+
+	vec_foreach(charge, &ranking->charges)
+		if (tallies_add(query->pool, &totals, charge->row,
+				request->leaders ? label_of(query, charge->key.labels, LABEL_CAUSE)
+						 : 0,
+				charge->ns) < 0)
+			return -ENOMEM;
+	ranking->result->total_rows = totals.list.count;
+	tallies_sort(&totals);
+	vec_foreach(total, &totals.list) {
+		struct tally *count = table_find(query->pool, &chosen.list,
+						 (struct tally_key){ total->key.detail, 0 });
+
+		if (!count || (count->value++ < most &&
+			       !table_find(query->pool, &ranking->result->rows, total->key.name)))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_details(struct query *query, struct blocker *row, const struct charge *charge)
+{
+	uint32_t labels = charge->key.labels, stack = charge->key.stack;
+	struct pool *pool = query->pool;
+	uint64_t ns = charge->ns;
+
+	row->since_ns = row->until_ns ? MIN(row->since_ns, charge->since_ns) : charge->since_ns;
+	row->until_ns = MAX(row->until_ns, charge->until_ns);
+	row->ns += ns;
+	row->stack_ns += stack ? ns : 0;
+	if (tallies_add(pool, &row->victims, keep_labels(query, labels, VICTIM_LABELS), 0, ns) <
+		    0 ||
+	    tallies_add(pool, &row->chains, chain_labels(query, labels), 0, ns) < 0 ||
+	    tallies_add(pool, &row->causes, label_of(query, labels, LABEL_CAUSE), 0, ns) < 0 ||
+	    tallies_add(pool, &row->tids, label_of(query, labels, LABEL_BLOCKER_TID), 0, ns) < 0)
 		return -ENOMEM;
-	return sample->stack ? tallies_add(pool, &row->stacks, sample->stack,
-					   labels.value[LABEL_BLOCKER_STATE], ns)
-			     : 0;
+	return stack ? tallies_add(pool, &row->stacks, stack,
+				   label_of(query, labels, LABEL_BLOCKER_STATE), ns)
+		     : 0;
 }
 
 static int add_interval(void *data, const struct interval *interval)
@@ -100,7 +149,7 @@ static int add_interval(void *data, const struct interval *interval)
 		if (r == 0 && label_of(query, sample->labels, LABEL_DEADLOCK))
 			r = array_push(query->pool, &ranking->deadlocked, *sample);
 		if (r == 0 && query_match_sample(query, SIGNAL_BLOCKERS, sample))
-			r = charge(ranking, interval, sample);
+			r = add_charge(ranking, interval, sample);
 	}
 	vec_foreach(sample, &interval->samples[SIGNAL_WAITS])
 		if (r == 0 && !label_of(query, sample->labels, LABEL_IDLE) &&
@@ -261,6 +310,14 @@ int query_blockers(struct query *query, const struct blockers_request *request,
 			error, -EINVAL,
 			"the filter picks victims by who they are, so it cannot have --dso, --kernel or --user");
 	r = query_scan(query, &scan, error);
+	if (r == 0)
+		r = choose_rows(&ranking, request);
+	vec_foreach(charge, &ranking.charges) {
+		struct blocker *row = table_get(&ret->rows, charge->row);
+
+		if (r == 0 && row)
+			r = add_details(query, row, charge);
+	}
 	if (r == 0)
 		r = find_unassigned(&ranking);
 	if (r == 0)

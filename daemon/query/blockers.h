@@ -7,6 +7,8 @@
 #include "daemon/model/blockers.h"
 #include "daemon/query/sums.h"
 
+#define LEADERS_OF_A_CAUSE 2
+
 /* What may tell one blocking thread from another. Other kinds go by their names. */
 #define BLOCKERS_BY_CGROUP (LABEL_BIT(LABEL_BLOCKER_CGROUP) | LABEL_BIT(LABEL_BLOCKER_CONTAINER))
 #define BLOCKERS_BY_PROCESS                                                                        \
@@ -49,11 +51,14 @@ struct blocker {
 struct blockers_request {
 	label_mask by;	 /* BLOCKERS_BY_*; 0 for BLOCKERS_BY_THREAD. */
 	bool unassigned; /* Also read the waits, to find those that have no known blocker. */
+	size_t limit;	 /* On the rows; 0 for 100. */
+	bool leaders;	 /* Only the one or two that lead some cause. */
 };
 
 struct blockers {
 	uint64_t count, ns;	    /* Of all rows. */
 	TABLE(struct blocker) rows; /* The costliest first. */
+	size_t total_rows;	    /* Before the limit. */
 	struct tallies unassigned;  /* By cause. */
 	uint64_t unassigned_ns;
 };

@@ -26,7 +26,7 @@ the sections symbols and query.
 
 *preset = small* stands for memory = 20M, store = 64M, interval = 30s, write_interval = 10m,
 frequency = 19 under [cpu] and 2 under [waits], instances = 32, slowest = 3, and
-enabled = no under [memory] and [runtimes].
+enabled = no under [blockers], [memory] and [runtimes].
 
 # KEYS
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import wait_until
-from live.blocking import CASES, KERNEL_CASES, Case, assert_leads, share_in
+from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in
 
 CONFIG = "budget = off\n[runtimes]\nenabled = no\n[cpu]\nfrequency = 9\n"
 CGROUPS = "/sys/fs/cgroup/blocked"
@@ -75,7 +75,7 @@ def test_the_holders_of_kernel_locks_come_first(started):
         plant(started, name, case)
     ask = watch(started, 6)
     for name in KERNEL_CASES:
-        assert_leads(ask(name, "--thread", "victim", "--cause", "kernel lock"), "kernel lock")
+        assert_holds_kernel_lock(ask(name, "--thread", "victim", "--cause", "kernel lock"))
 
 
 @pytest.mark.wide

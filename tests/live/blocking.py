@@ -47,12 +47,22 @@ def share_in(row, function):
     return sum(stack["percent"] for stack in row["stacks"] if any(function in frame for frame in stack["frames"]))
 
 
-def assert_leads(reply, link, thread="holder", function="planted", least=0.8):
-    """Returns the first blocker, which must be the planted one, in the planted function."""
+def assert_leads(reply, link, thread="holder", function="planted", queue=False):
+    """Returns the first blocker, which must be the planted one, in the planted function.
+
+    With `queue`, other waiters may be named between the victim and it.
+    """
     assert reply["rows"], reply
     row = reply["rows"][0]
     assert (row["kind"], row["thread"]) == ("thread", thread), reply
-    assert row["chains"][0]["chain"] == link, reply
-    assert row["wait_ns"] >= least * without_cpus(reply), reply
+    assert row["chains"][0]["chain"] == link or queue and row["chains"][0]["chain"].endswith(link), reply
+    assert row["wait_ns"] >= 0.8 * without_cpus(reply), reply
     assert share_in(row, function) >= 80, reply
     return row
+
+
+def assert_holds_kernel_lock(reply):
+    """A thread's user stack cannot be read from outside while it has its own mmap_lock, only while it runs."""
+    row = assert_leads(reply, "kernel lock", function="do_syscall_64")
+    whole = [stack for stack in row["stacks"] if "[truncated]" not in stack["frames"]]
+    assert whole and all("planted" in stack["frames"] for stack in whole), reply

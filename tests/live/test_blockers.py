@@ -13,11 +13,13 @@ from subprocess import PIPE
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.blocking import CASES, KERNEL_CASES, Case, assert_leads, share_in, without_cpus
+from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, without_cpus
 from live.test_held_up import postgres_program
 
 pytestmark = pytest.mark.timing
 SECONDS = 4
+# What else runs on the machine then gets in the way of no planted thread.
+REAL_TIME = ["chrt", "--rr", "1"]
 PYTHON = """
 import ctypes, sys, threading, time
 def name(text):
@@ -101,11 +103,11 @@ def serve_slowly(listener):
 def staged(shared):
     stage = new_stage(shared)
     for name, case in CASES.items():
-        stage.plant(name, case)
+        stage.plant(name, case, before=[] if case.holder == "computes" else REAL_TIME)
     for count in 2, 3:
         stage.plant(f"deadlock {count}", Case(f"deadlock {count}", ""))
     stage.plant("pool", Case("pool", ""))
-    stage.plant("pid namespace", CASES["mutex never released"], before=["unshare", "--pid", "--fork"])
+    stage.plant("pid namespace", CASES["mutex never released"], before=["unshare", "--pid", "--fork", "--mount-proc"])
     stage.spawn("GIL", ["/usr/bin/python3", "-c", PYTHON, "300000"])
     stage.spawn("GIL never released", ["/usr/bin/python3", "-c", PYTHON, "600000000"])
     listener = socket.create_server(("127.0.0.1", 0))
@@ -203,18 +205,18 @@ def test_a_locked_files_path_is_only_for_those_who_may_read_it(staged):
 @pytest.mark.parametrize("name", KERNEL_CASES)
 def test_the_holder_of_a_kernel_lock_comes_first(shared, name):
     stage = new_stage(shared)
-    stage.plant(name, KERNEL_CASES[name])
+    stage.plant(name, KERNEL_CASES[name], before=REAL_TIME)
     stage.watch(2)
     stage.end()
-    assert_leads(stage.ask(name, "--cause", "kernel lock"), "kernel lock")
+    assert_holds_kernel_lock(stage.ask(name, "--cause", "kernel lock"))
 
 
 def test_a_neighbour_on_the_same_cpu_comes_first(shared):
     stage = new_stage(shared)
-    on_one_cpu = ["nice", "-n", "-15", "taskset", "-c", str(max(os.sched_getaffinity(0)))]
+    on_one_cpu = [*REAL_TIME, "taskset", "-c", str(max(os.sched_getaffinity(0)))]
     stage.plant("neighbour", Case("cpu holder", ""), before=on_one_cpu)
     stage.plant("crowded", Case("cpu victim", ""), before=on_one_cpu)
-    stage.watch(3)
+    stage.watch(2)
     stage.end()
     row = assert_leads(stage.ask("crowded"), "run queue")
     assert row["percent"] >= 80 and row["cgroup"] == stage.cgroup("neighbour").name
@@ -225,6 +227,7 @@ def test_a_writer_that_floods_the_disk_is_behind_anothers_fsync(shared):
     stage = new_stage(shared)
     if os.major(stage.dir.stat().st_dev) == 0:
         pytest.skip("/var/tmp is not on a disk")
+    stage.d.ctl("probe", "add", "syscall:fsync")
     stage.plant("disk", Case(f"disk {stage.dir}", ""))
     stage.watch(2)
     stage.end()
@@ -275,7 +278,7 @@ def test_the_backend_that_holds_a_row_is_charged_when_it_lets_go(shared):
         for session in sessions[1:]:
             session.stdout.readline()
         time.sleep(0.3)
-        row = assert_leads(stage.ask("postgres", "--cause", "database lock", thread=None), "row or table lock", "postgres", function)
+        row = assert_leads(stage.ask("postgres", "--cause", "database lock", thread=None), "row or table lock", "postgres", function, queue=True)
         assert row["pid"] == holder and row["stacks"][0]["state"] == state and row["wait_ns"] > 5e9
     stage.end()
 

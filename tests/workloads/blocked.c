@@ -166,7 +166,7 @@ static void *holder(void *unused)
 
 static void *victim(void *unused)
 {
-	for (doze(50);; doze(5)) {
+	for (doze(50);; doze(30)) {
 		take(false);
 		doze(1);
 		give();
@@ -212,14 +212,12 @@ static void read_much(long ms)
 {
 	static char buffer[BIG];
 
-	setpriority(PRIO_PROCESS, 0, 5);
 	lseek(fd, 0, SEEK_SET);
 	check(read(fd, buffer, sizeof(buffer)), "read");
 }
 
 static void map_much(long ms)
 {
-	setpriority(PRIO_PROCESS, 0, 5);
 	munmap(mmap(NULL, BIG, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), BIG);
 }
 

@@ -5,7 +5,6 @@
 #include "daemon/server/method.h"
 
 #define DEFAULT_DETAILS 10
-#define LEADERS_OF_A_CAUSE 2
 #define LEAST_LEADER_SHARE 10 /* One that leads has at least a tenth of what the first has. */
 
 EMBED(blockers_description, "include/varlink/io.profd.blockers.varlink");
@@ -67,7 +66,8 @@ int put_leading_blockers(json_t *reply, const struct query *query, const char *c
 		inner.filter.slower_than_ns = slower_than_ns;
 	}
 	if (r == 0 && !inner.filter.dso && !inner.filter.kernel && !inner.filter.user)
-		r = query_blockers(&inner, &(struct blockers_request){ 0 }, &blockers, error);
+		r = query_blockers(&inner, &(struct blockers_request){ .leaders = true }, &blockers,
+				   error);
 	for (uint32_t i = 0; i < blockers.rows.count; i++)
 		vec_foreach(cause, &blockers.rows.items[i].causes.list)
 			r = r
@@ -176,7 +176,9 @@ static int method_blockers(struct request *request, struct query *query, json_t 
 {
 	size_t details = parameter_size(request->parameters, "details") ?: DEFAULT_DETAILS;
 	json_t *rows = put_list(reply, "rows"), *unassigned = put_list(reply, "unassigned");
-	struct blockers_request asked = { .unassigned = true };
+	struct blockers_request asked = { .unassigned = true,
+					  .limit = parameter_size(request->parameters, "limit")
+							   ?: SIZE_MAX };
 	struct blockers blockers;
 	uint64_t total_ns;
 	int r = read_grouping(request->parameters, &asked.by, error);
@@ -188,13 +190,11 @@ static int method_blockers(struct request *request, struct query *query, json_t 
 		return r;
 	total_ns = blockers.ns + blockers.unassigned_ns;
 	put_totals(reply, query, &(struct sample_totals){ blockers.count, .value = total_ns });
-	PUT(reply, NUMBER("total_rows", blockers.rows.count),
+	PUT(reply, NUMBER("total_rows", blockers.total_rows),
 	    NUMBER("unassigned_ns", blockers.unassigned_ns));
 	vec_foreach(cause, &blockers.unassigned.list)
 		APPEND(unassigned, STRING("cause", query, cause->key.name),
 		       NUMBER("wait_ns", cause->value));
-	blockers.rows.count =
-		apply_limit(blockers.rows.count, parameter_size(request->parameters, "limit"));
 	vec_foreach(blocker, &blockers.rows) {
 		json_t *row = put_blocker(append_object(rows), query, blocker);
 
