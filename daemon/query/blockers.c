@@ -298,7 +298,9 @@ int query_blockers(struct query *query, const struct blockers_request *request,
 		.parts = PART_SAMPLES(SIGNAL_BLOCKERS) |
 			 (request->unassigned ? PART_SAMPLES(SIGNAL_WAITS) : 0),
 		.detail = DETAIL_FUNCTIONS,
-		.labels = ranking.by | LABEL_BIT(LABEL_COMM),
+		/* Heavy rows keep their ids in a roll-up, so a long window need not read finer
+		   levels. */
+		.labels = BLOCKERS_BY_CGROUP | LABEL_BIT(LABEL_BLOCKER) | LABEL_BIT(LABEL_COMM),
 		.each = add_interval,
 		.data = &ranking,
 	};

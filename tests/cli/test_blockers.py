@@ -54,18 +54,11 @@ def test_the_browser_goes_from_a_wait_to_its_blocker_and_on_to_its_stacks(story,
         terminal.shows("blocker_pid=30", "rebuild")
 
 
-def test_a_roll_up_keeps_the_heavy_blocker_whole_and_the_light_ones_by_name(daemon, tmp_path):
-    def crowd(minute):
-        return [{"comm": "make", "pid": pid, "tid": pid, "cause": "run queue", "blocker_kind": "thread", "blocker": "cc1", "blocker_pid": pid + 1,
-                 "blocker_tid": pid + 1, "blocker_state": "running", "chain": "run queue", "stack": "main;parse", "ns": 10**6}
-                for pid in range(1000 * minute, 1000 * minute + 1000)]
-
-    start = -10 * 86400
-    intervals = [{"start": start + 60 * i, "duration": 60, "blockers": [{**FRONT, **BACK, "ns": 30 * SECOND}, *crowd(i)]} for i in range(30)]
-    d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [*intervals, {"start": -60}], roll_up=True))
-    reply = d.json("blockers", "--since", "12d", "-n", "0")
-    first, second = reply["rows"][:2]
-    assert (first["pid"], first["wait_ns"], first["stacks"][0]["frames"][-1]) == (30, 900 * SECOND, "rebuild")
-    assert first["chains"][0]["chain"] == BACK["chain"] and first["victims"][0]["pid"] == 10
-    assert (second["comm"], second["pid"], second["victims"][0]["comm"]) == ("cc1", None, "make")
-    assert reply["total_ns"] == 930 * SECOND and reply["total_rows"] < 5000
+def test_the_thousands_of_blockers_of_a_build_fit_in_a_small_query(daemon, tmp_path):
+    crowd = [{"comm": "make", "cause": "run queue", "blocker_kind": "thread", "blocker": "cc1", "blocker_pid": pid, "ns": 10**6}
+             for pid in range(100, 20100)]
+    d = daemon("--no-collect", config="[query]\nmemory = 39M\n",
+               state_dir=plant(tmp_path / "state", [{**STORY, "blockers": [*STORY["blockers"], *crowd]}]))
+    reply = d.json("blockers")
+    assert (reply["rows"][0]["comm"], len(reply["rows"]), reply["total_rows"]) == ("back", 10, 20002)
+    assert sorted(row["comm"] for row in d.json("waits")["blockers"]) == ["CPU quota", "back", "cc1", "cc1"]
