@@ -28,8 +28,12 @@ static inline double mean_of(struct mean mean)
 
 struct baseline {
 	float slots[BASELINE_SLOTS];
+	/* How far each one's highest interval was above its mean, in 255ths of that, up to twice.
+	 */
+	uint8_t peaks[BASELINE_SLOTS];
 	uint8_t count, next;
-	struct mean open; /* The slot that is being filled. */
+	struct mean open; /* The slot that is being filled, */
+	double open_peak; /* and the highest stretch in it. */
 };
 
 struct usual_range {

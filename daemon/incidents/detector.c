@@ -18,6 +18,7 @@ struct service {
 	uint32_t lowest_pid, turnovers;
 	int64_t lowest_pid_ns; /* How long that has been the lowest. */
 	bool long_running;
+	bool newcomer;	    /* It was not there yet when the detector had warmed up. */
 	struct mean demand; /* For CPUs, over its life. */
 	struct growth growth;
 	uint32_t failures; /* In a row, and when those began and were last seen. */
@@ -203,6 +204,9 @@ static void follow_service(const struct step *step, const struct service_sightin
 		service = add_zeroed(detector, &detector->services, seen->key, sizeof(*service));
 	if (!service)
 		return;
+	if (!service->age_ns)
+		service->newcomer =
+			detector->clock_ns - step->ns - detector->booted_ns >= step->history_ns;
 	follow_pids(step, service, seen->lowest_pid);
 	mean_add(&service->demand,
 		 value_of(step, seen->key, MEASURE_CPU) +
@@ -216,20 +220,30 @@ static void follow_service(const struct step *step, const struct service_sightin
 	detector->judged += seen->key != MACHINE_SERVICE && service->age_ns >= step->history_ns;
 }
 
-/* The time for which a service has been seen, without its first slot: it was starting up then. */
-static int64_t settled_ns(const struct step *step, const struct service *service)
+/*
+ * How much is known of a measure's past. A script that has just started has none, and is nobody's
+ * victim yet; but it is known not to have been forking before.
+ */
+static int64_t past_ns(const struct step *step, const struct service *service, enum measure measure)
 {
-	return service->age_ns - step->ns - step->slot_ns * 9 / 10;
+	int64_t ns = service->age_ns - step->ns;
+
+	return measure == MEASURE_FORKS && service->newcomer
+		       ? MAX(ns, step->detector->options.warm_up_ns)
+		       : ns;
 }
 
 static void start_following(const struct step *step, const struct measurement *measurement)
 {
 	struct detector *detector = step->detector;
 	const struct service *service = pointer_in(&detector->services, measurement->service);
+	/* Its first slot is left out: it was starting up then. */
+	int64_t settled_ns =
+		service ? past_ns(step, service, measurement->measure) - step->slot_ns * 9 / 10
+			: -1;
 	struct followed *it;
 
-	if (!service || settled_ns(step, service) < 0 ||
-	    u64map_find(&detector->followed, measurement->key))
+	if (settled_ns < 0 || u64map_find(&detector->followed, measurement->key))
 		return;
 	/* Most services do next to nothing, and for them a baseline of zeros is right enough. */
 	if (!measure_is_sparse(measurement->measure) &&
@@ -241,8 +255,7 @@ static void start_following(const struct step *step, const struct measurement *m
 	*it = (struct followed){ measurement->service, .measure = measurement->measure };
 	if (!measure_is_sparse(it->measure))
 		baseline_add(&it->baseline,
-			     (struct mean){ 0, settled_ns(step, service) / step->slot_ns *
-						       step->slot_ns },
+			     (struct mean){ 0, settled_ns / step->slot_ns * step->slot_ns },
 			     step->slot_ns);
 }
 
@@ -252,7 +265,8 @@ static double limit_of(const struct step *step, const struct followed *it,
 	struct service_context context = { .long_running = service->long_running };
 	struct usual_range usual;
 
-	if (now->value <= rule_floor(it->measure) || service->age_ns - step->ns < step->history_ns)
+	if (now->value <= rule_floor(it->measure) ||
+	    past_ns(step, service, it->measure) < step->history_ns)
 		return INFINITY;
 	usual = baseline_range(&it->baseline);
 	if (now->value <= usual.high && it->measure != MEASURE_DISK_FULL)
@@ -377,6 +391,7 @@ static void notice_reboot(struct detector *detector, const struct interval *inte
 	if (boot == detector->boot)
 		return;
 	detector->boot = boot;
+	detector->booted_ns = detector->clock_ns;
 	remove_all(&detector->services);
 	remove_all(&detector->followed);
 	vec_foreach(tracked, &detector->symptoms.list)

@@ -29,7 +29,8 @@ struct detector {
 
 	struct u64map services, followed; /* Pointers, by key. */
 	uint64_t boot;
-	int64_t clock_ns; /* The time observed so far. */
+	int64_t clock_ns,
+		booted_ns; /* The time observed so far, and when this boot was first seen. */
 };
 
 /* NULL: out of memory. */

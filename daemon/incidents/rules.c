@@ -43,7 +43,7 @@ static const struct rule {
 	[MEASURE_RUN_QUEUE_WAITS] = { 5, 0.25, 2, 1.5, 1.5, 2, LONG_RUNNING | NOT_OWN_CPU },
 	[MEASURE_CALL_TIME] = { 4, 0, 4, 1.5, 1.5, 2, LONG_RUNNING | NOT_OWN_IO },
 	[MEASURE_MEMORY_GROWTH] = { 3, .floor = 24.0 * MIB },
-	[MEASURE_FORKS] = { 2, 300, 4, 2, 1.5, .intervals = 2 },
+	[MEASURE_FORKS] = { 2, 400, 4, 2, 1.5, .intervals = 2 },
 	[MEASURE_INTERRUPTS] = { 2, 0.2, 3, 1.5, 1.5, .intervals = 2 },
 	[MEASURE_PACKET_LOSS] = { 2, 0.03, 3, 1.5, 1.5, .intervals = 2 },
 	[MEASURE_STEAL] = { 2, 0.2, 3, 1.5, 1.5, .intervals = 3 },

@@ -18,6 +18,8 @@ enum incident_state {
 
 /* This much before an incident is what it is compared with, and is kept and saved with it. */
 #define INCIDENT_LEAD_NS (5 * NS_PER_MIN)
+/* The intervals that record its end come within this long of that. */
+#define INCIDENT_TAIL_NS (2 * NS_PER_MIN)
 /* So much of its start is kept in full detail. */
 #define INCIDENT_KEPT_NS (10 * NS_PER_MIN)
 

@@ -5,8 +5,6 @@
  */
 #include "daemon/store/internal.h"
 
-/* The intervals that record an incident's end are kept too, and come within this long of it. */
-#define AFTER_NS (2 * NS_PER_MIN)
 /* An incident is in the record within this long of the start of its lead, but for a slow leak. */
 #define HORIZON_NS (INCIDENT_LEAD_NS + 3 * NS_PER_MIN)
 /* Kept intervals keep the names of their code too, so even they go in the end. */
@@ -59,7 +57,8 @@ static int read_spans(void *data, const struct entry *entry)
 			     MIN(entry->end_ns, symptom->since_ns + INCIDENT_KEPT_NS));
 		/* A symptom that has ended is repeated for as long as any other of its incident
 		 * lasts. */
-		if (r == 0 && symptom->ended && entry->start_ns < symptom->until_ns + AFTER_NS)
+		if (r == 0 && symptom->ended &&
+		    entry->start_ns < symptom->until_ns + INCIDENT_TAIL_NS)
 			r = add_span(reader->spans, entry->start_ns, entry->end_ns);
 	}
 	return r == -EBADMSG ? 0 : r;

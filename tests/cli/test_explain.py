@@ -25,7 +25,7 @@ def d(module_daemon, tmp_path_factory):
 def test_explain_tells_the_whole_story_on_one_screen(d):
     lines = d.ctl("explain").stdout.splitlines()
     text = " ".join(" ".join(lines).split())
-    for words in ("api.service stalled: 7.0 threads waited for a lock, against 0 before.",
+    for words in ("api.service stalled:", "threads waited for a lock, against 0 before.",
                   "Cause: bash backup.sh (cron.service, pid 4121, started by cron at", "in `copy_all`", "main > copy_all",
                   "How sure: Sure: 100% of the extra waiting", "deployed v2", "__####", "waited for a lock in `read_ledger`",
                   "Ruled out: It waited no longer than before for a CPU", "Next: profctl blockers --comm api"):

@@ -62,7 +62,7 @@ def chain(t):
 
 
 def leak(t):
-    return [api(rss=(20 + (t - START + 10) * 2) * MB), kept(api(), "main;remember", 20)]
+    return [api(rss=(20 + (t - START + 10) * 2) * MB, account={"grown_bytes": 20 * MB}), kept(api(), "main;remember", 20)]
 
 
 def leak_until_killed(t):
@@ -126,7 +126,7 @@ FAULTS = {
                     "stall", "packet-loss", None, "retransmits"),
     "leak": (leak, "leak", "leak", 100, "`remember`"),
     "leak until it is killed": (leak_until_killed, "oom-kill", "memory", 100, "`remember`"),
-    "swapping": (lambda t: [api(waiting(2, "page fault")), job(rss=900 * MB), kept(job(), "main;load_all", 90)],
+    "swapping": (lambda t: [api(waiting(2, "page fault")), job(rss=900 * MB, account={"grown_bytes": 90 * MB}), kept(job(), "main;load_all", 90)],
                  "stall", "memory", 4121, "`load_all`"),
     "collector thrash": (collecting, "collector", "collector", 100, "`build_index`"),
     "crash loop": (lambda t: [*failing(t), event(api(pid=1000 + t), "crash", "SIGSEGV", stack="main;parse_header")],

@@ -306,7 +306,7 @@ int explain_memory(struct inquiry *inquiry, const struct symptom *symptom)
 	struct query *query = inquiry->query;
 	struct memory_process grower;
 	int r = find_grower(inquiry, symptom, since_ns, &cause, &grower);
-	uint64_t bytes = grower.grown_bytes;
+	uint64_t bytes = MAX(grower.grown_bytes, grower.kept_bytes);
 
 	if (r < 0)
 		return r;

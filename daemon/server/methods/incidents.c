@@ -33,19 +33,18 @@ static json_t *append_incident(json_t *list, struct query *query, const struct i
 		list, TIME("since", incident->since_ns), TIME("until", incident->until_ns),
 		FLAG("ongoing", incident->ongoing), TEXT("kind", incident_kind(incident)),
 		FIELD("victim", put_who(json_object(), query, incident->symptoms.items->labels)));
+	int64_t oldest_ns, newest_ns;
 
 	if (incident->number)
 		PUT(row, TEXT("id", incident_id(incident->number).text),
 		    TEXT("state", incident_state_names[incident->state]));
-	/* It reaches to the interval that records the end, so a snapshot of it has the incident
-	 * whole. */
+	query_reach(query, &oldest_ns, &newest_ns);
 	PUT(row,
 	    FIELD("window",
 		  OBJECT(NUMBER("since_ns",
 				(uint64_t)MAX(incident->since_ns - INCIDENT_LEAD_NS, 0)),
 			 NUMBER("until_ns",
-				(uint64_t)MAX(incident->until_ns,
-					      incident->number ? incident->recorded_ns : 0)))));
+				(uint64_t)MIN(incident->until_ns + INCIDENT_TAIL_NS, newest_ns)))));
 	return row;
 }
 
