@@ -32,4 +32,6 @@ const struct measure_names measures[MEASURE_COUNT] = {
 				"CPU in the garbage collector" },
 	[MEASURE_CPU] = { "cpu", "cpu", MEASURED_IN_CORES, "CPU" },
 	[MEASURE_IO] = { "io", "", MEASURED_IN_BYTES_PER_SECOND, "disk I/O" },
+	[MEASURE_SLOWDOWN] = { "slowdown", "stall", MEASURED_IN_RATIO,
+			       "waiting time over CPU time" },
 };

@@ -30,6 +30,9 @@ enum measure {
 	MEASURE_COLLECTOR,
 	MEASURE_CPU,
 	MEASURE_IO, /* It raises nothing, but tells a service's own work from a delay. */
+	/* For a client that always waits, and so cannot wait more. Its detail is the wait's cause.
+	 */
+	MEASURE_SLOWDOWN,
 	MEASURE_COUNT
 };
 
@@ -45,6 +48,7 @@ enum measure_unit {
 	MEASURED_IN_BYTES_PER_SECOND,
 	MEASURED_IN_EVENTS_PER_SECOND,
 	MEASURED_IN_SHARE,
+	MEASURED_IN_RATIO,
 };
 
 struct measure_names {

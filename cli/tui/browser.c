@@ -42,6 +42,21 @@ static int64_t timeline_due(const struct browser *browser)
 		   browser->retry_ns);
 }
 
+/* The list of incidents is for choosing a window, so it has the last day as well as the window. */
+static int put_window(const struct browser *browser, const struct view *view, json_t *query)
+{
+	struct window window = browser->window;
+	int64_t since_ns =
+		MIN(window_until(&window) - window.length_ns, window_limit(&window) - NS_PER_DAY);
+
+	if (view->kind == VIEW_INCIDENTS) {
+		window.until_ns = window_limit(&window);
+		window.length_ns = window.until_ns - since_ns;
+		window.live = window.collecting;
+	}
+	return view->kind == VIEW_EXPLAIN && *view->name ? 0 : window_put(&window, query);
+}
+
 static int start_view(struct browser *browser)
 {
 	struct view *view = browser_view(browser);
@@ -55,8 +70,8 @@ static int start_view(struct browser *browser)
 	};
 
 	browser->loading = view;
-	return window_put(&browser->window, load.query) < 0 ? -ENOMEM
-							    : loader_start(&browser->loader, &load);
+	return put_window(browser, view, load.query) < 0 ? -ENOMEM
+							 : loader_start(&browser->loader, &load);
 }
 
 static int start_timeline(struct browser *browser)
@@ -207,6 +222,18 @@ static int open_tabs(struct browser *browser, const struct cli *cli)
 		       : 0;
 }
 
+/* Unless the command line asks for something else, the browser opens on any incidents there are. */
+static bool opens_on_incidents(struct cli *cli)
+{
+	json_auto_t *reply = NULL;
+	struct error ignored;
+
+	return !json_object_size(cli->query) && !cli_flag(cli, "live") &&
+	       client_call(cli->client, "io.profd.incidents.Incidents", NULL, &reply, &ignored) >=
+		       0 &&
+	       json_u64(reply, "row_count");
+}
+
 /* The daemon knows when a run began and ended. */
 static int ask_for_window_of_run(struct cli *cli, struct error *error)
 {
@@ -254,6 +281,8 @@ int browser_run(struct cli *cli, struct error *error)
 		return r;
 	browser.window = window_from(cli->query, status, !client_socket(cli->client));
 	r = open_tabs(&browser, cli);
+	if (opens_on_incidents(cli))
+		browser.tab = VIEW_INCIDENTS;
 	if (r == 0)
 		r = browse(&browser, cli, error);
 	for (size_t i = 0; i < TAB_COUNT; i++)

@@ -79,6 +79,29 @@ static int next_table(struct browser *browser, int unused)
 	return 0;
 }
 
+static int changed_window(struct browser *browser)
+{
+	for (size_t i = 0; i < TAB_COUNT; i++)
+		for (struct view *view = browser->tabs[i]; view; view = view->under)
+			view->stale = true;
+	browser_reload(browser);
+	return 0;
+}
+
+/* A row that stands for a span of time takes the window there. */
+static bool go_to_row(struct browser *browser)
+{
+	const struct view *view = browser_view(browser);
+	int64_t since_ns = time_from_rfc3339(json_text(pager_row(&view->pager), "since"));
+	int64_t until_ns = time_from_rfc3339(json_text(pager_row(&view->pager), "until"));
+
+	if ((view->kind != VIEW_INCIDENTS && view->kind != VIEW_TIMELINE) || !since_ns || !until_ns)
+		return false;
+	window_show(&browser->window, since_ns, until_ns);
+	changed_window(browser);
+	return true;
+}
+
 /* Opens the view that the selected row leads to, if there is one. */
 static int follow(struct browser *browser, int kind)
 {
@@ -120,11 +143,21 @@ static int go_back(struct browser *browser, int unused)
 	return changed_view(browser);
 }
 
+static int enter(struct browser *browser, int unused)
+{
+	struct view *view = browser_view(browser);
+
+	if (!go_to_row(browser) || view->kind != VIEW_TIMELINE)
+		return follow(browser, LINK_ENTER);
+	pager_search(&view->pager, "");
+	return go_back(browser, 0);
+}
+
 static const char *const help_lines[][2] = {
 	{ "Up Down", "select a row; PgUp, PgDn, Home and End go further" },
 	{ "Enter", "open the row: a function's callers, a process's profile..." },
 	{ "Esc", "end the search, or go back" },
-	{ "Tab 1-9", "switch between the tabs at the top" },
+	{ "Tab 0-9 e", "switch between the tabs at the top; explain this window" },
 	{ "k u", "only the kernel; only user code; press again for both" },
 	{ "a", "annotate the function's instructions" },
 	{ "c", "go to the next table: from callers to callees and back" },
@@ -212,15 +245,6 @@ static int toggle_idle(struct browser *browser, int unused)
 	return reloaded(browser, applies, "Only waits have idle threads.");
 }
 
-static int changed_window(struct browser *browser)
-{
-	for (size_t i = 0; i < TAB_COUNT; i++)
-		for (struct view *view = browser->tabs[i]; view; view = view->under)
-			view->stale = true;
-	browser_reload(browser);
-	return 0;
-}
-
 static int move_window(struct browser *browser, int halves)
 {
 	struct window *window = &browser->window;
@@ -280,7 +304,7 @@ static const struct binding {
 	{ { SPECIAL(KEY_NPAGE), ' ' }, turn_page, 1 },
 	{ { SPECIAL(KEY_HOME), 'g' }, scroll_by, -FAR },
 	{ { SPECIAL(KEY_END), 'G' }, scroll_by, FAR },
-	{ { '\r', '\n', SPECIAL(KEY_ENTER) }, follow, LINK_ENTER },
+	{ { '\r', '\n', SPECIAL(KEY_ENTER) }, enter, 0 },
 	{ { ESCAPE, SPECIAL(KEY_BACKSPACE), DELETE }, go_back, 0 },
 	{ { '\t' }, next_tab, 1 },
 	{ { SPECIAL(KEY_BTAB) }, next_tab, -1 },
@@ -293,6 +317,8 @@ static const struct binding {
 	{ { '7' }, go_to_tab, VIEW_MACHINE },
 	{ { '8' }, go_to_tab, VIEW_EVENTS },
 	{ { '9' }, go_to_tab, VIEW_PROCESSES },
+	{ { '0' }, go_to_tab, VIEW_INCIDENTS },
+	{ { 'e' }, open_view, VIEW_EXPLAIN },
 	{ { 'k' }, zoom, true },
 	{ { 'u' }, zoom, false },
 	{ { 'a' }, follow, VIEW_ANNOTATE },

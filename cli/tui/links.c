@@ -152,6 +152,21 @@ static int open_blocker(const struct view *view, const json_t *row, struct view 
 	return r < 0 ? r : opened(view_new(VIEW_STACKS, filter, json_text(row, "name"), ""), ret);
 }
 
+/* The view's filter chose the victims, and the cause may be anyone. */
+static int open_cause(const json_t *row, struct view **ret)
+{
+	const json_t *who = json_object_get(row, "victim") ?: row;
+	bool memory =
+		streq(json_text(row, "kind"), "leak") || streq(json_text(row, "kind"), "memory");
+	json_auto_t *filter = json_pack("{ss*}", "signal", memory ? "memory" : NULL);
+
+	if (!json_is_integer(json_object_get(who, "pid")))
+		return 0;
+	if (narrow(filter, who, "pid") < 0)
+		return -ENOMEM;
+	return opened(view_new(VIEW_TOP, filter, json_text(who, "comm"), ""), ret);
+}
+
 int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 {
 	const json_t *row = pager_row(&view->pager);
@@ -177,6 +192,10 @@ int link_follow(const struct view *view, enum view_kind kind, struct view **ret)
 	case VIEW_WAITS:
 		return open_narrowed(VIEW_STACKS, view, "comm,cause,state,pid,unit,during", "", "",
 				     ret);
+	case VIEW_INCIDENTS:
+		return opened(view_new(VIEW_EXPLAIN, view->filter, json_text(row, "id"), ""), ret);
+	case VIEW_EXPLAIN:
+		return open_cause(row, ret);
 	case VIEW_EVENTS:
 		if (json_is_integer(json_object_get(row, "pid")))
 			return open_narrowed(VIEW_TOP, view, "pid", json_text(row, "comm"), "",

@@ -88,7 +88,7 @@ static uint64_t identity_of(const json_t *row)
 					    "thread",  "cgroup", "unit",    "cause",  "lock",
 					    "class",   "type",	 "caller",  "owner",  "context",
 					    "pid",     "uid",	 "depth",   "offset", "container",
-					    "command", "parent" };
+					    "command", "parent", "id" };
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {

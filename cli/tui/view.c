@@ -54,6 +54,12 @@ static const struct {
 				     "Enter profile\ts group\t/ search\t</> sideways\t" WINDOW_LEGEND,
 			     { "pid", "command", "tree", "parent", "unit" },
 			     .filters = true },
+	[VIEW_INCIDENTS] = { "Incidents",
+			     .legend =
+				     "Enter explain\t1 CPU\tTab next view\t/ search\t</> sideways" },
+	[VIEW_EXPLAIN] = { "explain",
+			   .legend =
+				   "Esc back\tEnter profile of a cause\tTab next view\t" WINDOW_LEGEND },
 	[VIEW_FUNCTION] = { "calls",
 			    .legend =
 				    "Esc back\tEnter follow\tc callers/callees\ta annotate\t/ search",
@@ -74,7 +80,8 @@ static const struct {
 			   .legend = "Esc back\tEnter why\th histogram\t" WINDOW_LEGEND },
 	[VIEW_DIFF] = { "diff", .legend = "Esc back\tEnter callers\t/ search\t" WINDOW_LEGEND,
 			.by_code = true },
-	[VIEW_TIMELINE] = { "timeline", .legend = "Esc back\t" WINDOW_LEGEND, .by_code = true },
+	[VIEW_TIMELINE] = { "timeline", .legend = "Esc back\tEnter go there\t" WINDOW_LEGEND,
+			    .by_code = true },
 	[VIEW_HELP] = { "help", .legend = "Esc back\tUp/Down scroll" },
 };
 
@@ -184,6 +191,10 @@ static json_t *first_command(const struct view *view, int64_t window_ns)
 			return json_pack("[s ss s*]", "ps", "--limit", limit,
 					 streq(view->grouping, "tree") ? "--tree" : NULL);
 		return json_pack("[s ss ss]", "ps", "--by", view->grouping, "--limit", limit);
+	case VIEW_INCIDENTS:
+		return json_pack("[s ss]", "incidents", "--limit", limit);
+	case VIEW_EXPLAIN:
+		return json_pack("[s s s*]", "explain", "--", *view->name ? view->name : NULL);
 	case VIEW_FUNCTION:
 		return function_command(view, "callers");
 	case VIEW_ANNOTATE:

@@ -14,6 +14,7 @@ enum view_kind {
 	VIEW_MACHINE,
 	VIEW_EVENTS,
 	VIEW_PROCESSES,
+	VIEW_INCIDENTS,
 	TAB_COUNT,
 
 	VIEW_FUNCTION = TAB_COUNT, /* Its callers, then its callees. */
@@ -25,6 +26,7 @@ enum view_kind {
 	VIEW_SLOWEST,
 	VIEW_DIFF,
 	VIEW_TIMELINE,
+	VIEW_EXPLAIN, /* The incident that it names, or else the window. */
 	VIEW_HELP,
 	VIEW_KIND_COUNT
 };

@@ -52,6 +52,13 @@ void window_move_to(struct window *window, int64_t until_ns)
 	window->live = window->collecting && until_ns >= limit;
 }
 
+void window_show(struct window *window, int64_t since_ns, int64_t until_ns)
+{
+	window->length_ns = MAX(until_ns - since_ns, window->interval_ns);
+	window->until_ns = MIN(until_ns, window_limit(window));
+	window->live = false;
+}
+
 int64_t round_length(int64_t ns, int direction)
 {
 	static const int64_t seconds[] = { 10,	   30,	   60,	    120,    300,   600,

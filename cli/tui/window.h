@@ -21,6 +21,8 @@ int64_t window_until(const struct window *window);
 
 /* Makes it end there. One that would reach past the present becomes live. */
 void window_move_to(struct window *window, int64_t until_ns);
+/* Makes it that span, or the interval round it if it is shorter. */
+void window_show(struct window *window, int64_t since_ns, int64_t until_ns);
 /* The next longer (1) or shorter (-1) round length, from 10 s to 28 days; `ns` if there is none. */
 int64_t round_length(int64_t ns, int direction);
 void window_resize(struct window *window, int direction);

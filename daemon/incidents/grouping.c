@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "daemon/incidents/classify.h"
+
 enum when {
 	IF_SIMULTANEOUS,
 	ALWAYS,
@@ -54,11 +56,14 @@ enum measure measure_behind_call(const char *probe)
 	return MEASURE_CALL_TIME;
 }
 
-static enum measure resource_of(const struct dict *dict, const struct symptom *symptom)
+enum measure resource_of(const struct dict *dict, const struct symptom *symptom)
 {
-	return symptom->measure == MEASURE_CALL_TIME
-		       ? measure_behind_call(dict_string(dict, symptom->detail))
-		       : symptom->measure;
+	const char *detail = dict_string(dict, symptom->detail);
+
+	if (symptom->measure == MEASURE_SLOWDOWN && measure_of_cause(detail) != MEASURE_COUNT)
+		return measure_of_cause(detail);
+	return symptom->measure == MEASURE_CALL_TIME ? measure_behind_call(detail)
+						     : symptom->measure;
 }
 
 /* Whether memory that `user` takes counts towards the limit that an OOM kill enforced. */

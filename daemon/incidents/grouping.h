@@ -14,3 +14,5 @@ bool symptoms_related(const struct dict *dict, const struct linked_symptom *a,
 		      const struct linked_symptom *b, int64_t near_ns);
 /* The kind of wait that a watched call amounts to; MEASURE_CALL_TIME if its name does not tell. */
 enum measure measure_behind_call(const char *probe);
+/* The same for slow calls and for a slowdown; for any other symptom, its own measure. */
+enum measure resource_of(const struct dict *dict, const struct symptom *symptom);

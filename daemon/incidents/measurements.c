@@ -4,6 +4,8 @@
 
 /* Fewer retransmits than this in a second are no loss worth a word, whatever their share. */
 #define LEAST_RETRANSMITS 3
+#define ALWAYS_WAITING_THREADS 0.4
+#define LEAST_CORES 1e-4
 
 struct measuring {
 	struct measurements *out;
@@ -290,8 +292,32 @@ static void finish(struct measurement *it, double duration_ns)
 		it->value = sum;
 		break;
 	case MEASURED_IN_SHARE:
+	case MEASURED_IN_RATIO:
 		break;
 	}
+}
+
+/* A client that sends its next request as soon as it has an answer waits all the time, well or not.
+ */
+static void measure_slowdown(const struct measuring *it, struct measurement waits)
+{
+	const struct measurement *cpu =
+		measurements_find(it->out, measurement_key(waits.service, MEASURE_CPU, ""));
+	double cores = MAX(cpu ? cpu->value : 0, LEAST_CORES);
+	struct measurement *slowdown;
+
+	if ((waits.measure != MEASURE_PEER_WAITS && waits.measure != MEASURE_REMOTE_FILE_WAITS &&
+	     waits.measure != MEASURE_DISK_WAITS) ||
+	    waits.value < ALWAYS_WAITING_THREADS || waits.may_be_idle ||
+	    !service_of(it, waits.labels)->accounted)
+		return;
+	slowdown = measurement_of(it, waits.service, MEASURE_SLOWDOWN,
+				  dict_labels(it->dict, waits.labels)->value[LABEL_CAUSE]);
+	if (!slowdown)
+		return;
+	slowdown->labels = waits.labels;
+	slowdown->blocker = waits.blocker;
+	slowdown->value = waits.value / cores;
 }
 
 void measurements_free(struct measurements *measurements)
@@ -328,6 +354,9 @@ int measure_interval(struct measurements *measurements, const struct interval *i
 	measure_machine(&it);
 	vec_foreach(measurement, &measurements->list)
 		finish(measurement, (double)MAX(interval->duration_ns, 1));
+	for (size_t i = 0, count = measurements->list.count; i < count && !measurements->failed;
+	     i++)
+		measure_slowdown(&it, measurements->list.items[i]);
 	return measurements->failed ? -ENOMEM : 0;
 }
 

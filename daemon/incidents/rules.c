@@ -10,6 +10,7 @@
 #define SLOW_CALL_THREADS 0.1
 /* This many times the limit is harm in a single interval. */
 #define SEVERE 5
+#define MOST_USUAL_SLOWDOWN 1000
 
 /* Which services a rule applies to. */
 enum {
@@ -48,7 +49,8 @@ static const struct rule {
 	[MEASURE_PACKET_LOSS] = { 2, 0.03, 3, 1.5, 1.5, .intervals = 2 },
 	[MEASURE_STEAL] = { 2, 0.2, 3, 1.5, 1.5, .intervals = 3 },
 	[MEASURE_COLLECTOR] = { 1, 0.2, 3, 1.5, 1.5, 2, LONG_RUNNING },
-	[MEASURE_CPU] = { 0, 0.1, 1.7, 1.4, 1.5, 3, LONG_RUNNING | AWAKE },
+	[MEASURE_CPU] = { 0, 0.08, 1.7, 1.4, 1.5, 3, LONG_RUNNING | AWAKE },
+	[MEASURE_SLOWDOWN] = { 4, 1, 5, 2, 1.5, 2, LONG_RUNNING },
 	[MEASURE_IO] = { 0, .floor = INFINITY },
 };
 
@@ -78,6 +80,9 @@ double rule_limit(enum measure measure, const struct usual_range *usual,
 	/* An image that is mounted read-only is always full. */
 	if (measure == MEASURE_DISK_FULL)
 		return usual->median < FULL_SHARE ? FULL_SHARE : INFINITY;
+	/* One that did next to nothing before, as in a long poll, has no progress to lose. */
+	if (measure == MEASURE_SLOWDOWN && (usual->slots < 3 || usual->high > MOST_USUAL_SLOWDOWN))
+		return INFINITY;
 	if (measure == MEASURE_CALL_TIME) {
 		if (usual->slots < 3 || per_second <= 0)
 			return INFINITY;

@@ -31,7 +31,8 @@ int64_t rule_accepted_after_ns(enum measure measure);
 /* Whether a measure with no value in an interval is unknown there, and not zero. */
 static inline bool measure_is_sparse(enum measure measure)
 {
-	return measures[measure].unit == MEASURED_IN_NANOSECONDS || measure == MEASURE_DISK_FULL;
+	return measures[measure].unit == MEASURED_IN_NANOSECONDS || measure == MEASURE_DISK_FULL ||
+	       measure == MEASURE_SLOWDOWN;
 }
 
 /* Orders symptoms, and so incidents, by harm. The worst has the largest weight. */

@@ -1,10 +1,12 @@
 """What `incidents` and `explain` print, and what they make of windows in which none was raised."""
 
+import contextlib
 import shlex
 
 import pytest
 from cli.planted import plant
 from cli.stories import Process, behind, intervals, record, waiting
+from cli.tmux import Terminal
 from cli.windows import at
 
 HOSTILE = "a'; touch $(pwned) \x1b[31m"
@@ -64,6 +66,16 @@ def test_a_snapshot_by_id_gives_the_same_finding(d, profctl):
     text = " ".join(profctl("--file", d.dir / "one.profd", "explain").stdout.split())
     assert finding["summary"] in text and finding["causes"][0]["summary"] in text and finding["id"] in text
     assert f"--file {d.dir}/one.profd" in text
+
+
+def test_the_browser_opens_on_incidents_and_enter_goes_to_their_time(d, public_tmp):
+    with contextlib.closing(Terminal(public_tmp, d)) as terminal:
+        terminal.shows("0 Incidents", "api.service stalled")
+        terminal.press("Enter").shows("Cause:", "2m30s to")
+        terminal.press("2").shows("file lock", "read_ledger")
+        terminal.press("T").shows("Timeline of")
+        terminal.press("Enter").shows("Waits on", " 10s to")
+        terminal.press("e").shows("Explanation", "copy_all")
 
 
 def test_a_store_that_no_detector_saw_is_explained_too(daemon, tmp_path):

@@ -197,6 +197,16 @@ def test_two_unrelated_faults_at_once_are_two_incidents(ask):
                                                                                     ("back", "parse")}
 
 
+def test_a_client_that_always_waits_has_stalled_when_it_gets_nothing_done(ask):
+    def story(t):
+        slow = START <= t < END
+        return [Process("feeder", 70, {"main;send": 0.0005 if slow else 0.05},
+                        [outside(1 if slow else 0.95, "socket", "peer", "10.0.0.7:5432", type="reply")])]
+    (row,) = ask(intervals(story, 0, END + 60))("incidents")["rows"]
+    assert (row["kind"], seconds(row["since"]), seconds(row["until"])) == ("stall", START, END)
+    assert "10.0.0.7:5432" in row["cause"]
+
+
 def test_a_slow_leak_is_found_within_the_hour(ask):
     (row,) = ask(intervals(lambda t: [api(rss=(300 + t / 20) * MB)], 0, 7200, 30))("incidents")["rows"]
     assert row["kind"] == "leak" and row["ongoing"]

@@ -17,9 +17,9 @@ def start(d, name, *arguments):
 
 
 def warmed_up(d, services):
-    wait_until(lambda: d.json("status")["incidents"]["services"] >= services, timeout=60)
+    wait_until(lambda: d.json("status")["incidents"]["services"] >= services, timeout=60, interval=0.5)
     # For their first nine seconds, the sleeps of new threads are not known to be idle.
-    wait_until(lambda: not d.json("waits", "--cause", "sleep", "--since", "2s")["rows"], timeout=60)
+    wait_until(lambda: not d.json("waits", "--cause", "sleep", "--since", "2s")["rows"], timeout=60, interval=0.5)
 
 
 def finding_with(d, comm, measure):
@@ -43,7 +43,8 @@ def staged(module_daemon):
     it.sessions.send_signal(signal.SIGUSR2)
     it.parser.send_signal(signal.SIGALRM)
     wanted = {"api": "lock_waits", "checkout": "cpu", "sessions": "memory", "parser": "crashes"}
-    wait_until(lambda: all(finding_with(d, *pair) for pair in wanted.items()), timeout=60)
+    for pair in wanted.items():
+        wait_until(lambda: finding_with(d, *pair), timeout=45, interval=0.5, what=pair)
     it.findings = {comm: finding_with(d, comm, measure) for comm, measure in wanted.items()}
     it.status, it.metrics = d.json("status"), d.ctl("metrics").stdout
     it.backup.kill()
@@ -61,6 +62,7 @@ def test_a_stall_names_the_process_that_held_the_lock_and_its_function(staged):
     finding = staged.findings["api"]
     assert (finding["kind"], finding["victim"]["pid"]) == ("stall", staged.api.pid)
     assert first_cause(finding) == ("lock", staged.backup.pid, "copy_all")
+    assert "api.ledger locked" in finding["causes"][0]["summary"] and "api.ledger" not in staged.d.log
     assert finding["symptoms"][0]["level"] == pytest.approx(3, rel=0.35)
 
 
@@ -108,12 +110,12 @@ def test_after_a_restart_the_baseline_and_the_open_incident_go_on_and_a_reload_m
         start(d, name, "serve", d.dir / f"{name}.ledger", 2)
     warmed_up(d, 2)
     start(d, "backup", "backup", d.dir / "api.ledger", 600)
-    before = wait_until(lambda: finding_with(d, "api", "lock_waits"), timeout=30)
+    before = wait_until(lambda: finding_with(d, "api", "lock_waits"), timeout=30, interval=0.5)
     d.restart("--interval", "1s", config=QUICK)
     d.reload(config=QUICK + "mute = batch\n")
     start(d, "export", "backup", d.dir / "batch.ledger", 600)
     # Had it begun from nothing, this stall would be the usual state of affairs.
-    assert wait_until(lambda: finding_with(d, "batch", "lock_waits"), timeout=30)["state"] == "muted"
+    assert wait_until(lambda: finding_with(d, "batch", "lock_waits"), timeout=30, interval=0.5)["state"] == "muted"
     after = finding_with(d, "api", "lock_waits")
     assert (after["id"], after["ongoing"]) == (before["id"], True) and after["until"] > before["until"]
     assert not d.json("incidents", "--comm", "batch")["rows"]

@@ -3,7 +3,7 @@
  * give it another name.
  *
  *   shop serve LEDGER THREADS   Each thread serves 50 requests a second under a shared lock on the
- *                               file. SIGUSR1: each also runs check_signature(), which takes four
+ *                               file. SIGUSR1: each also runs check_signature(), which takes eight
  *                               times as long as the rest. SIGUSR2: each keeps 400 KB, in
  *                               remember_session(). SIGHUP ends both. SIGALRM: it crashes in
  *                               parse_header().
@@ -52,7 +52,7 @@ NOINLINE void render_page(void)
 
 NOINLINE void check_signature(void)
 {
-	compute(4 * REQUEST_NS);
+	compute(8 * REQUEST_NS);
 }
 
 NOINLINE void remember_session(void)

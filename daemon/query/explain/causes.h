@@ -33,3 +33,4 @@ bool packets_were_lost(const struct inquiry *inquiry);
 /* waits.c: follows the waits of a stall, or of slow calls, to their root. */
 
 int explain_waits(struct inquiry *inquiry, const struct symptom *symptom);
+int explain_slowdown(struct inquiry *inquiry, const struct symptom *symptom);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/incidents/grouping.h"
 #include "daemon/incidents/rules.h"
 #include "lib/timestamp.h"
 
@@ -81,7 +82,7 @@ static void rule_out_waits(struct inquiry *inquiry, const struct symptom *worst)
 	size_t count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		if (suspects[i] != worst->measure &&
+		if (suspects[i] != resource_of(inquiry->query->dict, worst) &&
 		    survey_mean(survey, service, suspects[i], NOW) <
 			    survey_mean(survey, service, suspects[i], BASE) +
 				    rule_floor(suspects[i]) / 4)
@@ -201,7 +202,7 @@ static void add_commands(struct inquiry *inquiry, const struct symptom *worst)
 		TELL(inquiry, next, "profctl ps --tree%s", window);
 	if (measure_is_event(worst->measure))
 		TELL(inquiry, next, "profctl events%s", wide);
-	else if (measure_is_wait(worst->measure))
+	else if (measure_is_wait(worst->measure) || worst->measure == MEASURE_SLOWDOWN)
 		TELL(inquiry, next, "profctl %s%s%s",
 		     inquiry->survey.has_blockers ? "blockers" : "waits", victim, window);
 	else if (worst->measure == MEASURE_CALL_TIME)
@@ -227,9 +228,10 @@ int add_context(struct inquiry *inquiry)
 		inquiry_say(inquiry, &inquiry->finding->evidence,
 			    symptom_in_words(inquiry->query, &worst[i]));
 	add_changes(inquiry);
-	if (worst->labels && inquiry->survey.observed_ns[BASE] && !measure_is_event(worst->measure))
+	if (worst->labels && inquiry->survey.observed_ns[BASE] &&
+	    !measure_is_event(worst->measure) && worst->measure != MEASURE_MEMORY_GROWTH)
 		rule_out_waits(inquiry, worst);
-	if (!measure_is_event(worst->measure))
+	if (!measure_is_event(worst->measure) && worst->measure != MEASURE_MEMORY_GROWTH)
 		rule_out_machine(inquiry);
 	add_commands(inquiry, worst);
 	return add_chart(inquiry, worst);

@@ -25,6 +25,7 @@ static const struct cause_rule {
 	[MEASURE_MEMORY_WAITS] = { explain_waits, 1 },
 	[MEASURE_MEMORY_GROWTH] = { explain_memory, 0 },
 	[MEASURE_CPU] = { explain_cpu, 0 },
+	[MEASURE_SLOWDOWN] = { explain_slowdown, 0 },
 };
 
 static int upstream_of(const struct incident *incident, const struct symptom *symptom)
@@ -75,7 +76,8 @@ static void settle_causes(struct inquiry *inquiry)
 			(struct cause){ "unknown", "The evidence is too thin to name a cause.",
 					.reason = "no sample or count points to anybody" });
 	if (finding->causes.count && inquiry->survey.observed_ns[BASE] < THIN_HISTORY_NS &&
-	    !measure_is_event(finding->incident.symptoms.items->measure)) {
+	    !measure_is_event(finding->incident.symptoms.items->measure) &&
+	    finding->incident.symptoms.items->measure != MEASURE_MEMORY_GROWTH) {
 		struct cause *first = finding->causes.items;
 
 		first->confidence = MIN(first->confidence, CONFIDENCE_MEDIUM);
@@ -102,7 +104,8 @@ static void take_over_losses(struct query *query, const struct query *surveyed)
 	query->seen.leaves_folded |= surveyed->seen.leaves_folded;
 }
 
-int explain_incident(struct query *query, struct finding *finding, struct error *error)
+int explain_incident(struct query *query, struct path_source paths, struct finding *finding,
+		     struct error *error)
 {
 	const struct incident *incident = &finding->incident;
 	int64_t length_ns = incident->until_ns - incident->since_ns;
@@ -111,6 +114,7 @@ int explain_incident(struct query *query, struct finding *finding, struct error 
 		query,
 		error,
 		finding,
+		paths,
 		.survey = { incident->since_ns, incident->until_ns,
 			    .charted = symptom_key(query->dict, incident->symptoms.items) },
 	};
@@ -228,7 +232,7 @@ int query_explain(struct query *query, const struct explain_request *request,
 		if (!finding)
 			return -ENOMEM;
 		finding->incident = found->rows.items[i];
-		r = explain_incident(query, finding, error);
+		r = explain_incident(query, request->paths, finding, error);
 	}
 	return r;
 }

@@ -11,6 +11,7 @@ struct explain_request {
 	bool latest;
 	size_t limit;
 	struct detector_options options;
+	struct path_source paths;
 };
 
 struct explanation {
@@ -24,5 +25,7 @@ struct explanation {
 /* For one incident, it sets the query's window to that incident's. */
 int query_explain(struct query *query, const struct explain_request *request,
 		  struct explanation *ret, struct error *error);
-/* Fills in a finding that has only its incident. The query's window and filter do not matter. */
-int explain_incident(struct query *query, struct finding *finding, struct error *error);
+/* Fills in a finding that has only its incident. The query's window and filter do not matter. With
+ * a zeroed `paths`, its sentences are fit for any member to read. */
+int explain_incident(struct query *query, struct path_source paths, struct finding *finding,
+		     struct error *error);

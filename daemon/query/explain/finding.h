@@ -29,6 +29,12 @@ struct chart {
 	double peak;
 };
 
+/* Turns a file's LABEL_LOCK into a path that the asker may see, or NULL. The caller frees it. */
+struct path_source {
+	char *(*find)(const void *data, const struct query *query, const char *lock);
+	const void *data;
+};
+
 struct finding {
 	struct incident incident;
 	ARRAY(struct cause) causes; /* The likeliest first. There is always one. */

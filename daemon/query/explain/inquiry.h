@@ -10,6 +10,7 @@ struct inquiry {
 	struct query *query; /* Its pool holds the finding. */
 	struct error *error;
 	struct finding *finding;
+	struct path_source paths;
 	struct survey survey; /* Of all services, whatever the filter. */
 	struct events events; /* From some minutes before the incident. */
 	size_t causes_found;  /* Those that repeat another too. */

@@ -31,7 +31,7 @@ static int fill_report(struct query *query, const struct symptom_rows *symptoms,
 	COPY(ret->cgroup,
 	     dict_label(query->dict, finding.incident.symptoms.items->labels, LABEL_CGROUP));
 	COPY(ret->cause, dict_string(query->dict, finding.incident.cause));
-	r = explain ? explain_incident(query, &finding, error) : 0;
+	r = explain ? explain_incident(query, (struct path_source){ 0 }, &finding, error) : 0;
 	if (r < 0 || !explain)
 		return r;
 	cause = finding.causes.items;

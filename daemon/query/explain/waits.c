@@ -76,24 +76,20 @@ static const struct tally *heaviest_chain(const struct dict *dict, const struct 
 	return blocker->chains.list.items;
 }
 
-/* "/var/lib/api/ledger locked", "the mutex state_lock", "a database lock". */
-static const char *lock_in_words(struct query *query, const struct tally *chain)
+/* "/var/lib/api/ledger locked", "the mutex", "the database lock". */
+static const char *lock_in_words(const struct inquiry *inquiry, const struct tally *chain)
 {
-	const char *cause = dict_label(query->dict, chain->key.name, LABEL_CAUSE);
+	struct query *query = inquiry->query;
 	const char *lock = dict_label(query->dict, chain->key.name, LABEL_LOCK);
-	const char *link = chain_last_link(query, chain), *after_pid = strchr(lock, ':');
+	const char *link = chain_last_link(query, chain);
 	bool direct =
 		!strchr(dict_label(query->dict, chain->key.name, LABEL_CHAIN), LABEL_SEPARATOR);
+	__autofree char *path = direct && inquiry->paths.find
+					? inquiry->paths.find(inquiry->paths.data, query, lock)
+					: NULL;
 
-	if (direct && *lock == '/')
-		return query_text(query, "%s locked", lock);
-	link = *link ? link : cause;
-	if (streq(cause, wait_cause_name(CAUSE_FUTEX)) && after_pid)
-		lock = after_pid + 1;
-	if (!direct || !*lock || *lock == '#' || streq(lock, link) ||
-	    streq(cause, wait_cause_name(CAUSE_FILE_LOCK)))
-		return query_text(query, "the %s", link);
-	return query_text(query, "the %s %s", link, lock);
+	return path ? query_text(query, "%s locked", path)
+		    : query_text(query, "the %s", *link ? link : "lock");
 }
 
 static bool is_channel(const char *link)
@@ -131,8 +127,8 @@ static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
 	} else {
 		cause.kind = measure_of_cause(link) == MEASURE_KERNEL_LOCK_WAITS ? "kernel-lock"
 										 : "lock";
-		cause.summary = query_text(query, "%s held %s%s.", who, lock_in_words(query, chain),
-					   activity);
+		cause.summary = query_text(query, "%s held %s%s.", who,
+					   lock_in_words(inquiry, chain), activity);
 	}
 	inquiry_add_cause(inquiry, cause);
 	return 0;
@@ -217,9 +213,12 @@ static int compare_suspects(const void *left, const void *right)
 		       ((const struct suspect *)left)->threads);
 }
 
-/* Blames those who held the service up more than they did before. `extra` is in threads. */
-static int blame_blockers(struct inquiry *inquiry, const struct symptom *symptom, double extra)
+/* Blames those who held the service up more than they did before; or if none did, who did most. */
+static int blame_blockers(struct inquiry *inquiry, const struct symptom *symptom,
+			  const struct grown_stacks *waits)
 {
+	bool rose = waits->rate[NOW] > 1.4 * waits->rate[BASE];
+	double extra = MAX(waits->rate[NOW] - (rose ? waits->rate[BASE] : 0), 0.01);
 	__cleanup(query_done) struct query before = { 0 }, during = { 0 };
 	struct query *sides[SIDES] = { &before, &during };
 	ARRAY(struct suspect) suspects = { 0 };
@@ -235,7 +234,7 @@ static int blame_blockers(struct inquiry *inquiry, const struct symptom *symptom
 				       &(struct blockers_request){ .by = BLOCKERS_BY_PROCESS },
 				       &blockers[side], inquiry->error);
 	}
-	for (int side = NOW; r == 0 && side >= BASE; side--)
+	for (int side = NOW; r == 0 && side >= (rose ? BASE : NOW); side--)
 		vec_foreach(blocker, &blockers[side].rows) {
 			double threads = threads_held_up(sides[side], blocker, symptom->measure);
 			struct suspect *known = NULL;
@@ -339,7 +338,6 @@ int explain_waits(struct inquiry *inquiry, const struct symptom *symptom)
 	enum measure measure = symptom->measure;
 	struct grown_stacks waits;
 	int r = compare_stacks(inquiry, symptom, &choice, &waits);
-	double extra = waits.rate[NOW] - waits.rate[BASE];
 
 	if (r == 0 && call) {
 		r = blame_call(inquiry, symptom, &waits);
@@ -357,7 +355,7 @@ int explain_waits(struct inquiry *inquiry, const struct symptom *symptom)
 		     in_function(inquiry, waits.function));
 	if (measure == MEASURE_MEMORY_WAITS)
 		return explain_memory(inquiry, symptom);
-	r = blame_blockers(inquiry, symptom, extra > 0.01 ? extra : MAX(waits.rate[NOW], 0.01));
+	r = blame_blockers(inquiry, symptom, &waits);
 	if (r == 0 && measure == MEASURE_KERNEL_LOCK_WAITS)
 		r = explain_kernel_lock(inquiry, symptom);
 	if (r < 0 || inquiry->causes_found > known)
@@ -369,4 +367,12 @@ int explain_waits(struct inquiry *inquiry, const struct symptom *symptom)
 	if (measure == MEASURE_QUOTA_WAITS)
 		return explain_quota(inquiry, symptom, NULL);
 	return blame_nobody(inquiry, symptom, measure, &waits);
+}
+
+int explain_slowdown(struct inquiry *inquiry, const struct symptom *symptom)
+{
+	struct symptom waits = *symptom;
+
+	waits.measure = resource_of(inquiry->query->dict, symptom);
+	return measure_is_wait(waits.measure) ? explain_waits(inquiry, &waits) : 0;
 }

@@ -46,6 +46,8 @@ const char *level_in_words(struct query *query, enum measure measure, double lev
 		return query_text(query, "%s a second", format_count(whole).text);
 	case MEASURED_IN_SHARE:
 		return query_text(query, "%.*f%%", level < 0.1 ? 1 : 0, level * 100);
+	case MEASURED_IN_RATIO:
+		return query_text(query, "%s times", number_in_words(query, level));
 	case MEASURED_IN_EVENTS:
 		break;
 	}
@@ -105,6 +107,10 @@ const char *symptom_in_words(struct query *query, const struct symptom *symptom)
 	case MEASURE_CALL_TIME:
 		return query_text(query, "%s slowed down: %s took %s on average%s.", who, detail,
 				  level, against);
+	case MEASURE_SLOWDOWN:
+		return query_text(
+			query, "%s got far less done: it waited (%s) %s as long as it computed%s.",
+			who, detail, level, against);
 	case MEASURE_MEMORY_GROWTH:
 		return query_text(
 			query, "%s kept growing: from %s to %s.", who,

@@ -89,15 +89,25 @@ int put_leading_blockers(json_t *reply, const struct query *query, const char *c
 	return 0;
 }
 
-/* The lock is "MAJOR:MINOR:INODE". */
+char *visible_locked_path(const struct request *request, const struct query *query,
+			  const char *lock)
+{
+	struct collect *collect = request->services->collect;
+	const char *inode = strrchr(lock, ':');
+	__autofree char *path = collect && inode ? blockers_locked_path(collect, lock) : NULL;
+
+	return path && symbols_may_read(query->symbols, query->asker, path,
+					strtoull(inode + 1, NULL, 10))
+		       ? TAKE(path)
+		       : NULL;
+}
+
 static void put_file(json_t *chain, const struct request *request, const struct query *query,
 		     const char *lock)
 {
-	struct collect *collect = request->services->collect;
-	__autofree char *path = collect && *lock ? blockers_locked_path(collect, lock) : NULL;
+	__autofree char *path = visible_locked_path(request, query, lock);
 
-	if (path && symbols_may_read(query->symbols, query->asker, path,
-				     strtoull(strrchr(lock, ':') + 1, NULL, 10)))
+	if (path)
 		PUT(chain, FIELD("file", json_clean_string(path)));
 }
 

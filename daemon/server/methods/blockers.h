@@ -1,7 +1,12 @@
 #pragma once
 
 #include "daemon/query/blockers.h"
-#include "daemon/server/reply.h"
+#include "daemon/server/method.h"
+
+/* The path of the file whose lock is "MAJOR:MINOR:INODE", if the asker may read it. The caller
+ * frees it. */
+char *visible_locked_path(const struct request *request, const struct query *query,
+			  const char *lock);
 
 /* Adds the fields of a Blocker of io.profd.blockers that say who it is and what it was doing. */
 json_t *put_blocker(json_t *row, struct query *query, const struct blocker *blocker);

@@ -3,7 +3,7 @@
 
 #include "daemon/query/explain/explain.h"
 #include "daemon/query/explain/words.h"
-#include "daemon/server/method.h"
+#include "daemon/server/methods/blockers.h"
 
 /* So many incidents in a list may be explained on the spot, if no cause is stored yet. */
 #define MOST_EXPLAINED 3
@@ -19,6 +19,7 @@ static const char *const unit_words[] = {
 	[MEASURED_IN_BYTES_PER_SECOND] = "bytes_per_second",
 	[MEASURED_IN_EVENTS_PER_SECOND] = "per_second",
 	[MEASURED_IN_SHARE] = "share",
+	[MEASURED_IN_RATIO] = "ratio",
 };
 
 static json_t *put_who(json_t *object, const struct query *query, uint32_t labels)
@@ -67,7 +68,7 @@ static int append_row(json_t *rows, struct query *query, const struct incident *
 
 	if (!*cause && (*explained)++ < MOST_EXPLAINED) {
 		struct finding finding = { .incident = *incident };
-		int r = explain_incident(query, &finding, error);
+		int r = explain_incident(query, (struct path_source){ 0 }, &finding, error);
 
 		if (r < 0)
 			return r;
@@ -137,7 +138,9 @@ static json_t *chart_json(struct query *query, const struct chart *chart, enum m
 	json_t *object = OBJECT(
 		TEXT("title", chart->title), TEXT("unit", unit_words[measures[measure].unit]),
 		TIME("since", chart->since_ns), NUMBER("step_ns", (uint64_t)chart->step_ns),
-		TEXT("peak", level_in_words(query, measure, chart->peak)));
+		TEXT("peak", measure_is_event(measure)
+				     ? format_count((uint64_t)chart->peak).text
+				     : level_in_words(query, measure, chart->peak)));
 	json_t *values = put_list(object, "values");
 
 	vec_foreach(value, &chart->values)
@@ -183,6 +186,11 @@ static void append_finding(json_t *list, struct query *query, const struct findi
 	put_sentences(row, "next", &finding->next);
 }
 
+static char *find_path(const void *request, const struct query *query, const char *lock)
+{
+	return visible_locked_path(request, query, lock);
+}
+
 static int method_explain(struct request *request, struct query *query, json_t *reply,
 			  struct error *error)
 {
@@ -191,6 +199,7 @@ static int method_explain(struct request *request, struct query *query, json_t *
 		.latest = !query->since_given && !query->until_given &&
 			  !query->filter.patterns[LABEL_RUN],
 		.limit = parameter_size(request->parameters, "limit"),
+		.paths = { find_path, request },
 		.options = detector_options_from(request->services->config),
 	};
 	json_t *findings = put_list(reply, "findings");
