@@ -150,6 +150,12 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction___fatal *acti
 	return 0;
 }
 
+/* Inlined in a loop, the offset that only some kernels have would be read before its test. */
+static __noinline __u64 held_pages(struct mm_struct___totals *mm, enum process_pages kind)
+{
+	return pages_of(mm, kind);
+}
+
 /*
  * The OOM killer sends SIGKILL and at once marks its victim. The mark alone would not do: it also
  * falls on processes that were exiting anyway, and older kernels give it only a pid.
@@ -178,7 +184,7 @@ int BPF_PROG(on_kill, int signal, void *info, struct task_struct *victim)
 				sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id___fatal,
 								     memory_cgrp_id___fatal));
 	for (int kind = 0; kind < PAGES_KINDS; kind++)
-		kill->record.held_pages += pages_of(mm, kind);
+		kill->record.held_pages += held_pages(mm, kind);
 	return 0;
 }
 

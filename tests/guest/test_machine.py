@@ -6,7 +6,8 @@ import pytest
 from harness import wait_until
 
 MB = 2**20
-CONFIG = "interval = 2s\nbudget = off\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("latency", "locks", "waits"))
+CONFIG = "interval = 2s\nbudget = off\n" + "".join(f"[{name}]\nenabled = no\n"
+                                                   for name in ("cpu", "latency", "locks", "waits", "runtimes"))
 
 
 def events(guest, kind, *filters, **who):
@@ -18,7 +19,6 @@ def main_pid(guest):
 
 
 def hoard(guest, unit, *properties):
-    guest.allow_kernel_message("oom|[Oo]ut of memory|Call Trace")
     guest.sh(["systemd-run", "--wait", "--unit", unit, *properties, guest.workload("hoarder")], check=False, timeout=300)
     [kill] = events(guest, "oom-kill", "--unit", unit)
     assert kill["comm"] == "hoarder" and "hoard" in kill["frames"]
@@ -27,7 +27,6 @@ def hoard(guest, unit, *properties):
     return kill
 
 
-@pytest.mark.usually_on("6.12")
 def test_an_oom_kill_a_restart_loop_and_a_kernel_warning_are_events(guest):
     guest.start_profd(config=CONFIG)
     guest.sh("systemd-run --unit looping -p Restart=always -p RestartSec=100ms -p StartLimitIntervalSec=10min sh -c 'exit 3'")
@@ -58,7 +57,6 @@ def test_profd_survives_the_machine_running_out_of_memory(guest):
     assert kill["rss_bytes"] > memory["memory_total_bytes"] / 2
     assert next(row for row in memory["series"] if row["name"] == "used")["peak"] > 60
     assert main_pid(guest) == before
-    print(guest.ctl("events").stdout)  # Shown if the test fails later.
 
 
 @pytest.mark.wide

@@ -113,7 +113,7 @@ static int put_growth(json_t *row, struct query *query, struct event *kill, stru
 	__cleanup(query_done) struct query before = { 0 };
 	json_t *list = put_list(row, "grew");
 	const char *cgroup = dict_string(query->dict, kill->detail);
-	struct memory_growth growth;
+	struct memory_growth growth = { 0 };
 	int r = query_derive(query, &before);
 
 	/* The interval of the kill is read whole. */
@@ -171,7 +171,7 @@ static int method_events(struct request *request, struct query *query, json_t *r
 	size_t growth_queries = json_flag(request->parameters, "growth") ? MOST_GROWTH_QUERIES : 0;
 	int r = read_kinds(parameter(request->parameters, "kinds"), &asked.kinds, error);
 	json_t *rows = put_list(reply, "rows");
-	struct events events;
+	struct events events = { 0 };
 
 	if (!query->since_given && !query->filter.patterns[LABEL_RUN])
 		query->since_ns = MIN(query->since_ns, MAX(query->until_ns - NS_PER_DAY, 0));
@@ -200,7 +200,7 @@ int put_event_marks(json_t *reply, const struct query *query, struct error *erro
 {
 	__cleanup(query_done) struct query own = { 0 };
 	json_t *list = put_list(reply, "events");
-	struct events events;
+	struct events events = { 0 };
 	int r = query_derive(query, &own);
 
 	if (r == 0)
