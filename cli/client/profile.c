@@ -192,10 +192,12 @@ static json_t *request_json(const struct profile_request *request)
 		if ((request->labels & LABEL_BIT(label)) &&
 		    json_push(labels, json_string(label_name(label))) < 0)
 			return NULL;
-	return json_pack("{sO* sO sb sI so* so* so*}", "query", request->query, "labels", labels,
-			 "offsets", request->offsets, "step_ns", (json_int_t)request->step_ns,
-			 "whole_intervals", request->whole_intervals ? json_true() : NULL,
-			 "inlined", request->inlined ? json_true() : NULL, "preview",
+	return json_pack("{sO* sO sb sI so* so* so* so*}", "query", request->query, "labels",
+			 labels, "offsets", request->offsets, "step_ns",
+			 (json_int_t)request->step_ns, "whole_intervals",
+			 request->whole_intervals ? json_true() : NULL, "inlined",
+			 request->inlined ? json_true() : NULL, "name_scripts",
+			 request->name_scripts ? json_true() : NULL, "preview",
 			 request->preview ? json_integer(request->preview) : NULL);
 }
 

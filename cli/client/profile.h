@@ -11,6 +11,7 @@ struct profile_request {
 	int64_t step_ns;      /* Keep rows apart in slices of about this length. 0: one slice. */
 	bool whole_intervals; /* Do not begin or end where an earlier answer has cut an interval. */
 	bool inlined;	      /* Stacks have inlined frames (lib/inlined.h). */
+	bool name_scripts;    /* A process of a runtime or a shell is named after its script. */
 	uint32_t preview;     /* About this many stacks stand for all. 0: every one is sent. */
 };
 

@@ -67,10 +67,12 @@ static int view_incidents(struct cli *cli, struct page *page, struct error *erro
 	if (json_array_size(rows)) {
 		show_rows(page, rows);
 		page_note_limit(page, json_array_size(rows), json_u64(page->json, "row_count"));
-		page_note(page, "%s%s",
-			  any_row_has(rows, "ongoing") ? "A + marks one that goes on. " : "",
-			  page_advice(page, "'profctl explain ID' tells the whole story.",
-				      "Enter explains one."));
+		if (page->audience != AUDIENCE_FILE)
+			page_note(page, "%s%s",
+				  any_row_has(rows, "ongoing") ? "A + marks one that goes on. "
+							       : "",
+				  page_advice(page, "'profctl explain ID' tells the whole story.",
+					      "Enter explains one."));
 	} else {
 		page_line(page, STYLE_GOOD, "No incidents: nothing went wrong in this window.");
 	}

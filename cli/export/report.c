@@ -101,7 +101,8 @@ int report_fetch(struct client *client, const json_t *query, struct report *ret,
 		return (int)step_ns;
 	for (int signal = 0; signal < SIGNAL_COUNT; signal++) {
 		const struct profile_request request = { pinned, report_labels(&signals[signal]),
-							 .step_ns = step_ns, .inlined = true };
+							 .step_ns = step_ns, .inlined = true,
+							 .name_scripts = true };
 		__cleanup(profile_free) struct profile profile = { 0 };
 		bool on_request = signals[signal].measure && signal != first;
 		int r = json_put(pinned, "signal", json_string(signals[signal].name));

@@ -10,6 +10,17 @@ static const char *const usual_commands[][3] = {
 	{ "cgroups" },	 { "blockers" }, { "waits" }, { "locks", "--user" },
 };
 
+/* Only root may read the kernel's log, and the page is made to be passed on. */
+static void forget_kernel_log(json_t *answer)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_clear(json_object_get(answer, "lines"));
+	json_array_foreach(json_object_get(json_object_get(answer, "json"), "rows"), i, row)
+		json_object_del(row, "log");
+}
+
 /* A command that is refused must not cost the other views, so its reason is saved in its place. */
 static int add_answer(const struct cli *cli, const struct report *report, const char *const *words,
 		      json_t *answers, struct error *error)
@@ -33,6 +44,8 @@ static int add_answer(const struct cli *cli, const struct report *report, const 
 	}
 	if (r < 0)
 		answer = json_pack("{so}", "refused", json_clean_string(error_text(&refusal, r)));
+	if (streq(words[0], "events"))
+		forget_kernel_log(answer);
 	return json_put(answers, key, answer);
 }
 

@@ -104,6 +104,7 @@ static int write_stacks(struct call *call, FILE *body)
 		query,
 		http_parameter(call->request, "merged") ? 0 : STACKS_LABELS,
 		.inlined = true,
+		.name_scripts = true,
 		.preview = http_parameter(call->request, "preview") ? PREVIEW_STACKS : 0,
 	};
 

@@ -31,6 +31,18 @@ def chromium(*flags):
         driver.quit()
 
 
+@contextlib.contextmanager
+def phone(driver):
+    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                           {"width": 390, "height": 500, "deviceScaleFactor": 1, "mobile": True})
+    driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    try:
+        yield
+    finally:
+        driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": False})
+        driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
 def prefer(driver, scheme):
     """Make the system's colour scheme "light" or "dark"."""
     driver.execute_cdp_cmd("Emulation.setEmulatedMedia",

@@ -110,6 +110,13 @@ class LivePage(Page):
             super().press(key)
             self.settle()
 
+    def each_tab(self):
+        """Open them in turn, from the menu that a phone has."""
+        for tab in self.script("return [...byId('tab-menu').options].map((option) => option.value)"):
+            self.script("Object.assign(byId('tab-menu'), { value: arguments[0] }).onchange()", tab)
+            self.settle()
+            yield tab
+
     def shown_range(self):
         """What the timeline spans, in seconds."""
         return self.script("const { start, end } = shownRange(); return [start / 1000, end / 1000]")

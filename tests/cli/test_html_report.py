@@ -6,7 +6,7 @@ import random
 import pytest
 
 from cli import views_data as data
-from cli.chromium import chromium, prefer, requested
+from cli.chromium import chromium, phone, prefer, requested
 from cli.page import DOWN, ENTER, ESCAPE, LEFT, RIGHT, SCALE, SHIFT, UP, Page
 from harness import wait_until
 
@@ -393,18 +393,14 @@ def test_the_keyboard_alone_selects_a_time_and_zooms(open_page):
 
 
 @pytest.fixture
-def phone(driver):
-    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
-                           {"width": 390, "height": 500, "deviceScaleFactor": 1, "mobile": True})
-    driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
-    yield
-    driver.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": False})
-    driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+def on_a_phone(driver):
+    with phone(driver):
+        yield
 
 
 @pytest.mark.parametrize("fragment, table", [
     ("#view=Table", "#table"), ("#view=Cgroups", "#table"), ("#tab=Latency", "#calls")])
-def test_on_a_phone_each_name_is_whole_and_beside_its_share(open_page, odd, phone, fragment, table):
+def test_on_a_phone_each_name_is_whole_and_beside_its_share(open_page, odd, on_a_phone, fragment, table):
     page = open_page("odd.html", fragment)
     name, share = (page.place(f"{table} tbody .{kind}") for kind in ("wide", "share"))
     assert 0 <= share["left"] and share["right"] <= name["left"] and name["right"] <= 390
@@ -413,7 +409,7 @@ def test_on_a_phone_each_name_is_whole_and_beside_its_share(open_page, odd, phon
         .every((it) => it.scrollWidth <= it.clientWidth)""", f"{table}, {table} td")
 
 
-def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, driver, phone):
+def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, driver, on_a_phone):
     page = open_page(fragment=f"#view=Table&{SECOND_SLICE}")
     selected, box = page.text("#window"), page.place("#timeline")
     for kind, rise in [("touchStart", 0), *(("touchMove", rise) for rise in range(20, 140, 20)), ("touchEnd", None)]:

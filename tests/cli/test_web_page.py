@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cli import views_data as data
-from cli.chromium import chromium, prefer, requested
+from cli.chromium import chromium, phone, prefer, requested
 from cli.page import DOWN, ENTER, ESCAPE, RIGHT, SHIFT, LivePage, Page
 from cli.web import serving
 from harness import wait_until
@@ -86,12 +86,12 @@ def test_every_view_follows_a_drag_and_has_the_figures_of_the_command_that_it_sh
     page.click("Callers")
     assert [(row[0], row[-1].split()[-1]) for row in page.rows()] == [
         (percent(row["percent"]), row["symbol"]) for row in printed(profctl, page, "#profile")["rows"]]
-    for tab, view, key in [("Waits", "Causes", "cause"), ("Locks", "Locks", "lock")]:
+    for tab, view, key, figures in [("Waits", "Causes", "cause", ["75.00%", "25.00%"]), ("Locks", "Locks", "lock", ["60", "20"])]:
         page.click(tab, inside="#tabs")
         page.click(view, inside="#views")
         rows = printed(profctl, page, "#profile")["rows"]
         assert len(rows) == 2 and all(
-            percent(row["self_percent"]) == shown[0] and row[key] in shown for row, shown in zip(rows, page.rows()))
+            row[key] in shown and figure in shown for row, shown, figure in zip(rows, page.rows(), figures))
     page.click("Latency")
     [call] = printed(profctl, page, "#calls")["rows"]
     assert (call["count"], page.rows("#calls")[0][:5]) == (1000, ["nfs_fsync", "1,000", "0", "10.0 s", "10.0 ms"])
@@ -183,11 +183,10 @@ def test_a_late_answer_never_replaces_a_newer_one(open_page):
 def test_an_empty_window_and_a_refused_query_say_so_and_offer_a_way_out(open_page):
     page = open_page("#since=1000000&until=2000000")
     assert page.text(".verdict h2") == "Nothing was recorded in this window"
-    for tab in page.script("return offeredTabs().map((tab) => tab.title)")[1:]:
-        page.click(tab, inside="#tabs")
-        assert any(it.is_displayed() for it in page.driver.find_elements("css selector", "#view .nothing")), tab
+    for tab in page.each_tab():
+        assert page.script("return [...document.querySelectorAll('#view .nothing')].some((it) => it.offsetParent)"), tab
     page.click("CPU")
-    page.click("Show all that is stored", inside="#profile")
+    page.click("Show all that is stored", inside="#nothing")
     assert page.text("#total").startswith("CPU time: 80.0 s")
     page = open_page("#tab=CPU&pid=seven")
     assert "refused" in page.text("#profile .status") and "--pid takes numbers" in page.text("#profile .status")
@@ -256,11 +255,85 @@ def test_names_stay_text_in_every_view_and_in_its_command(open_page, daemon, pro
     d = data.serve_hostile(daemon, tmp_path / "state")
     with serving("--socket", d.socket) as running:
         page = open_page(at=running)
-        for tab in page.script("return offeredTabs().map((tab) => tab.title)"):
-            page.click(tab, inside="#tabs")
+        for _ in page.each_tab():
             assert page.script("return document.querySelectorAll('script, img, b, i').length") == 1
         for changes in ({"comm": 'q"u\'o\\te', "view": "Table"}, {"comm": "", "view": "Callers", "fn": "-dash"}):
             page.script("openTab('CPU', arguments[0])", changes)
             words = page.settle().command("#profile")
             rows = json.loads(profctl("--json", *words).stdout)["rows"]
             assert len(rows) == len(page.rows()) == 2
+
+
+@pytest.fixture(scope="module")
+def incident(module_daemon, tmp_path_factory):
+    d = data.serve_incident(module_daemon, tmp_path_factory.mktemp("incident"))
+    with serving("--socket", d.socket) as running:
+        running.daemon = d
+        yield running
+
+
+def test_the_cause_is_one_click_from_the_first_screen_and_its_code_is_two(open_page, incident, profctl):
+    page = open_page(at=incident)
+    assert page.text(".verdict h2") == "1 incident in this window" and "shop" in page.text("button.incident")
+    page.click_on("button.incident")
+    [finding] = printed(profctl, page, "#panels .foot")["findings"]
+    assert page.text(".finding h3") == finding["summary"].replace("`", "")
+    assert page.text(".cause .culprit") == finding["causes"][0]["function"] == "rebuild_index"
+    assert page.text("#window") == "2023-11-14 22:16:00 to 2023-11-14 22:17:00 UTC"
+    page.click_on(".cause .primary")
+    assert (page.text("#filters"), page.text("#matched")) == ("Process id12", "100.00% matches")
+    assert page.frame(0.5, 1)[0] == "python3 shop.py"
+
+
+def test_processes_memory_blockers_events_and_the_machine_follow_the_window(open_page, incident, profctl):
+    page = open_page(f"#tab=Processes&from={data.STALL}000&to={data.STALL + 60}000", at=incident)
+    assert [row["cpu_ns"] for row in printed(profctl, page, "#panels")["rows"]] == [3 * 10**9, 1.2 * 10**9]
+    assert [row[:2] for row in page.rows("#panels")] == [["12", "3.00 s"], ["7", "1.20 s"]]
+    for tab, part, expected in [("Memory", ".entry", "+6.00 MBpython3 shop.py (12)"), ("Blockers", ".entry", "7m 00s"),
+                                ("Machine", ".tile", "busy25%"), ("Events", "#panels", "<b>rolled back</b>")]:
+        page.click(tab, inside="#tabs")
+        assert expected in page.script("return [...document.querySelectorAll(arguments[0])].find((it) => it.offsetParent).textContent", part)
+    page.click("Processes", inside="#tabs")
+    page.click_on("#panels td.link")
+    assert (page.text("#filters"), page.text("#total")[:16]) == ("Unitshop.service", "CPU time: 60.0 s")
+
+
+def test_a_saved_explanation_opens_on_the_finding_and_has_the_other_views(open_page, incident, driver, tmp_path):
+    d, saved = incident.daemon, tmp_path / "incident.html"
+    d.ctl("explain", d.json("incidents", *data.WHOLE_WINDOW)["rows"][0]["id"], "-o", saved)
+    assert "ffffffff81234567" in d.ctl("events", *data.WHOLE_WINDOW).stdout and "ffffffff81234567" not in saved.read_text()
+    page = Page(driver, saved.as_uri())
+    assert page.text(".cause .culprit") == "rebuild_index"
+    page.click("Compare with the time before")
+    assert page.frame(0.6, 4) == ["rebuild_index", "60.0 s, was 0 ns (new)"]
+    for tab, expected in [("Overview", "1 incident"), ("Events", "rolled back"), ("Processes", "python3 shop.py"),
+                          ("Memory", "remember"), ("Blockers", "rebuild_index"), ("Machine", "25%")]:
+        page.click(tab, inside="#tabs")
+        assert expected in page["main"].text
+
+
+def test_every_tab_fits_a_phone(open_page, incident, driver):
+    with phone(driver):
+        page = open_page(at=incident)
+        assert page.place("button.incident")["bottom"] < 500
+        for tab in page.each_tab():
+            assert page.script("return [chosenTab().title, document.documentElement.scrollWidth]") == [tab, 390]
+
+
+def test_a_large_flame_graph_is_an_estimate_only_until_the_exact_one_comes(open_page, daemon, tmp_path):
+    light = [data.cpu({"comm": "a"}, f"main;{'left' if i % 4 else 'right'};f{i}", 1) for i in range(16_000)]
+    d = data.serve(daemon, tmp_path / "state", [{"start": data.START, "cpu": [*light, data.cpu({"comm": "a"}, "main;heavy", 4000)]}])
+    with serving("--socket", d.socket) as running:
+        page = open_page(at=running)
+        page.script("""const fetchNow = fetch, held = new Promise((resolve) => window.release = resolve);
+            window.fetch = async (address, options) => {
+                if (address.includes("stacks") && !address.includes("preview")) await held;
+                return fetchNow(address, options);
+            };
+            openTab("CPU")""")
+        wait_until(page["#estimate"].is_displayed, timeout=60, what="the preview")
+        assert page.text("#total").startswith("CPU time: 3m 20s") and page.frame(0.1, 3) == ["heavy", "40.0 s, 20.00% of all"]
+        assert float(page.frame(0.5, 3)[1].split()[-3].rstrip("%")) == pytest.approx(60, abs=2)
+        page.script("release()")
+        wait_until(lambda: not page["#estimate"].is_displayed(), timeout=60, what="the exact profile")
+        assert page.frame(0.5, 3) == ["left", "2m 00s, 60.00% of all"]

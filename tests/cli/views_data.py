@@ -93,3 +93,31 @@ def serve_hostile(daemon, directory):
         "calls": [{**row, "probe": "call", "duration_ns": 10**9} for row in rows],
         "counters": [{"kind": "notice", "topic": "cpu", "name": "<i>notice</i>", "value": 1}],
     }])
+
+
+STALL = START + 120
+SHOP = {"comm": "python3", "command": "python3 shop.py", "pid": 12, "cgroup": "/system.slice/shop.service",
+        "unit": "shop.service"}
+REBUILD = "main;python:/srv/shop.py!Cache.refresh@3;python:/srv/shop.py!rebuild_index@9"
+
+
+def serve_incident(daemon, directory):
+    """After two calm minutes, a thread of the shop holds a lock for one, and seven others wait."""
+    calm = {
+        "machine": {**MACHINE, "busy_ns": 10**10, "idle_ns": 3 * 10**10},
+        "cpu": [cpu(SHOP, "main;python:/srv/shop.py!handle@20", 50), cpu(SERVER, "main;work", 20)],
+        "memory": [{**SHOP, "stack": "main;remember", "type": "private", "count": 4, "value": 2**20}],
+        "processes": [{**SHOP, "cpu_ns": 5 * 10**8, "grown_bytes": 2**20}, {**SERVER, "cpu_ns": 2 * 10**8}],
+    }
+    waiting = {**SHOP, "cause": "futex", "type": "mutex", "count": 700, "ns": 70 * 10**9}
+    stalled = {
+        **calm, "cpu": [cpu(SHOP, REBUILD, 1000), cpu(SERVER, "main;work", 20)],
+        "waits": [{**waiting, "state": "sleeping", "stack": "main;python:/srv/shop.py!handle@21;futex_wait_[k]"}],
+        "blockers": [{**waiting, "stack": REBUILD, "chain": "mutex", "blocker": "python3", "blocker_pid": 12,
+                      "blocker_tid": 13, "blocker_kind": "thread", "blocker_state": "running"}],
+        "symptoms": [{**SHOP, "measure": "lock_waits", "since": STALL, "level": 7, "usual": 0.02}],
+    }
+    last = {**stalled, "symptoms": [{**stalled["symptoms"][0], "ended": True}],
+            "events": [{"kind": "mark", "detail": "<b>rolled back</b>", "at": 1}, {"kind": "kernel-warning", "at": 2}],
+            "kernel_log": [{"at": 2, "text": "WARNING: at ffffffff81234567"}]}
+    return serve(daemon, directory, [{"start": START, "repeat": 12, **calm}, {"repeat": 5, **stalled}, last, {"repeat": 6, **calm}])

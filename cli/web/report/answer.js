@@ -11,7 +11,8 @@
  *
  * @typedef {Who & {symbol?: string, dso?: string, kind?: string, name?: string}} RowJson
  * @typedef {{since: string, until: string, observed_ns: number, empty?: string}} Header
- * @typedef {(row: RowJson) => (() => void) | undefined} Chooser What a click on a row does.
+ * @typedef {(row: RowJson, key?: FilterKey) => (() => void) | undefined} Chooser What a click on a
+ *   row does, or on its cell for this key.
  */
 
 /**
@@ -47,14 +48,19 @@ function answerTable(lines, chooser) {
   const kinds = lines[0].columns ?? [];
   const rows = lines.filter((line) => line.kind === "row" && line.cells);
   const titles = lines[0].kind === "heading" ? lines[0].spans.map(([text]) => text) : [];
-  const longest = kinds.map((_, i) => rows.reduce((most, row) => Math.max(most, row.spans[i]?.[0].length ?? 0), 0));
+  const longest = kinds.map((_, i) =>
+    rows.reduce((most, row) => Math.max(most, row.spans[i]?.[0].length ?? 0), 0),
+  );
   const names = kinds.map((kind, i) => (kind === "number" ? 0 : longest[i]));
-  const wide = names.lastIndexOf(Math.max(...names));
-  const lead = kinds.indexOf("number");
+  const wide = titles.includes("Command")
+    ? titles.indexOf("Command")
+    : names.lastIndexOf(Math.max(...names));
+  const lead = Math.max(titles.indexOf("CPU"), titles.indexOf("Change"), kinds.indexOf("number"));
   const cell = (/** @type {[string, string]} */ [text, style], /** @type {number} */ i) => {
     const node = element("td", `${kinds[i] ?? ""} ${i === wide ? "name wide" : ""} ${style}`, text);
     node.dataset.title = titles[i] ?? "";
     if (kinds[i] !== "number") node.title = text;
+    if (text === "-") node.classList.add("blank");
     if (i === lead) node.classList.add("lead");
     if (i === lead && /^[\d.]+%$/.test(text)) {
       node.classList.add("share");
@@ -62,17 +68,31 @@ function answerTable(lines, chooser) {
     }
     return node;
   };
-  const body = lines.filter((line) => line.kind !== "heading").map((line) => {
-    if (!line.cells) {
-      const detail = element("td", "detail", ...spanNodes(line));
-      detail.colSpan = kinds.length;
-      return element("tr", "", detail);
-    }
-    const row = element("tr", "", ...line.spans.map(cell));
-    const choose = line.row && chooser?.(line.row);
-    if (choose) makeChoosable(row, choose);
-    return row;
-  });
+  const body = lines
+    .filter((line) => line.kind !== "heading")
+    .map((line) => {
+      if (!line.cells) {
+        const detail = element("td", "detail", ...spanNodes(line));
+        detail.colSpan = kinds.length;
+        return element("tr", "", detail);
+      }
+      const row = element("tr", "", ...line.spans.map(cell));
+      const choose = line.row && chooser?.(line.row);
+      if (choose) makeChoosable(row, choose);
+      for (const key of /** @type {const} */ (["unit", "container"])) {
+        const [node, narrow] = [
+          row.cells[titles.indexOf(capital(key))],
+          line.row?.[key] && chooser?.(line.row, key),
+        ];
+        if (!node || !narrow) continue;
+        node.classList.add("link");
+        node.onclick = (event) => {
+          event.stopPropagation();
+          narrow();
+        };
+      }
+      return row;
+    });
   const head = element("tr", "", ...titles.map((title, i) => element("th", kinds[i], title)));
   const table = element("table", "printed", element("thead", "", head), element("tbody", ""));
   for (const row of body) table.tBodies[0].append(row);
@@ -84,7 +104,9 @@ function answerTable(lines, chooser) {
  * @param {Line[]} lines
  */
 function answerText(lines) {
-  const aligned = lines.some((line) => /^ | {3}/.test(textOf(line)) && !/^Baseline:/.test(textOf(line)));
+  const aligned = lines.some(
+    (line) => /^ | {3}/.test(textOf(line)) && !/^Baseline:/.test(textOf(line)),
+  );
   const nodes = lines.map((line) => element("div", "", ...spanNodes(line)));
   return element("div", aligned ? "text code aligned" : "text", ...nodes);
 }

@@ -24,7 +24,8 @@ function undo() {
 /** @param {KeyboardEvent} event */
 function onKey(event) {
   if (event.key === "Escape" && ABOUT) undo();
-  if (event.key !== "/" || event.target instanceof HTMLInputElement || !byId("search").offsetParent) return;
+  if (event.key !== "/" || event.target instanceof HTMLInputElement || !byId("search").offsetParent)
+    return;
   event.preventDefault();
   byId("search").focus();
   inputById("search").select();
@@ -36,7 +37,10 @@ function onKey(event) {
  * @param {HTMLElement[]} children
  */
 function keepChildren(holder, children) {
-  if (children.length !== holder.children.length || children.some((it, i) => it !== holder.children[i]))
+  if (
+    children.length !== holder.children.length ||
+    children.some((it, i) => it !== holder.children[i])
+  )
     holder.replaceChildren(...children);
 }
 
@@ -99,14 +103,20 @@ class App {
     this.showTimeline(shown);
     if (LIVE) document.title = `${tab.title} · ${ABOUT.host || "profd"}`;
     // What had the keyboard's focus may be gone, and Tab should not start again from the top.
-    if (focused instanceof HTMLElement && focused !== document.body && !focused.getClientRects().length)
+    if (
+      focused instanceof HTMLElement &&
+      focused !== document.body &&
+      !focused.getClientRects().length
+    )
       byId("view").focus({ preventScroll: true });
   }
 
   /** @param {Failure | undefined} outage */
   showOutage(outage) {
     const banner = byId("banner");
-    const text = outage ? `${capital(outage.message.trim().replace(/\.?$/, "."))} This page keeps trying.` : "";
+    const text = outage
+      ? `${capital(outage.message.trim().replace(/\.?$/, "."))} This page keeps trying.`
+      : "";
     banner.hidden = !outage;
     if (banner.lastChild?.textContent !== text)
       banner.replaceChildren(element("strong", "", outage?.title ?? ""), text);
@@ -133,7 +143,8 @@ class App {
 function followClock(live) {
   const follows = ABOUT?.status?.collecting && chosenTab().title === "Overview" && chosenPreset();
   const inUse = document.querySelector("main :focus-visible:not(#view)");
-  if (follows && !inUse && !document.hidden && Date.now() - live.refreshedAt > REFRESH_MS) live.refresh();
+  if (follows && !inUse && !document.hidden && Date.now() - live.refreshedAt > REFRESH_MS)
+    live.refresh();
 }
 
 function start() {

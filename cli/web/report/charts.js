@@ -37,7 +37,9 @@ function rateOf(signal, value, observed) {
  * @param {number} rate
  */
 function describeRate(signal, rate) {
-  return signal.unit === "bytes" ? `${formatSize(rate)}/s` : `${formatRate(rate)} ${signal.rateName}`;
+  return signal.unit === "bytes"
+    ? `${formatSize(rate)}/s`
+    : `${formatRate(rate)} ${signal.rateName}`;
 }
 
 /**
@@ -54,7 +56,11 @@ function barChart(signal, slices, series) {
     slices,
     cells(index) {
       let to = 0;
-      return series.map(({ colour }, i) => ({ from: to, to: (to += slices[index].rates[i] / most), colour }));
+      return series.map(({ colour }, i) => ({
+        from: to,
+        to: (to += slices[index].rates[i] / most),
+        colour,
+      }));
     },
     describe: (index) => [
       describeRate(signal, sums[index]),
@@ -106,13 +112,19 @@ function heatChart(slices, perDecade) {
  * @param {string} unit
  */
 function sparkline(values, start, step, unit) {
-  const shape = (/** @type {string} */ tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const shape = (/** @type {string} */ tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag);
   // A figure that stays near nothing should not look like a mountain.
   const most = Math.max(...values.map((value) => value ?? 0), unit === "percent" ? 10 : 1e-9);
   const [picture, area, line] = [shape("svg"), shape("path"), shape("path")];
   const heights = values.map((value) => (value === null ? null : 99 - (96 * value) / most));
-  const tops = heights.map((y, x) => (y === null ? "" : `${(heights[x - 1] ?? null) === null ? "M" : "L"}${x} ${y}h1`));
-  area.setAttribute("d", heights.map((y, x) => (y === null ? "" : `M${x} 100V${y}h1V100z`)).join(""));
+  const tops = heights.map((y, x) =>
+    y === null ? "" : `${(heights[x - 1] ?? null) === null ? "M" : "L"}${x} ${y}h1`,
+  );
+  area.setAttribute(
+    "d",
+    heights.map((y, x) => (y === null ? "" : `M${x} 100V${y}h1V100z`)).join(""),
+  );
   line.setAttribute("d", tops.join(""));
   picture.setAttribute("viewBox", `0 0 ${values.length || 1} 100`);
   picture.setAttribute("preserveAspectRatio", "none");

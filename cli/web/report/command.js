@@ -6,6 +6,7 @@
  * @property {string[]} words Its name, operand and own options.
  * @property {Span} [span] Its window. A command with no window takes no filters either.
  * @property {string} [signal] The signal that it is about, since some filters suit only one.
+ * @property {boolean} [growing] It fills its tab, and the user can ask for more rows.
  */
 
 /**
@@ -73,7 +74,8 @@ function commandWords(command) {
   );
   const idle = signal === "waits" && state.all && takesOption(words[0], "all") ? ["--all"] : [];
   const end = words.includes("--") ? words.indexOf("--") : words.length;
-  const added = span ? [...windowWords(span), ...filters, ...idle] : [];
+  const limit = LIVE && command.growing ? optionWords("limit", state.limit) : [];
+  const added = span ? [...limit, ...windowWords(span), ...filters, ...idle] : [];
   return [...words.slice(0, end), ...added, ...words.slice(end)];
 }
 
@@ -84,7 +86,10 @@ function shellWord(word) {
 
 /** "profctl", with the options that say what the page reads. */
 function programText() {
-  const where = [...optionWords("file", ABOUT.file ?? ""), ...optionWords("socket", ABOUT.socket ?? "")];
+  const where = [
+    ...optionWords("file", ABOUT.file ?? ""),
+    ...optionWords("socket", ABOUT.socket ?? ""),
+  ];
   return ["profctl", ...where].map(shellWord).join(" ");
 }
 

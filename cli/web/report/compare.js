@@ -42,10 +42,18 @@ function compareBoxes(boxes, scale, order, parent) {
         groups.set(name, group);
       }
     });
-    return Array.from(groups.values(), (group) => compareBoxes(group, scale, order, box)).sort(order);
+    return Array.from(groups.values(), (group) => compareBoxes(group, scale, order, box)).sort(
+      order,
+    );
   });
   /** @type {Box} */
-  const box = { func: boxes.flat()[0].func, value: sides.now + sides.base, sides, parent, children };
+  const box = {
+    func: boxes.flat()[0].func,
+    value: sides.now + sides.base,
+    sides,
+    parent,
+    children,
+  };
   return box;
 }
 
@@ -57,7 +65,9 @@ function compareBoxes(boxes, scale, order, parent) {
 function compareTrees(now, base, inverted) {
   const roots = [now, base].map((model) => [inverted ? model.callers() : model.callees()]);
   return compareBoxes(roots, baselineScale(now, base), (a, b) =>
-    inverted ? b.value - a.value : Number(a.func.name > b.func.name) - Number(a.func.name < b.func.name),
+    inverted
+      ? b.value - a.value
+      : Number(a.func.name > b.func.name) - Number(a.func.name < b.func.name),
   );
 }
 
@@ -69,7 +79,9 @@ function compareTrees(now, base, inverted) {
  */
 function compareRows(now, base, grouping) {
   const scale = baselineScale(now, base);
-  const rows = new Map(now.flat(grouping).map((row) => [`${row.name}\n${row.dso}`, { ...row, base: 0 }]));
+  const rows = new Map(
+    now.flat(grouping).map((row) => [`${row.name}\n${row.dso}`, { ...row, base: 0 }]),
+  );
   for (const row of base.flat(grouping)) {
     const key = `${row.name}\n${row.dso}`;
     rows.set(key, { ...(rows.get(key) ?? { ...row, self: 0, total: 0 }), base: row.self * scale });

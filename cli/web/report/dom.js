@@ -87,7 +87,9 @@ function heading(text, aside) {
  * @param {string} [culprit] The function to stress.
  */
 function frameList({ frames, kernel_frames }, culprit) {
-  const items = (frames ?? []).map((name) => element("li", name === culprit ? "culprit" : "", name));
+  const items = (frames ?? []).map((name) =>
+    element("li", name === culprit ? "culprit" : "", name),
+  );
   items.reverse();
   for (const item of items.slice(0, kernel_frames ?? 0)) item.classList.add("kernel");
   return element("ol", "code frames", ...items);

@@ -94,7 +94,10 @@ function zoneAt(ms) {
  * @param {number} ms
  */
 function formatTime(ms) {
-  return new Date(ms + zoneAt(ms).offset).toISOString().replace("T", " ").replace(/(\.000)?Z$/, "");
+  return new Date(ms + zoneAt(ms).offset)
+    .toISOString()
+    .replace("T", " ")
+    .replace(/(\.000)?Z$/, "");
 }
 
 /**
@@ -122,7 +125,10 @@ function formatClock(ms) {
  * @param {Span} span
  */
 function formatShortSpan({ start, end }) {
-  const short = (/** @type {number} */ ms) => formatClock(ms).replace(/^\d{4}-/, "").slice(0, end - start < 600e3 ? undefined : -3);
+  const short = (/** @type {number} */ ms) =>
+    formatClock(ms)
+      .replace(/^\d{4}-/, "")
+      .slice(0, end - start < 600e3 ? undefined : -3);
   return `${short(start)} to ${short(end)}`;
 }
 

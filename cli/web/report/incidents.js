@@ -52,7 +52,10 @@ function eventsIn({ json }) {
 function describeWhen(incident) {
   const span = spanOfRow(incident);
   if (incident.ongoing) return `since ${formatClock(span.start)}, still going on`;
-  return formatClock(span.start) + (lengthOf(span) >= SECOND ? `, for ${formatDuration(lengthOf(span) * 1e6)}` : "");
+  return (
+    formatClock(span.start) +
+    (lengthOf(span) >= SECOND ? `, for ${formatDuration(lengthOf(span) * 1e6)}` : "")
+  );
 }
 
 /**
@@ -73,32 +76,49 @@ function incidentRow(incident) {
       "span",
       "story",
       element("strong", "", ...sentence(incident.harm || incident.summary)),
-      element("span", "", ...sentence(incident.harm ? capital(incident.cause) : "")),
+      element("span", "", ...sentence(incident.harm ? incident.cause : "")),
     ),
     element("span", incident.ongoing ? "when bad" : "when", describeWhen(incident)),
   );
 }
 
-/** @param {MachineEvent} event */
-function openEvent(event) {
+/**
+ * The changes that select an event and what led up to it.
+ * @param {MachineEvent} event
+ */
+function eventWindow(event) {
   const { start, end } = spanOfEvent(event);
   const step = intervalAt(start);
-  openTab("Events", selectionState({ start: start - (start % step) - 6 * step, end: end - (end % step) + step }, true));
+  return selectionState(
+    { start: start - (start % step) - 6 * step, end: end - (end % step) + step },
+    true,
+  );
 }
 
 /** @param {MachineEvent} event */
 function eventRow(event) {
-  const when = formatClock(Date.parse(event.time)) + (event.count > 1 ? `, ${counted(event.count, "time")}` : "");
+  const when =
+    formatClock(Date.parse(event.time)) +
+    (event.count > 1 ? `, ${counted(event.count, "time")}` : "");
   const story = element("span", "story", element("span", "", ...sentence(event.summary)));
-  if (event.pid) story.append(whoLink(event, event.kind === "oom-kill" ? "memory" : "cpu"));
+  const look = () =>
+    openWho(event, event.kind === "oom-kill" ? "memory" : "cpu", eventWindow(event));
+  if (event.pid) story.firstElementChild?.append(" ", button("link", look, "What it did before"));
   if (event.frames?.length) story.append(chainDetails("", "", event));
   if (event.log?.length) story.append(element("pre", "code", event.log.join("\n")));
-  return element("div", "incident", kindTag(event.kind, GRAVE_EVENTS.includes(event.kind)), story, element("span", "when", when));
+  return element(
+    "div",
+    "incident",
+    kindTag(event.kind, GRAVE_EVENTS.includes(event.kind)),
+    story,
+    element("span", "when", when),
+  );
 }
 
 /** What the timeline marks: the incidents and events of its range, as far as they are known. */
 function timelineMarkers() {
-  const ask = (/** @type {string} */ name) => optional(() => source.answer({ words: [name], span: shownRange() }));
+  const ask = (/** @type {string} */ name) =>
+    optional(() => source.answer({ words: [name], span: shownRange() }));
   const incidents = /** @type {Answer<{rows: Incident[]}> | undefined} */ (ask("incidents"));
   const events = /** @type {Answer<{rows: MachineEvent[]}> | undefined} */ (ask("events"));
   /** @type {Marker[]} */
@@ -116,10 +136,13 @@ function timelineMarkers() {
       band: false,
       colour: themeColour(GRAVE_EVENTS.includes(it.kind) ? "bad" : "faint"),
       lines: [it.summary, formatClock(Date.parse(it.time))],
-      open: () => openEvent(it),
+      open: () => openTab("Events", eventWindow(it)),
     })),
   ];
-  return { markers: markers.filter((it) => overlap(it, shownRange())), count: incidents ? incidentsIn(incidents).length : 0 };
+  return {
+    markers: markers.filter((it) => overlap(it, shownRange())),
+    count: incidents ? incidentsIn(incidents).length : 0,
+  };
 }
 
 /**
@@ -128,14 +151,42 @@ function timelineMarkers() {
  * @param {Cause} cause
  */
 function causeActions(finding, cause) {
-  const signal = { leak: "memory", memory: "memory", "kernel-lock": "locks", writer: "waits" }[cause.kind] ?? "cpu";
+  const signal =
+    { leak: "memory", memory: "memory", "kernel-lock": "locks", writer: "waits" }[cause.kind] ??
+    "cpu";
   const window = selectionState(spanOfRow(finding), true);
-  const look = { ...window, incident: state.incident, view: FLAME_VIEW, ...(cause.function && { search: cause.function, fn: cause.function }) };
+  const look = {
+    ...window,
+    incident: state.incident,
+    view: FLAME_VIEW,
+    ...(cause.function && { search: cause.function, fn: cause.function }),
+  };
   const actions = [];
-  if (filterFor(cause)) actions.push(button("primary", () => openWho(cause, signal, look), `Profile of ${nameOfWho(cause)}`));
+  if (filterFor(cause))
+    actions.push(
+      button("primary", () => openWho(cause, signal, look), `Profile of ${nameOfWho(cause)}`),
+    );
   if (filterFor(finding.victim) && ["stall", "slow-calls"].includes(finding.kind))
-    actions.push(button("", () => openWho(finding.victim, "waits", { ...window, view: "Summary" }), `Waits of ${nameOfWho(finding.victim)}`));
-  actions.push(button("", () => openTab("Changes", window), "What else changed"));
+    actions.push(
+      button(
+        "",
+        () => openWho(finding.victim, "waits", { ...window, view: "Summary" }),
+        `Waits of ${nameOfWho(finding.victim)}`,
+      ),
+    );
+  if (finding.kind === "stall")
+    actions.push(
+      button("", () => openTab("Blockers", { ...window, ...NO_FILTERS }), "All blockers"),
+    );
+  if (LIVE) actions.push(button("", () => openTab("Changes", window), "What else changed"));
+  else
+    actions.push(
+      button(
+        "",
+        () => openTab("CPU", { ...window, base: "before" }),
+        "Compare with the time before",
+      ),
+    );
   return element("div", "actions", ...actions);
 }
 
@@ -145,7 +196,7 @@ function causeActions(finding, cause) {
  */
 function sentenceList(title, sentences) {
   if (!sentences?.length) return "";
-  const items = sentences.map((text) => element("li", "", ...sentence(capital(text))));
+  const items = sentences.map((text) => element("li", "", ...sentence(text)));
   return element("div", "", element("h4", "", title), element("ul", "", ...items));
 }
 
@@ -160,7 +211,7 @@ function causeBox(finding, cause, rank) {
     "div",
     rank ? "cause" : "cause first",
     element("h4", "", rank ? "Also" : "Cause", aside(rank ? "" : sure)),
-    element("p", "", ...sentence(capital(cause.summary))),
+    element("p", "", ...sentence(cause.summary)),
     cause.frames?.length ? frameList(cause, cause.function) : "",
     causeActions(finding, cause),
   );
@@ -190,14 +241,19 @@ function findingNode(finding) {
         "div",
         "facts",
         picture,
-        sentenceList("Symptoms", finding.symptoms?.map((it) => it.summary)),
+        sentenceList(
+          "Symptoms",
+          finding.symptoms?.map((it) => it.summary).filter((it) => !finding.summary.includes(it)),
+        ),
         sentenceList("What changed just before", finding.changes),
         sentenceList("Evidence", finding.evidence),
         sentenceList("Ruled out", finding.ruled_out),
       ),
     ),
     finding.next.length ? element("h4", "", "Dig further") : "",
-    ...finding.next.map((line) => commandLine(line.includes("--file") ? line : line.replace(/^profctl/, programText))),
+    ...finding.next.map((line) =>
+      commandLine(line.includes("--file") ? line : line.replace(/^profctl/, programText)),
+    ),
   );
 }
 
@@ -205,36 +261,55 @@ function findingNode(finding) {
 function findingNodes({ json }) {
   if (json.findings.length) return json.findings.map(findingNode);
   if (json.empty) return [emptyMessage("Nothing to explain", json.empty)];
-  return [element("article", "finding facts", element("h3", "", capital(json.verdict ?? "")), sentenceList("Looked at", json.ruled_out))];
+  return [
+    element(
+      "article",
+      "finding facts",
+      element("h3", "", capital(json.verdict ?? "")),
+      sentenceList("Looked at", json.ruled_out),
+    ),
+  ];
 }
 
 /** @returns {Command} */
 function explainCommand() {
-  return state.incident ? { words: wordsWithOperand("explain", state.incident) } : { words: ["explain"], span: chosenSpan() };
+  return state.incident
+    ? { words: wordsWithOperand("explain", state.incident) }
+    : { words: ["explain"], span: chosenSpan() };
 }
 
 function explainButton() {
-  return source.knows(["explain"]) ? [button("", () => openTab("Explain", { incident: "" }), "Explain this window")] : [];
+  return source.knows(["explain"])
+    ? [button("", () => openTab("Explain", { incident: "" }), "Explain this window")]
+    : [];
 }
 
 /** @param {Answer<{rows: Incident[]}>} answer */
 function incidentNodes(answer) {
   const rows = incidentsIn(answer);
   if (rows.length) return rows.map(incidentRow);
-  if (!answer.json.observed_ns) return [emptyMessage("Nothing was recorded in this window", answer.json.empty)];
-  return [stateMessage("No incidents in this window", "", ...explainButton(), ...clearFiltersButton())];
+  if (!answer.json.observed_ns)
+    return [emptyMessage("Nothing was recorded in this window", answer.json.empty)];
+  return [
+    stateMessage("No incidents in this window", "", ...explainButton(), ...clearFiltersButton()),
+  ];
 }
 
 /** @param {Answer<{rows: MachineEvent[]}>} answer */
 function eventNodes(answer) {
   const rows = eventsIn(answer);
-  return rows.length ? rows.map(eventRow) : [emptyMessage("No events in this window", answer.json.empty)];
+  return rows.length
+    ? rows.map(eventRow)
+    : [emptyMessage("No events in this window", answer.json.empty)];
 }
 
 /** @returns {Command} */
 function changesCommand() {
   const baseline = baselineSpan();
-  return { words: ["diff", ...(baseline ? windowWords(baseline, "base-") : [])], span: chosenSpan() };
+  return {
+    words: ["diff", ...(baseline ? windowWords(baseline, "base-") : [])],
+    span: chosenSpan(),
+  };
 }
 
 /** @param {Answer<{base: Header}>} answer */
@@ -243,6 +318,11 @@ function changeNodes(answer) {
     const base = baselineState(spanOfRow(answer.json.base));
     if (row.kind === "latency") return () => openTab("Latency", { call: row.name });
     if (!ABOUT.signals.some((it) => it.name === row.kind)) return () => openTab("Machine");
-    return () => openTab(tabOfSignal(row.kind ?? ""), { ...base, view: FLAME_VIEW, search: row.symbol ?? row.comm ?? "" });
+    return () =>
+      openTab(tabOfSignal(row.kind ?? ""), {
+        ...base,
+        view: FLAME_VIEW,
+        search: row.symbol ?? row.comm ?? "",
+      });
   });
 }

@@ -59,7 +59,11 @@ function whyParts(why) {
       : "",
     shareTable(
       "Cause",
-      why.causes.map((it) => [it.percent, it.cause, `${PARTS[it.part].title}, ±${it.margin.toFixed(0)}`]),
+      why.causes.map((it) => [
+        it.percent,
+        it.cause,
+        `${PARTS[it.part].title}, ±${it.margin.toFixed(0)}`,
+      ]),
     ),
     shareTable(
       "Calls inside it",
@@ -88,13 +92,15 @@ function singleCall(call) {
 
 /** @param {CallDetail} detail */
 function evidenceCards({ why, inFlight, slowest }) {
-  const stacks = (why?.stacks ?? []).slice(0, STACKS_PER_CALL).map((stack) =>
-    chainDetails(
-      `${stack.percent.toFixed(1)}%`,
-      stack.cause || (PARTS[stack.part ?? ""]?.title ?? stack.signal),
-      stack,
-    ),
-  );
+  const stacks = (why?.stacks ?? [])
+    .slice(0, STACKS_PER_CALL)
+    .map((stack) =>
+      chainDetails(
+        `${stack.percent.toFixed(1)}%`,
+        stack.cause || (PARTS[stack.part ?? ""]?.title ?? stack.signal),
+        stack,
+      ),
+    );
   /** @type {[HTMLElement, HTMLElement[]][]} */
   const cards = [
     [
@@ -125,7 +131,12 @@ function callColumns(rows) {
     ...(rows.some((row) => row.inFlight) ? unfinished : []),
     { title: "Calls", value: (row) => row.count, format: formatCount },
     { title: "Errors", value: (row) => row.errors, format: formatCount },
-    { title: "Total", value: (row) => row.sum, format, whole: Math.max(...rows.map((row) => row.sum)) },
+    {
+      title: "Total",
+      value: (row) => row.sum,
+      format,
+      whole: Math.max(...rows.map((row) => row.sum)),
+    },
     ...["p50", "p90", "p99"].map((title, i) => ({
       title,
       value: (/** @type {CallRow} */ row) => row.quantiles[i],
@@ -186,17 +197,29 @@ class LatencyTab {
     const chosen = calls?.rows.find((row) => row.name === state.call) ?? calls?.rows[0];
     const name = (this.name = calls ? (chosen?.name ?? "") : state.call || this.name);
     const notes = [...(LIVE ? limitsOf(command) : []), ...(calls?.notes ?? [])];
-    this.single.root.hidden = calls ? !chosen : Boolean(this.list.failure) || !this.single.sources.length;
+    this.single.root.hidden = calls
+      ? !chosen
+      : Boolean(this.list.failure) || !this.single.sources.length;
     this.single.root.setAttribute("aria-busy", String(!calls));
     if (calls && this.list.isStale(calls)) {
       if (chosen) this.showList(calls.rows, chosen);
-      else this.list.body.replaceChildren(emptyMessage("No watched call was made", "The command 'profctl probe' lists and adds the calls that are timed."));
+      else
+        this.list.body.replaceChildren(
+          emptyMessage(
+            "No watched call was made",
+            "The command 'profctl probe' lists and adds the calls that are timed.",
+          ),
+        );
     }
     if (chosen) {
       this.single.showCommands(...callCommands(chosen));
       const detail = this.single.load(() => source.call(chosen));
       if (detail && this.single.isStale(detail)) showCall(chosen.name, detail);
     }
-    return { title: name || "Latency", notes, chart: name ? () => source.callChart(name) : undefined };
+    return {
+      title: name || "Latency",
+      notes,
+      chart: name ? () => source.callChart(name) : undefined,
+    };
   }
 }

@@ -63,6 +63,9 @@ function functionState(func) {
  */
 function openIncident(incident) {
   const span = spanOfRow(incident);
-  const window = selectionState({ start: span.start, end: Math.max(span.end, span.start + SECOND) }, true);
+  const window = selectionState(
+    { start: span.start, end: Math.max(span.end, span.start + SECOND) },
+    true,
+  );
   openTab("Explain", { ...window, ...NO_FILTERS, incident: incident.id });
 }

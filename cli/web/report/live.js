@@ -104,7 +104,9 @@ class LiveSource {
    * @param {Command} command
    */
   answer(command) {
-    return /** @type {Answer<Json>} */ (this.requests.get(apiAddress("answer", commandWords(command))));
+    return /** @type {Answer<Json>} */ (
+      this.requests.get(apiAddress("answer", commandWords(command)))
+    );
   }
 
   /** @param {string[]} words */
@@ -138,7 +140,9 @@ class LiveSource {
     const flags = merged ? ["merged"] : [];
     const preview = this.stacks(words, [...flags, "preview"]);
     if (!preview.data.estimate) return preview;
-    return mayEstimate ? (optional(() => this.stacks(words, flags)) ?? preview) : this.stacks(words, flags);
+    return mayEstimate
+      ? (optional(() => this.stacks(words, flags)) ?? preview)
+      : this.stacks(words, flags);
   }
 
   /**
@@ -155,7 +159,7 @@ class LiveSource {
   /** @param {string} name */
   chart(name) {
     const signal = ABOUT.signals.find((it) => it.name === name) ?? ABOUT.signals[0];
-    const key = name === "waits" ? "cause" : name === "locks" ? "lock" : "comm";
+    const key = name === "cpu" ? "comm" : signal.keys[0];
     const answer = this.timeline(["timeline", ...signalWords(name), "--by", key], name);
     return derive(answer, `chart ${isDark()}`, () => {
       const groups = answer.json.series ?? [];
@@ -163,12 +167,17 @@ class LiveSource {
       const series = groups.map(({ name, others }, i) => ({
         name: others ? `${formatCount(others)} more` : name || "-",
         colour: colours[i] ?? themeColour("rest"),
-        choose: others || !name ? undefined : () => setState({ [key]: name, zoom: "" }),
+        choose:
+          others || !name || !(key in NO_FILTERS)
+            ? undefined
+            : () => setState({ [key]: name, zoom: "" }),
       }));
-      const slices = (answer.json.slices ?? []).filter((it) => !it.gap).map((it) => ({
-        ...spanOfRow(it),
-        rates: it[`series_${signal.unit}`].map((value) => rateOf(signal, value, it.observed_ns)),
-      }));
+      const slices = (answer.json.slices ?? [])
+        .filter((it) => !it.gap)
+        .map((it) => ({
+          ...spanOfRow(it),
+          rates: it[`series_${signal.unit}`].map((value) => rateOf(signal, value, it.observed_ns)),
+        }));
       return barChart(signal, slices, series);
     });
   }
@@ -183,7 +192,10 @@ class LiveSource {
       p99: it.p99_ns ?? 0,
       max: it.max_ns ?? 0,
       // These buckets are powers of two, of which three fit in a decade.
-      buckets: (it.buckets ?? []).map(({ le_ns, count }) => ({ ns: Math.max(0.75 * le_ns, 1), count })),
+      buckets: (it.buckets ?? []).map(({ le_ns, count }) => ({
+        ns: Math.max(0.75 * le_ns, 1),
+        count,
+      })),
     });
     return derive(answer, `chart ${isDark()}`, () =>
       heatChart((answer.json.slices ?? []).filter((it) => !it.gap).map(heat), 3),
@@ -195,7 +207,11 @@ class LiveSource {
     /** @type {Answer<{total_ns: number, rows: {comm?: string, symbol?: string, dso?: string, self_ns: number}[]}>} */
     const answer = this.answer(rankingCommand(grouping));
     return derive(answer, "ranking", () => ({
-      rows: answer.json.rows.map((it) => ({ name: it.comm ?? it.symbol ?? "", dso: it.dso ?? "", self: it.self_ns })),
+      rows: answer.json.rows.map((it) => ({
+        name: it.comm ?? it.symbol ?? "",
+        dso: it.dso ?? "",
+        self: it.self_ns,
+      })),
       total: answer.json.total_ns,
       notes: answer.notes.filter((note) => !note.endsWith("rows are shown.")),
     }));
@@ -214,7 +230,10 @@ class LiveSource {
       hang: hangOf(in_flight_calls.filter((call) => call.name === it.name)),
     });
     return derive(answer, `calls ${state.call}`, () => ({
-      rows: rows.filter((it) => it.count || it.in_flight || it.name === state.call).map(row).sort(compareCalls),
+      rows: rows
+        .filter((it) => it.count || it.in_flight || it.name === state.call)
+        .map(row)
+        .sort(compareCalls),
       notes: answer.notes.filter((note) => !note.endsWith("rows are shown.")),
     }));
   }
@@ -223,7 +242,10 @@ class LiveSource {
   call(row) {
     const commands = callCommands(row);
     const [single, why] = both(
-      () => /** @type {Answer<CallJson & CallsJson & {buckets: BucketJson[]}>} */ (this.answer(commands[0])),
+      () =>
+        /** @type {Answer<CallJson & CallsJson & {buckets: BucketJson[]}>} */ (
+          this.answer(commands[0])
+        ),
       () => commands[1] && /** @type {Answer<WhyData>} */ (this.answer(commands[1])),
     );
     return derive(single, "detail", () => ({

@@ -12,7 +12,10 @@ const MACHINE_SLICES = 90;
 /** @returns {Command} */
 function machineCommand() {
   const span = chosenSpan();
-  return { words: ["machine", ...(takesOption("machine", "step") ? stepWords(span, MACHINE_SLICES) : [])], span };
+  return {
+    words: ["machine", ...(takesOption("machine", "step") ? stepWords(span, MACHINE_SLICES) : [])],
+    span,
+  };
 }
 
 /**
@@ -23,8 +26,13 @@ function figureTile(json, { title, unit, level, value, peak, values }) {
   return element(
     "div",
     "tile",
-    element("div", "faint", capital(title)),
-    element("div", "", element("strong", "", formatMeasure(value, unit)), aside(`${level ? "at the end" : "on average"}, peak ${formatMeasure(peak, unit)}`)),
+    element("div", "faint", title),
+    element(
+      "div",
+      "",
+      element("strong", "", formatMeasure(value, unit)),
+      aside(`${level ? "at the end" : "on average"}, peak ${formatMeasure(peak, unit)}`),
+    ),
     sparkline(values, Date.parse(json.times[0]), json.step_ns / 1e6, unit),
   );
 }
@@ -34,7 +42,8 @@ function figureTile(json, { title, unit, level, value, peak, values }) {
  * @param {Answer<MachineJson>} answer
  */
 function machineNodes({ json }) {
-  if (!json.series?.length) return [emptyMessage("The machine's figures were not recorded", json.empty)];
+  if (!json.series?.length)
+    return [emptyMessage("The machine's figures were not recorded", json.empty)];
   /** @type {Map<string, Figure[]>} */
   const groups = new Map();
   for (const figure of json.series) {

@@ -209,7 +209,10 @@ class Model {
       const [title, file] = grouping === "dso" ? [dso || "[unknown]", ""] : [name, dso];
       const key = `${title}\n${file}`;
       if (!ids.has(key))
-        ids.set(key, rows.push({ id: rows.length, name: title, dso: file, kind, self: 0, total: 0 }) - 1);
+        ids.set(
+          key,
+          rows.push({ id: rows.length, name: title, dso: file, kind, self: 0, total: 0 }) - 1,
+        );
       return ids.get(key) ?? -1;
     });
     return { rows, rowOf };

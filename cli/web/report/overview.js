@@ -8,7 +8,9 @@ function daemonWarnings() {
   const status = ABOUT.status;
   const failed = (status?.collectors ?? []).filter((it) => it.state === "failed");
   return [
-    status?.paused_for_ns ? `Recording is paused for another ${formatDuration(status.paused_for_ns)}.` : "",
+    status?.paused_for_ns
+      ? `Recording is paused for another ${formatDuration(status.paused_for_ns)}.`
+      : "",
     status?.write_error ? `The store cannot be written: ${status.write_error}` : "",
     ...failed.map((it) => `The collector ${it.name} has failed: ${it.summary}`),
   ].filter(Boolean);
@@ -23,15 +25,31 @@ function verdictOf(answer) {
   const rows = incidentsIn(answer);
   const preset = selectedSpan() ? undefined : chosenPreset();
   const recent = ABOUT.status?.collecting && preset && preset.length < Infinity;
-  const where = (recent ? `in the ${preset.title.toLowerCase()}` : "in this window") + (chosenFilters().length || ABOUT.filter ? ", for this filter" : "");
+  const where =
+    (recent ? `in the ${preset.title.toLowerCase()}` : "in this window") +
+    (chosenFilters().length || ABOUT.filter ? ", for this filter" : "");
   const count = counted(LIVE ? Math.max(json.row_count, rows.length) : rows.length, "incident");
-  const ended = Math.max(...rows.map((row) => Date.parse(row.until)));
-  const ago = recent ? `${formatDuration(Math.max(ABOUT.end - ended, SECOND) * 1e6)} ago` : `at ${formatClock(ended || 0)}`;
-  const hidden = json.hidden ? ` ${counted(json.hidden, "routine or muted incident")} left out.` : "";
+  const ended = Math.max(0, ...rows.map((row) => Date.parse(row.until)));
+  const ago = recent
+    ? `${formatDuration(Math.max(ABOUT.end - ended, SECOND) * 1e6)} ago`
+    : `at ${formatClock(ended)}`;
+  const hidden = json.hidden
+    ? ` ${counted(json.hidden, "routine or muted incident")} left out.`
+    : "";
   if (rows.some((row) => row.ongoing) && ABOUT.status?.collecting)
     return { mood: "bad", title: "Something is wrong now", text: `${count} ${where}.${hidden}` };
-  if (rows.length) return { mood: "warm", title: `${count} ${where}`, text: `The last one ended ${ago}.${hidden}` };
-  if (!json.observed_ns) return { mood: "faint", title: `Nothing was recorded ${where}`, text: capital(json.empty ?? "") };
+  if (rows.length)
+    return {
+      mood: "warm",
+      title: `${count} ${where}`,
+      text: `The last one ended ${ago}.${hidden}`,
+    };
+  if (!json.observed_ns)
+    return {
+      mood: "faint",
+      title: `Nothing was recorded ${where}`,
+      text: capital(json.empty ?? ""),
+    };
   const watched = LIVE ? `profd watched for ${formatDuration(json.observed_ns)}.` : "";
   return { mood: "good", title: `No incidents ${where}`, text: watched + hidden };
 }
@@ -39,9 +57,17 @@ function verdictOf(answer) {
 /** @param {Answer<{rows: Incident[], row_count: number, hidden: number}>} answer */
 function verdictNodes(answer) {
   const { mood, title, text } = verdictOf(answer);
-  const rows = incidentsIn(answer).sort((a, b) => Number(b.ongoing) - Number(a.ongoing));
+  // Whoever was just paged looks for the latest.
+  const rows = incidentsIn(answer).sort(
+    (a, b) => Number(b.ongoing) - Number(a.ongoing) || Date.parse(b.until) - Date.parse(a.until),
+  );
   const all = button("", () => openTab("Incidents"), "All incidents");
-  const actions = rows.length > OVERVIEW_INCIDENTS ? [all] : rows.length || !answer.json.observed_ns ? [] : explainButton();
+  const actions =
+    rows.length > OVERVIEW_INCIDENTS
+      ? [all]
+      : rows.length || !answer.json.observed_ns
+        ? []
+        : explainButton();
   const words = element("div", "", element("h2", "", title), element("p", "", text));
   return [
     element("div", `verdict ${mood}`, element("span", "lamp"), words, ...actions),
@@ -68,16 +94,26 @@ function showRanking(panel, grouping, choose) {
     { title: capital(grouping), value: (row) => row.name, wide: true },
   ];
   if (grouping === "function") columns.push({ title: "File", value: (row) => row.dso });
-  if (ranking.rows.length) showTable(panel.body, { columns, rows: ranking.rows, minor: true, choose });
+  if (ranking.rows.length)
+    showTable(panel.body, { columns, rows: ranking.rows, minor: true, choose });
   else panel.body.replaceChildren(emptyMessage("No CPU time was sampled"));
 }
 
 class OverviewTab {
   constructor() {
     this.verdict = newPanel("");
-    this.processes = newPanel("Busiest processes", button("link end", () => openTab("Processes"), "All processes"));
-    this.functions = newPanel("Hottest functions", button("link end", () => openTab("CPU"), "Flame graph"));
-    this.events = newPanel("Events", button("link end", () => openTab("Events"), "All events"));
+    this.processes = newPanel(
+      "Busiest processes",
+      button("link end", () => openTab("Processes"), "All processes"),
+    );
+    this.functions = newPanel(
+      "Hottest functions",
+      button("link end", () => openTab("CPU"), "Flame graph"),
+    );
+    this.events = newPanel(
+      "Events",
+      button("link end", () => openTab("Events"), "All events"),
+    );
     this.rankings = element("div", "columns", this.processes.root, this.functions.root);
   }
 
@@ -87,8 +123,10 @@ class OverviewTab {
     showRanking(this.processes, "process", (row) => openWho({ comm: row.name }));
     showRanking(this.functions, "function", (row) => openTab("CPU", functionState(row)));
     this.verdict.showAnswer({ words: ["incidents"], span }, verdictNodes);
-    const events = this.events.showAnswer({ words: ["events"], span }, (/** @type {Answer<{rows: MachineEvent[]}>} */ answer) =>
-      eventsIn(answer).slice(0, OVERVIEW_INCIDENTS).map(eventRow),
+    const events = this.events.showAnswer(
+      { words: ["events"], span },
+      (/** @type {Answer<{rows: MachineEvent[]}>} */ answer) =>
+        eventsIn(answer).slice(0, OVERVIEW_INCIDENTS).map(eventRow),
     );
     this.events.root.hidden = !events || eventsIn(events).length === 0;
     return { lead: [this.verdict.root], panels: [this.rankings, this.events.root] };

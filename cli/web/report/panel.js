@@ -9,7 +9,7 @@ class Pending extends Error {}
 /** Thrown in place of an answer that will not come. */
 class Failure extends Error {
   /**
-   * @param {"refused" | "failed" | "unsaved" | "down" | "gone" | "locked"} kind
+   * @param {"refused" | "absent" | "failed" | "unsaved" | "down" | "gone" | "locked"} kind
    * @param {string} message
    */
   constructor(kind, message) {
@@ -17,6 +17,7 @@ class Failure extends Error {
     this.kind = kind;
     this.title = {
       refused: "profd refused this query",
+      absent: "Nothing was found",
       failed: "This query failed",
       unsaved: "This view was not saved",
       down: "profd is down",
@@ -82,11 +83,19 @@ function showNotes(holder, notes) {
  * @param {HTMLElement[]} actions
  */
 function stateMessage(title, text, ...actions) {
-  return element("div", "nothing", element("strong", "", title), element("p", "", capital(text)), ...actions);
+  return element(
+    "div",
+    "nothing",
+    element("strong", "", title),
+    element("p", "", capital(text)),
+    ...actions,
+  );
 }
 
 function clearFiltersButton() {
-  return chosenFilters().length ? [button("", () => setState(NO_FILTERS), "Remove the filters")] : [];
+  return chosenFilters().length
+    ? [button("", () => setState(NO_FILTERS), "Remove the filters")]
+    : [];
 }
 
 /**
@@ -124,7 +133,8 @@ class Panel {
     this.sources = [];
     this.status.replaceChildren();
     if (!failure) return;
-    const retry = failure.kind === "failed" ? [button("", () => source.refresh(), "Try again")] : [];
+    const retry =
+      failure.kind === "failed" ? [button("", () => source.refresh(), "Try again")] : [];
     const message = failure.isOutage()
       ? stateMessage("No answer", "")
       : stateMessage(failure.title, failure.message, ...retry, ...clearFiltersButton());
@@ -160,7 +170,8 @@ class Panel {
    */
   isStale(...answers) {
     const sources = [addressOf(state), isDark(), this.root.clientWidth, ...answers];
-    const same = sources.length === this.sources.length && sources.every((it, i) => it === this.sources[i]);
+    const same =
+      sources.length === this.sources.length && sources.every((it, i) => it === this.sources[i]);
     this.sources = sources;
     return !same;
   }
@@ -169,7 +180,8 @@ class Panel {
   showCommands(...commands) {
     const texts = commands.map(commandText);
     drawing.commands.push(...commands);
-    if (this.foot.dataset.texts !== texts.join("\n")) this.foot.replaceChildren(...texts.map(commandLine));
+    if (this.foot.dataset.texts !== texts.join("\n"))
+      this.foot.replaceChildren(...texts.map(commandLine));
     this.foot.dataset.texts = texts.join("\n");
   }
 
@@ -186,9 +198,23 @@ class Panel {
     const answer = this.load(() => /** @type {Answer<Json>} */ (source.answer(command)));
     if (!answer) return undefined;
     showNotes(this.notes, [...limitsOf(command), ...answer.notes]);
-    if (this.isStale(answer)) holder.replaceChildren(...draw(answer));
+    if (this.isStale(answer)) holder.replaceChildren(...draw(answer), moreButton(command, answer));
     return answer;
   }
+}
+
+/**
+ * @param {Command} command
+ * @param {Answer<unknown>} answer
+ */
+function moreButton(command, answer) {
+  const shown = /([\d,]+) of [\d,]+ rows are shown/.exec(answer.notes.join())?.[1];
+  if (!shown || !command.growing || !takesOption(command.words[0], "limit")) return "";
+  return button(
+    "more",
+    () => setState({ limit: String(5 * Number(shown.replaceAll(",", ""))) }, true),
+    "Show more",
+  );
 }
 
 /**

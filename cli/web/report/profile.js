@@ -16,8 +16,9 @@ function chosenGrouping() {
 
 /** @param {string} view @param {Partial<State>} [more] */
 function setView(view, more) {
-  const keepsZoom = FUNCTION_VIEWS.has(view) || (FUNCTION_VIEWS.has(state.view) && view === FLAME_VIEW);
-  setState({ view, zoom: keepsZoom ? state.zoom : "", sort: "", ...more });
+  const keepsZoom =
+    FUNCTION_VIEWS.has(view) || (FUNCTION_VIEWS.has(state.view) && view === FLAME_VIEW);
+  setState({ view, zoom: keepsZoom ? state.zoom : "", sort: "", limit: "", ...more });
 }
 
 /** @param {FlatRow} row */
@@ -40,7 +41,11 @@ function showFunctions(model, base, matches) {
   /** @typedef {Column<FlatRow & {base?: number}>} FlatColumn */
   /** @type {FlatColumn[]} */
   const change = [
-    { title: "Change", value: (row) => row.self - (row.base ?? 0), format: (it) => formatChange(it, format) },
+    {
+      title: "Change",
+      value: (row) => row.self - (row.base ?? 0),
+      format: (it) => formatChange(it, format),
+    },
     { title: "Baseline", value: (row) => row.base ?? 0, format },
   ];
   /** @type {FlatColumn[]} */
@@ -137,7 +142,8 @@ class ProfileTab {
 
   views() {
     const views = [FLAME_VIEW, INVERTED_VIEW, TABLE_VIEW, this.groupsView];
-    const offered = (/** @type {string} */ view) => state.fn && source.knows(this.functionCommand(view).words);
+    const offered = (/** @type {string} */ view) =>
+      state.fn && source.knows(this.functionCommand(view).words);
     if (this.summary) views.splice(this.summary.leads ? 0 : views.length, 0, this.summary.title);
     return [...views, ...[...FUNCTION_VIEWS.keys()].filter(offered)];
   }
@@ -152,7 +158,8 @@ class ProfileTab {
   /** @returns {Command} */
   groupsCommand() {
     const { name, keys } = this.signal;
-    const words = name === "locks" ? ["locks"] : ["top", ...signalWords(name), "--sort", keys.join()];
+    const words =
+      name === "locks" ? ["locks"] : ["top", ...signalWords(name), "--sort", keys.join()];
     return { words, span: chosenSpan(), signal: name };
   }
 
@@ -161,8 +168,8 @@ class ProfileTab {
    * @param {Answer<unknown>} answer
    */
   groupNodes(answer) {
-    const [key] = this.signal.keys;
-    return answerNodes(answer, (row) => {
+    return answerNodes(answer, (row, cell) => {
+      const key = cell ?? this.signal.keys[0];
       const value = /** @type {Record<string, string>} */ (row)[key];
       return value && key in NO_FILTERS ? () => setView(FLAME_VIEW, { [key]: value }) : undefined;
     });
@@ -180,7 +187,14 @@ class ProfileTab {
     const graph = view !== TABLE_VIEW;
     let words = ["dump", ...signalWords(signal), "-o", "flame.svg"];
     if (view === this.groupsView) return this.groupsCommand();
-    if (baseline) words = ["diff", "--signal", signal, ...(graph ? ["-o", "change.svg"] : sort), ...windowWords(baseline, "base-")];
+    if (baseline)
+      words = [
+        "diff",
+        "--signal",
+        signal,
+        ...(graph ? ["-o", "change.svg"] : sort),
+        ...windowWords(baseline, "base-"),
+      ];
     else if (!graph && sort.length) words = ["top", ...signalWords(signal), ...sort];
     else if (!graph || state.merged) words = ["top", ...signalWords(signal), "--children"];
     return { words, span: chosenSpan(), signal };
@@ -196,16 +210,33 @@ class ProfileTab {
     const inverted = view === INVERTED_VIEW;
     const sources = [view, model, model.span, base, base?.span];
     if (!this.drawn?.sources.every((it, i) => it === sources[i])) {
-      const root = base ? compareTrees(model, base, inverted) : inverted ? model.callers() : model.callees();
+      const root = base
+        ? compareTrees(model, base, inverted)
+        : inverted
+          ? model.callers()
+          : model.callees();
       this.drawn = { sources, root };
     }
     const baseMarked = base && marksOf(base)?.marked;
-    const found = [...model.functions.filter((_, i) => marked?.[i]), ...(base?.functions ?? []).filter((_, i) => baseMarked?.[i])];
-    const focus = profileParts().flame.draw(this.drawn.root, model.format, marked && new Set(found));
+    const found = [
+      ...model.functions.filter((_, i) => marked?.[i]),
+      ...(base?.functions ?? []).filter((_, i) => baseMarked?.[i]),
+    ];
+    const focus = profileParts().flame.draw(
+      this.drawn.root,
+      model.format,
+      marked && new Set(found),
+    );
     if (!focus.parent) return;
-    const figure = focus.sides ? describeChange(focus.sides, model.format) : formatShare(focus.value, model.total[0]);
+    const figure = focus.sides
+      ? describeChange(focus.sides, model.format)
+      : formatShare(focus.value, model.total[0]);
     byId("focus").textContent = `${focus.func.name} ${figure}`;
-    byId("only").hidden = !LIVE || focus.func.kind !== KIND.process || Boolean(state.merged) || state.comm === focus.func.name;
+    byId("only").hidden =
+      !LIVE ||
+      focus.func.kind !== KIND.process ||
+      Boolean(state.merged) ||
+      state.comm === focus.func.name;
     byId("only").onclick = () => setView(view, filterFor({ comm: focus.func.name }));
   }
 
@@ -223,17 +254,20 @@ class ProfileTab {
     let matched = marks ? model.valueThrough(marks.marked) : 0;
     this.showParts(empty ? "nothing" : graph ? "flame" : "table");
     byId("difference").hidden = empty || !baseline;
-    if (baseline) byId("difference").replaceChildren(...changeLegend(baseline).slice(graph ? 0 : -1));
+    if (baseline)
+      byId("difference").replaceChildren(...changeLegend(baseline).slice(graph ? 0 : -1));
     if (empty) byId("nothing").replaceChildren(emptyMessage("Nothing was recorded in this window"));
     else if (graph) this.showFlame(view, model, base, marks?.marked);
     else if (view === TABLE_VIEW) showFunctions(model, base, matches);
     else matched = showGroups(model, matches);
-    if (marks) byId("matched").textContent = `${formatShare(matched, model.total[0])} ${marks.caption}`;
+    if (marks)
+      byId("matched").textContent = `${formatShare(matched, model.total[0])} ${marks.caption}`;
   }
 
   /** @param {string} shown */
   showParts(shown) {
-    for (const id of ["nothing", "flame", "table", "difference", "only"]) byId(id).hidden = id !== shown;
+    for (const id of ["nothing", "flame", "table", "difference", "only"])
+      byId(id).hidden = id !== shown;
     byId("focus").textContent = byId("matched").textContent = "";
   }
 
@@ -262,13 +296,17 @@ class ProfileTab {
     byId("estimate").hidden = !model.data.estimate;
     const compared = base?.observed ? base : undefined;
     const notes = [...(LIVE ? limitsOf(command) : []), ...model.data.notes];
-    if (base && !compared) notes.push("Note: Nothing was recorded in the baseline, so there is no comparison.");
+    if (base && !compared)
+      notes.push("Note: Nothing was recorded in the baseline, so there is no comparison.");
     else if (base)
       for (const note of base.data.notes.filter((it) => !notes.includes(it)))
         notes.push(note.replace(/^(Note: )?/, "Note: In the baseline: "));
     if (panel.isStale(model, base)) this.showStacks(view, model, compared);
     const rate = describeRate(model.data, rateOf(model.data, model.total[0], model.observed));
-    return { title: `${model.data.title}: ${model.format(model.total[0])}, ${rate} on average`, notes };
+    return {
+      title: `${model.data.title}: ${model.format(model.total[0])}, ${rate} on average`,
+      notes,
+    };
   }
 
   /**
@@ -282,7 +320,7 @@ class ProfileTab {
       if (FUNCTION_VIEWS.has(state.view)) byId("focus").textContent = state.fn;
       return draw(answer);
     };
-    profileParts().panel.showAnswer(command, drawInPlace, byId("table"));
+    profileParts().panel.showAnswer({ ...command, growing: true }, drawInPlace, byId("table"));
     return { title: this.signal.title };
   }
 
@@ -294,7 +332,9 @@ class ProfileTab {
     const ofStacks = !summed && view !== this.summary?.title && !FUNCTION_VIEWS.has(view);
     /** @type {Chooser} */
     const chooser = ({ symbol, dso }) =>
-      symbol && source.knows(["callers"]) ? () => setState({ ...functionState({ name: symbol, dso: dso ?? "" }), zoom: "" }) : undefined;
+      symbol && source.knows(["callers"])
+        ? () => setState({ ...functionState({ name: symbol, dso: dso ?? "" }), zoom: "" })
+        : undefined;
     showTabs(byId("views"), views, view, setView);
     byId("grouping").hidden = view !== TABLE_VIEW;
     byId("idle").hidden = !LIVE || signal !== "waits";
@@ -304,10 +344,17 @@ class ProfileTab {
     byId("estimate").hidden = true;
     let shown;
     if (ofStacks) shown = this.showFromStacks(view);
-    else if (summed) shown = this.showFromCommand(this.groupsCommand(), (answer) => this.groupNodes(answer));
+    else if (summed)
+      shown = this.showFromCommand(this.groupsCommand(), (answer) => this.groupNodes(answer));
     else if (this.summary?.title === view)
-      shown = this.showFromCommand({ words: this.summary.words, span: chosenSpan(), signal: this.summary.signal }, this.summary.draw);
-    else shown = this.showFromCommand(this.functionCommand(view), (answer) => answerNodes(answer, chooser));
+      shown = this.showFromCommand(
+        { words: this.summary.words, span: chosenSpan(), signal: this.summary.signal },
+        this.summary.draw,
+      );
+    else
+      shown = this.showFromCommand(this.functionCommand(view), (answer) =>
+        answerNodes(answer, chooser),
+      );
     return { ...shown, chart: () => source.chart(signal) };
   }
 }

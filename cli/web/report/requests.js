@@ -42,14 +42,20 @@ function apiAddress(path, words, ...more) {
  */
 async function request(address, read, signal) {
   try {
-    const response = await fetch(address, { headers: { Authorization: `Bearer ${storedSecret()}` }, signal });
+    const response = await fetch(address, {
+      headers: { Authorization: `Bearer ${storedSecret()}` },
+      signal,
+    });
     if (response.ok) return await read(response);
     /** @type {Record<number, Failure["kind"]>} */
-    const kinds = { 401: "locked", 500: "failed", 503: "down" };
+    const kinds = { 401: "locked", 404: "absent", 500: "failed", 503: "down" };
     throw new Failure(kinds[response.status] ?? "refused", await response.text());
   } catch (error) {
     if (error instanceof Failure) throw error;
-    throw new Failure("gone", "Check that profctl web still runs, and the ssh tunnel if there is one.");
+    throw new Failure(
+      "gone",
+      "Check that profctl web still runs, and the ssh tunnel if there is one.",
+    );
   }
 }
 

@@ -118,7 +118,9 @@ class SavedSource {
   calls() {
     const { calls, notes } = DATA.latency;
     const ranked = derive(calls, "ranked", () =>
-      Object.values(calls).map((call) => savedCallRow(call, ABOUT)).sort(compareCalls),
+      Object.values(calls)
+        .map((call) => savedCallRow(call, ABOUT))
+        .sort(compareCalls),
     );
     return { rows: ranked.map(({ name }) => savedCallRow(calls[name], chosenSpan())), notes };
   }

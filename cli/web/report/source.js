@@ -75,7 +75,10 @@ function rankingCommand(grouping) {
  */
 function callCommands(row) {
   const span = chosenSpan();
-  const single = { words: wordsWithOperand("latency", row.name, "--slowest", "--limit", "20"), span };
+  const single = {
+    words: wordsWithOperand("latency", row.name, "--slowest", "--limit", "20"),
+    span,
+  };
   const why = { words: wordsWithOperand("why", row.name), span: LIVE ? span : ABOUT };
   return row.sum || row.inFlight ? [single, why] : [single];
 }

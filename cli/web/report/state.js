@@ -29,6 +29,7 @@ const TAB_STATE = {
   zoom: "", // The keys of the functions from the root to the frame, with dots between them.
   by: "", // What a table's rows are.
   row: "", // The key of the row whose frames are marked.
+  limit: "", // A command's --limit, once more rows have been asked for.
   merged: "", // The flame graph does not keep processes apart.
   sort: "", // A column's title, after "-" if the order is reversed; or a command's --sort.
   fn: "", // The function whose callers and source are on offer, and its file.

@@ -57,36 +57,50 @@ function waitNodes({ json }) {
         LIVE ? button("link", () => setView(FLAME_VIEW, { cause }), cause) : cause,
         aside(`${percent.toFixed(1)}%, ${formatRate(threads)} threads on average`),
       ],
-      ...stacks.map((it) => chainDetails(`${it.percent.toFixed(1)}%`, `${it.comm} (${it.type || it.state})`, it)),
+      ...stacks.map((it) =>
+        chainDetails(`${it.percent.toFixed(1)}%`, `${it.comm} (${it.type || it.state})`, it),
+      ),
     ),
   );
 }
 
 /** @param {Who & BlockerFacts} blocker */
 function blockerEntry(blocker) {
-  const victims = blocker.victims.flatMap((it) => [whoLink(it, "waits"), aside(formatDuration(it.wait_ns))]);
+  const victims = blocker.victims.flatMap((it) => [
+    whoLink(it, "waits"),
+    aside(formatDuration(it.wait_ns)),
+  ]);
   const isProcess = blocker.kind === "thread" && blocker.pid;
   return entry(
     formatDuration(blocker.wait_ns),
     blocker.percent,
-    [isProcess ? whoLink(blocker) : blocker.name, aside(`${blocker.percent.toFixed(1)}% of the waiting`)],
-    element("p", "", ...sentence(capital(blocker.summary))),
+    [
+      isProcess ? whoLink(blocker) : blocker.name,
+      aside(`${blocker.percent.toFixed(1)}% of the waiting`),
+    ],
+    element("p", "", ...sentence(blocker.summary)),
     element("p", "names", aside("Held up"), ...victims),
-    ...(blocker.circle ?? []).map((it) => chainDetails("waits", `${nameOfWho(it)} on a ${it.waits_on}`, it)),
-    ...blocker.stacks.slice(0, 3).map((it) => chainDetails(`${it.percent.toFixed(0)}%`, it.state, it)),
+    ...(blocker.circle ?? []).map((it) =>
+      chainDetails("waits", `${nameOfWho(it)} on a ${it.waits_on}`, it),
+    ),
+    ...blocker.stacks
+      .slice(0, 3)
+      .map((it) => chainDetails(`${it.percent.toFixed(0)}%`, it.state, it)),
   );
 }
 
-/** @param {Answer<{rows: (Who & BlockerFacts)[], unassigned_ns: number}>} answer */
+/** @param {Answer<{rows: (Who & BlockerFacts)[]}>} answer */
 function blockerNodes({ json }) {
-  const unknown = `No blocker is known for ${formatDuration(json.unassigned_ns)} of waiting.`;
-  if (!json.rows.length) return [emptyMessage("No blocker was found", json.unassigned_ns ? unknown : json.empty)];
-  return [...json.rows.map(blockerEntry), json.unassigned_ns ? element("div", "text faint", unknown) : ""];
+  return json.rows.length
+    ? json.rows.map(blockerEntry)
+    : [emptyMessage("No blocker was found", json.empty)];
 }
 
 /** @param {Answer<{rows: Grower[], machine?: {name: string, change_bytes: number}[]}>} answer */
 function growthNodes({ json }) {
-  const changes = (json.machine ?? []).map((it) => `${it.name} ${formatChange(it.change_bytes, formatSize)}`);
+  const changes = (json.machine ?? []).map(
+    (it) => `${it.name} ${formatChange(it.change_bytes, formatSize)}`,
+  );
   const most = Math.max(...json.rows.map((row) => row.grown_bytes), 1);
   const entries = json.rows.map((row) =>
     entry(
@@ -94,13 +108,19 @@ function growthNodes({ json }) {
       Math.max((100 * row.grown_bytes) / most, 0),
       [
         button("link", () => openWho(row, "memory", { view: FLAME_VIEW }), nameOfWho(row)),
-        aside(row.ended ? "has ended" : row.rss_bytes ? `${formatSize(row.rss_bytes)} resident` : ""),
+        aside(
+          row.ended ? "has ended" : row.rss_bytes ? `${formatSize(row.rss_bytes)} resident` : "",
+        ),
       ],
-      ...row.stacks.map((it) => chainDetails(formatSize(it.kept_bytes), it.type === "shared" ? "shared" : "", it)),
+      ...row.stacks.map((it) =>
+        chainDetails(formatSize(it.kept_bytes), it.type === "shared" ? "shared" : "", it),
+      ),
     ),
   );
   return [
-    changes.length ? element("div", "text faint", `The machine's memory: ${changes.join(", ")}.`) : "",
+    changes.length
+      ? element("div", "text faint", `The machine's memory: ${changes.join(", ")}.`)
+      : "",
     ...(entries.length ? entries : [emptyMessage("No process grew", json.empty)]),
   ];
 }

@@ -45,7 +45,7 @@ class CommandTab {
   /** @returns {Shown} */
   show() {
     for (const { key, choices, node } of this.menus) showChoices(node, choices(), state[key]);
-    this.panel.showAnswer(this.command(), this.draw);
+    this.panel.showAnswer({ ...this.command(), growing: true }, this.draw);
     return { panels: [this.panel.root] };
   }
 }
@@ -60,20 +60,33 @@ class CommandTab {
 function listingTab(title, name, plain, groupings) {
   const sorts = () => (ABOUT.options?.[name]?.sort || "cpu").split(" ");
   const command = () => {
-    const by = state.by === "tree" ? ["--tree"] : optionWords("by", groupings.find((it) => it === state.by) ?? "");
+    const by =
+      state.by === "tree"
+        ? ["--tree"]
+        : optionWords("by", groupings.find((it) => it === state.by) ?? "");
     return { words: [name, ...by, ...optionWords("sort", state.sort)], span: chosenSpan() };
   };
   /** @type {Chooser} */
-  const chooser = (row) => {
-    const key = groupings.find((it) => it === state.by) ?? (name === "cgroups" ? "cgroup" : "pid");
-    const filter = LIVE && state.by === "tree" && row.pid ? { pid: "", under: String(row.pid) } : filterFor(row, key);
+  const chooser = (row, cell) => {
+    const key =
+      cell ?? groupings.find((it) => it === state.by) ?? (name === "cgroups" ? "cgroup" : "pid");
+    const subtree = LIVE && state.by === "tree" && key === "pid" && row.pid;
+    const filter = subtree ? { pid: "", under: String(row.pid) } : filterFor(row, key);
     return filter && (() => openTab("CPU", filter));
   };
   return new CommandTab(
     title,
     command,
     (answer) => answerNodes(answer, chooser),
-    { key: "by", label: "Rows", choices: () => [["", `each ${plain}`], ["tree", "as a tree"], ...groupings.map((it) => /** @type {[string, string]} */ ([it, `by ${it}`]))] },
+    {
+      key: "by",
+      label: "Rows",
+      choices: () => [
+        ["", `each ${plain}`],
+        ["tree", "as a tree"],
+        ...groupings.map((it) => /** @type {[string, string]} */ ([it, `by ${it}`])),
+      ],
+    },
     { key: "sort", label: "Order", choices: () => sorts().map((it) => [it, `sorted by ${it}`]) },
   );
 }
@@ -89,14 +102,34 @@ function plainCommand(name) {
 const allTabs = once(() => {
   const [, happened, code, delays, system] = GROUPS;
   // Perf events are sampled only on request, and so come last.
-  const signals = source.signals().slice().sort((a, b) => Number(a.name === "event") - Number(b.name === "event"));
+  const signals = source
+    .signals()
+    .slice()
+    .sort((a, b) => Number(a.name === "event") - Number(b.name === "event"));
   /** @type {Tab[]} */
   const tabs = [
     { title: "Overview", group: "", view: () => new OverviewTab() },
-    { title: "Incidents", group: happened, view: () => new CommandTab("Incidents", plainCommand("incidents"), incidentNodes) },
-    { title: "Explain", group: happened, view: () => new CommandTab("", explainCommand, findingNodes) },
-    { title: "Events", group: happened, view: () => new CommandTab("Events", plainCommand("events"), eventNodes) },
-    { title: "Changes", group: happened, compares: true, view: () => new CommandTab("Changes", changesCommand, changeNodes) },
+    {
+      title: "Incidents",
+      group: happened,
+      view: () => new CommandTab("Incidents", plainCommand("incidents"), incidentNodes),
+    },
+    {
+      title: "Explain",
+      group: happened,
+      view: () => new CommandTab("", explainCommand, findingNodes),
+    },
+    {
+      title: "Events",
+      group: happened,
+      view: () => new CommandTab("Events", plainCommand("events"), eventNodes),
+    },
+    {
+      title: "Changes",
+      group: happened,
+      compares: true,
+      view: () => new CommandTab("Changes", changesCommand, changeNodes),
+    },
     ...signals.map((signal) => ({
       title: tabOfSignal(signal.name),
       group: signal.rateName === "threads" ? delays : code,
@@ -105,11 +138,26 @@ const allTabs = once(() => {
       view: () => new ProfileTab(signal),
     })),
     { title: "Latency", group: delays, part: "latency", view: () => new LatencyTab() },
-    { title: "Processes", group: system, view: () => listingTab("Processes", "ps", "process", ["command", "unit", "container"]) },
-    { title: "Cgroups", group: system, view: () => listingTab("Cgroups", "cgroups", "cgroup", ["unit", "container"]) },
-    { title: "Machine", group: system, view: () => new CommandTab("Machine", machineCommand, machineNodes) },
+    {
+      title: "Processes",
+      group: system,
+      view: () => listingTab("Processes", "ps", "process", ["command", "unit", "container"]),
+    },
+    {
+      title: "Cgroups",
+      group: system,
+      view: () => listingTab("Cgroups", "cgroups", "cgroup", ["unit", "container"]),
+    },
+    {
+      title: "Machine",
+      group: system,
+      view: () => new CommandTab("Machine", machineCommand, machineNodes),
+    },
   ];
-  return GROUPS.flatMap((group) => tabs.filter((tab) => tab.group === group)).map((tab) => ({ ...tab, view: once(tab.view) }));
+  return GROUPS.flatMap((group) => tabs.filter((tab) => tab.group === group)).map((tab) => ({
+    ...tab,
+    view: once(tab.view),
+  }));
 });
 
 function chosenTab() {
@@ -120,7 +168,10 @@ function chosenTab() {
 
 /** A saved page has these two only if it was saved from them. */
 function offeredTabs() {
-  const asked = new Map([["Explain", explainCommand], ["Changes", changesCommand]]);
+  const asked = new Map([
+    ["Explain", explainCommand],
+    ["Changes", changesCommand],
+  ]);
   return allTabs().filter((tab) => {
     const command = asked.get(tab.title);
     return !command || tab === chosenTab() || source.knows(command().words);
@@ -146,14 +197,26 @@ function showTabList(incidents) {
   const tabs = offeredTabs();
   const titles = tabs.map((tab) => tab.title).join();
   if (list.dataset.titles !== titles) {
-    const groups = GROUPS.map((group) => ({ group, members: tabs.filter((tab) => tab.group === group).map((tab) => tab.title) }));
+    const groups = GROUPS.map((group) => ({
+      group,
+      members: tabs.filter((tab) => tab.group === group).map((tab) => tab.title),
+    }));
     list.dataset.titles = titles;
-    list.replaceChildren(...groups.flatMap(({ group, members }) => [group && element("h2", "", group), ...members.map((title) => button("", () => switchTab(title), title))]));
+    list.replaceChildren(
+      ...groups.flatMap(({ group, members }) => [
+        group && element("h2", "", group),
+        ...members.map((title) => button("", () => switchTab(title), title)),
+      ]),
+    );
     menu.replaceChildren(
-      ...groups.flatMap(/** @returns {HTMLElement[]} */ ({ group, members }) => {
-        const options = members.map((title) => new Option(title));
-        return group ? [Object.assign(element("optgroup", "", ...options), { label: group })] : options;
-      }),
+      ...groups.flatMap(
+        /** @returns {HTMLElement[]} */ ({ group, members }) => {
+          const options = members.map((title) => new Option(title));
+          return group
+            ? [Object.assign(element("optgroup", "", ...options), { label: group })]
+            : options;
+        },
+      ),
     );
     menu.onchange = () => switchTab(menu.value);
   }

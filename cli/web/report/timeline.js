@@ -69,7 +69,10 @@ class Timeline {
     event.preventDefault();
     const chosen = slices.flatMap((slice, index) => (span && within(slice, span) ? [index] : []));
     if (chosen.length === 0) return selectSpan(slices[step > 0 ? 0 : slices.length - 1]);
-    const [first, last] = [chosen[0] + (event.shiftKey ? 0 : step), chosen[chosen.length - 1] + step];
+    const [first, last] = [
+      chosen[0] + (event.shiftKey ? 0 : step),
+      chosen[chosen.length - 1] + step,
+    ];
     if (first >= 0 && first <= last && last < slices.length)
       selectSpan({ start: slices[first].start, end: slices[last].end }, true);
   }
@@ -103,7 +106,9 @@ class Timeline {
   /** @param {PointerEvent} event */
   markerAt({ offsetX, offsetY }) {
     if (offsetY >= TIMELINE.top) return undefined;
-    return this.markers.find((it) => offsetX >= this.x(it.start) - 5 && offsetX <= this.x(it.end) + 5);
+    return this.markers.find(
+      (it) => offsetX >= this.x(it.start) - 5 && offsetX <= this.x(it.end) + 5,
+    );
   }
 
   /** @param {number} x */
@@ -127,9 +132,10 @@ class Timeline {
       time += step
     ) {
       const text = formatTime(time);
-      const label = text.endsWith("00:00:00") || step >= DAY
-        ? text.slice(5, 10)
-        : text.slice(11, step < 60000 ? 19 : 16);
+      const label =
+        text.endsWith("00:00:00") || step >= DAY
+          ? text.slice(5, 10)
+          : text.slice(11, step < 60000 ? 19 : 16);
       pen.fillRect(this.x(time), TIMELINE.bottom, 1, 4);
       if (this.x(time) < this.canvas.clientWidth - 24)
         pen.fillText(label, this.x(time), TIMELINE.bottom + 13);
@@ -181,7 +187,12 @@ class Timeline {
     pen.strokeStyle = pen.fillStyle = themeColour("ink");
     pen.lineWidth = 1;
     pen.setLineDash([4, 3]);
-    pen.strokeRect(from + 0.5, TIMELINE.top - 2.5, to - from - 1, TIMELINE.bottom - TIMELINE.top + 3);
+    pen.strokeRect(
+      from + 0.5,
+      TIMELINE.top - 2.5,
+      to - from - 1,
+      TIMELINE.bottom - TIMELINE.top + 3,
+    );
     pen.textAlign = "left";
     if (to - from > 54) pen.fillText("baseline", from + 4, TIMELINE.top + 6);
   }

@@ -60,7 +60,10 @@ function addTypedFilter() {
 /** The times are fixed, so that the link shows the same tomorrow. */
 function copyLink() {
   const address = addressOf({ ...state, ...rangeState(shownRange()) });
-  copyText(`${location.origin}/#${address}`, "The link was copied. It opens for whoever has the secret.");
+  copyText(
+    `${location.origin}/#${address}`,
+    "The link was copied. It opens for whoever has the secret.",
+  );
 }
 
 /**
@@ -94,7 +97,11 @@ function savePage() {
   const compared = tab.part === "profile" && baselineSpan();
   const span = compared ? spanToSave() : chosenSpan();
   const command = drawing.commands[0];
-  const words = commandWords({ words: ["dump", ...signalWords(command.signal ?? "cpu")], span, signal: command.signal });
+  const words = commandWords({
+    words: ["dump", ...signalWords(command.signal ?? "cpu")],
+    span,
+    signal: command.signal,
+  });
   const baseline = tab.compares && baselineSpan();
   const opening = addressOf({
     ...state,
@@ -116,20 +123,29 @@ function connectToolbar() {
     setState(presetState(last));
     source.refresh();
   };
-  byId("presets").append(...Array.from(PRESETS, ([last, { title }]) => button("", () => choosePreset(last), title)));
+  byId("presets").append(
+    ...Array.from(PRESETS, ([last, { title }]) => button("", () => choosePreset(last), title)),
+  );
   byId("range").ontoggle = () => {
     inputById("since").value = formatTime(chosenSpan().start).slice(0, 19).replace(" ", "T");
     inputById("until").value = formatTime(chosenSpan().end).slice(0, 19).replace(" ", "T");
   };
   byId("apply").onclick = applyTypedTimes;
   byId("refresh").onclick = () => source.refresh();
-  showChoices(menuById("filter-key"), FILTERS.map(({ key, title }) => [key, title]), "");
+  showChoices(
+    menuById("filter-key"),
+    FILTERS.map(({ key, title }) => [key, title]),
+    "",
+  );
   byId("filter").ontoggle = () => byId("filter-value").focus();
   byId("filter-add").onclick = addTypedFilter;
-  byId("filter-value").onkeyup = (event) => void (event.key === "Enter" && inputById("filter-value").value && addTypedFilter());
+  byId("filter-value").onkeyup = (event) =>
+    void (event.key === "Enter" && inputById("filter-value").value && addTypedFilter());
   onMenuChoice("copy-link", copyLink);
   onMenuChoice("save-page", savePage);
-  onMenuChoice("save-snapshot", () => download(apiAddress("snapshot", windowWords(spanToSave())), "profd"));
+  onMenuChoice("save-snapshot", () =>
+    download(apiAddress("snapshot", windowWords(spanToSave())), "profd"),
+  );
   byId("compare").onchange = () => {
     const { value } = menuById("compare");
     setState(value === "pin" ? baselineState(chosenSpan()) : { base: value });

@@ -52,7 +52,9 @@ function roundStep(least) {
 function intervalAt(time) {
   const finest = (ABOUT.status?.interval_ns ?? 10e9) / 1e6;
   const levels = (ABOUT.status?.store.levels ?? []).filter((it) => it.since_ns / 1e6 < time);
-  return levels.length ? Math.max(Math.min(...levels.map((it) => it.step_ns / 1e6)), finest) : finest;
+  return levels.length
+    ? Math.max(Math.min(...levels.map((it) => it.step_ns / 1e6)), finest)
+    : finest;
 }
 
 /**
