@@ -10,9 +10,9 @@ profctl - ask profd where the time went
 
 # DESCRIPTION
 
-*profctl* asks *profd*(8) about the past of this machine: where the CPU went, what threads waited
+*profctl* asks *profd*(8) about the past of this machine: what went wrong and why, where the CPU went, what threads waited
 for, which calls were slow and why, and which locks were contended. With no command, on a
-terminal, it opens a browser, in which *?* lists the keys. Root and members of the group *profd* may
+terminal, it opens a browser, in which *?* lists the keys. Start with *profctl explain*. Root and members of the group *profd* may
 ask; only root may change what is collected.
 
 A _signal_ is a kind of profile, such as CPU time or waits. A _watched call_ is a function, system

@@ -21,7 +21,7 @@ commas inside a pair: SPEC belong to it. *retention* refuses the unit M, which c
 
 A mistake is reported with its line and cause. *profd --check-config* checks the file and prints
 the values in force; *systemctl reload profd* applies it. The log names any changed key that needs a restart
-instead. Those are the keys marked (restart) below, *entries*, *enabled* for a signal, *resctrl_root*, and all of
+instead. Those are the keys marked (restart) below, *entries*, *enabled* for a signal or for incidents, *resctrl_root*, and all of
 the sections symbols and query.
 
 *preset = small* stands for memory = 20M, store = 64M, interval = 30s, write_interval = 10m,
