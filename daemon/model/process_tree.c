@@ -50,11 +50,11 @@ static uint32_t find_ancestor(const struct rows *rows, const struct u64map *late
 	return (uint32_t)*index;
 }
 
-int process_tree_build(const struct process *first, size_t count, size_t stride,
+int process_tree_build(const struct process *rows, size_t count, size_t stride,
 		       struct process_tree *ret)
 {
 	__cleanup(u64map_free) struct u64map latest = { 0 };
-	struct rows rows = { first, stride };
+	struct rows all = { rows, stride };
 
 	ret->parents = calloc(count + 1, sizeof(*ret->parents));
 	ret->order = calloc(count + 1, sizeof(*ret->order));
@@ -62,14 +62,14 @@ int process_tree_build(const struct process *first, size_t count, size_t stride,
 		return -ENOMEM;
 	for (uint32_t index = 0; index < count; index++)
 		ret->order[index] = index;
-	qsort_r(ret->order, count, sizeof(*ret->order), compare_starts, &rows);
+	qsort_r(ret->order, count, sizeof(*ret->order), compare_starts, &all);
 	for (size_t i = 0; i < count; i++) {
 		uint32_t index = ret->order[i];
-		const struct process *row = row_at(&rows, index);
+		const struct process *row = row_at(&all, index);
 
-		ret->parents[index] = find_ancestor(&rows, &latest, row->parent_pid, row);
+		ret->parents[index] = find_ancestor(&all, &latest, row->parent_pid, row);
 		if (ret->parents[index] == NO_PARENT)
-			ret->parents[index] = find_ancestor(&rows, &latest, row->ancestor_pid, row);
+			ret->parents[index] = find_ancestor(&all, &latest, row->ancestor_pid, row);
 		if (row->pid && u64map_set(&latest, row->pid, index) < 0)
 			return -ENOMEM;
 	}
