@@ -18,7 +18,17 @@ def main_pid(guest):
     return guest.sh("systemctl show --value -p MainPID profd").stdout
 
 
+def wait_for_names(guest):
+    """A first hoarder, held back by MemoryHigh, lives until profd has read the program."""
+    guest.sh(["systemd-run", "--collect", "--unit", "first", "-p", "MemoryHigh=32M", "-p", "MemorySwapMax=0",
+              guest.workload("hoarder")])
+    wait_until(lambda: any("hoard" in stack["frames"] for row in guest.json("memory", "--unit", "first")["rows"]
+                           for stack in row["stacks"]), timeout=120)
+    guest.sh("systemctl stop first")
+
+
 def hoard(guest, unit, *properties):
+    wait_for_names(guest)
     guest.sh(["systemd-run", "--wait", "--unit", unit, *properties, guest.workload("hoarder")], check=False, timeout=300)
     [kill] = events(guest, "oom-kill", "--unit", unit)
     assert kill["comm"] == "hoarder" and "hoard" in kill["frames"]
