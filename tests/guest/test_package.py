@@ -1,26 +1,10 @@
 """The ways to install: the tarball, a clone, and the Debian package with its units."""
-import fcntl
-import os
 import re
 from pathlib import Path
 
 import pytest
+from guest.packages import CLEAN, MAKE, package, released_package  # noqa: F401
 from harness import TOP, require, run
-
-CLEAN = {name: None for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "BUILD", "SANITIZE", "WERROR")}
-MAKE = ["make", f"-j{os.cpu_count()}"]
-
-
-@pytest.fixture(scope="session")
-def package(tmp_path_factory):
-    """Built from the tarball, in a tree with no git."""
-    require("dpkg-buildpackage")
-    out = Path(os.environ.get("PROFD_TEST_SHARED") or tmp_path_factory.mktemp("package"))
-    with open(out / "package.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not any(out.glob("profd_*.deb")):
-            run([*MAKE, "deb", f"BUILD={out}"], cwd=TOP, env=CLEAN, timeout=900)
-    return next(out.glob("profd_*.deb"))
 
 
 @pytest.fixture(scope="session")
@@ -33,11 +17,13 @@ def later_package(package, tmp_path_factory):
     return tree.parent / "later.deb"
 
 
+@pytest.mark.wide
 @pytest.mark.timeout(1200)
 def test_lintian_finds_nothing(package):
     assert run([require("lintian"), "--allow-root", "--fail-on", "error,warning", package], timeout=300).stdout == ""
 
 
+@pytest.mark.wide
 def test_a_clone_installs_and_uninstalls(tmp_path):
     if not Path(TOP, ".git").exists():
         pytest.skip("this tree came from a tarball, so there is nothing to clone")
@@ -51,13 +37,15 @@ def test_a_clone_installs_and_uninstalls(tmp_path):
     assert [path for path in root.rglob("*") if not path.is_dir()] == []
 
 
-@pytest.mark.timeout(1200)
+@pytest.mark.wide
+@pytest.mark.timeout(2400)
 @pytest.mark.usually_on("6.12")
-def test_install_use_restart_upgrade_and_purge(fresh_guest, package, later_package):
+def test_the_last_release_is_upgraded_with_its_history_and_probes_and_then_purged(fresh_guest, released_package, later_package):
     guest = fresh_guest(install=False)
     mount = guest.mount_nfs()
-    guest.sh(f"dpkg -i {guest.put(package)}; systemctl is-enabled profd; useradd -M -G profd member", timeout=300)
+    guest.sh(f"dpkg -i {guest.put(released_package)}; systemctl is-enabled profd; useradd -M -G profd member", timeout=300)
     guest.sh(f"for i in 1 2 3; do dd if=/dev/zero of={mount}/f bs=64k count=8 conv=fsync; done")
+    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine")
     until = guest.sh("date +@%s.%N").stdout.strip()
 
     def history():
@@ -72,6 +60,7 @@ def test_install_use_restart_upgrade_and_purge(fresh_guest, package, later_packa
     guest.sh(f"dpkg -i {guest.put(later_package)}; grep -q 'timeout = 2m' /etc/profd/profd.conf", timeout=300)
     assert guest.json("status")["pid"] != pid
     assert before and history() == before
+    assert "mine" in guest.ctl("probe", "list").stdout
     assert guest.sh("systemctl is-enabled profd-metrics profd-push", check=False).stdout.split() == ["disabled"] * 2
 
     guest.sh("systemctl start profd-metrics; pgrep -x profctl; dpkg --purge profd", timeout=300)

@@ -37,8 +37,8 @@ class GuestDied(Exception):
 
 
 @functools.cache
-def image():
-    return Path(base.run([base.TOP / "scripts/guest-image"]).stdout.strip())
+def image(*suite):
+    return Path(base.run([base.TOP / "scripts/guest-image", *suite], timeout=1200).stdout.strip())
 
 
 @functools.cache
@@ -58,12 +58,13 @@ def installation():
 
 
 class Guest:
-    def __init__(self, kernel, args="", cpus=2, memory=2048, install=True):
+    def __init__(self, kernel, args="", cpus=2, memory=2048, install=True, suite=None):
+        """With a suite other than the default one, `kernel` may be None for its only kernel."""
         base.require_root()
-        self.kernel = kernel
+        self._image = image(suite) if suite else image()
+        self.kernel = kernel or next(self._image.glob("vmlinuz-*")).name.removeprefix("vmlinuz-")
         self.accelerator = os.environ.get("PROFD_GUEST_ACCEL", "tcg")
         self.usable = False
-        self._image = image()
         self._dir = Path(tempfile.mkdtemp(prefix="profd-guest-"))
         self._share = self._dir / "share"
         self._qemu = None

@@ -1,0 +1,36 @@
+"""Each kind of package on another suite of Debian than the one that built it."""
+import pytest
+from guest.packages import check_main_job, guest_of, make_deb, portable  # noqa: F401
+from harness import TOP
+
+pytestmark = [pytest.mark.wide, pytest.mark.timeout(3600)]
+INSTALL = "tar -xf {} -C /tmp && /tmp/profd-*/install.sh"
+
+
+def test_the_package_for_debian_13_runs_on_the_newest_kernel_and_is_purged(guest_of, tmp_path):
+    package = make_deb(TOP, tmp_path, "SUITE=trixie")
+    guest = guest_of("trixie")
+    guest.sh(f"dpkg --force-confold -i {guest.put(package)}", timeout=600)
+    check_main_job(guest)
+    assert "ret" in guest.ctl("annotate", "read", "--comm", "dd").stdout  # This opens capstone.
+    guest.sh("dpkg --purge profd; ! pgrep -x profd && ! ls -d /var/lib/profd", timeout=300)
+
+
+def test_the_portable_tarball_runs_on_debian_11_with_linux_6_1_and_is_removed(guest_of, portable):
+    guest = guest_of("bullseye", "6.1")
+    guest.sh(INSTALL.format(guest.put(portable)), timeout=600)
+    check_main_job(guest)
+    mapped = guest.sh(f"grep -o '/.*\\.so.*' /proc/{guest.json('status')['pid']}/maps").stdout.split()
+    assert "/opt/profd/lib/libc.so.6" in mapped
+    assert [path for path in mapped if not path.startswith("/opt/profd/") and "libnss_" not in path] == []
+    guest.sh("systemctl start profd-metrics; until busybox wget -qO- http://127.0.0.1:9780/metrics; do sleep 1; done")
+    guest.sh("test -s /opt/profd/share/licenses/libc6; /tmp/profd-*/install.sh --remove")
+    guest.sh("! pgrep -x 'profd|profctl' && ! ls -d /opt/profd && ! ls /etc/systemd/system/profd* && ls /var/lib/profd")
+
+
+def test_linux_5_10_is_refused_with_what_it_lacks(guest_of, portable):
+    guest = guest_of("bullseye", "5.10")
+    assert guest.sh(INSTALL.format(guest.put(portable)), timeout=600, check=False).returncode != 0
+    result = guest.sh("systemctl stop profd; profd", check=False)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1 and "lacks the BPF helper" in result.stderr
+    assert "lacks the BPF helper" in guest.ctl("doctor", check=False).stdout
