@@ -12,6 +12,8 @@
 #define MOST_TURNOVERS 4
 /* A process that has computed or waited for a CPU this much of its life is a batch job. */
 #define BATCH_CORES 0.7
+/* One that starts this many processes, over its life, is there to run them. */
+#define JOBS_PER_SECOND 0.1
 
 struct service {
 	int64_t age_ns, seen_ns; /* How long it has been seen, and when last by `clock_ns`. */
@@ -20,6 +22,7 @@ struct service {
 	bool long_running;
 	bool newcomer;	    /* It was not there yet when the detector had warmed up. */
 	struct mean demand; /* For CPUs, over its life. */
+	struct mean forks;
 	struct growth growth;
 	uint32_t failures; /* In a row, and when those began and were last seen. */
 	int64_t failing_since_ns, failed_ns;
@@ -212,6 +215,7 @@ static void follow_service(const struct step *step, const struct service_sightin
 		 value_of(step, seen->key, MEASURE_CPU) +
 			 value_of(step, seen->key, MEASURE_RUN_QUEUE_WAITS),
 		 step->ns);
+	mean_add(&service->forks, value_of(step, seen->key, MEASURE_FORKS), step->ns);
 	judge_failures(step, service, seen);
 	if (service->age_ns >= step->slot_ns * 9 / 10)
 		judge_growth(step, service, seen->key);
@@ -267,6 +271,11 @@ static double limit_of(const struct step *step, const struct followed *it,
 
 	if (now->value <= rule_floor(it->measure) ||
 	    past_ns(step, service, it->measure) < step->history_ns)
+		return INFINITY;
+	/* A compiler's threads wait for each other, and make for its jobs, as idle threads do. */
+	if (now->doubtful &&
+	    (!service->long_running ||
+	     (it->measure == MEASURE_PEER_WAITS && mean_of(service->forks) >= JOBS_PER_SECOND)))
 		return INFINITY;
 	usual = baseline_range(&it->baseline);
 	if (now->value <= usual.high && it->measure != MEASURE_DISK_FULL)

@@ -274,7 +274,8 @@ static void finish(struct measurement *it, double duration_ns)
 
 	if (it->traced_sum > it->sum)
 		it->samples = 0;
-	it->may_be_idle = it->doubtful_sum > it->sum / 2 && it->blocked_sum < it->sum / 2;
+	it->doubtful = it->doubtful_sum > it->sum / 2;
+	it->may_be_idle = it->doubtful && it->blocked_sum < it->sum / 2;
 	switch (measures[it->measure].unit) {
 	case MEASURED_IN_THREADS:
 	case MEASURED_IN_CORES:

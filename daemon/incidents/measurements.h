@@ -22,7 +22,8 @@ struct measurement {
 	int64_t first_ns; /* For events: the time of the first. */
 	/* For waits. */
 	uint64_t blocker; /* The key of whoever was behind most of them, or 0. */
-	bool may_be_idle; /* Most are of a kind that counts as idle only after some seconds. */
+	bool doubtful;	  /* Most are of a kind that counts as idle only after some seconds, */
+	bool may_be_idle; /* and have no blocker either. */
 
 	/* While it is summed. */
 	uint64_t sum, traced_sum, doubtful_sum, blocked_sum, heaviest, heaviest_blocked;

@@ -1,6 +1,7 @@
 """What `incidents` and `explain` print, and what they make of windows in which none was raised."""
 
 import contextlib
+import re
 import shlex
 
 import pytest
@@ -29,10 +30,10 @@ def test_explain_tells_the_whole_story_on_one_screen(d):
     text = " ".join(" ".join(lines).split())
     for words in ("api.service stalled:", "threads waited for a lock, against 0 before.",
                   "Cause: bash backup.sh (cron.service, pid 4121, started by cron at", "in `copy_all`", "main > copy_all",
-                  "How sure: Sure: 100% of the extra waiting", "deployed v2", "__####", "waited for a lock in `read_ledger`",
+                  "How sure: Sure: 100% of the extra waiting", "deployed v2", "waited for a lock in `read_ledger`",
                   "Ruled out: It waited no longer than before for a CPU", "Next: profctl blockers --comm api"):
         assert words in text
-    assert len(lines) <= 28
+    assert len(lines) <= 28 and re.search(r"\d _{20,}\S?[*#]{12,}\S?_+ \d", text)
 
 
 def test_the_next_commands_work(d):

@@ -219,10 +219,12 @@ def compiling(t):
     build = {"cgroup": "build", "parent": "make", "born": t}
     linker = [Process("ld", 9000, {"main;link": 1}, rss=(t - 2190) * 5 * MB, **{**build, "born": 2200})] * (t >= 2200)
     return [api(waiting(0.1, "run queue")), *linker,
-            Process("make", 900, {"main;update": 0.01}, per_second={"forks": chance.uniform(0, 120)}, cgroup="build"),
+            Process("make", 900, {"main;update": 0.01}, per_second={"forks": chance.uniform(0, 120)}, cgroup="build",
+                    waits=[waiting(800 <= t < 1000, "poll")]),
             Process("grep", 20000 + t, account={"exits": 5, "failures": 5, "status": 256}, **build),
             Process("cc1", 1000 + t, {"main;compile": chance.uniform(0.3, 1.8)}, rss=chance.uniform(50, 900) * MB,
-                    waits=[waiting(chance.uniform(0, 3), "run queue"), waiting(chance.uniform(0, 1), "disk")], **build)]
+                    waits=[waiting(chance.uniform(0, 3), "run queue"), waiting(chance.uniform(0, 1), "disk"),
+                           waiting(3 * (800 <= t < 900), "futex", type="condition")], **build)]
 
 
 def bursty(t):

@@ -6,14 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 from harness import BUILD, run, wait_until, workload
+from manual import follow
 
 # A service is judged after six seconds, and harm counts after two.
 QUICK = "budget = 0\n[latency]\ndefaults = no\n[incidents]\nwarm_up = 6s\nmin_duration = 2s\n"
 
 
 def start(d, name, *arguments):
-    """Run the workload under another name."""
-    return d.spawn([shutil.copy(workload("shop"), d.dir / name), *map(str, arguments)])
+    """Run the workload under another name, and ahead of whatever else the machine is doing."""
+    return d.spawn(["nice", "-n", "-15", shutil.copy(workload("shop"), d.dir / name), *map(str, arguments)])
 
 
 def warmed_up(d, services):
@@ -102,6 +103,11 @@ def test_the_list_the_next_commands_a_snapshot_and_a_page_all_work_by_id(staged,
     assert "copy_all" in profctl("--file", d.dir / "stall.profd", "explain", stall).stdout
     d.ctl("explain", stall, "-o", d.dir / "stall.html")
     assert (d.dir / "stall.html").stat().st_size > 10000
+
+
+def test_the_walk_through_leads_to_the_backup(staged):
+    follow("A service that stalls", staged.d.ctl,
+           [r"stall +api\S* stalled.*backup.*`copy_all`", r"Cause: +backup(.|\n)*ledger\s+locked(.|\n)*^Next: +profctl"])
 
 
 def test_after_a_restart_the_baseline_and_the_open_incident_go_on_and_a_reload_mutes(daemon):

@@ -237,6 +237,29 @@ static void turning_it_off_lets_go(void **state)
 	assert_int_equal(model->probe_divisor, 1);
 }
 
+static void an_incident_is_sampled_faster_until_half_the_savings_are_spent(void **state)
+{
+	struct model *model = *state;
+	int boosted = 0;
+
+	assert_int_equal(governor_boost(model->governor), 1);
+	governor_ask_boost(model->governor, true);
+	model->sampler = 0.8;
+	/* Each interval overspends by 1.4 budgets, and the savings are 20. */
+	for (run(model, 1); governor_boost(model->governor) > 1 && boosted < 100; boosted++) {
+		model->sampler = 0.8 * governor_boost(model->governor);
+		run(model, 1);
+	}
+	assert_in_range(boosted, 5, 8);
+	assert_int_equal(model->sampler_divisor, 1);
+	model->sampler = 0.2;
+	run(model, 20);
+	assert_int_equal(governor_boost(model->governor), 3);
+	governor_ask_boost(model->governor, false);
+	run(model, 1);
+	assert_int_equal(governor_boost(model->governor), 1);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -251,6 +274,7 @@ int main(void)
 		CASE(a_members_run_is_bounded_and_lowers_no_other_rate),
 		CASE(runs_that_stop_and_start_gain_nothing),
 		CASE(a_boost_is_not_held_back_and_not_charged),
+		CASE(an_incident_is_sampled_faster_until_half_the_savings_are_spent),
 		CASE(turning_it_off_lets_go),
 	};
 

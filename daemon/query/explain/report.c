@@ -45,6 +45,7 @@ void report_incident(const struct config *config, struct store *store, struct re
 		     const struct symptom_rows *symptoms, bool explain,
 		     const atomic_bool *cancelled, struct incident_report *ret)
 {
+	static const atomic_bool never;
 	struct history_reader history = { 0 };
 	struct query_limits limits = { 0 };
 	struct query query = { .until_ns = STORE_MAX_TIME,
@@ -60,8 +61,11 @@ void report_incident(const struct config *config, struct store *store, struct re
 	 * memory. */
 	query_turns_init(&turns, config);
 	turns.memory /= LARGE_FRACTION;
-	r = query.pool ? limits_enter(&limits, &turns, cancelled, &error) : -ENOMEM;
+	r = query.pool ? limits_enter(&limits, &turns, &never, &error) : -ENOMEM;
 	if (r == 0) {
+		/* As the daemon stops, the cause is not looked for, but the journal still gets the
+		 * harm. */
+		limits.cancelled = cancelled;
 		limits_start(&limits);
 		r = history_open(&history, store, recent, &error);
 		history.cuts = CUTS_NONE;
