@@ -28,12 +28,17 @@ uint64_t symptom_key(const struct dict *dict, const struct symptom *symptom)
 			       symptom->measure, dict_string(dict, symptom->detail));
 }
 
+bool is_part_of_profd(const char *comm)
+{
+	return streq(comm, "profd") || streq(comm, "profctl") || skip_prefix(comm, "profd-");
+}
+
 bool labels_of_no_service(const struct dict *dict, uint32_t labels)
 {
 	const char *comm = dict_label(dict, labels, LABEL_COMM);
 
-	return !*comm || streq(comm, "[softirq]") || streq(comm, "[hardirq]") ||
-	       streq(comm, "kthreadd") ||
+	return !*comm || is_part_of_profd(comm) || streq(comm, "[softirq]") ||
+	       streq(comm, "[hardirq]") || streq(comm, "kthreadd") ||
 	       strstr(dict_label(dict, labels, LABEL_PARENT), "kthreadd");
 }
 

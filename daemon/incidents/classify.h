@@ -14,7 +14,10 @@ uint64_t service_key(const struct dict *dict, uint32_t labels);
 uint64_t measurement_key(uint64_t service, enum measure measure, const char *detail);
 uint64_t symptom_key(const struct dict *dict, const struct symptom *symptom);
 
-/* Whether a row is of a kernel thread, of an interrupt or of nobody, and so of no service. */
+/* Whether a process name is that of the daemon, of one of its helpers or of profctl. */
+bool is_part_of_profd(const char *comm);
+/* Whether a row is of a kernel thread, of an interrupt, of profd or of nobody, and so of no
+ * service. */
 bool labels_of_no_service(const struct dict *dict, uint32_t labels);
 
 /* The measure that a wait with this LABEL_CAUSE adds to, or MEASURE_COUNT. */

@@ -246,6 +246,7 @@ QUIET = {
     "bursty": bursty,
     "compiling": compiling,
     "a sleeper that starts work": waking,
+    "profd's own work": lambda t: [api(), Process("profd", 9, {"main;name": 0.05 + (t > 600)})],
     "a cache that fills": lambda t: [api(rss=(800 - 780 * 0.5 ** (t / 20)) * MB)],
     "memory that jumps": lambda t: [api(rss=(100 + 500 * (t > 600)) * MB)],
     "threads that are not yet known to be idle": lambda t: [api(*[waiting(4, "socket")] * (600 <= t < 609))],

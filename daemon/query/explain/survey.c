@@ -46,8 +46,9 @@ static int add_process(struct surveying *it, const struct process *process, enum
 	    tallies_add(pool, &it->survey->exits, label[LABEL_PARENT], label[LABEL_COMMAND],
 			exits) < 0)
 		return -ENOMEM;
-	if (!process->pid || (exits && process->lifetime_ns < NS_PER_SEC && !process->status &&
-			      process->value[PROCESS_WRITTEN_BYTES] < MIB))
+	if (!process->pid || is_part_of_profd(dict_string(it->query->dict, label[LABEL_COMM])) ||
+	    (exits && process->lifetime_ns < NS_PER_SEC && !process->status &&
+	     process->value[PROCESS_WRITTEN_BYTES] < MIB))
 		return 0;
 	row = table_find(pool, &it->survey->processes, process->pid);
 	if (!row)

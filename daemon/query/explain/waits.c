@@ -191,6 +191,10 @@ static int blame(struct inquiry *inquiry, const struct symptom *symptom, struct 
 
 	locate_blocker(query->dict, blocker, &cause);
 	inquiry_say(inquiry, &inquiry->finding->evidence, blocker_sentence(query, blocker, chain));
+	/* profd works hardest because of an incident, so its part is told but is not the cause. */
+	if (blocker->kind == BLOCKER_THREAD &&
+	    is_part_of_profd(dict_label(query->dict, blocker->labels, LABEL_BLOCKER)))
+		return 0;
 	switch (blocker->kind) {
 	case BLOCKER_DEADLOCK:
 		blame_deadlock(inquiry, blocker, cause);
