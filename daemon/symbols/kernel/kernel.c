@@ -14,6 +14,8 @@
 /* An address that nothing explains has kallsyms read again, each time after twice as long. */
 #define FIRST_REREAD_NS NS_PER_SEC
 #define LAST_REREAD_NS (10 * NS_PER_MIN)
+/* With thousands of BPF programs a reading takes so long that more of their events are lost. */
+#define RESYNC_PAUSE_NS (10 * NS_PER_SEC)
 
 struct kernel {
 	const struct symbols_hooks *hooks;
@@ -27,7 +29,8 @@ struct kernel {
 	pthread_mutex_t lock;
 	struct kernel_map map;
 	struct stub_events stubs;
-	int64_t reread_at_ns, reread_after_ns;
+	int64_t reread_at_ns, reread_after_ns, resync_at_ns;
+	bool missed_events;
 };
 
 static void read_symbols(struct kernel *kernel, bool resync)
@@ -50,8 +53,14 @@ static void refresh(struct kernel *kernel, bool modules)
 	bool lost = !stub_events_apply(&kernel->stubs, map), first = !map->core.read;
 	bool unread = (modules || first) && kernel_map_list_modules(map, clock_ns(CLOCK_REALTIME));
 
-	if (lost || first || unread)
-		read_symbols(kernel, lost);
+	kernel->missed_events |= lost;
+	if (kernel->missed_events && clock_ns(CLOCK_MONOTONIC) >= kernel->resync_at_ns) {
+		read_symbols(kernel, true);
+		kernel->missed_events = false;
+		kernel->resync_at_ns = clock_ns(CLOCK_MONOTONIC) + RESYNC_PAUSE_NS;
+	} else if (first || unread) {
+		read_symbols(kernel, false);
+	}
 }
 
 /* The first caller may come before the thread has read kallsyms. */

@@ -7,6 +7,7 @@
 
 #include "lib/file.h"
 #include "lib/hash.h"
+#include "lib/search.h"
 
 /* kallsyms gives no sizes. This is how far a symbol reaches when no other follows it closely. */
 #define LAST_FUNCTION_BYTES (16 * KIB)
@@ -73,7 +74,9 @@ static int add_region(struct kernel_map *map, struct region region, const char *
 	if (vec_reserve(&map->regions, 1) < 0 || region_init(&region, owner, identity) < 0)
 		return -ENOMEM;
 	map->regions.items[map->regions.count++] = region;
-	return 0;
+	return region.kind == REGION_STUB
+		       ? u64map_set(&map->stubs, region.start, map->regions.count - 1)
+		       : 0;
 }
 
 void kernel_map_free(struct kernel_map *map)
@@ -82,6 +85,7 @@ void kernel_map_free(struct kernel_map *map)
 	vec_foreach(region, &map->regions)
 		region_free(region);
 	vec_free(&map->regions);
+	u64map_free(&map->stubs);
 	vec_free(&map->sections);
 }
 
@@ -169,10 +173,10 @@ bool kernel_map_list_modules(struct kernel_map *map, int64_t now_ns)
 
 static struct region *loaded_stub(const struct kernel_map *map, uint64_t address)
 {
-	vec_foreach(region, &map->regions)
-		if (region->start == address && is_loaded(region, REGION_STUB))
-			return region;
-	return NULL;
+	const uint64_t *index = u64map_find(&map->stubs, address);
+	struct region *stub = index ? &map->regions.items[*index] : NULL;
+
+	return stub && is_loaded(stub, REGION_STUB) ? stub : NULL;
 }
 
 static int set_stub(struct kernel_map *map, struct region stub, const char *owner, const char *name)
@@ -205,10 +209,18 @@ void kernel_map_expire(struct kernel_map *map, int64_t until_ns)
 	size_t kept = 0;
 
 	vec_foreach(region, &map->regions) {
-		if (region->unloaded_ns <= until_ns)
-			region_free(region);
-		else
+		uint64_t *index = u64map_find(&map->stubs, region->start);
+		bool is_indexed = index && region == &map->regions.items[*index];
+
+		if (region->unloaded_ns > until_ns) {
+			if (is_indexed)
+				*index = kept;
 			map->regions.items[kept++] = *region;
+			continue;
+		}
+		if (is_indexed)
+			u64map_remove(&map->stubs, region->start);
+		region_free(region);
 	}
 	map->regions.count = kept;
 }
@@ -341,15 +353,25 @@ static int finish_core(struct reading *reading, int r)
 	return r;
 }
 
+static int by_number(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 /* A guessed end gives way to whatever starts before it. */
 static void bound_stubs(struct kernel_map *map)
 {
+	__cleanup(vec_free) VEC(uint64_t) starts = { 0 };
+
+	vec_foreach(region, &map->regions)
+		if (region->unloaded_ns == STILL_LOADED)
+			vec_push(&starts, region->start);
+	vec_sort(&starts, by_number);
 	vec_foreach(stub, &map->regions) {
-		if (stub->exact || !is_loaded(stub, REGION_STUB))
-			continue;
-		vec_foreach(other, &map->regions)
-			if (other->unloaded_ns == STILL_LOADED && other->start > stub->start)
-				stub->end = MIN(stub->end, other->start);
+		size_t next = partition_point(i, starts.count, starts.items[i] <= stub->start);
+
+		if (!stub->exact && is_loaded(stub, REGION_STUB) && next < starts.count)
+			stub->end = MIN(stub->end, starts.items[next]);
 	}
 }
 

@@ -7,6 +7,7 @@
 
 #include "daemon/symbols/kernel/ksyms.h"
 #include "daemon/symbols/key.h"
+#include "lib/u64map.h"
 
 enum region_kind {
 	REGION_CORE,
@@ -38,6 +39,7 @@ struct kernel_map {
 	struct region core;
 	uint64_t image_end; /* Of the core's data. */
 	VEC(struct region) regions;
+	struct u64map stubs; /* By its start, the index of the latest stub there. */
 	VEC(struct section) sections;
 };
 
