@@ -104,15 +104,20 @@ static bool leads_to(const struct dict *dict, const struct linked_symptom *a,
 	return false;
 }
 
+/* A leak or a busy machine can last for days, and must not hide whatever else befalls a service. */
+static bool is_background(enum measure measure)
+{
+	return measure == MEASURE_MEMORY_GROWTH || measure == MEASURE_RUN_QUEUE_WAITS ||
+	       measure == MEASURE_CPU;
+}
+
 bool symptoms_related(const struct dict *dict, const struct linked_symptom *a,
 		      const struct linked_symptom *b, int64_t near_ns)
 {
 	bool simultaneous = llabs(a->symptom.since_ns - b->symptom.since_ns) <= near_ns;
-	bool leak = a->symptom.measure == MEASURE_MEMORY_GROWTH ||
-		    b->symptom.measure == MEASURE_MEMORY_GROWTH;
+	bool lingers = is_background(a->symptom.measure) || is_background(b->symptom.measure);
 
-	/* A leak can last for days, and must not hide whatever else befalls that service. */
-	if (a->service && a->service == b->service && (simultaneous || !leak))
+	if (a->service && a->service == b->service && (simultaneous || !lingers))
 		return true;
 	return leads_to(dict, a, b, simultaneous) || leads_to(dict, b, a, simultaneous);
 }

@@ -197,6 +197,12 @@ def test_two_unrelated_faults_at_once_are_two_incidents(ask):
                                                                                     ("back", "parse")}
 
 
+def test_a_busy_machine_does_not_hide_a_later_fault(ask):
+    def story(t):
+        return [api(*[waiting(1, "run queue")] * (t >= START), *[held(5, "futex", "mutex", type="mutex")] * (t >= 300))]
+    assert sorted(seconds(row["since"]) for row in ask(intervals(story, 0, 400))("incidents")["rows"]) == [START, 300]
+
+
 def test_a_client_that_always_waits_has_stalled_when_it_gets_nothing_done(ask):
     def story(t):
         slow = START <= t < END

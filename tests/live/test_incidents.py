@@ -14,7 +14,9 @@ QUICK = "budget = 0\n[latency]\ndefaults = no\n[incidents]\nwarm_up = 6s\nmin_du
 
 def start(d, name, *arguments):
     """Run the workload under another name, and ahead of whatever else the machine is doing."""
-    return d.spawn(["nice", "-n", "-15", shutil.copy(workload("shop"), d.dir / name), *map(str, arguments)])
+    first = ["chrt", "--rr", "1"]
+    first *= d.run([*first, "true"], check=False).returncode == 0
+    return d.spawn([*first, shutil.copy(workload("shop"), d.dir / name), *map(str, arguments)])
 
 
 def warmed_up(d, services):
@@ -80,7 +82,8 @@ def test_unrelated_faults_are_separate_incidents_and_the_innocent_are_not_blamed
 
 def test_status_and_metrics_show_them_and_sampling_is_faster_meanwhile(staged):
     assert staged.status["incidents"]["latest"]["id"]
-    assert staged.status["governor"]["boosting"] and staged.status["frequency"] == 3 * 99
+    assert staged.status["governor"]["boosting"]
+    assert [c["frequency"] for c in staged.status["collectors"] if c["name"] == "cpu"] == [3 * 99]
     assert re.search(r'^profd_incidents_open\{kind="stall"\} [1-9]', staged.metrics, re.MULTILINE)
     assert re.search(r'^profd_incidents_total\{kind="crash"\} 1$', staged.metrics, re.MULTILINE)
     assert re.search(r"^Incidents .*[0-9a-f]{6}", staged.d.ctl("status").stdout, re.MULTILINE)
@@ -110,6 +113,7 @@ def test_the_walk_through_leads_to_the_backup(staged):
            [r"stall +api\S* stalled.*backup.*`copy_all`", r"Cause: +backup(.|\n)*ledger\s+locked(.|\n)*^Next: +profctl"])
 
 
+@pytest.mark.wide
 def test_after_a_restart_the_baseline_and_the_open_incident_go_on_and_a_reload_mutes(daemon):
     d = daemon("--interval", "1s", config=QUICK)
     for name in ("api", "batch"):
