@@ -56,12 +56,22 @@ struct {
 	__type(value, struct cpu_state);
 } states SEC(".maps");
 
-/* The `paid_until_ns` of each process that has been sampled. The daemon sizes it. */
+/* A process that has been sampled. */
+struct owner {
+	__u64 paid_until_ns;
+	__u64 sets; /* SET_BIT() of each set that has had a sample of it. Its exit reads no others.
+		     */
+};
+
+/* Takes the index of a set, or a block, which has the same low bits: there are 64 sets or more. */
+#define SET_BIT(index) (1ULL << ((index)&63))
+
+/* The daemon sizes it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, __u64);
+	__type(value, struct owner);
 } owners SEC(".maps");
 
 static __always_inline __u64 larger(__u64 a, __u64 b)
@@ -80,6 +90,19 @@ static __always_inline void pay(__u64 *paid_until_ns, __u64 gap_ns, __u64 doubli
 {
 	*paid_until_ns =
 		larger(*paid_until_ns, now) + (doublings < COARSE_DOUBLINGS ? gap_ns : gap_ns / 16);
+}
+
+/* In doublings, with the governor's. No sample stands for less than its own allocation. */
+static __always_inline __u64 period_of(__u64 doublings, __u32 order)
+{
+	doublings += settings.doublings;
+	return larger(doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS, order);
+}
+
+/* What is skipped at one period is skipped at every longer one. */
+static __always_inline bool is_skipped(__u32 phase, __u64 doublings, __u32 order)
+{
+	return (__u64)phase << (doublings - order) >> 32;
 }
 
 /* Only saves work: a page of a file that gets past this is dropped when it is first checked. */
@@ -124,34 +147,39 @@ __noinline int take_slot(__u32 block)
  * Decides whether to sample a candidate that stands for 2 to the power `order` blocks, and returns
  * that power for its sample, or -1. The period is at least 2 to the power `least` blocks.
  */
-__noinline int choose(__u32 order, __u32 least, __u64 now)
+__noinline int choose(__u32 block, __u32 order, __u32 least, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 zero = 0, pid = task->tgid;
 	struct cpu_state *state = bpf_map_lookup_elem(&states, &zero);
-	__u64 *owner = bpf_map_lookup_elem(&owners, &pid), never = 0;
 	bool is_new = now - task->group_leader->start_time < NEW_PROCESS_NS;
 	__u64 gap_ns = is_new ? NEW_PROCESSES_GAP_NS : CPU_GAP_NS, *cpu, doublings;
+	struct owner *owner, first = {};
 
 	if (!state)
 		return -1;
 	cpu = is_new ? &state->new_paid_until_ns : &state->paid_until_ns;
-	doublings = larger(doublings_for(*cpu, gap_ns, now),
-			   owner ? doublings_for(*owner, PROCESS_GAP_NS, now) : 0);
-	doublings = larger(doublings, least) + settings.doublings;
-	doublings = larger(doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS, order);
 	/* Steps of the golden ratio spread the samples more evenly than chance, and fit no loop. */
 	state->phase += 0x9e3779b9;
-	if ((__u64)state->phase << (doublings - order) >> 32)
+	/* Under load the CPU's period turns most candidates down, which saves finding the owner. */
+	least = larger(doublings_for(*cpu, gap_ns, now), least);
+	if (is_skipped(state->phase, period_of(least, order), order))
+		return -1;
+	owner = bpf_map_lookup_elem(&owners, &pid);
+	if (owner)
+		least = larger(doublings_for(owner->paid_until_ns, PROCESS_GAP_NS, now), least);
+	doublings = period_of(least, order);
+	if (is_skipped(state->phase, doublings, order))
 		return -1;
 	if (!owner)
-		owner = map_slot(&owners, &pid, &never);
+		owner = map_slot(&owners, &pid, &first);
 	if (!owner) {
 		count(MEMORY_TOO_MANY_PROCESSES);
 		return -1;
 	}
 	pay(cpu, gap_ns, doublings, now);
-	pay(owner, PROCESS_GAP_NS, doublings, now);
+	pay(&owner->paid_until_ns, PROCESS_GAP_NS, doublings, now);
+	__sync_fetch_and_or(&owner->sets, SET_BIT(block));
 	return doublings;
 }
 
@@ -171,7 +199,7 @@ __noinline int on_candidate(__u64 page, __u64 head, __u32 order, __u32 gfp)
 		return 0;
 	now = bpf_ktime_get_ns();
 	/* A set that is filling up takes fewer and heavier samples, so none are lost. */
-	doublings = choose(larger(order, PAGE_BLOCK_ORDER) - PAGE_BLOCK_ORDER,
+	doublings = choose(block, larger(order, PAGE_BLOCK_ORDER) - PAGE_BLOCK_ORDER,
 			   larger(taken, PAGE_WAYS / 2) - PAGE_WAYS / 2, now);
 	if (doublings < 0)
 		return 0;
@@ -214,6 +242,7 @@ int on_page_alloc(struct bpf_raw_tracepoint_args *ctx)
 
 struct pass {
 	__u64 now;
+	__u64 sets;   /* As in `struct owner`. */
 	__u32 ending; /* A process, or 0 for a pass over all. */
 	bool has_memory;
 };
@@ -240,7 +269,8 @@ __noinline int pass_set(__u32 index, struct pass *pass)
 
 static long pass_next(__u64 index, struct pass *pass)
 {
-	pass_set(index, pass);
+	if (pass->sets & SET_BIT(index))
+		pass_set(index, pass);
 	return 0;
 }
 
@@ -248,7 +278,7 @@ static long pass_next(__u64 index, struct pass *pass)
 SEC("syscall")
 int check_pages(void *ctx)
 {
-	struct pass pass = { .now = bpf_ktime_get_ns(), .has_memory = true };
+	struct pass pass = { .now = bpf_ktime_get_ns(), .sets = ~0ULL, .has_memory = true };
 
 	bpf_loop(settings.sets, pass_next, &pass, 0);
 	return 0;
@@ -259,10 +289,17 @@ static __always_inline int end_process(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pass pass = { .ending = task->tgid, .has_memory = task->mm != NULL };
+	struct owner *owner;
 	__u64 began_ns;
 
-	if (((struct task_struct___memory *)task)->signal->live.counter ||
-	    bpf_map_delete_elem(&owners, &pass.ending))
+	if (((struct task_struct___memory *)task)->signal->live.counter)
+		return 0;
+	/* Unlike a deletion, this takes no lock, and most processes have no sample. */
+	owner = bpf_map_lookup_elem(&owners, &pass.ending);
+	if (!owner)
+		return 0;
+	pass.sets = owner->sets;
+	if (bpf_map_delete_elem(&owners, &pass.ending))
 		return 0;
 	if (!pass.has_memory)
 		count(MEMORY_UNCHECKED_EXITS);
