@@ -4,6 +4,8 @@
 
 /* Every program takes about this much just to start. */
 #define LEAST_GROWTH_BYTES MIB
+/* That much at the usual period. In a storm of forks, one sample can make a tiny process 16 MB. */
+#define LEAST_SAMPLES 4
 
 /* The process that has a pid at this point of the scan. */
 struct pid_owner {
@@ -77,6 +79,7 @@ static int add_sample(struct gathering *gathering, const struct sample *sample)
 	if (!owner->serial)
 		process->labels = owner->pid ? sample->labels : 0;
 	process->kept_bytes += sample->value;
+	process->samples += sample->count;
 	if (streq(dict_label(query->dict, key.labels, LABEL_TYPE), MEMORY_SHARED))
 		process->shared_bytes += sample->value;
 	gathering->growth->total.count += sample->count;
@@ -196,15 +199,17 @@ static int add_shares(struct gathering *gathering, struct error *error)
 	return MIN(r, 0);
 }
 
-/* Some kernels have freed a process's memory before its last count is taken, but not its samples.
- */
+/* The kernel's count is read at each drain, so only samples see a process's last moments. */
 static void settle_growth(struct memory_process *process)
 {
-	process->counted &= !process->ended || !process->kept_bytes;
-	process->grown_bytes = process->kept_bytes;
+	bool estimated = !process->ended || process->samples >= LEAST_SAMPLES;
+
+	process->counted &= !process->ended || !estimated;
 	if (process->counted)
-		process->grown_bytes =
-			(uint64_t)MAX(process->private_change, 0) + process->shared_bytes;
+		process->grown_bytes = (uint64_t)MAX(process->private_change, 0) +
+				       (estimated ? process->shared_bytes : 0);
+	else if (estimated)
+		process->grown_bytes = process->kept_bytes;
 }
 
 static int compare_processes(const void *left, const void *right)

@@ -18,6 +18,7 @@ struct memory_process {
 	uint64_t grown_bytes;
 	uint64_t kept_bytes;	/* The sum of all its stacks: an estimate of `grown_bytes`. */
 	uint64_t shared_bytes;	/* The part of `kept_bytes` that is shared memory or tmpfs files. */
+	uint64_t samples;	/* Behind `kept_bytes`. */
 	uint64_t rss_bytes;	/* When it was last seen; 0 if that is not known. */
 	int64_t private_change; /* The kernel's own count, if `counted`. */
 	bool counted, ended;

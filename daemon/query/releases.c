@@ -25,6 +25,17 @@ static uint64_t key_of(const struct dict *dict, const struct sample *sample)
 	return key;
 }
 
+/*
+ * Light processes share rows that have no pid. A view that tells running processes from ended ones
+ * cannot do so there, and would show all the jobs of a build as one process that grows.
+ */
+static bool ending_releases(const struct filter *filter, const struct dict *dict,
+			    const struct sample *sample)
+{
+	return filter->running ||
+	       (filter->endings && !dict_labels(dict, sample->labels)->value[LABEL_PID]);
+}
+
 static int add_releases(void *data, const struct interval *interval)
 {
 	struct releases *releases = data;
@@ -34,7 +45,8 @@ static int add_releases(void *data, const struct interval *interval)
 		struct release *release;
 
 		if (kind == MEMORY_GAINED ||
-		    (kind == MEMORY_ENDED && !releases->query->filter.running))
+		    (kind == MEMORY_ENDED &&
+		     !ending_releases(&releases->query->filter, interval->dict, sample)))
 			continue;
 		release = table_find(releases->query->pool, &releases->by_stack,
 				     key_of(interval->dict, sample));

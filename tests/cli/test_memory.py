@@ -81,6 +81,19 @@ def test_a_pid_is_another_process_after_a_reboot(daemon, tmp_path):
         (30, True), (20, False)]
 
 
+def test_the_short_jobs_of_a_build_neither_hide_a_leak_nor_pass_for_one(daemon, tmp_path):
+    def ended(who, stack, megabytes, samples):
+        return [{**row(who, stack, megabytes, state), "count": samples} for state in ("", "ended")]
+
+    light = {"comm": "cc1", "type": "private"}  # The store has dropped their pids.
+    d = serve(daemon, tmp_path, [interval(0, memory=[
+        row(SHOP, LEAK, 10), row(light, "main;serve", 3),
+        *ended(light, "main;compile", 4000, samples=250), *ended(JOB, "main;load", 16, samples=1)])])
+    reply = d.json("memory", "--since", at(0))
+    assert [row["grown_bytes"] // MB for row in reply["rows"]] == [10, 3]
+    assert (reply["grown_bytes"], reply["ended_bytes"]) == (13 * MB, 0)
+
+
 def test_every_view_shows_only_what_is_kept(story):
     flags = ("--signal", "memory", *WINDOW)
     assert by(story.json("top", *flags), "symbol", "self_bytes") == {"memset": 200 * MB, "load": 90 * MB}
