@@ -145,13 +145,13 @@ static int ask(struct inline_lookup *lookup, const struct object_frames *frames,
 	       struct records *ret_answers)
 {
 	struct helper_call call = HELPER_CALL(HELPER_SOURCE_LINES);
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), left_ns = lookup->deadline_ns - now_ns;
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 	int r;
 
 	if (!describe_dwarf(lookup->symbols, frames->dict, frames->object, &call.request))
 		return -ENODATA;
 	r = recent_failure(lookup, frames);
-	if (r < 0 || left_ns <= 0)
+	if (r < 0 || now_ns >= lookup->deadline_ns)
 		return r < 0 ? r : HELPER_TIMED_OUT;
 	call.request.asker = *lookup->asker;
 	call.request.only_inlined = true;
@@ -163,7 +163,8 @@ static int ask(struct inline_lookup *lookup, const struct object_frames *frames,
 		return -ENODATA;
 	}
 	/* A file is to blame only if most of the time was its own. */
-	if (r == HELPER_TIMED_OUT && frames->count && left_ns > now_ns - lookup->started_ns)
+	if (r == HELPER_TIMED_OUT &&
+	    clock_ns(CLOCK_MONOTONIC) - now_ns > (lookup->deadline_ns - lookup->started_ns) / 2)
 		note_failure(lookup, frames, r, TOO_SLOW_NS);
 	return r;
 }
@@ -175,8 +176,7 @@ int inline_lookup_probe(struct inline_lookup *lookup, struct dict *dict, uint32_
 	return ask(lookup, &(struct object_frames){ .dict = dict, .object = object }, &none);
 }
 
-/* As lines_answer_inlined() gives them. A frame with none has no inlined call; its last one holds.
- */
+/* Reads the records of lines_answer_inlined(). A frame that has none has no inlined call. */
 static int read_answers(const struct object_frames *frames, const struct records *answers,
 			struct inline_table *table)
 {

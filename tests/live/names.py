@@ -3,10 +3,12 @@
 import collections
 import contextlib
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import run
+import pytest
+from harness import run, wait_until, workload
 
 # A high rate gives enough samples from short runs. The governor would lower it.
 FLAGS = ("--frequency", "999")
@@ -39,6 +41,22 @@ def public_directory():
     with tempfile.TemporaryDirectory(dir="/tmp") as path:
         Path(path).chmod(0o755)
         yield Path(path)
+
+
+@contextlib.contextmanager
+def faulty_mount(directory, file):
+    """Gives a path that reads as `file`, and one where an order of names_faultyfs.c makes that misbehave."""
+    if not Path("/dev/fuse").exists():
+        pytest.skip("this kernel has no FUSE")
+    mount, control = directory / "mount", directory / "control"
+    mount.mkdir()
+    with subprocess.Popen([workload("names_faultyfs"), file, control, mount]) as server:
+        try:
+            wait_until((mount / "program").exists)
+            yield mount / "program", control
+        finally:
+            control.unlink(missing_ok=True)
+            server.terminate()
 
 
 def compile_program(path, source, *flags, compiler="gcc", suffix=".c"):

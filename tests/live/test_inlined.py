@@ -17,7 +17,8 @@ from cli.export_readers import READERS, fields, scalars
 from cli.otlp import read_profiles
 from cli.planted import plant
 from harness import BUILD, require, run, wait_until
-from live.names import CONFIG, FLAGS, build_id, by_build_id, compile_program, public_directory, split_debug
+from live.names import (CONFIG, FLAGS, build_id, by_build_id, compile_program, faulty_mount, public_directory,
+                        split_debug)
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
 
@@ -177,7 +178,7 @@ def addr2line(program, offsets):
     return {offset: chain[:-1] for offset, chain in zip(offsets, chains, strict=True)}, symbols
 
 
-@pytest.mark.parametrize("compiler", ["g++", "rustc", pytest.param("clang++", marks=pytest.mark.wide)])
+@pytest.mark.parametrize("compiler", ["g++", *(pytest.param(it, marks=pytest.mark.wide) for it in ("rustc", "clang++"))])
 def test_inlined_frames_agree_with_addr2line(d, tmp_path, compiler):
     program = tmp_path / f"with-{compiler.rstrip('+')}"
     if compiler == "rustc":
@@ -204,7 +205,7 @@ def compress(program, how):
     run(["objcopy", f"--compress-debug-sections={how}", program])
 
 
-@pytest.mark.parametrize("how", ["zlib", "zlib-gnu", "zstd"])
+@pytest.mark.parametrize("how", [*(pytest.param(it, marks=pytest.mark.wide) for it in ("zlib", "zlib-gnu")), "zstd"])
 def test_compressed_debug_files_have_inlined_functions(d, home, how):
     program = ran(d, home / how, f"-Wl,--build-id=0x{how.encode().hex()}", prepare=lambda it:
                   compress(split_debug(it, by_build_id(home, it)), how))
@@ -223,11 +224,16 @@ def test_a_note_says_when_split_dwarf_is_private_or_of_another_build(d, home):
     assert "holder" in rows and "another" not in rows and ".dwo" in note_on(reply, program)
 
 
+def test_split_dwarf_has_inlined_functions(d, home):
+    assert children(d.json, ran(d, home / "apart", "-gsplit-dwarf"))[1]["heavy"]["inlined"]
+
+
+@pytest.mark.wide
 @pytest.mark.parametrize(("compiler", "flags", "packer"), [
     ("g++", ["-gdwarf-5", "-gz"], None),
-    pytest.param("g++", ["-gdwarf-4"], "dwp", marks=pytest.mark.wide),
-    pytest.param("clang++", ["-gdwarf-5"], "llvm-dwp", marks=pytest.mark.wide),
-    pytest.param("clang++", ["-gdwarf-4", "-ffunction-sections"], None, marks=pytest.mark.wide)])
+    ("g++", ["-gdwarf-4"], "dwp"),
+    ("clang++", ["-gdwarf-5"], "llvm-dwp"),
+    ("clang++", ["-gdwarf-4", "-ffunction-sections"], None)])
 def test_split_dwarf_gives_the_same_frames_as_whole_dwarf(d, tmp_path, compiler, flags, packer):
     name = f"split{compiler[0]}{flags[0][-1]}"
     (tmp_path / "first.cc").write_text("#include <vector>\nint first(int n) { return std::vector<int>(n).back(); }")
@@ -255,6 +261,36 @@ def test_a_note_says_when_a_roll_up_has_taken_the_offsets(d, daemon, nested, tmp
     reply, rows = children(daemon("--no-collect", state_dir=tmp_path / "state").json, nested, "--since", "1h")
     assert "holder" in rows and not any(row["inlined"] for row in reply["rows"])
     assert any("inlined functions are not shown" in note and "rolled up" in note for note in reply["notices"])
+
+
+def test_a_window_that_is_too_large_for_offsets_is_answered_whole_with_a_note(d, daemon, nested, tmp_path):
+    """By function the planted intervals are one stack, and with offsets they are 200,000."""
+    (tmp_path / "state").mkdir()
+    d.ctl("snapshot", "-o", tmp_path / "state/profd.db")
+    plant(tmp_path / "state", [{"duration": 0.01, **({} if part else {"start": time.time()}), "cpu": [
+        {"comm": "other", "stack": f"a+{part + 1:#x};b+{row + 1:#x};c;d;e;f;g;h"} for row in range(1000)]}
+        for part in range(200)])
+    served = daemon("--no-collect", state_dir=tmp_path / "state", config="[query]\nmemory = 8M\n")
+    window = ("--since", "1h", "--until", f"@{int(time.time()) + 60}")
+    reply, rows = children(served.json, nested, *window)
+    assert any("inlined functions are not shown" in note and "too large" in note for note in reply["notices"])
+    plain = children(served.json, nested, *window, "--no-inline")[0]
+    assert "holder" in rows and {key for key in reply if reply[key] != plain[key]} == {"filter", "notices"}
+
+
+def test_a_debug_file_that_hangs_gets_a_note_and_does_not_hold_up_the_next_query(daemon, tmp_path):
+    symbols = f"[symbols]\ndebug_dirs = {tmp_path}\n"
+    d = daemon(*FLAGS, config=CONFIG + symbols)
+    program = ran(d, tmp_path / "remote", prepare=lambda it: split_debug(it, by_build_id(tmp_path, it)))
+    d.restart("--no-collect", config=f"{symbols}timeout = 2s\n")
+    debug = by_build_id(tmp_path, program)
+    with faulty_mount(tmp_path, shutil.move(debug, tmp_path)) as (served, control):
+        debug.symlink_to(served)
+        control.write_text("hang 0")
+        reply, rows = children(d.json, program)
+        assert "holder" in rows and "heavy" not in rows and "took too long" in note_on(reply, program)
+        control.unlink()  # If the file were read again now, it would answer.
+        assert "took too long" in note_on(children(d.json, program)[0], program)
 
 
 def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, home, profctl, tmp_path):

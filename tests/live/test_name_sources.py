@@ -19,7 +19,7 @@ def own_samples(d, program):
     return samples(d, "--dso", program.name)
 
 
-@pytest.mark.parametrize("compression", ["none", "zlib", "zstd"])
+@pytest.mark.parametrize("compression", ["none", pytest.param("zlib", marks=pytest.mark.wide), "zstd"])
 def test_a_file_with_dwarf_and_no_symbol_table_is_named(d, tmp_path, compression):
     program = spinner(tmp_path / f"dwarf-{compression}", "only_in_dwarf", "-g")
     run(["objcopy", "--strip-all", "--keep-section=.debug_*", f"--compress-debug-sections={compression}", program])
@@ -32,7 +32,7 @@ def test_a_file_with_dwarf_and_no_symbol_table_is_named(d, tmp_path, compression
 @pytest.mark.parametrize("style", ["gnu", "sysv"])
 def test_exported_functions_are_named_without_section_headers(d, tmp_path, style):
     functions = [f"exported_{i}" for i in range(6)]
-    source = "".join(f"void {name}(void) {{ for (volatile int i = 0; i < 20000000; i++) ; }}\n" for name in functions)
+    source = "".join(f"void {name}(void) {{ for (volatile int i = 0; i < 8000000; i++) ; }}\n" for name in functions)
     program = compile_program(tmp_path / f"bare-{style}", f"{source}int main(void) {{ {'(); '.join(functions)}(); }}",
                               "-O0", "-rdynamic", f"-Wl,--hash-style={style}")
     image = bytearray(program.read_bytes())
@@ -90,6 +90,7 @@ func main() { C.spin() }
 """
 
 
+@pytest.mark.wide  # It compiles Go's runtime anew.
 def test_the_hot_c_loop_of_a_stripped_cgo_program_is_one_row_marked_stripped(d, tmp_path):
     (tmp_path / "main.go").write_text(CGO)
     program = tmp_path / "with-cgo"
@@ -105,7 +106,7 @@ def test_the_hot_c_loop_of_a_stripped_cgo_program_is_one_row_marked_stripped(d, 
 
 RUST = """
 #[inline(always)]
-fn spin() { let mut n = 0u64; for i in 0..100_000_000 { unsafe { std::ptr::write_volatile(&mut n, i) } } }
+fn spin() { let mut n = 0u64; for i in 0..40_000_000 { unsafe { std::ptr::write_volatile(&mut n, i) } } }
 #[inline(never)] fn größe() { spin(); std::hint::black_box(1); }
 #[inline(never)] fn wide<const N: u128>() { spin(); std::hint::black_box(N); }
 fn main() { größe(); wide::<{ u128::MAX - 1 }>() }

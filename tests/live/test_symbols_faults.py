@@ -9,9 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import run, wait_until, workload
+from harness import run, wait_until
 from live.names import (CONFIG, FLAGS, assert_mostly, build_id, churn, descendants, descriptors,
-                        problems, samples, spinner)
+                        faulty_mount, problems, samples, spinner)
 
 MIB = 1 << 20
 
@@ -23,20 +23,12 @@ def symbols_status(d):
 @contextlib.contextmanager
 def running_from_faulty_mount(d, tmp_path, order):
     """Runs a program from a mount that misbehaves before profd first meets it."""
-    if not os.path.exists("/dev/fuse"):
-        pytest.skip("this kernel has no FUSE")
     program = spinner(tmp_path / "served", "remote_spin")
     # So large that only a parser reads the end of it, where the symbols are.
     (tmp_path / "padding").write_bytes(bytes(20 * MIB))
     run(["objcopy", "--add-section", f".padding={tmp_path}/padding", program])
-    mount, control = tmp_path / "mount", tmp_path / "control"
-    mount.mkdir()
-    with contextlib.ExitStack() as cleanup:
-        server = subprocess.Popen([workload("names_faultyfs"), program, control, mount])
-        cleanup.callback(server.wait)
-        cleanup.callback(server.terminate)
-        wait_until((mount / "program").exists)
-        process = subprocess.Popen([mount / "program", "60"])
+    with faulty_mount(tmp_path, program) as (served, control), contextlib.ExitStack() as cleanup:
+        process = subprocess.Popen([served, "60"])
         cleanup.callback(process.wait)
         cleanup.callback(process.kill)
         cleanup.callback(control.unlink, missing_ok=True)
