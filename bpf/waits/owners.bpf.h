@@ -6,6 +6,8 @@
 #include "bpf/waits/facts.bpf.h"
 
 #define FUTEX_TID_MASK 0x3fffffff
+#define MUTEX_KINDS 1024
+#define MUTEX_RECURSIVE 1
 #define RWLOCK_WRITE_PHASE 3 /* What both readers and writers expect while a writer holds it. */
 #define LONGEST_SWITCH_INTERVAL_US 100000000
 #define OWNER_FLAGS 7
@@ -14,6 +16,7 @@
 #define LOCK_FLAG_WRITE 4
 #define LOCK_FLAG_MUTEX 32
 #define FILE_LOCKS_SEARCHED 256
+#define THREAD_KEYS_SEARCHED 8
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -76,18 +79,29 @@ static __always_inline bool copy_from_task(void *to, __u32 size, __u64 from,
 static __always_inline __u32 futex_owner(struct task_struct *task, __u64 address, __u32 expected,
 					 enum wait_futex kind)
 {
-	static __u32 words[5];
+	static __u32 words[10];
 
 	if (!copy_from_task(words, sizeof(words), address, task))
 		return 0;
 	if (words[0] & FUTEX_WAITERS && kind != WAIT_FUTEX_UNKNOWN)
 		return words[0] & FUTEX_TID_MASK;
-	if (expected == LOCKED_WITH_WAITERS) /* The owner, and then the number of users. */
-		return words[0] && words[3] ? words[2] : 0;
-	/* Writers wait on the word after the readers', and two of padding follow. */
-	if (expected != RWLOCK_WRITE_PHASE || words[2])
+	/* A mutex has its lock, a count, the owner, its users, its kind, spins, and an unused list.
+	 */
+	if (expected == LOCKED_WITH_WAITERS)
+		return words[0] && words[3] && words[4] < MUTEX_KINDS &&
+				       (!words[1] || (words[4] & 3) == MUTEX_RECURSIVE) &&
+				       !(words[6] | words[7] | words[8] | words[9])
+			       ? words[2]
+			       : 0;
+	/* A rwlock has its state, a count, the readers' futex, the writers', padding and the
+	 * writer. */
+	if (expected != RWLOCK_WRITE_PHASE || words[2] ||
+	    !copy_from_task(words, 7 * sizeof(*words), address - (words[1] ? 8 : 12), task))
 		return 0;
-	return words[1] ? (words[3] ? 0 : words[4]) : words[3];
+	return (words[0] & 3) == RWLOCK_WRITE_PHASE && words[2] & 1 && words[3] && !words[4] &&
+			       !words[5]
+		       ? words[6]
+		       : 0;
 }
 
 /*
@@ -110,6 +124,36 @@ static __always_inline __u64 gil_owner(struct task_struct *task, __u64 address,
 		return 0;
 	return copy_from_task(words, sizeof(*words), holder + layout->thread_id, task) ? words[0]
 										       : 0;
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 word_of_task(struct task_struct *task, __u64 address)
+{
+	static __u64 word;
+
+	return address >> ARCH_PAGE_SHIFT && copy_from_task(&word, sizeof(word), address, task)
+		       ? word
+		       : 0;
+}
+
+/*
+ * The monitor that a thread of HotSpot's waits to enter. The JVM keeps each thread's struct under a
+ * thread-specific key, and the right one leads back to the thread's id.
+ */
+static __always_inline __u64 pending_monitor(struct task_struct *task, __u32 inner_tid,
+					     const struct hotspot_layout *layout)
+{
+	__u64 values = arch_thread_pointer(as_number(task)) + ARCH_THREAD_KEYS + 8;
+
+#pragma nounroll
+	for (__u64 key = 0; key < THREAD_KEYS_SEARCHED; key++) {
+		__u64 thread = word_of_task(task, values + 16 * key);
+		__u64 os_thread = word_of_task(task, thread + layout->thread_os);
+
+		if ((__u32)word_of_task(task, os_thread + layout->os_thread_id) == inner_tid)
+			return word_of_task(task, thread + layout->thread_monitor);
+	}
+	return 0;
 }
 
 /* The locks signal knows which lock it is on any kernel, and newer kernels know of mutexes. */
@@ -154,8 +198,11 @@ static __always_inline __u32 pid_of_file_lock(__u64 lock)
 	return pid;
 }
 
-/* A walk over a file's granted locks, which takes no lock. Only one pass runs at a time. */
-static struct {
+/*
+ * A walk over a file's granted locks, which takes no lock. Only one pass runs at a time. Unless it
+ * is volatile, Clang splits it into variables that each have the type of the whole.
+ */
+static volatile struct {
 	__u64 head, node;
 	__u32 waiter, owner;
 	bool ambiguous;

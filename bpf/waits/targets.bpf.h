@@ -177,6 +177,27 @@ __noinline int aim_at_channel(__u64 file, int writes)
 	return BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP ? TARGET_TCP : TARGET_UDP;
 }
 
+/* A monitor's owner is a lock record on a thread's stack, or else the JVM's struct for a thread. */
+static __always_inline enum target_kind aim_at_monitor(struct task_struct *task)
+{
+	__u64 code = anonymous_code_id(task), monitor;
+	const struct runtime_layout *runtime = bpf_map_lookup_elem(&shared_runtimes, &code);
+	const struct hotspot_layout *layout;
+
+	if (!runtime || runtime->kind != RUNTIME_JAVA)
+		return TARGET_UNKNOWN;
+	layout = RUNTIME_WORDS_AS(const struct hotspot_layout, runtime->words);
+	monitor = layout->thread_monitor ? pending_monitor(task, seen.inner_tid, layout) : 0;
+	if (!monitor)
+		return TARGET_UNKNOWN;
+	seen.target.owner = word_of_task(task, monitor + layout->monitor_owner);
+	/* The thread pointer is in the last page of the stack's mapping. */
+	seen.target.other_owner =
+		word_of_task(task, seen.target.owner + layout->thread_stack_base) -
+		(1 << ARCH_PAGE_SHIFT);
+	return TARGET_RUNTIME;
+}
+
 static __always_inline enum target_kind aim_at_futex(struct task_struct *task)
 {
 	__u64 address = arch_system_call_argument(&entry_regs, 0), code = seen.record.futex_code;
@@ -196,7 +217,9 @@ static __always_inline enum target_kind aim_at_futex(struct task_struct *task)
 	if (layout && layout->kind == RUNTIME_PYTHON)
 		seen.target.owner = gil_owner(
 			task, address, RUNTIME_WORDS_AS(const struct python_layout, layout->words));
-	return seen.target.owner ? TARGET_RUNTIME : TARGET_UNKNOWN;
+	if (seen.target.owner)
+		return TARGET_RUNTIME;
+	return RUNTIMES_SEEN & 1 << RUNTIME_JAVA ? aim_at_monitor(task) : TARGET_UNKNOWN;
 }
 
 static __always_inline enum target_kind aim_at_file_lock(struct task_struct *task)
@@ -306,6 +329,7 @@ static __always_inline void find_target(struct task_struct *task, bool has_run)
 		file = (__u64)file_of(task, arch_system_call_argument(&entry_regs, 0));
 	describe_thread(as_number(task), file);
 	seen.run_ns = task->se.sum_exec_runtime;
+	seen.stack_pointer = *arch_stack_pointer_in(&entry_regs);
 	seen.target.kind = aim(task, file);
 	if (mark && has_run && seen.target.kind != TARGET_NONE && seen.target.kind < TARGET_CPU)
 		*mark = (struct wake_mark){

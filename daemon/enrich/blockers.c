@@ -215,6 +215,7 @@ void enrich_blockers(const struct address_key *key, struct resting_places *place
 	}
 	vec_free(&interval->samples[SIGNAL_BLOCKERS]);
 	vec_foreach(chain, &interval->raw_chains)
-		r = r ?: add_sample(interval, chain, parties.items);
+		if (r == 0 && parties.items && chain->length)
+			r = add_sample(interval, chain, parties.items);
 	interval->dict->failed |= r < 0;
 }

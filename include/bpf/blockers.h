@@ -10,8 +10,9 @@ enum target_kind {
 	TARGET_UNKNOWN,	  /* Only its waker will tell. */
 
 	/* These may have an `owner`, which is read again in each pass. */
-	TARGET_LOCK_WORD, /* A thread id in the waiter's pid namespace. */
-	TARGET_RUNTIME,	  /* A thread pointer. A runtime's waiters wake by themselves, to retry. */
+	TARGET_LOCK_WORD,   /* A thread id in the waiter's pid namespace. */
+	TARGET_RUNTIME,	    /* An address in the owner's stack. Such waiters wake by themselves, to
+			       retry. */
 	TARGET_KERNEL_LOCK, /* A thread id. */
 	TARGET_FILE_LOCK,   /* A process id, like the next. */
 	TARGET_CHILD,
@@ -53,6 +54,8 @@ struct wait_target {
 			__u32 address[4]; /* IPv6, or IPv4 mapped into it. */
 			__u16 port;
 		} peer;
+		__u64 other_owner; /* A second reading of a runtime's `owner`, if the first is none.
+				    */
 		struct locked_file {
 			__u64 inode;
 			__u32 device, fd;
@@ -69,9 +72,9 @@ struct seen_thread {
 	__u32 cpu;
 	__u32 running; /* It then has a stack only if the pass itself took its CPU. */
 	__u32 disk;    /* The one under the file of its system call, or 0. */
-	__u64 thread_pointer;
-	__u64 switches, run_ns, io_bytes; /* Since it began. */
-	__u64 waited_ns;		  /* At most: the time since it last came onto a CPU. */
+	__u64 stack_pointer, thread_pointer; /* Its stack in use lies between these. */
+	__u64 switches, run_ns, io_bytes;    /* Since it began. */
+	__u64 waited_ns;		     /* At most: the time since it last came onto a CPU. */
 };
 
 /* A sleeping thread whose next waker is to be reported. It lies at the thread's id, wrapped. */

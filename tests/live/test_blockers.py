@@ -237,13 +237,16 @@ def test_a_writer_that_floods_the_disk_is_behind_anothers_fsync(shared):
     assert next(row for row in why["blockers"] if row["cause"] == "disk")["comm"] == "holder"
 
 
-def test_a_java_monitors_holder_is_shown_in_its_method(shared):
+def test_a_java_monitors_holder_is_shown_in_its_method_and_a_deadlock_as_a_circle(shared):
     stage = new_stage(shared)
     stage.spawn("java", [require("java"), "-XX:TieredStopAtLevel=1", TOP / "tests/live/servers/Blocked.java"])
     wait_until(lambda: "Blocked.planted" in str(stage.d.json("waits", "--all", "--thread", "holder", "--since", "2s")), timeout=60)
     stage.watch(3)
     stage.end()
     assert_leads(stage.ask("java"), "Java monitor", function="Blocked.planted")
+    [deadlock] = [row for row in stage.ask("java", thread=None)["rows"] if row["kind"] == "deadlock"]
+    assert sorted(member["thread"] for member in deadlock["circle"]) == ["left", "right"]
+    assert all("Blocked.cross" in member["frames"] for member in deadlock["circle"])
 
 
 def test_the_backend_that_holds_a_row_is_charged_when_it_lets_go(shared):

@@ -115,6 +115,9 @@ static __always_inline __u64 arch_thread_pointer(__u64 task)
 	return PEEK((struct task_struct___arch *)task, thread.fsbase);
 }
 
+/* Where glibc keeps the values of the first thread-specific keys, from that pointer. */
+#define ARCH_THREAD_KEYS 0x310
+
 /* Where the preemption count lies in the per-CPU variable that holds it. */
 static __always_inline __u64 arch_preempt_count_offset(void)
 {

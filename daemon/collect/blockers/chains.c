@@ -165,7 +165,7 @@ static int close_circle(struct walk *walk, size_t start)
 		const struct sighting *member = path[i].node->sighting;
 		bool still = member->ran_ns <= time_ns;
 
-		possible &= path[i].step.certain &&
+		possible &= path[i].step.certain && member->owner_ns <= time_ns &&
 			    (still || member->seen.target.kind == TARGET_RUNTIME) &&
 			    (member->last_ns > time_ns || !member->ended);
 		confirmed &= member->last_ns > time_ns;

@@ -36,10 +36,12 @@ struct blockers {
 	struct blocker_programs programs;
 	atomic_bool loaded, failed, hooked;
 	struct error failure;
+	pthread_mutex_t hook_lock; /* For attaching and detaching. */
+	_Atomic int64_t hook_needed_ns;
 
 	/* The passes' thread has these to itself. */
 	struct channels channels;
-	int64_t hook_needed_ns, search_due_ns;
+	int64_t search_due_ns;
 	bool in_pass;
 
 	pthread_mutex_t lock; /* Over the rest. */
@@ -63,6 +65,15 @@ static void load(void *argument)
 	blockers->loaded = r == 0;
 }
 
+/* Many processes may use one end of a pipe, so its last waker says nothing about its next. */
+static bool has_one_peer(const struct blockers *blockers, const struct wait_target *target,
+			 const struct wake *wake)
+{
+	return target->channel && target->kind != TARGET_PIPE &&
+	       channels_end(&blockers->channels, target->channel, (int64_t)wake->time_ns) !=
+		       END_SEVERAL;
+}
+
 /* A wake-up stays in the list if the wait that it ended has not been seen yet. */
 static void apply_wakes(struct blockers *blockers)
 {
@@ -77,7 +88,7 @@ static void apply_wakes(struct blockers *blockers)
 
 		if (!ended)
 			wakes->items[kept++] = *wake;
-		else if (ended->seen.target.channel && wake->waker_pid)
+		else if (wake->waker_pid && has_one_peer(blockers, &ended->seen.target, wake))
 			channels_learn(&blockers->channels, ended->seen.target.channel,
 				       wake->waker_pid, (int64_t)wake->time_ns);
 	}
@@ -157,6 +168,7 @@ static void take_snapshot(struct blockers *blockers, int64_t now_ns, uint64_t we
 
 static void steer_hook(struct blockers *blockers, int64_t now_ns)
 {
+	LOCKED(&blockers->hook_lock);
 	uint32_t divisor = blockers->divisor;
 	bool wanted = now_ns - blockers->hook_needed_ns < HOOK_LINGER_NS && divisor &&
 		      now_ns / HOOK_TURN_NS % divisor == 0;
@@ -237,6 +249,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		.waits = waits,
 		.divisor = 1,
 		.load_lock = PTHREAD_MUTEX_INITIALIZER,
+		.hook_lock = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.hook_needed_ns = -HOOK_LINGER_NS,
 		.sightings.limit = config_scale(collect_config(collect), USUAL_MAX_SIGHTINGS),
@@ -289,6 +302,18 @@ static int add_chains(const struct chain_table *table, struct interval *interval
 	return 0;
 }
 
+/* There are no passes to do this while the daemon is paused. */
+static void detach_unused_hook(struct blockers *blockers)
+{
+	if (!blockers->hooked ||
+	    clock_ns(CLOCK_MONOTONIC) - blockers->hook_needed_ns < 2 * HOOK_LINGER_NS ||
+	    pthread_mutex_trylock(&blockers->hook_lock))
+		return;
+	hook_detach(&blockers->programs);
+	blockers->hooked = false;
+	pthread_mutex_unlock(&blockers->hook_lock);
+}
+
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
 	__cleanup(chain_table_free) struct chain_table table = { 0 };
@@ -296,6 +321,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	const struct sighting *sighting;
 	int r;
 
+	detach_unused_hook(blockers);
 	pthread_mutex_lock(&blockers->lock);
 	table = blockers->table;
 	blockers->table = (struct chain_table){ 0 };

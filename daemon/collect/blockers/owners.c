@@ -3,10 +3,10 @@
 #include "lib/hash.h"
 
 #define FLOOD_BYTES_PER_SECOND ((double)MIB) /* Less than this slows no disk down. */
+#define DEEPEST_STACK MIB /* A thread that is deeper may be on a stack of its own making. */
 
 enum alias_kind {
 	BY_INNER_TID,
-	BY_THREAD_POINTER,
 	BY_CPU,
 };
 
@@ -41,9 +41,6 @@ static void index_threads(struct index *index, const struct snapshot *snapshot)
 		if (kinds & 1U << TARGET_LOCK_WORD)
 			u64map_set(&index->aliases,
 				   alias(BY_INNER_TID, seen->pid_namespace, seen->inner_tid), key);
-		if (kinds & 1U << TARGET_RUNTIME)
-			u64map_set(&index->aliases,
-				   alias(BY_THREAD_POINTER, key >> 32, seen->thread_pointer), key);
 		if (seen->running)
 			u64map_set(&index->aliases, alias(BY_CPU, 0, seen->cpu), key);
 		if (sighting->disk && sighting->io_rate >= 1 &&
@@ -83,8 +80,25 @@ static uint64_t draw_disk_user(const struct index *index, const struct sighting 
 	return 0;
 }
 
-static uint64_t owner_of(const struct sightings *sightings, const struct index *index,
-			 const struct sighting *waiter)
+/* The first thread's stack lies elsewhere than its thread pointer, which then has to match. */
+static uint64_t find_by_stack(const struct snapshot *snapshot, uint32_t pid, uint64_t address)
+{
+	const struct node *end = snapshot_seek(snapshot, thread_key(pid, UINT32_MAX));
+
+	for (const struct node *node = snapshot_seek(snapshot, thread_key(pid, 0)); node < end;
+	     node++) {
+		const struct seen_thread *seen = &node->sighting->seen;
+
+		if (address && (address == seen->thread_pointer ||
+				(address >= seen->stack_pointer && address < seen->thread_pointer &&
+				 seen->thread_pointer - seen->stack_pointer < DEEPEST_STACK)))
+			return sighting_key(node->sighting);
+	}
+	return 0;
+}
+
+static uint64_t owner_of(const struct sightings *sightings, const struct snapshot *snapshot,
+			 const struct index *index, const struct sighting *waiter)
 {
 	const struct seen_thread *seen = &waiter->seen;
 	uint64_t owner = seen->target.owner;
@@ -97,7 +111,9 @@ static uint64_t owner_of(const struct sightings *sightings, const struct index *
 		owner = look_up(index, alias(BY_INNER_TID, seen->pid_namespace, owner));
 		return seen->target.is_shared || owner >> 32 == seen->record.task.pid ? owner : 0;
 	case TARGET_RUNTIME:
-		return look_up(index, alias(BY_THREAD_POINTER, seen->record.task.pid, owner));
+		return find_by_stack(snapshot, seen->record.task.pid, owner)
+			       ?: find_by_stack(snapshot, seen->record.task.pid,
+						seen->target.other_owner);
 	case TARGET_KERNEL_LOCK:
 		holder = sightings_find(sightings, (uint32_t)owner);
 		return holder ? sighting_key(holder) : 0;
@@ -119,5 +135,5 @@ void owners_find(const struct sightings *sightings, struct snapshot *snapshot)
 
 	index_threads(&index, snapshot);
 	vec_foreach(node, &snapshot->nodes)
-		node->owner = owner_of(sightings, &index, node->sighting);
+		node->owner = owner_of(sightings, snapshot, &index, node->sighting);
 }

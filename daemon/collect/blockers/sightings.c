@@ -117,6 +117,8 @@ struct sighting *sightings_see(struct sightings *sightings, const struct seen_th
 	} else if (whole.switches != known->seen.switches) {
 		sighting->ran_ns = now_ns;
 	}
+	if (whole.target.owner != sighting->seen.target.owner)
+		sighting->owner_ns = now_ns;
 	sighting->seen = whole;
 	sighting->last_ns = now_ns;
 	sighting->io_rate = io_rate;
@@ -172,6 +174,8 @@ struct snapshot *sightings_snapshot(struct sightings *sightings, int64_t now_ns,
 		return NULL;
 	sightings_foreach(sighting, sightings)
 	{
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved for each.
+		 */
 		snapshot.nodes.items[snapshot.nodes.count++] = (struct node){
 			.sighting = sighting,
 			.pending_ns = is_held_up(sighting) ? weight_ns : 0,

@@ -19,6 +19,7 @@ struct sighting {
 	struct seen_thread seen;   /* As it was last. */
 	int64_t first_ns, last_ns; /* The passes that saw it. */
 	int64_t ran_ns;		   /* The last one that found that it had run. */
+	int64_t owner_ns;	   /* The last one that found another owner. */
 	bool resting;		   /* The enrich stage has found such waits to be idle. */
 	bool ended;
 	bool interrupted; /* To take its stack. */

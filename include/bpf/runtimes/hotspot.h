@@ -34,6 +34,8 @@ struct hotspot_layout {
 	__u16 nmethod_compile_id, nmethod_entry, nmethod_original_pc, nmethod_deopt_handlers[2];
 	__u16 method_const, const_method_pool, const_method_code_size;
 	__u16 pool_class, class_name;
+	/* For finding a monitor's owner. `thread_monitor` is 0 where that cannot be done. */
+	__u16 thread_monitor, thread_os, thread_stack_base, os_thread_id, monitor_owner;
 };
 
 /* From 9 to 22 a blob's fields hold the addresses of its parts, and otherwise distances. */

@@ -1,6 +1,6 @@
-/** Three threads queue for a monitor. With the argument "deadlock", two take two monitors crosswise. */
+/** Three threads queue for a monitor. Two more take two other monitors crosswise. */
 public class Blocked {
-    static final Object first = new Object(), second = new Object();
+    static final Object first = new Object(), left = new Object(), right = new Object();
 
     static void doze(int ms) {
         try {
@@ -42,14 +42,11 @@ public class Blocked {
     }
 
     public static void main(String[] args) {
-        if (args.length > 0) {
-            new Thread(() -> cross(first, second), "left").start();
-            new Thread(() -> cross(second, first), "right").start();
-        } else {
-            new Thread(Blocked::holder, "holder").start();
-            for (int i = 0; i < 3; i++) {
-                new Thread(Blocked::victim, "victim").start();
-            }
+        new Thread(() -> cross(left, right), "left").start();
+        new Thread(() -> cross(right, left), "right").start();
+        new Thread(Blocked::holder, "holder").start();
+        for (int i = 0; i < 3; i++) {
+            new Thread(Blocked::victim, "victim").start();
         }
         System.out.println("ready");
     }

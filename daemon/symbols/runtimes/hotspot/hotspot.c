@@ -146,6 +146,11 @@ static bool attach(struct target *target, struct runtime_build *build)
 		.const_method_code_size = at[CONST_METHOD_CODE_SIZE],
 		.pool_class = at[POOL_CLASS],
 		.class_name = at[CLASS_NAME],
+		.thread_monitor = at[THREAD_MONITOR],
+		.thread_os = at[THREAD_OS],
+		.thread_stack_base = at[THREAD_STACK_BASE],
+		.os_thread_id = at[OS_THREAD_ID],
+		.monitor_owner = at[MONITOR_OWNER],
 	};
 	return read_heaps(target, jvm, layout) && !target->failed;
 }

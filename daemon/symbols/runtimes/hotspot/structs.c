@@ -106,6 +106,16 @@ static const struct row {
 	{ CLASS_NAME, "Klass", "_name", EVER },
 	{ NAME_LENGTH, "Symbol", "_length", EVER },
 	{ NAME_TEXT, "Symbol", "_body", EVER },
+	/* These have moved between the two classes. From 24 an owner is a number, not an address.
+	 */
+	{ THREAD_MONITOR, "Thread", "_current_pending_monitor", UNTIL(23) },
+	{ THREAD_MONITOR, "JavaThread", "_current_pending_monitor", UNTIL(23) },
+	{ THREAD_OS, "Thread", "_osthread", EVER },
+	{ THREAD_OS, "JavaThread", "_osthread", EVER },
+	{ THREAD_STACK_BASE, "Thread", "_stack_base", EVER },
+	{ THREAD_STACK_BASE, "JavaThread", "_stack_base", EVER },
+	{ OS_THREAD_ID, "OSThread", "_thread_id", EVER },
+	{ MONITOR_OWNER, "ObjectMonitor", "_owner", EVER },
 };
 
 struct table_reader {
@@ -199,7 +209,7 @@ bool jvm_read_tables(struct target *target, struct jvm *jvm)
 	read_table(&reader, (struct table){ SYMBOL_TYPES, SYMBOL_TYPE_STRIDE, SYMBOL_TYPE_NAME,
 					    .value = SYMBOL_TYPE_SIZE });
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-		if (applies(&rows[i], jvm) && !reader.found[i])
+		if (applies(&rows[i], jvm) && !reader.found[i] && rows[i].field < THREAD_MONITOR)
 			return false;
 	return !target->failed;
 }

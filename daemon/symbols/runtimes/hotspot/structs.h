@@ -86,6 +86,11 @@ enum jvm_field {
 	CLASS_NAME,
 	NAME_LENGTH,
 	NAME_TEXT,
+	THREAD_MONITOR, /* Stacks can be read without this and those that follow. */
+	THREAD_OS,
+	THREAD_STACK_BASE,
+	OS_THREAD_ID,
+	MONITOR_OWNER,
 	JVM_FIELD_COUNT
 };
 
