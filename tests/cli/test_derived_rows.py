@@ -5,10 +5,11 @@ import pytest
 from live.stacks import DESCRIBED_FILES, compare_derived
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.wide] * (name == "cc1")) for name in DESCRIBED_FILES])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.wide] * (name in ("python3", "cc1"))) for name in DESCRIBED_FILES])
 def test_derived_rows_cover_a_file_and_agree_with_its_own(name):
     count, wrong = compare_derived(name)
     compared = count["right"] + count["wrong"]
+    assert count["other-register"] + count["real-is-wrong"] < sum(count.values()) * (0.015 if "crypto" in name else 0.001)
     assert count["missing"] < sum(count.values()) / 100
-    assert compared > max(100_000, 0.97 * sum(count.values()))
+    assert compared > 100_000
     assert count["wrong"] < compared / 10_000, wrong

@@ -37,7 +37,7 @@ def check(stacks, judged, expected, least=10):
     assert not list(found - matching(found, rf"^{expected}$"))
 
 
-@pytest.fixture(scope="module", params=["musl", "musl_static"])
+@pytest.fixture(scope="module", params=["musl", pytest.param("musl_static", marks=pytest.mark.wide)])
 def musl(request, d):
     program = workload(f"stack_native_{request.param}")
     warm(d, [program, "sort", "0.1"], "sort")
@@ -52,7 +52,20 @@ def test_a_program_on_musl_is_whole(musl, shape):
     assert complete_share(musl[shape]) > 0.97, list(matching(musl[shape], "truncated"))
 
 
-@pytest.mark.parametrize("strip", [["strip"], ["llvm-objcopy", "--strip-sections"]], ids=["symbols", "sections"])
+def test_a_stripped_function_with_no_unwind_information_is_one_row(d, tmp_path):
+    whole = workload("stack_native_musl_static")
+    program = shutil.copy(whole, tmp_path / "bare")
+    run([require("strip"), program])
+    starts = {int(line.split()[0], 16) for line in run(["nm", "--defined-only", whole]).stdout.splitlines()}
+    base = int(re.search(r"LOAD +0x0+ (0x\w+)", run(["readelf", "-lW", whole]).stdout)[1], 16)
+    process = d.spawn([program, "formats", "0.3"])
+    assert process.wait(60) == 0
+    rows = set(re.findall(r"\[bare\+(0x\w+)\]", d.ctl("top", "--pid", process.pid, "-n", "0").stdout))
+    assert len(rows) >= 3 and not [row for row in rows if base + int(row, 16) not in starts]
+
+
+@pytest.mark.parametrize("strip", [pytest.param(["strip"], marks=pytest.mark.wide), ["llvm-objcopy", "--strip-sections"]],
+                         ids=["symbols", "sections"])
 def test_a_static_program_with_nothing_but_its_code_is_whole(d, tmp_path, strip):
     whole = workload("stack_native_musl_static")
     program = shutil.copy(whole, tmp_path)
@@ -67,6 +80,7 @@ def test_the_assembly_in_gmp_is_under_its_callers(d):
     check(stacks, r"mul_basecase", rf"{MAIN};__gmpz_(mul|ui_pow_ui);.*", least=50)
 
 
+@pytest.mark.wide
 def test_the_assembly_in_x264_is_under_its_callers(d, tmp_path):
     stacks = warm(d, x264_command(tmp_path, frames=6), "x264")
     in_encoder = matching(stacks, "x264_encoder_encode")
@@ -102,6 +116,7 @@ def test_text_that_was_moved_to_anonymous_memory_keeps_its_names_and_stacks(d):
     check(steady(d, [workload("stack_native_huge"), "huge", "0.1"], "huge"), r";spin$", rf"{MAIN};huge;moved;spin")
 
 
+@pytest.mark.wide
 def test_node_on_large_pages_keeps_its_names_and_stacks(d):
     script = "require('fs').writeFileSync(1, require('fs').readFileSync('/proc/self/maps'))"
     argv = [require("node"), "--use-largepages=on", "-e"]
@@ -136,7 +151,7 @@ def opaque(tmp_path_factory):
     return folder / "program"
 
 
-@pytest.mark.parametrize("place", DEBUG_FRAME_PLACES)
+@pytest.mark.parametrize("place", [pytest.param(place, marks=[pytest.mark.wide] * (place != "split")) for place in DEBUG_FRAME_PLACES])
 def test_debug_frame_is_found_wherever_it_is_kept(d, opaque, tmp_path, place):
     program = shutil.copy(opaque, tmp_path)
     run(DEBUG_FRAME_PLACES[place], cwd=tmp_path)

@@ -140,7 +140,7 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 
 	for (size_t into = 0; into < size; into += at.size) {
 		uint64_t offset = (const char *)code.start + into - comparison->image;
-		struct unwind_rule real = rule_at(&comparison->real, offset);
+		struct unwind_rule real = rule_at(&comparison->real, offset), derived;
 		enum verdict verdict;
 
 		if (!instruction_decode(NULL, ARCH_ELF_MACHINE, code.start + into, size - into,
@@ -150,12 +150,13 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 		}
 		if (at.is_padding)
 			continue;
-		verdict = judge(real, rule_at(&comparison->derived, offset), at.flow == FLOW_CALL);
+		derived = rule_at(&comparison->derived, offset);
+		verdict = judge(real, derived, at.flow == FLOW_CALL);
 		if (!have_same_cfa(real, outdated))
 			outdated = (struct unwind_rule){ 0 };
 		else if (verdict == WRONG || verdict == OTHER_REGISTER)
 			verdict = REAL_IS_WRONG;
-		if (misnamed && verdict == WRONG)
+		if (misnamed && verdict == WRONG && have_same_cfa(real, derived))
 			verdict = REAL_IS_WRONG;
 		misnamed |= misnames(&at, real, rule_at(&comparison->real, offset + at.size));
 		if (outdates(&at, real))

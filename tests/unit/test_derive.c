@@ -7,6 +7,8 @@
 #include <fcntl.h>
 
 #include "daemon/symbols/code/derive.h"
+#include "daemon/symbols/code/functions.h"
+#include "daemon/symbols/parse/list.h"
 #include "lib/hash.h"
 
 #define ADDRESS 0x1000
@@ -19,13 +21,18 @@
 
 #define RULE_OF(name) derive_rule(name, name##_end - (name), name##_at - (name))
 
+static void derive_all(struct tracer *tracer, const uint8_t *code, size_t size)
+{
+	assert_int_equal(survey_add(&tracer->survey, (struct elf_bytes){ code, size, ADDRESS }), 0);
+	assert_int_equal(derive_rules(tracer, NULL, &(struct symbol_list){ 0 }), 0);
+}
+
 static struct unwind_rule derive_rule(const uint8_t *code, size_t size, size_t at)
 {
 	__cleanup(tracer_free) struct tracer tracer = { 0 };
 	const struct unwind_rule *rule;
 
-	assert_int_equal(survey_add(&tracer.survey, (struct elf_bytes){ code, size, ADDRESS }), 0);
-	assert_int_equal(derive_rules(&tracer, NULL, &(struct symbol_list){ 0 }), 0);
+	derive_all(&tracer, code, size);
 	rule = tracer_rule(&tracer, at);
 	return rule ? *rule : (struct unwind_rule){ .kind = UNWIND_NO_ROW };
 }
@@ -87,6 +94,36 @@ static void what_follows_a_call_that_never_returns_is_another_function(void **un
 	assert_rule(RULE_OF(dying), UNWIND_OFFSET, ARCH_SP, 16);
 }
 
+/* Label 1 is an empty cold part of two functions, and so also the start of a third. */
+CODE(unreachable,
+     "1: xor %eax, %eax; ret; .fill 40000, 1, 0xcc; call 2f; call 3f; ret; 2: cmp $4, %edi; ja 1b;"
+     "ret; 3: push %rbx; test %esi, %esi; je .+2000; cmp $4, %edi",
+     "ja 1b; jmp *%rax; .fill 1989, 1, 0xcc; pop %rbx; ret");
+
+static void a_jump_to_unreachable_code_does_not_split_a_function(void **unused)
+{
+	assert_rule(RULE_OF(unreachable), UNWIND_OFFSET, ARCH_SP, 16);
+}
+
+/* The second is called, the third only jumped to from the fourth, and that only pointed to. */
+CODE(four, "call 1f; ret; nop; 1: jmp 3f; 2: dec %edi; 3: jnz 2b; ret; 4: inc %eax; ret",
+     "inc %edi; jmp 4b");
+
+static void code_is_divided_into_its_functions_however_each_is_reached(void **unused)
+{
+	static const uint64_t expected[][2] = { { 0, 6 }, { 7, 7 }, { 14, 3 }, { 17, 4 } };
+	__cleanup(symbol_list_free) struct symbol_list functions = { 0 };
+	__cleanup(tracer_free) struct tracer tracer = { 0 };
+
+	derive_all(&tracer, four, four_end - four);
+	assert_int_equal(list_derived_functions(&tracer, &functions), 0);
+	assert_int_equal(functions.symbols.count, ARRAY_SIZE(expected));
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		assert_int_equal(functions.symbols.items[i].address, ADDRESS + expected[i][0]);
+		assert_int_equal(functions.symbols.items[i].size, expected[i][1]);
+	}
+}
+
 static void random_bytes_get_only_rules_that_can_be_used(void **unused)
 {
 	for (uint64_t seed = 0; seed < 200; seed++) {
@@ -134,6 +171,8 @@ int main(void)
 		cmocka_unit_test(code_that_moves_its_return_address_gets_no_rule),
 		cmocka_unit_test(a_function_whose_paths_disagree_gets_no_rule),
 		cmocka_unit_test(what_follows_a_call_that_never_returns_is_another_function),
+		cmocka_unit_test(a_jump_to_unreachable_code_does_not_split_a_function),
+		cmocka_unit_test(code_is_divided_into_its_functions_however_each_is_reached),
 		cmocka_unit_test(random_bytes_get_only_rules_that_can_be_used),
 		cmocka_unit_test(instructions_are_as_long_without_capstone_as_with_it),
 	};

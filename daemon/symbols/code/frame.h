@@ -72,6 +72,14 @@ static inline int64_t frame_size(const struct frame *frame)
 	return sp->origin == ORIGIN_CFA ? -(int64_t)sp->offset : FRAME_SIZE_UNKNOWN;
 }
 
+/* Whether there is a rule, and it is that of a function's first instruction. */
+static inline bool is_entry_rule(const struct unwind_rule *rule)
+{
+	struct unwind_rule entry = unwind_entry_rule();
+
+	return rule && unwind_rules_are_equal(rule, &entry);
+}
+
 static inline bool rule_uses_frame_pointer(const struct unwind_rule *rule)
 {
 	return (rule->kind & UNWIND_KIND_MASK) == UNWIND_OFFSET && rule->registers == ARCH_FP &&

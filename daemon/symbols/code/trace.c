@@ -171,10 +171,17 @@ static bool join(struct tracer *tracer, struct frame *frame, size_t index, struc
 	return frame_merge(frame, rule);
 }
 
-/* Start-up code has labels that others jump to. */
-static bool starts_function(unsigned int marks, const struct frame *frame)
+/*
+ * Start-up code has labels that others jump to. A cold part that holds only "unreachable" is empty,
+ * so jumps to it lead to the next function, which an earlier trace may have entered with no frame.
+ */
+static bool starts_function(const struct tracer *tracer, size_t index, const struct frame *frame)
 {
-	return marks_show_function(marks) || (marks & MARK_NAMED && !frame->is_outermost);
+	unsigned int marks = tracer->survey.marks[index];
+
+	return marks_show_function(marks) || (marks & MARK_NAMED && !frame->is_outermost) ||
+	       (marks & MARK_COLD && !(tracer->numbers[index] & FRESH) &&
+		is_entry_rule(tracer_rule(tracer, index)));
 }
 
 static int visit(void *data, uint64_t address, void *state, struct machine_instruction *at)
@@ -189,7 +196,7 @@ static int visit(void *data, uint64_t address, void *state, struct machine_instr
 	if (tracer->findings.disagrees && frame->registers[ARCH_FP].origin != ORIGIN_CFA)
 		return PATH_ENDS;
 	if (!survey_find(&tracer->survey, address, &index) ||
-	    (address != tracer->start && starts_function(tracer->survey.marks[index], frame)))
+	    (address != tracer->start && starts_function(tracer, index, frame)))
 		return leave_function(tracer, frame);
 	earlier = tracer_rule(tracer, index);
 	rule = earlier ? *earlier : frame_rule(frame);

@@ -4,6 +4,7 @@
 
 #include "daemon/symbols/cache.h"
 #include "daemon/symbols/helper/opener.h"
+#include "daemon/symbols/parse/list.h"
 #include "daemon/symbols/parse/names.h"
 #include "daemon/symbols/unwind/table.h"
 #include "lib/file.h"
@@ -27,10 +28,14 @@ static int make_unwind_table(const struct sandbox_job *job)
 
 static int make_names(const struct sandbox_job *job)
 {
+	__cleanup(symbol_list_free) struct symbol_list derived = { 0 };
+	Elf *code = elf_from_fd(job->fds[FD_CODE]), *debug = elf_from_fd(job->fds[FD_DEBUG]);
 	const struct file_key *key = job->argument;
 
-	return names_write(elf_from_fd(job->fds[FD_CODE]), elf_from_fd(job->fds[FD_DEBUG]),
-			   strtoull(key->bias, NULL, 16), job->fds[FD_OUT]);
+	/* If this fails, the names that the file does have are still of use. */
+	if (code && !debug && !elf_section_bytes(code, ".symtab").size)
+		unwind_list_derived(code, &derived);
+	return names_write(code, debug, strtoull(key->bias, NULL, 16), &derived, job->fds[FD_OUT]);
 }
 
 static int write_table(const struct opener *opener, const struct file_key *key,

@@ -291,13 +291,12 @@ static int add_vdso_bodies(struct symbol_list *list, Elf *code, const struct sym
 	return 0;
 }
 
-/* Adds the described functions that lie wholly between the settled symbols. */
-static int add_nameless(struct symbol_list *list, const struct symbol_list *described)
+int symbol_list_add_between(struct symbol_list *list, const struct symbol_list *functions)
 {
 	size_t named = list->symbols.count, next = 0;
 	uint64_t taken = 0;
 
-	vec_foreach(function, &described->symbols) {
+	vec_foreach(function, &functions->symbols) {
 		const struct symbol *symbols = list->symbols.items;
 		uint64_t end = function->address + function->size;
 
@@ -310,6 +309,8 @@ static int add_nameless(struct symbol_list *list, const struct symbol_list *desc
 		if (vec_push(&list->symbols, *function) < 0)
 			return -ENOMEM;
 	}
+	if (list->symbols.count > named)
+		vec_sort(&list->symbols, by_address_then_rank);
 	return 0;
 }
 
@@ -340,5 +341,5 @@ int symbol_list_settle(struct symbol_list *list, Elf *code)
 		*last = *symbol;
 	}
 	list->symbols.count = last ? last - list->symbols.items + 1 : 0;
-	return add_nameless(list, &described);
+	return symbol_list_add_between(list, &described);
 }

@@ -32,7 +32,7 @@ static int by_offset(const void *a, const void *b)
 		       ((const struct name_entry *)b)->offset);
 }
 
-int names_write(Elf *code, Elf *debug, uint64_t bias, int out_fd)
+int names_write(Elf *code, Elf *debug, uint64_t bias, const struct symbol_list *derived, int out_fd)
 {
 	__cleanup(names_free) struct names names = { 0 };
 	__cleanup(vec_free) VEC(struct name_entry) entries = { 0 };
@@ -42,6 +42,8 @@ int names_write(Elf *code, Elf *debug, uint64_t bias, int out_fd)
 
 	if (r == 0)
 		r = symbol_list_settle(&names.list, code);
+	if (r == 0)
+		r = symbol_list_add_between(&names.list, derived);
 	if (r < 0)
 		return r;
 	vec_foreach(symbol, &names.list.symbols) {

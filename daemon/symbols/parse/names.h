@@ -1,10 +1,14 @@
 /* What is made from a file's symbols. */
 #pragma once
 
-#include "daemon/symbols/parse/elf.h"
+#include "daemon/symbols/parse/symbol.h"
 
-/* Writes a table (daemon/symbols/table.h). `bias` serves only if there is no `code`. */
-int names_write(Elf *code, Elf *debug, uint64_t bias, int out_fd);
+/*
+ * Writes a table (daemon/symbols/table.h). `bias` serves only if there is no `code`. `derived` has
+ * the bounds of functions that the file itself does not list.
+ */
+int names_write(Elf *code, Elf *debug, uint64_t bias, const struct symbol_list *derived,
+		int out_fd);
 
 /*
  * The file offset of a function, by its plain or demangled name. -ENOENT: there is none, or

@@ -2,8 +2,9 @@
 #include "daemon/symbols/unwind/table.h"
 
 #include "daemon/symbols/arch.h"
-#include "daemon/symbols/unwind/builder.h"
+#include "daemon/symbols/code/functions.h"
 #include "daemon/symbols/parse/compressed.h"
+#include "daemon/symbols/unwind/builder.h"
 
 static void builder_free(struct builder *builder)
 {
@@ -127,16 +128,27 @@ static void add_rows(struct builder *builder, const struct span *span)
 		pages_add_row(&builder->writer, span->end, arch_gap_rule(builder, span->end, next));
 }
 
+static bool is_native(Elf *elf)
+{
+	GElf_Ehdr header;
+
+	return gelf_getehdr(elf, &header) && header.e_ident[EI_CLASS] == ELFCLASS64 &&
+	       header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == ARCH_ELF_MACHINE;
+}
+
+int unwind_list_derived(Elf *elf, struct symbol_list *ret)
+{
+	__cleanup(builder_free) struct builder builder = { .elf = elf };
+	int r = is_native(elf) && !elf_is_go(elf) ? list_spans(&builder) : 0;
+
+	return r == 0 && builder.tracer.numbers ? list_derived_functions(&builder.tracer, ret) : r;
+}
+
 int unwind_table_write(Elf *elf, Elf *debug, int out_fd)
 {
 	__cleanup(builder_free) struct builder builder = { elf, .debug = debug };
-	GElf_Ehdr header;
-	int r;
+	int r = is_native(elf) ? list_spans(&builder) : -ENODATA;
 
-	if (!gelf_getehdr(elf, &header) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_machine != ARCH_ELF_MACHINE)
-		return -ENODATA;
-	r = list_spans(&builder);
 	if (r < 0)
 		return r;
 	pages_start(&builder.writer, out_fd);

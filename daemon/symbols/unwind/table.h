@@ -1,7 +1,7 @@
 /* Makes the table by which BPF unwinds through one file's code. */
 #pragma once
 
-#include <libelf.h>
+#include "daemon/symbols/parse/symbol.h"
 
 /* Changes whenever a file would get another table. Part of a cached table's name. */
 #define UNWIND_TABLE_VERSION 6
@@ -12,3 +12,5 @@
  * code of this architecture. Makes no system call but to read, write and allocate.
  */
 int unwind_table_write(Elf *elf, Elf *debug, int out_fd);
+/* Lists, with the name "", the functions for which that would derive rows. */
+int unwind_list_derived(Elf *elf, struct symbol_list *ret);
