@@ -103,6 +103,25 @@ static void add_exact(const struct measuring *it, uint64_t service, enum measure
 		add(measurement_of(it, service, measure, 0), labels, amount, 0);
 }
 
+static int64_t end_of(const struct process *process)
+{
+	return process->started_ns + (int64_t)MIN(process->lifetime_ns, STORE_MAX_TIME - 1);
+}
+
+/* Processes that die together are one failure. It is another if one was started after that. */
+static void measure_failure(const struct measuring *it, const struct process *process)
+{
+	const struct service_sighting *service =
+		process->value[PROCESS_FAILURES] ? service_of(it, process->labels) : NULL;
+	struct measurement *failures =
+		service ? measurement_of(it, service->key, MEASURE_RESTARTS, 0) : NULL;
+
+	if (failures && !failures->sum)
+		add(failures, process->labels, 1, 0);
+	if (failures && process->started_ns >= service->first_failure_ns)
+		add(failures, process->labels, process->value[PROCESS_FAILURES], 0);
+}
+
 static void measure_process(const struct measuring *it, const struct process *process)
 {
 	struct service_sighting *service = service_of(it, process->labels);
@@ -112,8 +131,11 @@ static void measure_process(const struct measuring *it, const struct process *pr
 	if (!service)
 		return;
 	service->accounted = true;
-	if (value[PROCESS_FAILURES])
+	if (value[PROCESS_FAILURES]) {
 		service->failed_after_ns = MAX(service->failed_after_ns, process->lifetime_ns);
+		service->first_failure_ns =
+			MIN(service->first_failure_ns ?: INT64_MAX, end_of(process));
+	}
 	if (!value[PROCESS_EXITS] && process->pid)
 		service->oldest_ns =
 			MAX(service->oldest_ns, it->interval->end_ns - process->started_ns);
@@ -122,7 +144,6 @@ static void measure_process(const struct measuring *it, const struct process *pr
 	add_exact(it, service->key, MEASURE_IO, labels,
 		  value[PROCESS_READ_BYTES] + value[PROCESS_WRITTEN_BYTES]);
 	add_exact(it, service->key, MEASURE_FORKS, labels, value[PROCESS_FORKS]);
-	add_exact(it, service->key, MEASURE_RESTARTS, labels, value[PROCESS_FAILURES]);
 	add_exact(it, service->key, MEASURE_MEMORY_GROWTH, labels,
 		  value[PROCESS_ANON_BYTES] + value[PROCESS_SWAP_BYTES]);
 }
@@ -340,6 +361,8 @@ int measure_interval(struct measurements *measurements, const struct interval *i
 	/* The processes come first, since their exact accounts take the place of samples. */
 	vec_foreach(process, &interval->processes)
 		measure_process(&it, process);
+	vec_foreach(process, &interval->processes)
+		measure_failure(&it, process);
 	vec_foreach(sample, &interval->samples[SIGNAL_CPU])
 		measure_cpu(&it, sample);
 	vec_foreach(sample, &interval->samples[SIGNAL_WAITS])

@@ -38,6 +38,7 @@ struct service_sighting {
 	/* It failed: when it had run for this long, or so that its unit stopped. */
 	uint64_t failed_after_ns;
 	bool unit_stopped;
+	int64_t first_failure_ns; /* Or 0. */
 };
 
 /* Zero it, and maybe set `wanted` and `data`. It can serve one interval after another. */

@@ -251,6 +251,12 @@ static void order_circle(const struct query *query, struct blocker *row)
 		}
 }
 
+/* PostgreSQL waits for everything through these, so it is their caller that says what for. */
+static bool is_wait_wrapper(const struct dict *dict, uint32_t frame)
+{
+	return has_any_prefix(function_of(dict, frame), NAMES("WaitEventSetWait", "WaitLatch"));
+}
+
 uint32_t own_function(struct dict *dict, uint32_t stack)
 {
 	size_t depth;
@@ -259,7 +265,8 @@ uint32_t own_function(struct dict *dict, uint32_t stack)
 
 	for (size_t i = 0; i < depth && !own; i++)
 		if (frames[i] > FRAME_OTHER && !dict_frame_is_kernel(dict, frames[i]) &&
-		    !is_lock_wrapper(dict, frames[i]) && !streq(dso_of(dict, frames[i]), "[vdso]"))
+		    !is_lock_wrapper(dict, frames[i]) && !is_wait_wrapper(dict, frames[i]) &&
+		    !streq(dso_of(dict, frames[i]), "[vdso]"))
 			own = frames[i];
 	if (!own && depth && frames[0] > FRAME_OTHER)
 		own = frames[0];

@@ -71,8 +71,16 @@ def leak_until_killed(t):
 
 
 def failing(t):
-    lifetime = 3600 * SECOND if t == START else SECOND
-    return [api(pid=1000 + t, born=t, account={"exits": 2, "failures": 2, "status": 3 << 8, "lifetime_ns": lifetime})]
+    def failed(pid, born, ended):
+        return api(pid=pid, born=born, account={"exits": 1, "failures": 1, "status": 3 << 8,
+                                                "lifetime_ns": (ended - born) * SECOND})
+    return [failed(999 + t, -3600 if t == START else t, t + 1), failed(1000 + t, t + 5, t + 6)]
+
+
+def killed_once(t):
+    ended = {"exits": 1, "failures": 1, "status": 9, "lifetime_ns": 21 * SECOND}
+    workers = [api(pid=200 + i, born=580, account=ended) for i in range(12)]
+    return [api()] * (t < 600) + [api(account={**ended, "lifetime_ns": 87001 * SECOND}), *workers] * (t == 600)
 
 
 def softirq(cores):
@@ -250,6 +258,7 @@ QUIET = {
     "idle": lambda t: [Process("sshd", 10)],
     "steady": lambda t: [api(waiting(0.9, "poll", type="reply"), waiting(0.4, "disk"), waiting(0.5, "run queue"))],
     "bursty": bursty,
+    "a service that is stopped, with all its workers": lambda t: [Process("sshd", 10), *killed_once(t)],
     "compiling": compiling,
     "a sleeper that starts work": waking,
     "profd's own work": lambda t: [api(), Process("profd", 9, {"main;name": 0.05 + (t > 600)})],

@@ -27,11 +27,16 @@ static bool involves_cgroup(const struct inquiry *inquiry, uint32_t labels)
 /* Units come and go all day, so another's counts only if that was just before. */
 static bool is_change(const struct inquiry *inquiry, const struct event *event, int64_t until_ns)
 {
+	int64_t since_ns = inquiry->finding->incident.since_ns;
+
 	if (event->time_ns > until_ns)
 		return false;
+	/* A start is no change if most of what counts as usual came after it. */
 	if (event->kind == EVENT_UNIT_START || event->kind == EVENT_UNIT_STOP)
-		return involves_cgroup(inquiry, event->labels) ||
-		       event->time_ns > inquiry->finding->incident.since_ns - NS_PER_MIN / 4;
+		return event->time_ns > since_ns - NS_PER_MIN / 4 ||
+		       (involves_cgroup(inquiry, event->labels) &&
+			(event->time_ns - since_ns) * 2 >
+				-(int64_t)inquiry->survey.observed_ns[BASE]);
 	return event->kind == EVENT_MARK || event->kind == EVENT_NEW_BUILD ||
 	       event->kind == EVENT_REBOOT || event->kind == EVENT_KERNEL_WARNING;
 }
@@ -66,7 +71,7 @@ static void add_changes(struct inquiry *inquiry)
 		     service_name(query->dict, process->labels));
 	if (!finding->changes.list.count)
 		TELL(inquiry, ruled_out,
-		     "A change: no new build, restart or mark in the %d minutes before.",
+		     "A change: no new build or mark in the %d minutes before, and no recent restart.",
 		     (int)(INCIDENT_LEAD_NS / NS_PER_MIN));
 }
 

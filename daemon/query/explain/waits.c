@@ -139,13 +139,19 @@ static void blame_deadlock(struct inquiry *inquiry, const struct blocker *blocke
 {
 	struct query *query = inquiry->query;
 	const char *places[CHAIN_MAX_THREADS];
-	size_t count = MIN(blocker->circle.count, ARRAY_SIZE(places));
+	size_t count = 0;
 
-	for (size_t i = 0; i < count; i++)
-		places[i] = query_text(
+	vec_foreach(member, &blocker->circle) {
+		const char *place = query_text(
 			query, "`%s`",
-			dict_string(query->dict,
-				    own_function(query->dict, blocker->circle.items[i].stack)));
+			dict_string(query->dict, own_function(query->dict, member->stack)));
+		size_t known = 0;
+
+		while (known < count && !streq(places[known], place))
+			known++;
+		if (known == count && count < ARRAY_SIZE(places))
+			places[count++] = place;
+	}
 	if (count) {
 		cause.labels = labels_of_blocker(inquiry, blocker->circle.items[0].labels);
 		cause.stack = blocker->circle.items[0].stack;
