@@ -66,6 +66,11 @@ static json_t *page_json(struct page *page, const char *filter)
 	}
 	vec_foreach(note, &page->notes)
 		page->failed |= json_push(notes, json_sprintf("Note: %s", *note)) < 0;
+	/* The page shows this sentence, so it must lack the advice that only a shell can take. */
+	if (*json_text(page->json, "empty"))
+		page->failed |=
+			json_put(page->json, "empty",
+				 json_clean_string(page_why_empty(page, page->json).text)) < 0;
 	if (page->failed)
 		return NULL;
 	return json_pack("{sO? sO sO ss}", "json", page->json, "lines", lines, "notes", notes,

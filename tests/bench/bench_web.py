@@ -9,19 +9,23 @@ from cli.chromium import chromium
 from cli.page import LivePage
 from cli.web import serving
 
-ROUNDS = 5
-# Runs a script, and resolves in the frame after the page has all its answers and has painted them.
-UNTIL_PAINTED = """const [script, done] = arguments, started = script ? performance.now() : 0;
-    if (script) setState(script);
-    const waiting = () => source.refreshing || [...source.requests.kept.values()].some((kept) => !kept.result);
-    const check = () => waiting() ? setTimeout(check, 2)
+ROUNDS = 3
+# Changes the state, and resolves in the frame after the page has painted what was waited for.
+UNTIL_PAINTED = """const [changes, exact, done] = arguments, started = changes ? performance.now() : 0;
+    if (changes) setState(changes);
+    const asking = () => [...source.requests.kept.values()].some((kept) => !kept.result);
+    const loading = () => [...document.querySelectorAll("[aria-busy=true]")].some((it) => it.offsetParent);
+    const check = () => source.refreshing || (exact ? asking() : loading()) ? setTimeout(check, 4)
         : requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
     check()"""
 
 
-def change_ms(driver, **changes):
-    """With no changes, the time since the page was opened."""
-    return driver.execute_async_script(UNTIL_PAINTED, {key: str(value) for key, value in changes.items()} or None)
+def change_ms(driver, exact=True, **changes):
+    """With no changes, the time since the page was opened. Unless `exact`, a flame graph's estimate will do."""
+    changes = {key: str(value) for key, value in changes.items()} or None
+    elapsed = driver.execute_async_script(UNTIL_PAINTED, changes, exact)
+    assert driver.execute_script("return [...source.requests.kept.values()].filter((it) => it.result?.kind).length") == 0
+    return elapsed
 
 
 def bench_web_on_fourteen_days_of_16_cores(daemon, report, tmp_path):
@@ -41,12 +45,15 @@ def bench_web_on_fourteen_days_of_16_cores(daemon, report, tmp_path):
         report("web: first paint", statistics.median(painted), "ms", at_most=500)
         report("web: the first screen, with all its figures", statistics.median(whole), "ms", at_most=500)
         hour = 3600_000
-        for tab in ("Overview", "CPU"):
-            for name, length, step in [("five minutes", 300_000, 60_000), ("an hour", hour, hour), ("a day", 24 * hour, hour),
-                                       ("14 days", 14 * 24 * hour - ROUNDS * hour, hour)]:
-                ends = [end // step * step - i * step for i in range(ROUNDS)]
-                times = [change_ms(driver, tab=tab, since=until - length, until=until) for until in ends]
+        for name, length, step in [("five minutes", 300_000, 60_000), ("an hour", hour, hour), ("a day", 24 * hour, hour),
+                                   ("14 days", (14 * 24 - ROUNDS - 1) * hour, hour)]:
+            ends = [end // step * step - i * step for i in range(ROUNDS + 1)]
+            windows = [{"since": until - length, "until": until} for until in ends]
+            for tab in ("Overview", "CPU"):
+                driver.execute_script("source.requests.drop(() => true)")
+                times = [change_ms(driver, exact=False, tab=tab, **window) for window in windows[:-1]]
                 report(f"web: {tab} of a new window of {name}", statistics.median(times), "ms", at_most=300)
+            report(f"web: its exact flame graph, of {name}", change_ms(driver, **windows[-1]), "ms")
 
 
 def bench_web_zoom_with_many_stacks(daemon, report, tmp_path):

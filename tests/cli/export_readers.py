@@ -120,7 +120,7 @@ def page_data(path):
 
 def read_html(path):
     data = page_data(path)
-    [signal] = (it for it in data["signals"] if it["name"] == data["about"]["first"])
+    [signal] = (it for it in data["signals"] if it["name"] == data["first"])
     functions = json.loads(f"[{signal['functions']}]")
     numbers, paths, stacks = iter(json.loads(f"[{signal['paths']}]")), [()], Counter()
     for shared in numbers:

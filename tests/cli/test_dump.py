@@ -138,7 +138,9 @@ def test_losses_go_to_standard_error_and_into_the_files(daemon, tmp_path):
 def test_only_the_shell_is_told_of_options(story, tmp_path, words, said):
     for path in tmp_path / "x.html", tmp_path / "x.svg":
         assert f"{said}; --all shows" in story.ctl("dump", *EARLY_WINDOW, "--signal", "waits", *words, "-o", path).stderr
-        assert f"{said}." in path.read_text() and "--all" not in path.read_text()
+        # The page's script has the names of options, for the command line that it shows.
+        text = path.read_text() if path.suffix == ".svg" else str(page_data(path))
+        assert f"{said}." in text and "--all" not in text
 
 
 def test_the_report_tells_of_calls_that_a_probe_missed(daemon, tmp_path):

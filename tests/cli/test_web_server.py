@@ -1,5 +1,6 @@
 """The server of `profctl web`: whom it answers, and that it only reads."""
 
+import collections
 import concurrent.futures
 import contextlib
 import json
@@ -10,6 +11,7 @@ import pytest
 
 from cli import views_data as data
 from cli.web import serving
+from harness import run, tool
 
 DATA_PATHS = ["/api/about", "/api/answer", "/api/stacks", "/api/page", "/api/snapshot"]
 
@@ -144,3 +146,16 @@ def test_idle_connections_keep_nobody_out(server):
         for _ in range(100):
             stack.enter_context(socket.create_connection((server.host, server.port)))
         assert server.get("/api/about").status == 200
+
+
+def test_the_quick_sums_by_label_are_exact_on_history_that_has_lost_functions(tmp_path):
+    """With the key dso the daemon reads the functions too, as the page's first screen does not."""
+    run([tool("generate_store"), tmp_path, "cpus=2", "span=6m", "store=2M", f"start={data.START}"])
+    with serving("--file", tmp_path) as running:
+        quick, slow = (running.answer("top", *data.WHOLE_WINDOW, "--limit", "0", "--sort", keys)["json"]
+                       for keys in ("unit", "unit,dso"))
+    summed = collections.Counter()
+    for row in slow["rows"]:
+        summed[row["unit"]] += row["self_ns"]
+    assert any("rolled up" in notice for notice in slow["notices"]) and quick["notices"] == []
+    assert {row["unit"]: row["self_ns"] for row in quick["rows"]} == summed and len(summed) > 1

@@ -50,8 +50,12 @@ function describeRate(signal, rate) {
  */
 function barChart(signal, slices, series) {
   const sums = slices.map(({ rates }) => rates.reduce((a, b) => a + b, 0));
-  const most = roundUp(Math.max(...sums, 0) || 1);
-  const format = signal.unit === "bytes" ? formatSize : formatRate;
+  const peak = Math.max(...sums, 0) || 1;
+  const isSize = signal.unit === "bytes";
+  const scale = isSize ? 1024 ** Math.max(Math.floor(Math.log2(peak) / 10), 0) : 1;
+  const most = roundUp(peak / scale) * scale;
+  const perSecond = (/** @type {number} */ rate) => `${formatSize(rate).replace(/\.0+ /, " ")}/s`;
+  const format = isSize ? perSecond : formatRate;
   return {
     slices,
     cells(index) {

@@ -76,17 +76,14 @@ class LiveSource {
     this.refreshedAt = 0;
   }
 
-  /** Moves the present on, and asks again for whatever failed. */
+  /** Moves the present on, and asks everything again: an incident may have grown since. */
   async refresh() {
     if (this.refreshing) return;
     this.refreshing = true;
     try {
-      const endBefore = ABOUT?.end ?? 0;
       ABOUT = await request("/api/about", (response) => response.json());
       this.failure = undefined;
-      // The answer for a window that reached past the present may have grown since.
-      const grown = chosenSpan().end > endBefore || shownRange().end > endBefore;
-      this.requests.drop(({ result }) => grown || result instanceof Failure);
+      this.requests.drop(() => true);
     } catch (failure) {
       this.failure = /** @type {Failure} */ (failure);
     }
@@ -152,8 +149,14 @@ class LiveSource {
    */
   timeline(words, signal) {
     const span = shownRange();
-    const steps = stepWords(span, Math.min(innerWidth, 1400) / PIXELS_PER_SLICE);
-    return this.answer({ words: [words[0], ...steps, ...words.slice(1)], span, signal });
+    /** @type {(steps: string[]) => Answer<TimelineJson>} */
+    const ask = (steps) =>
+      this.answer({ words: [words[0], ...steps, ...words.slice(1)], span, signal });
+    const fine = () => ask(stepWords(span, Math.min(innerWidth, 1400) / PIXELS_PER_SLICE));
+    if (lengthOf(span) < 4 * DAY) return fine();
+    // Whole days are read in a tenth of the time, and show the shape meanwhile.
+    const days = ask(["--step", "1d"]);
+    return optional(fine) ?? days;
   }
 
   /** @param {string} name */

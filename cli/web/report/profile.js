@@ -301,6 +301,10 @@ class ProfileTab {
     else if (base)
       for (const note of base.data.notes.filter((it) => !notes.includes(it)))
         notes.push(note.replace(/^(Note: )?/, "Note: In the baseline: "));
+    if (compared && baseline && baseline.start < ABOUT.start)
+      notes.push(
+        "Note: The baseline begins before this page's history, so only a part is compared.",
+      );
     if (panel.isStale(model, base)) this.showStacks(view, model, compared);
     const rate = describeRate(model.data, rateOf(model.data, model.total[0], model.observed));
     return {

@@ -98,9 +98,9 @@ function blockerNodes({ json }) {
 
 /** @param {Answer<{rows: Grower[], machine?: {name: string, change_bytes: number}[]}>} answer */
 function growthNodes({ json }) {
-  const changes = (json.machine ?? []).map(
-    (it) => `${it.name} ${formatChange(it.change_bytes, formatSize)}`,
-  );
+  const changes = (json.machine ?? [])
+    .filter((it) => it.change_bytes)
+    .map((it) => `${it.name.replaceAll("_", " ")} ${formatChange(it.change_bytes, formatSize)}`);
   const most = Math.max(...json.rows.map((row) => row.grown_bytes), 1);
   const entries = json.rows.map((row) =>
     entry(
