@@ -6,9 +6,9 @@
 
 #define DEFAULT_PROCESSES 10
 #define DEFAULT_STACKS 8
-/* A process that has less of the largest growth gets no stacks, nor by default does such a stack
- * show. */
+/* By default, stacks are left out below this share of the largest growth, or a few samples. */
 #define LEAST_PERCENT 2.0
+#define LEAST_BYTES MIB
 #define CHAIN_INDENT 12
 #define LINES_OF_A_STACK 3
 
@@ -41,7 +41,7 @@ static void size_cell(struct table *table, uint64_t bytes)
 static void show_processes(struct page *page, const json_t *rows)
 {
 	bool shared = any_row_has(rows, "shared_bytes"), sizes = any_row_has(rows, "rss_bytes");
-	bool units = any_row_has(rows, "unit");
+	bool peaks = any_row_has(rows, "peak_rss_bytes"), units = any_row_has(rows, "unit");
 	struct table *table;
 	const json_t *row;
 	size_t i;
@@ -53,6 +53,8 @@ static void show_processes(struct page *page, const json_t *rows)
 		table_column(table, "Shared", COLUMN_RIGHT);
 	if (sizes)
 		table_column(table, "Resident", COLUMN_RIGHT);
+	if (peaks)
+		table_column(table, "Peak", COLUMN_RIGHT);
 	table_column(table, "PID", COLUMN_RIGHT);
 	if (units)
 		table_column(table, "Unit", COLUMN_SHRINK | COLUMN_MINOR);
@@ -64,6 +66,8 @@ static void show_processes(struct page *page, const json_t *rows)
 			size_cell(table, json_u64(row, "shared_bytes"));
 		if (sizes)
 			size_cell(table, json_flag(row, "ended") ? 0 : json_u64(row, "rss_bytes"));
+		if (peaks)
+			size_cell(table, json_u64(row, "peak_rss_bytes"));
 		table_field(table, "pid");
 		if (units)
 			table_field(table, "unit");
@@ -183,6 +187,7 @@ static int view_memory(struct cli *cli, struct page *page, struct error *error)
 		show_processes(page, rows);
 	least_bytes = (uint64_t)(json_double(json_array_get(rows, 0), "grown_bytes") *
 				 LEAST_PERCENT / 100);
+	least_bytes = MAX(least_bytes, LEAST_BYTES);
 	json_array_foreach(rows, i, row) {
 		if (!json_u64(row, "total_stacks") || json_u64(row, "grown_bytes") < least_bytes)
 			continue;

@@ -59,6 +59,8 @@ static int add_account(struct gathering *gathering, const struct process *accoun
 	process->private_change =
 		(int64_t)((uint64_t)process->private_change + (uint64_t)account->grown_bytes);
 	process->ended |= account->value[PROCESS_EXITS] > 0;
+	process->peak_rss_bytes =
+		MAX(process->peak_rss_bytes, account->value[PROCESS_PEAK_RSS_BYTES]);
 	process->rss_bytes = process_rss_bytes(account) ?: process->rss_bytes;
 	return 0;
 }

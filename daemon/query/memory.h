@@ -16,11 +16,12 @@ struct memory_process {
 	 * process that has ended, up to its end.
 	 */
 	uint64_t grown_bytes;
-	uint64_t kept_bytes;	/* The sum of all its stacks: an estimate of `grown_bytes`. */
-	uint64_t shared_bytes;	/* The part of `kept_bytes` that is shared memory or tmpfs files. */
-	uint64_t samples;	/* Behind `kept_bytes`. */
-	uint64_t rss_bytes;	/* When it was last seen; 0 if that is not known. */
-	int64_t private_change; /* The kernel's own count, if `counted`. */
+	uint64_t kept_bytes;   /* The sum of all its stacks: an estimate of `grown_bytes`. */
+	uint64_t shared_bytes; /* The part of `kept_bytes` that is shared memory or tmpfs files. */
+	uint64_t samples;      /* Behind `kept_bytes`. */
+	uint64_t rss_bytes;    /* When it was last seen; 0 if that is not known. */
+	uint64_t peak_rss_bytes; /* The most that it ever had. */
+	int64_t private_change;	 /* The kernel's own count, if `counted`. */
 	bool counted, ended;
 	/* The largest first. `value` is bytes, and `labels` has only LABEL_TYPE. */
 	TABLE(struct sample) stacks;

@@ -127,3 +127,12 @@ def test_the_browser_has_a_tab_that_leads_to_a_processs_stacks(story, public_tmp
         terminal.press("6").shows("6 Memory", "Memory growth", "remember", "page cache")
         terminal.selects("shop")
         terminal.press("Enter").shows("by stack", "200 MB", "remember", without=["load", "render"])
+
+
+def test_a_process_that_gave_its_memory_back_shows_its_peak(daemon, tmp_path):
+    account = {"pid": 8, "comm": "job", "peak_rss_bytes": 300 * MB}
+    d = serve(daemon, tmp_path, [interval(0, memory=[row(JOB, "main;load", 290)], processes=[account]),
+                                 interval(10, memory=[row(JOB, "main;load", 288, "released")], processes=[{**account, "exits": 1}])])
+    job, = d.json("memory", "--since", at(0), "--until", at(20))["rows"]
+    assert (job["grown_bytes"], job["peak_rss_bytes"]) == (2 * MB, 300 * MB)
+    assert "300 MB" in d.ctl("memory", "--since", at(0), "--until", at(20)).stdout

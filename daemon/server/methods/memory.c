@@ -17,7 +17,8 @@ static void append_process(json_t *rows, const struct query *query,
 	PUT(row, NUMBER("grown_bytes", process->grown_bytes), FLAG("counted", process->counted),
 	    NUMBER("kept_bytes", process->kept_bytes),
 	    NUMBER("shared_bytes", process->shared_bytes), NUMBER("rss_bytes", process->rss_bytes),
-	    FLAG("ended", process->ended), NUMBER("total_stacks", process->stack_count));
+	    NUMBER("peak_rss_bytes", process->peak_rss_bytes), FLAG("ended", process->ended),
+	    NUMBER("total_stacks", process->stack_count));
 	stacks = put_list(row, "stacks");
 	vec_foreach(sum, &process->stacks) {
 		json_t *stack = APPEND(stacks, NUMBER("kept_bytes", sum->value),
