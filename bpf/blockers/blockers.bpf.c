@@ -3,6 +3,7 @@
  * other end of its channel, and what a running thread is doing.
  */
 #include "bpf/common/context.bpf.h"
+#include "bpf/common/iterator.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
 #include "bpf/waits/channels.bpf.h"
 #include "bpf/waits/marks.bpf.h"
@@ -12,16 +13,6 @@
 #define SIGUSR1_BIT (1UL << 9)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-};
-
-struct bpf_iter__task_file {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-	struct file *file;
-};
 
 typedef struct {
 	unsigned long sig[1];

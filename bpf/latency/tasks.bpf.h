@@ -1,20 +1,8 @@
 /* Follows threads as they start, exec and exit, and lists the calls that are in flight. */
 #pragma once
 
+#include "bpf/common/iterator.bpf.h"
 #include "bpf/latency/thread.bpf.h"
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct bpf_iter_meta___latency {
-	struct seq_file *seq;
-};
-
-struct bpf_iter__task___latency {
-	struct bpf_iter_meta___latency *meta;
-	struct task_struct *task;
-};
-
-#pragma clang attribute pop
 
 SEC("tp_btf/sched_process_exit")
 int thread_exits(__u64 *ctx)
@@ -41,7 +29,7 @@ int storage_for_new_task(__u64 *ctx)
 }
 
 SEC("iter/task")
-int storage_for_task(struct bpf_iter__task___latency *ctx)
+int storage_for_task(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 
@@ -67,7 +55,7 @@ static __always_inline __u64 time_asleep(struct task_struct *task)
 }
 
 struct in_flight_walk {
-	struct bpf_iter__task___latency *ctx;
+	struct bpf_iter__task *ctx;
 	struct thread_calls *calls;
 };
 
@@ -114,7 +102,7 @@ static long in_flight_step(__u32 step, void *data)
 
 /* Writes a report for each call of a thread, and voids those whose probe has gone. */
 SEC("iter/task")
-int list_thread_calls(struct bpf_iter__task___latency *ctx)
+int list_thread_calls(struct bpf_iter__task *ctx)
 {
 	struct in_flight_walk walk = { .ctx = ctx };
 	struct task_struct *task = ctx->task;
@@ -127,7 +115,7 @@ int list_thread_calls(struct bpf_iter__task___latency *ctx)
 	return 0;
 }
 
-static __always_inline int write_stack(struct bpf_iter__task___latency *ctx, __u32 flags)
+static __always_inline int write_stack(struct bpf_iter__task *ctx, __u32 flags)
 {
 	struct task_struct *task = ctx->task;
 	__u64 stack;
@@ -142,13 +130,13 @@ static __always_inline int write_stack(struct bpf_iter__task___latency *ctx, __u
 /* Each is run on one thread. Reading user memory can block; the kernel's stack cannot. */
 
 SEC("iter.s/task")
-int whole_stack(struct bpf_iter__task___latency *ctx)
+int whole_stack(struct bpf_iter__task *ctx)
 {
 	return write_stack(ctx, STACK_KERNEL | STACK_USER);
 }
 
 SEC("iter.s/task")
-int kernel_stack(struct bpf_iter__task___latency *ctx)
+int kernel_stack(struct bpf_iter__task *ctx)
 {
 	return write_stack(ctx, STACK_KERNEL);
 }

@@ -2,6 +2,7 @@
  * Reports each process as it starts, runs a program and ends, and all of them in a pass. The pass
  * writes to the same ring buffer as the hooks, so the daemon gets everything in one order.
  */
+#include "bpf/common/iterator.bpf.h"
 #include "bpf/processes/program.bpf.h"
 
 #include <bpf/bpf_tracing.h>
@@ -12,19 +13,6 @@
 /* Every thread of a dying process may walk the others. The totals are made whole when it is freed.
  */
 #define MOST_THREADS_AT_EXIT 64
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-};
-
-struct bpf_iter__task {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-};
-
-#pragma clang attribute pop
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -7,6 +7,7 @@
  * to the one who reads the iterator.
  */
 #include "bpf/common/calls.bpf.h"
+#include "bpf/common/iterator.bpf.h"
 #include "bpf/waits/targets.bpf.h"
 
 #define TASK_INTERRUPTIBLE 0x1
@@ -25,15 +26,6 @@
 #define LONGEST_RETRY_SHIFT 7 /* An unfinished stack is tried again at least every 128 passes. */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct bpf_iter_meta {
-	struct seq_file *seq;
-};
-
-struct bpf_iter__task {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-};
 
 struct cfs_rq___waits {
 	int throttle_count;
