@@ -102,16 +102,10 @@ struct tally {
 	__u64 index; /* Of its series. */
 };
 
-static __always_inline __u32 *series_count(__u32 side)
-{
-	return bpf_map_lookup_elem(&series_counts, &side);
-}
-
 __noinline int series_fill(const struct tally *tally, const struct call_values *values,
 			   const struct call_measure *measure, const struct call_origin *origin)
 {
 	struct series *series;
-	__u32 *claimed;
 
 	if (!tally || !values || !measure ||
 	    !(series = bpf_map_lookup_elem(&series_table, &(__u32){ tally->index })))
@@ -127,10 +121,12 @@ __noinline int series_fill(const struct tally *tally, const struct call_values *
 	else
 		labels_of_current(&series->task, measure->context);
 	series->task.tid = tally->tid;
-	claimed = series_count(measure->side);
-	if (claimed)
-		__sync_fetch_and_add(claimed, 1);
 	return 0;
+}
+
+static __always_inline __u32 *thread_cell_count(__u32 side)
+{
+	return bpf_map_lookup_elem(&thread_cell_counts, &side);
 }
 
 /* Returns whether there was room. */
@@ -138,8 +134,8 @@ __noinline int series_add(struct tally *tally, const struct call_values *values,
 			  const struct call_measure *measure, const struct call_origin *origin)
 {
 	struct cell *cell;
+	__u32 index, *thread_cells;
 	bool claimed;
-	__u32 index;
 
 	if (!tally || !values || !measure ||
 	    !table_slot(&series_table, &series_size, measure->side, tally->coarse, tally->hash | 1,
@@ -151,9 +147,12 @@ __noinline int series_add(struct tally *tally, const struct call_values *values,
 	cell = table_slot(&cell_table, &cells_size, measure->side, tally->coarse,
 			  CELL_TAG(tally->index, bucket_of(measure->duration_ns)), &index,
 			  &claimed);
-	if (cell)
-		cell_add(cell, measure);
-	return cell ? true : false;
+	if (!cell)
+		return false;
+	cell_add(cell, measure);
+	if (claimed && tally->tid && (thread_cells = thread_cell_count(measure->side)))
+		__sync_fetch_and_add(thread_cells, 1);
+	return true;
 }
 
 /* Counts a call of the current task or, if `origin` is not NULL, of another. Inside the gate. */
@@ -162,8 +161,8 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 {
 	struct probe_plan *plan = bpf_map_lookup_elem(&plans, &probe);
 	struct tally tally = { .probe = probe };
+	__u32 *thread_cells;
 	__u64 what, who;
-	__u32 *claimed;
 
 	if (!plan || !values || !measure)
 		return 0;
@@ -176,9 +175,9 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 		who = hash_of_current(measure->context);
 		tally.tid = is_interrupt(measure->context) ? 0 : (__u32)bpf_get_current_pid_tgid();
 	}
-	/* Threads are told apart only while there is plenty of room. */
-	claimed = series_count(measure->side);
-	if (!claimed || *claimed > series_size.fine / 16)
+	/* Telling threads apart may take only the room that the table has beyond its entries. */
+	thread_cells = thread_cell_count(measure->side);
+	if (!thread_cells || *thread_cells > cells_size.fine / 16)
 		tally.tid = 0;
 	tally.hash = hash_add(what * GOLDEN_RATIO, who + tally.tid);
 	if (series_add(&tally, values, measure, origin))

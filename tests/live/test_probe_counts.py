@@ -177,6 +177,15 @@ def test_as_many_rows_fit_as_the_manual_says(daemon):
     assert counted["count"] == 6000 and len(counted["rows"]) == 6000
 
 
+def test_the_threads_of_one_process_do_not_fill_the_histograms(daemon):
+    """Each thread's sleeps fall in some twenty buckets, which all threads could share."""
+    d = daemon("--interval", "1h", config=NO_DEFAULTS + "entries = 150\nprobes = syscall:clock_nanosleep\n")
+    d.run(["/usr/bin/python3", "-c", "import threading, time\nfor _ in range(30):\n"
+           " threading.Thread(target=lambda: [time.sleep(1e-4 * 1.4**i) for i in range(20)]).start()"])
+    rows = d.json("latency", "clock_nanosleep", "--by", "comm")["rows"]
+    assert [(row["comm"], row["count"]) for row in rows] == [("python3", 600)]
+
+
 @pytest.mark.timing
 def test_a_governed_probe_keeps_its_count_and_then_pauses(daemon):
     config = NO_DEFAULTS.replace("budget = 0", "budget = 0.05") + "probes = syscall:getppid\n"

@@ -98,7 +98,7 @@ int histograms_drain(struct rows *rows, uint32_t which, struct interval *interva
 	}
 	for (uint32_t i = 0; i < side.count; i++)
 		side.series[i].hash = 0;
-	bpf_map_update_elem(bpf_map__fd(programs->base->maps.series_counts), &which,
+	bpf_map_update_elem(bpf_map__fd(programs->base->maps.thread_cell_counts), &which,
 			    &(uint32_t){ 0 }, BPF_ANY);
 	return r;
 }
