@@ -11,6 +11,7 @@ enum {
 	FIELD_UTIME = 14,
 	FIELD_CSTIME = 17,
 	FIELD_STARTTIME = 22,
+	FIELD_VSIZE = 23,
 	FIELD_RSS = 24,
 	FIELD_STARTSTACK = 28
 };
@@ -38,6 +39,8 @@ int process_stat_read(pid_t pid, struct process_stat *ret)
 			ret->cpu_ns += value * tick_ns;
 		else if (number == FIELD_STARTTIME)
 			ret->start_ns = value * tick_ns;
+		else if (number == FIELD_VSIZE)
+			ret->has_memory = value;
 		else if (number == FIELD_RSS)
 			ret->rss_bytes = value * sysconf(_SC_PAGESIZE);
 		else if (number == FIELD_STARTSTACK)
@@ -55,11 +58,19 @@ bool process_is_alive(const struct code_mapping *process)
 		       (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
 }
 
+/* A kernel thread can have another root than the programs in its mount namespace. */
+static bool runs_a_program(pid_t pid)
+{
+	struct process_stat stat;
+
+	return process_stat_read(pid, &stat) == 0 && stat.has_memory;
+}
+
 pid_t process_or_neighbour(const struct code_mapping *process)
 {
 	__cleanup(closedirp) DIR *processes = NULL;
 
-	if (!process->pid || process_is_alive(process))
+	if (!process->pid || (process_is_alive(process) && runs_a_program((pid_t)process->pid)))
 		return (pid_t)process->pid;
 	processes = opendir("/proc");
 	for (const struct dirent *entry; processes && (entry = readdir(processes));) {
@@ -69,7 +80,7 @@ pid_t process_or_neighbour(const struct code_mapping *process)
 
 		snprintf(path, sizeof(path), "%d/ns/mnt", pid);
 		if (pid && fstatat(dirfd(processes), path, &space, 0) == 0 &&
-		    space.st_ino == process->mount_namespace)
+		    space.st_ino == process->mount_namespace && runs_a_program(pid))
 			return pid;
 	}
 	return 0;

@@ -9,6 +9,7 @@ struct process_stat {
 	uint64_t start_ns; /* Since boot, rounded down to a clock tick. */
 	uint64_t rss_bytes, stack_start;
 	bool zombie;
+	bool has_memory; /* A kernel thread has none, nor has a process that is exiting. */
 };
 
 int process_stat_read(pid_t pid, struct process_stat *ret);

@@ -120,6 +120,14 @@ def test_samples_carry_the_command_and_the_parent_and_follow_under(d, scripts):
             for row in row["stacks"]} >= {"bash rotate-logs.sh"}
 
 
+def test_scripts_that_end_before_they_are_looked_for_are_named(d, tmp_path):
+    names = {f"brief{i}.sh" for i in range(100)}
+    for name in names:
+        (tmp_path / name).write_text("")
+    pid = finish(d, ["bash", "-c", "for name in *; do sh $name; done; :"], cwd=tmp_path)
+    wait_until(lambda: {row["command"] for row in rows(d, "--under", str(pid))} >= {f"sh {name}" for name in names})
+
+
 def test_people_see_the_script_and_programs_still_see_the_comm(d, tmp_path):
     (tmp_path / "report.py").write_text("import time\nwhile time.process_time() < 0.3: pass\n")
     pid = str(finish(d, [PYTHON, tmp_path / "report.py"]))

@@ -82,7 +82,7 @@ int open_regular(const struct credentials *user, int root_fd, const char *path, 
 	return handle < 0 ? handle : reopen_regular(user, handle, ret_status);
 }
 
-int open_root(const struct credentials *user, const struct code_mapping *process)
+static int open_root_once(const struct credentials *user, const struct code_mapping *process)
 {
 	__cleanup(credentials_restore) struct saved_credentials saved = { 0 };
 	pid_t pid = process_or_neighbour(process);
@@ -96,6 +96,14 @@ int open_root(const struct credentials *user, const struct code_mapping *process
 	snprintf(path, sizeof(path), "/proc/%d/root", pid);
 	fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
+}
+
+int open_root(const struct credentials *user, const struct code_mapping *process)
+{
+	int fd = open_root_once(user, process);
+
+	/* The process may have ended just as it was chosen, which can even give EACCES. */
+	return fd < 0 ? open_root_once(user, process) : fd;
 }
 
 /* Every 64-bit process has the same vDSO, so the opener's own will do. */
