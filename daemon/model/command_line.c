@@ -262,14 +262,16 @@ static struct argument find_java_main(struct words *words)
 				       : as_name(module ?: next_word(words), LETTERS DIGITS "_.$/");
 		if (streq(word, "-jar")) {
 			jar = true;
-		} else if (word[0] ==
-			   '@') { /* That file may name the class, and its arguments follow. */
+		} else if (word[0] == '@') {
+			/* That file may name the class, and its arguments follow. */
 			in_doubt = true;
 		} else if (word[0] != '-') {
 			if (in_doubt)
 				return jar && has_suffix(word, ".jar") ? as_file(word) : nothing;
 			return jar || has_suffix(word, ".java") ? as_file(word) : as_class(word);
 		} else if (!strchr(word, '=') && is_listed(valued, word)) {
+			/* A value can be such a file too. */
+			in_doubt |= words->at < words->end && *words->at == '@';
 			if (!skip_value(words))
 				return nothing;
 		} else if (word[1] == '-' && !strchr(word, '=') && !is_listed(flags, word)) {

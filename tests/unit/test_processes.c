@@ -69,6 +69,7 @@ static void nothing_is_taken_after_code_or_where_it_could_be_a_secret(void **sta
 		"php -r code.php",
 		"php -- secret.php",
 		"java @options Secret",
+		"java -cp @path-and-class Secret",
 		"java @options --module Secret",
 		"java --some-new-option Secret Main",
 		"java -Dpassword=two words Main",
