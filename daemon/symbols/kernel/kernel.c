@@ -14,8 +14,12 @@
 /* An address that nothing explains has kallsyms read again, each time after twice as long. */
 #define FIRST_REREAD_NS NS_PER_SEC
 #define LAST_REREAD_NS (10 * NS_PER_MIN)
-/* With thousands of BPF programs a reading takes so long that more of their events are lost. */
+/*
+ * With thousands of BPF programs a reading takes so long that more of their events are lost. Its
+ * cost grows with the square of their number, so the pause after it grows with its CPU time.
+ */
 #define RESYNC_PAUSE_NS (10 * NS_PER_SEC)
+#define RESYNC_PAUSE_FACTOR 100
 
 struct kernel {
 	const struct symbols_hooks *hooks;
@@ -55,9 +59,13 @@ static void refresh(struct kernel *kernel, bool modules)
 
 	kernel->missed_events |= lost;
 	if (kernel->missed_events && clock_ns(CLOCK_MONOTONIC) >= kernel->resync_at_ns) {
+		int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
 		read_symbols(kernel, true);
+		cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 		kernel->missed_events = false;
-		kernel->resync_at_ns = clock_ns(CLOCK_MONOTONIC) + RESYNC_PAUSE_NS;
+		kernel->resync_at_ns = clock_ns(CLOCK_MONOTONIC) +
+				       MAX(RESYNC_PAUSE_NS, RESYNC_PAUSE_FACTOR * cpu_ns);
 	} else if (first || unread) {
 		read_symbols(kernel, false);
 	}
