@@ -63,6 +63,22 @@ def test_traffic_and_forks_lie_between_what_was_planted_and_what_the_kernel_coun
     assert states == pytest.approx(figure(reply, "cpu", "", "busy")["value"], abs=0.01)
 
 
+@pytest.mark.wide
+def test_cpu_and_memory_agree_with_sar(d):
+    since = d.json("machine")["until"]
+    spinner = d.spawn(["sh", "-c", "while :; do :; done"])
+    lines = run([require("sar"), "-u", "ALL", "-r", "4", "1"], env={**os.environ, "LC_ALL": "C"}).stdout
+    reply = d.json("machine", "--since", since)
+    spinner.kill()
+    tables = [block.splitlines() for block in lines.split("\n\n")[1:]]
+    sar = {name: value for names, values in tables if not names.startswith("Average")
+           for name, value in zip(names.split(), values.split())}
+    # The two windows differ by the time that it takes to start each program.
+    for ours, theirs in (("user", "%usr"), ("nice", "%nice"), ("system", "%sys"), ("iowait", "%iowait"), ("steal", "%steal")):
+        assert figure(reply, "cpu", "", ours)["value"] == pytest.approx(float(sar[theirs]), abs=8)
+    assert figure(reply, "memory", "", "available")["value"] == pytest.approx(int(sar["kbavail"]) * 1024, rel=0.05)
+
+
 def test_a_new_file_system_is_as_full_as_df_says(d, tmp_path):
     run(["mount", "-t", "tmpfs", "-o", "size=8m", "planted", tmp_path])
     try:
@@ -161,10 +177,12 @@ def test_a_service_runs_a_new_build_only_when_its_program_has_changed(d):
 
 
 def test_a_member_can_mark_and_bad_text_is_refused(d):
+    since = d.json("events")["until"]  # A step of the timeline shows only its gravest few events.
     d.ctl("mark", "deployed v2 é", **MEMBER)
+    d.run([workload("family"), "threads"])
     [row] = events(d, "mark")
     assert (row["summary"], row["uid"]) == ("deployed v2 é", 65534)
-    assert "mark: deployed v2 é" in d.ctl("timeline").stdout
+    assert "mark: deployed v2 é" in d.ctl("timeline", "--since", since).stdout
     for text, why in (("", "plain text"), ("a\nb", "plain text"), ("x" * 201, "at most 200")):
         refused = d.ctl("mark", text, check=False)
         assert refused.returncode == 2 and why in refused.stderr

@@ -127,6 +127,7 @@ static void the_log_gives_reports_with_their_lines_and_no_forged_ones(void **unu
 {
 	static const char *const records[] = {
 		"6,1,1000000,-;BUG: x[12]: segfault at 0\n", /* A program named "BUG: x". */
+		"4,1,1000000,-;BUG: x invoked oom-killer: gfp_mask=0xcc0\n",
 		"11,2,1000001,-;BUG: written by a program\n",
 		"3,3,2000000,-;INFO: task a:1 blocked b:77 blocked for more than 120 seconds.\n",
 		"6,4,2000100,-;Call Trace:\n SUBSYSTEM=x\n",

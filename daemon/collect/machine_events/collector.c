@@ -23,7 +23,9 @@ struct mark {
 };
 
 struct machine_events {
+	struct collect *collect;
 	struct fatal_watch fatal;
+	struct error why_no_fatal;
 	struct service_history services;
 	struct kernel_log log;
 	int log_fd;
@@ -32,6 +34,11 @@ struct machine_events {
 	VEC(struct mark) marks;
 	int64_t marks_paid_until_ns[2]; /* Of members, and of root. */
 };
+
+static bool watches_fatal(const struct machine_events *events)
+{
+	return !events->why_no_fatal.message[0];
+}
 
 int machine_events_mark(struct collect *collect, const char *text, uint32_t uid,
 			int64_t *ret_time_ns, struct error *error)
@@ -114,9 +121,13 @@ static int add_reboot(const struct config *config, struct interval *interval)
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
 	struct machine_events *events = state;
-	struct collect *collect = events->fatal.collect;
-	int r = fatal_watch_drain(&events->fatal, interval);
+	struct collect *collect = events->collect;
+	int r = 0;
 
+	if (watches_fatal(events))
+		r = fatal_watch_drain(&events->fatal, interval);
+	else
+		interval_notice(interval, MACHINE_EVENTS, events->why_no_fatal.message);
 	if (!events->boot_checked)
 		r = add_reboot(collect_config(collect), interval) ?: r;
 	events->boot_checked = true;
@@ -139,7 +150,9 @@ static void finish(void *state, struct interval *interval)
 
 static int reload(void *state, struct error *error)
 {
-	return fatal_watch_load(&((struct machine_events *)state)->fatal, error);
+	struct machine_events *events = state;
+
+	return watches_fatal(events) ? fatal_watch_load(&events->fatal, error) : 0;
 }
 
 static void throttle(void *state, const char *part, uint32_t divisor)
@@ -150,19 +163,22 @@ static void throttle(void *state, const char *part, uint32_t divisor)
 static void status(void *state, json_t *entry)
 {
 	const struct machine_events *events = state;
-	const char *problem = events->why_no_log.message;
+	const char *problem = events->why_no_fatal.message,
+		   *remedy = "run profd with PROFD_DEBUG=1 for the kernel's reasons";
 
+	if (watches_fatal(events)) {
+		problem = events->why_no_log.message;
+		remedy = "let profd read /dev/kmsg, or set kernel_log = no under [machine_events]";
+	}
 	json_put(entry, "summary",
-		 json_sprintf("OOM kills, crashes, units, builds%s%s%s",
+		 json_sprintf("%sunits, builds%s%s%s",
+			      watches_fatal(events) ? "OOM kills, crashes, " : "",
 			      events->log_fd >= 0 ? ", the kernel's log" : "", *problem ? "; " : "",
 			      problem));
 	if (!*problem)
 		return;
 	json_put(entry, "problem", json_string(problem));
-	json_put(
-		entry, "remedy",
-		json_string(
-			"let profd read /dev/kmsg, or set kernel_log = no under [machine_events]"));
+	json_put(entry, "remedy", json_string(remedy));
 }
 
 static void stop(void *state)
@@ -190,22 +206,32 @@ static void open_kernel_log(struct machine_events *events, const struct config *
 		lseek(events->log_fd, 0, SEEK_END);
 }
 
+/* Only these need BPF, so the other events go on without them. */
+static void watch_fatal(struct machine_events *events)
+{
+	struct error error = { 0 };
+	int r = fatal_watch_start(&events->fatal, &error);
+
+	if (r == 0)
+		return;
+	fatal_watch_stop(&events->fatal);
+	error_format(&events->why_no_fatal, "crashes and OOM kills are not seen: %s",
+		     error_text(&error, r));
+	log_warning("%s", events->why_no_fatal.message);
+}
+
 static int start(struct collect *collect, void **ret_state, struct error *error)
 {
 	const struct config *config = collect_config(collect);
 	struct machine_events *events = malloc(sizeof(*events));
-	int r;
 
 	if (!events)
 		return -ENOMEM;
-	*events = (struct machine_events){ .fatal.collect = collect,
+	*events = (struct machine_events){ .collect = collect,
+					   .fatal.collect = collect,
 					   .services.limit = config_scale(config, USUAL_SERVICES),
 					   .log_fd = -1 };
-	r = fatal_watch_start(&events->fatal, error);
-	if (r < 0) {
-		stop(events);
-		return r;
-	}
+	watch_fatal(events);
 	open_kernel_log(events, config);
 	*ret_state = events;
 	return 0;

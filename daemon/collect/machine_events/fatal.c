@@ -188,5 +188,6 @@ void fatal_watch_stop(struct fatal_watch *watch)
 	ring_buffer__free(TAKE(watch->ring));
 	closep(&watch->records_fd);
 	closep(&watch->numbers_fd);
+	watch->records_fd = watch->numbers_fd = -1;
 	vec_free(&watch->pending);
 }

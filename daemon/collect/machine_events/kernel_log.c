@@ -108,9 +108,11 @@ int kernel_log_add(struct kernel_log *log, const char *record, int64_t wall_offs
 	us = MIN(strtoull(comma + 1, NULL, 10), (uint64_t)(INT64_MAX / 2 / NS_PER_US));
 	snprintf(text, sizeof(text), "%.*s", (int)strcspn(start + 1, "\n"), start + 1);
 	log->in_report &= us - log->report_us < REPORT_US;
-	/* Lines that begin with a program's name, which it can choose, are of a lower level. */
-	if (LOG_PRI(priority) <= LOG_WARNING && (parse_hung_task(text, interval->dict, &event) ||
-						 parse_warning(text, interval->dict, &event))) {
+	/* A program chooses its name. All but one of the lines that it begins have a lower level.
+	 */
+	if (LOG_PRI(priority) <= LOG_WARNING && !strstr(text, " invoked oom-killer") &&
+	    (parse_hung_task(text, interval->dict, &event) ||
+	     parse_warning(text, interval->dict, &event))) {
 		/* The kernel's clock drifts from the monotonic one. */
 		event.time_ns = CLAMP((int64_t)us * NS_PER_US + wall_offset_ns, interval->start_ns,
 				      interval->end_ns);
