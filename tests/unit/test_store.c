@@ -11,7 +11,7 @@ static const char everything[] =
 	"          {'pid': 8, 'stack': '[truncated];libx.so!0x1234;vfs_read_[k]'}, {'comm': 'bare'}],"
 	"  'waits': [{'state': 'sleeping', 'stack': 'main;schedule_[k]', 'ns': 900}],"
 	"  'locks': [{'lock': 'l', 'stack': 'spin_[k]', 'count': 4, 'ns': 80, 'max_ns': 50}],"
-	"  'events': [{'probe': 'e', 'stack': 'main;emit', 'count': 6}],"
+	"  'probe_events': [{'probe': 'e', 'stack': 'main;emit', 'count': 6}],"
 	"  'timings': [{'probe': 'p', 'ns': 20, 'count': 2, 'on_cpu_ns': 5, 'run_queue_ns': 3}],"
 	"  'lock_timings': [{'lock': 'l', 'ns': 30}],"
 	"  'calls': [{'probe': 'p', 'stack': 'main;fsync', 'detail': 'dev=a', 'tid': 9, 'at': -2,"
@@ -29,23 +29,24 @@ static void every_part_survives_a_restart(void **state)
 	store_close(store);
 	store = must_open(&config);
 	all = must_read(store, (struct scan){ .parts = ALL_PARTS, .detail = DETAIL_OFFSETS });
-	assert_string_equal(all.text,
-			    "account cgroup=/x field 0: 11 0 0\n"
-			    "account cgroup=/x field 2: 0 0 0\n"
-			    "call probe=p main;fsync 'dev=a' tid 9 at -2000 ms result -5: 1 20 5\n"
-			    "counter 1 stacks/complete: 12 0 0\n"
-			    "cpu comm=bare: 1 10000000 0\n"
-			    "cpu pid=7 comm=a main+0x4;work+0x10: 3 30000000 0\n"
-			    "cpu pid=7 comm=a main+0x8;work+0x20: 2 17 0\n"
-			    "cpu pid=8 [truncated];[libx.so+0x1234];vfs_read: 1 10000000 0\n"
-			    "event probe=e main;emit: 6 0 0\n"
-			    "lock_timing lock=l bucket 30: 1 30 30\n"
-			    "locks lock=l spin: 4 80 50\n"
-			    "machine planted 6.1.0 boot-1 cpu-clock 100 Hz: 5 10000000000 2\n"
-			    "on_cpu probe=p: 40 10 0\n"
-			    "run_queue probe=p: 40 6 0\n"
-			    "timing probe=p bucket 20: 2 40 20\n"
-			    "waits state=sleeping main;schedule: 1 900 0\n");
+	assert_string_equal(
+		all.text,
+		"account cgroup=/x field 0: 11 0 0\n"
+		"account cgroup=/x field 2: 0 0 0\n"
+		"call probe=p tid=9 main;fsync 'dev=a' tid 9 at -2000 ms result -5: 1 20 5\n"
+		"counter 1 stacks/complete: 12 0 0\n"
+		"cpu comm=bare: 1 10000000 0\n"
+		"cpu pid=7 comm=a main+0x4;work+0x10: 3 30000000 0\n"
+		"cpu pid=7 comm=a main+0x8;work+0x20: 2 17 0\n"
+		"cpu pid=8 [truncated];[libx.so+0x1234];vfs_read: 1 10000000 0\n"
+		"event probe=e main;emit: 6 0 0\n"
+		"lock_timing lock=l bucket 30: 1 30 30\n"
+		"locks lock=l spin: 4 80 50\n"
+		"machine planted 6.1.0 boot-1 cpu-clock 100 Hz: 5 10000000000 2\n"
+		"on_cpu probe=p: 40 10 0\n"
+		"run_queue probe=p: 40 6 0\n"
+		"timing probe=p bucket 20: 2 40 20\n"
+		"waits state=sleeping main;schedule: 1 900 0\n");
 	store_close(store);
 }
 

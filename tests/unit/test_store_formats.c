@@ -65,7 +65,7 @@ static void what_this_build_does_not_know_is_passed_over(void **state)
 						  " kernel_ns:", " new_ns:", NULL });
 
 	assert_has_line(&all, "cpu comm=a uid=8 main;work: 6 60000000 0");
-	assert_has_line(&all, "call probe=p '' tid 0 at 0 ms result 0: 1 20 0");
+	assert_has_line(&all, "call probe=p tid=9 '' tid 0 at 0 ms result 0: 1 20 0");
 	assert_has_line(&all, "account cgroup=/x field 3: 28 0 0");
 	assert_null(strstr(all.text, "field 2"));
 	assert_null(strstr(all.text, "wait"));
@@ -212,7 +212,9 @@ static void a_gap_in_a_finer_level_is_read_from_a_coarser_one(void **state)
 
 	must_plant(store, "[{'start': 0, 'repeat': 19, 'cpu': [{'stack': 'work'}]}]");
 	must_settle(store, EPOCH_NS);
-	must_sql(&config, "DELETE FROM intervals WHERE level = 0 AND id = 8");
+	must_sql(
+		&config,
+		"DELETE FROM intervals WHERE id = (SELECT id FROM intervals WHERE level = 0 ORDER BY id LIMIT 1 OFFSET 7)");
 	all = must_read(store, finest);
 	assert_has_line(&all, "cpu work: 19 190000000 0");
 	assert_int_equal(all.intervals, 6 + 1 + 6 + 1);
