@@ -28,6 +28,9 @@ struct chain chain_of(struct page *page, const json_t *row, size_t first, size_t
 	bool seen_main = false;
 
 	end = MIN(end, depth);
+	/* How a runtime came to run the user's program is the same in every stack. */
+	if (json_u64(row, "first_language_frame") < end)
+		first = MAX(first, json_u64(row, "first_language_frame"));
 	for (size_t i = first; i < end; i++) {
 		const char *name = json_string_value(json_array_get(frames, i)) ?: "";
 

@@ -46,14 +46,14 @@ static int read_symptoms(void *data, const struct interval *interval)
 		}
 		if (row->ended)
 			policy_remember(it->policy, interval->dict, row);
-		else
-			r = r ?: symptom_rows_add(&it->open, interval->dict, row);
+		else if (r == 0)
+			r = symptom_rows_add(&it->open, interval->dict, row);
 	}
 	if (mentioned)
 		symptom_rows_free(it->latest);
 	vec_foreach(row, &interval->symptoms)
-		if (mentioned && row->incident == latest && row->measure < MEASURE_COUNT)
-			r = r ?: symptom_rows_add(it->latest, interval->dict, row);
+		if (r == 0 && mentioned && row->incident == latest && row->measure < MEASURE_COUNT)
+			r = symptom_rows_add(it->latest, interval->dict, row);
 	return r;
 }
 

@@ -68,7 +68,7 @@ void put_frames(json_t *row, const struct query *query, uint32_t stack)
 {
 	json_t *names = put_list(row, "frames");
 	struct dict *dict = query->dict;
-	size_t depth, kernel = 0, managed = 0;
+	size_t depth, kernel = 0, managed = 0, outermost = 0;
 	const uint32_t *frames = dict_stack(dict, stack, &depth);
 
 	for (size_t i = depth; i-- > 0;) {
@@ -77,10 +77,13 @@ void put_frames(json_t *row, const struct query *query, uint32_t stack)
 			kernel = i + 1;
 		if (dict_frame_is_managed(dict, frames[i]))
 			managed = depth - i;
+		outermost = outermost ?: managed;
 	}
 	PUT(row, NUMBER("kernel_frames", kernel));
 	if (managed)
 		PUT(row, NUMBER("language_frame", managed - 1));
+	if (managed && !query->filter.native)
+		PUT(row, NUMBER("first_language_frame", outermost - 1));
 }
 
 void put_totals(json_t *reply, struct query *query, const struct sample_totals *total)

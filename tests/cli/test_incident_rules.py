@@ -205,6 +205,13 @@ def test_two_unrelated_faults_at_once_are_two_incidents(ask):
                                                                                     ("back", "parse")}
 
 
+def test_a_stack_in_a_language_is_shown_from_the_user_s_own_code(ask, profctl, tmp_path):
+    stack = "main;Py_RunMain;python:/b.py!<module>;python:/b.py!copy_all"
+    ask(intervals(story_of(lambda t: [api(waiting(3, "file lock", blocker=behind(job(), stack, "file lock")))]), 0, END))
+    text = profctl("--file", tmp_path / "state/profd.db", "explain").stdout
+    assert " <module> > copy_all" in text and "Py_RunMain" not in text
+
+
 def test_a_busy_machine_does_not_hide_a_later_fault(ask):
     def story(t):
         return [api(*[waiting(1, "run queue")] * (t >= START), *[held(5, "futex", "mutex", type="mutex")] * (t >= 300))]

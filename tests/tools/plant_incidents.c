@@ -55,11 +55,13 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	r = config_load(argv[1], true, &config, &error);
-	r = r ?: store_open(&config, &store, &error);
-	r = r
-		    ?: monitor_new(&config, store, &(struct monitor_hooks){ NULL, report, boost },
-				   &monitor);
-	r = r ?: plant(store, monitor, list, &error);
+	if (r == 0)
+		r = store_open(&config, &store, &error);
+	if (r == 0)
+		r = monitor_new(&config, store, &(struct monitor_hooks){ NULL, report, boost },
+				&monitor);
+	if (r == 0)
+		r = plant(store, monitor, list, &error);
 	if (r < 0)
 		fprintf(stderr, "plant_incidents: %s\n", error_text(&error, r));
 	monitor_free(monitor);

@@ -14,11 +14,14 @@ int explain_forks(struct inquiry *inquiry, const struct symptom *symptom);
 int explain_interrupts(struct inquiry *inquiry, const struct symptom *symptom);
 int explain_steal(struct inquiry *inquiry, const struct symptom *symptom);
 int explain_packet_loss(struct inquiry *inquiry, const struct symptom *symptom);
+/* For crashes and restarts. */
+int explain_crash(struct inquiry *inquiry, const struct symptom *symptom);
+
+/* growth.c: somebody filled memory or a file system. */
+
 int explain_full_disk(struct inquiry *inquiry, const struct symptom *symptom);
 /* For a leak, an OOM kill, and waits for memory. */
 int explain_memory(struct inquiry *inquiry, const struct symptom *symptom);
-/* For crashes and restarts. */
-int explain_crash(struct inquiry *inquiry, const struct symptom *symptom);
 
 /* resources.c: threads waited for something that all share. These need no blockers. */
 

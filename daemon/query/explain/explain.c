@@ -124,10 +124,13 @@ int explain_incident(struct query *query, struct path_source paths, struct findi
 	around.reaches_now = false;
 	around.since_ns = incident->since_ns - MAX(length_ns, INCIDENT_LEAD_NS);
 	around.until_ns = incident->until_ns + MAX(length_ns / 4, NS_PER_MIN / 2);
-	r = r ?: survey_take(&around, &inquiry.survey, error);
+	if (r == 0)
+		r = survey_take(&around, &inquiry.survey, error);
 	around.since_ns = incident->since_ns - INCIDENT_LEAD_NS;
-	r = r ?: query_events(&around, &(struct events_request){ 0 }, &inquiry.events, error);
-	r = r ?: find_causes(&inquiry);
+	if (r == 0)
+		r = query_events(&around, &(struct events_request){ 0 }, &inquiry.events, error);
+	if (r == 0)
+		r = find_causes(&inquiry);
 	if (r < 0)
 		return r;
 	take_over_losses(query, &around);
@@ -206,7 +209,8 @@ int query_explain(struct query *query, const struct explain_request *request,
 	*ret = (struct explanation){ 0 };
 	/* Two faults at once are both the latest. For one that was named, this only fills the
 	 * header. */
-	r = r ?: query_incidents(query, NULL, &raised, error);
+	if (r == 0)
+		r = query_incidents(query, NULL, &raised, error);
 	if (r < 0 || !query->seen.intervals)
 		return r;
 	if (!request->id && raised.rows.count)

@@ -49,7 +49,9 @@ static int compare_symptoms(const void *left, const void *right)
 
 	if (a->state != b->state)
 		return COMPARE(b->state, a->state);
-	return COMPARE(symptom_weight(b), symptom_weight(a)) ?: COMPARE(a->since_ns, b->since_ns);
+	if (symptom_weight(a) != symptom_weight(b))
+		return COMPARE(symptom_weight(b), symptom_weight(a));
+	return COMPARE(a->since_ns, b->since_ns);
 }
 
 /* A service that waits for a CPU because it has begun to use more has a CPU problem, not a stall.

@@ -16,7 +16,8 @@ static int fill_report(struct query *query, const struct symptom_rows *symptoms,
 	int r = 0;
 
 	vec_foreach(symptom, &symptoms->list)
-		r = r ?: incidents_add(query, &one, symptom, 0);
+		if (r == 0)
+			r = incidents_add(query, &one, symptom, 0);
 	if (r == 0)
 		incidents_finish(query, &one);
 	if (r < 0 || !one.rows.count)
@@ -70,7 +71,8 @@ void report_incident(const struct config *config, struct store *store, struct re
 		r = history_open(&history, store, recent, &error);
 		history.cuts = CUTS_NONE;
 	}
-	r = r ?: fill_report(&query, symptoms, explain, ret, &error);
+	if (r == 0)
+		r = fill_report(&query, symptoms, explain, ret, &error);
 	if (r < 0)
 		log_debug("an incident's cause was not looked for: %s", error_text(&error, r));
 	query_done(&query);

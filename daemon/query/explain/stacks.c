@@ -139,9 +139,12 @@ int compare_stacks(const struct inquiry *inquiry, const struct symptom *symptom,
 	int r = inquiry_derive(inquiry, symptom, BASE, choice->service, &before);
 
 	*ret = (struct grown_stacks){ 0 };
-	r = r ?: inquiry_derive(inquiry, symptom, NOW, choice->service, &during);
-	r = r ?: add_side(&it, &before, BASE, choice, inquiry->error);
-	r = r ?: add_side(&it, &during, NOW, choice, inquiry->error);
+	if (r == 0)
+		r = inquiry_derive(inquiry, symptom, NOW, choice->service, &during);
+	if (r == 0)
+		r = add_side(&it, &before, BASE, choice, inquiry->error);
+	if (r == 0)
+		r = add_side(&it, &during, NOW, choice, inquiry->error);
 	if (r < 0)
 		return r;
 	vec_foreach(function, &it.functions)

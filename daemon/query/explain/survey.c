@@ -102,10 +102,12 @@ static int add_interval(void *data, const struct interval *interval)
 	survey->has_waits |= interval->samples[SIGNAL_WAITS].count > 0;
 	survey->has_blockers |= interval->samples[SIGNAL_BLOCKERS].count > 0;
 	vec_foreach(measurement, &it->measurements.list)
-		r = r ?: add_measurement(it, measurement, side, (int64_t)interval->duration_ns);
+		if (r == 0)
+			r = add_measurement(it, measurement, side, (int64_t)interval->duration_ns);
 	vec_foreach(process, &interval->processes)
-		r = r ?: add_process(it, process, side);
-	return r ?: add_machine(it, interval, side);
+		if (r == 0)
+			r = add_process(it, process, side);
+	return r < 0 ? r : add_machine(it, interval, side);
 }
 
 static bool matches_filter(void *query, uint32_t labels)

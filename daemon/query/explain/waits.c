@@ -238,11 +238,10 @@ static int blame_blockers(struct inquiry *inquiry, const struct symptom *symptom
 	for (enum side side = BASE; r == 0 && side < SIDES; side++) {
 		r = inquiry_derive(inquiry, symptom, side, symptom->labels, sides[side]);
 		sides[side]->filter.patterns[LABEL_DURING] = watched_call(inquiry, symptom);
-		r = r
-			    ?: query_blockers(
-				       sides[side],
-				       &(struct blockers_request){ .by = BLOCKERS_BY_PROCESS },
-				       &blockers[side], inquiry->error);
+		if (r == 0)
+			r = query_blockers(sides[side],
+					   &(struct blockers_request){ .by = BLOCKERS_BY_PROCESS },
+					   &blockers[side], inquiry->error);
 	}
 	for (int side = NOW; r == 0 && side >= (rose ? BASE : NOW); side--)
 		vec_foreach(blocker, &blockers[side].rows) {
@@ -254,10 +253,9 @@ static int blame_blockers(struct inquiry *inquiry, const struct symptom *symptom
 					known = suspect;
 			if (known)
 				known->threads += side == NOW ? threads : -threads;
-			else if (side == NOW && threads > 0)
-				r = r
-					    ?: array_push(during.pool, &suspects,
-							  (struct suspect){ blocker, threads });
+			else if (side == NOW && threads > 0 && r == 0)
+				r = array_push(during.pool, &suspects,
+					       (struct suspect){ blocker, threads });
 		}
 	vec_sort(&suspects, compare_suspects);
 	for (size_t i = 0; r == 0 && i < MIN(suspects.count, MOST_BLOCKERS); i++)

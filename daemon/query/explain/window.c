@@ -47,7 +47,8 @@ static int replay(struct query *query, const struct detector_options *options,
 		struct symptom symptom =
 			symptom_copy(query->dict, detector->symptoms.dict, tracked->linked.symptom);
 
-		r = r ?: incidents_add(query, &ret->found, &symptom, longer.seen.until_ns);
+		if (r == 0)
+			r = incidents_add(query, &ret->found, &symptom, longer.seen.until_ns);
 	}
 	*ret_judged = detector->judged > 0;
 	return r;
@@ -151,7 +152,8 @@ static int compare_with_before(struct query *query, bool judged, struct window_c
 	int r = query_derive(query, &longer);
 
 	longer.since_ns -= CLAMP(query->until_ns - query->since_ns, INCIDENT_LEAD_NS, NS_PER_DAY);
-	r = r ?: survey_take(&longer, &survey, error);
+	if (r == 0)
+		r = survey_take(&longer, &survey, error);
 	vec_foreach(it, &survey.list) {
 		bool thin = !survey.observed_ns[BASE] && !judged;
 
