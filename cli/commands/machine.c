@@ -26,6 +26,8 @@ static int machine_view(struct cli *cli, struct page *page, struct error *error)
 			&page->json, error);
 	if (r < 0 || !page_header(page, "The machine"))
 		return r;
+	if (*json_text(page->json, "scope"))
+		page_line(page, STYLE_PLAIN, "These figures are still those of the whole machine.");
 	page_line(page, STYLE_PLAIN, "Each step is %s.",
 		  format_duration(json_u64(page->json, "step_ns")).text);
 	if (json_u64(page->json, "memory_total_bytes"))

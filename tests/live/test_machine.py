@@ -59,6 +59,7 @@ def test_traffic_and_forks_lie_between_what_was_planted_and_what_the_kernel_coun
     assert 100 <= total(reply, "cpu", "", "forks") <= forks() - before[1] + 1
     assert total(reply, "network", "", "tcp_sent") >= 1024
     assert reply["memory_total_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert "those of the whole machine" in d.ctl("machine").stdout
     states = sum(figure(reply, "cpu", "", name)["value"] for name in ("user", "nice", "system", "irq", "softirq"))
     assert states == pytest.approx(figure(reply, "cpu", "", "busy")["value"], abs=0.01)
 
