@@ -178,12 +178,12 @@ def test_as_many_rows_fit_as_the_manual_says(daemon):
 
 
 def test_the_threads_of_one_process_do_not_fill_the_histograms(daemon):
-    """Each thread's sleeps fall in some twenty buckets, which all threads could share."""
-    d = daemon("--interval", "1h", config=NO_DEFAULTS + "entries = 150\nprobes = syscall:clock_nanosleep\n")
+    """Each thread's sleeps fall in dozens of buckets, which all threads could share."""
+    d = daemon("--interval", "1h", config=NO_DEFAULTS + "entries = 600\nprobes = syscall:clock_nanosleep\n")
     d.run(["/usr/bin/python3", "-c", "import threading, time\nfor _ in range(30):\n"
-           " threading.Thread(target=lambda: [time.sleep(1e-4 * 1.4**i) for i in range(20)]).start()"])
+           " threading.Thread(target=lambda: [time.sleep(1e-4 * 1.15**i) for i in range(55)]).start()"])
     rows = d.json("latency", "clock_nanosleep", "--by", "comm")["rows"]
-    assert [(row["comm"], row["count"]) for row in rows] == [("python3", 600)]
+    assert [(row["comm"], row["count"]) for row in rows] == [("python3", 30 * 55)]
 
 
 @pytest.mark.timing
