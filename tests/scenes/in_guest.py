@@ -51,7 +51,7 @@ def dead_nfs_server(s):
 
 
 def full_disk(s):
-    s.sh(f"""cd {s.dir}; truncate -s {s.between(24, 40)}M image; mkfs.ext4 -q -m 0 image
+    s.sh(f"""modprobe loop; cd {s.dir}; truncate -s {s.between(24, 40)}M image; mkfs.ext4 -q -m 0 image
         mkdir data; mount -o loop image data""")
     s.staged("sync", target=s.dir / "data/journal", threads=1, pause_ms=1000)
     yield

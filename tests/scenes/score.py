@@ -8,6 +8,7 @@ do that at the same time; so one that takes a whole CPU has a turn to itself.
 import fnmatch
 import os
 import statistics
+import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,7 @@ class Take:
     findings: list = field(default_factory=list)
     explain_ms: list = field(default_factory=list)
     error: str = ""
+    turn_over: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Mark:
 
     def __str__(self):
         times = f"start {self.start_error:+4.0f} s, raised {self.delay:3.0f} s" if self.delay is not None else ""
-        return (f"{self.scene:22} {'once' if self.once else 'NOT ONCE':8} {'right' if self.cause else 'WRONG':5} "
+        return (f"{self.scene:29} {'once' if self.once else 'NOT ONCE':8} {'right' if self.cause else 'WRONG':5} "
                 f"{times:28} {self.remark}")
 
 
@@ -130,6 +132,8 @@ def _watch_fault(take, stage, sharing):
     most = max(MOST_FAULT, *(truth.raised_within + INTERVAL for truth in take.truths))
     while (lasted := stage.now() - take.began) < most:
         time.sleep(2 if sharing else 1)
+        if lasted > MOST_FAULT:  # It is a leak, which is in nobody's way.
+            take.turn_over.set()
         in_fault = [at for at in take.raised.values() if at > take.began]
         if len(in_fault) < len(take.truths):
             _note_incidents(take, stage, sharing)
@@ -150,37 +154,48 @@ def _explain(take, stage):
     stage.save_snapshot(RESULTS / f"{stage.name}.profd")
 
 
-def _play(scene, stage, start, sharing):
-    take = Take(scene)
+def _await_turn(earlier, sharing):
+    """On a slow machine the turns before may be late. A shared one needs time to recover from them."""
+    late = [take for take in earlier if not take.turn_over.is_set()]
+    for take in late:
+        take.turn_over.wait()
+    time.sleep(AFTERMATH if late and sharing else 0)
+
+
+def _play(take, stage, start, earlier, sharing):
     sleep_until(start)
     try:
         with stage:
-            script = scene.play(stage)
+            script = take.scene.play(stage)
             stage.start_background()
             next(script)
             sleep_until(max(start + SETUP, time.monotonic()) + HISTORY + stage.random.uniform(0, INTERVAL))
+            _await_turn(earlier, sharing)
             with stage.undo:
                 stage.at_fault = True
                 truths = next(script)
                 take.began = stage.now()
                 take.truths = truths if isinstance(truths, list) else [truths]
                 _watch_fault(take, stage, sharing)
+            take.turn_over.set()
             # A second incident for the same fault may come late. In a shared machine the next turn's would too.
             time.sleep(0 if sharing else AFTERMATH)
             _note_incidents(take, stage, sharing)
             _explain(take, stage)
     except (Exception, pytest.fail.Exception, pytest.skip.Exception):
         take.error = traceback.format_exc()
-    return take
+    take.turn_over.set()
 
 
 def play(scenes, stages, share_a_daemon=False):
     RESULTS.mkdir(exist_ok=True)
-    start, turn = time.monotonic(), TURN + AFTERMATH * share_a_daemon
+    start, turn = time.monotonic(), TURN + AFTERMATH // 2 * share_a_daemon
+    takes = [Take(scene) for scene in scenes]
     with ThreadPoolExecutor(len(scenes)) as pool:
-        takes = [pool.submit(_play, scene, stage, start + scene.turn * turn, scenes if share_a_daemon else None)
-                 for scene, stage in zip(scenes, stages)]
-    return [take.result() for take in takes]
+        for take, stage in zip(takes, stages):
+            earlier = [other for other in takes if other.scene.turn < take.scene.turn]
+            pool.submit(_play, take, stage, start + take.scene.turn * turn, earlier, scenes if share_a_daemon else None)
+    return takes
 
 
 def marks_of(take):
