@@ -257,11 +257,21 @@ static bool is_wait_wrapper(const struct dict *dict, uint32_t frame)
 	return has_any_prefix(function_of(dict, frame), NAMES("WaitEventSetWait", "WaitLatch"));
 }
 
+/* The JDK is to a Java program what libc is to one in C. 0 if no frame is managed. */
+static uint32_t own_managed_frame(const struct dict *dict, const uint32_t *frames, size_t depth)
+{
+	for (size_t i = 0; i < depth; i++)
+		if (dict_frame_is_managed(dict, frames[i]) &&
+		    !has_any_prefix(function_of(dict, frames[i]), NAMES("java.", "jdk.", "sun.")))
+			return frames[i];
+	return dict_managed_frame(dict, frames, depth);
+}
+
 uint32_t own_function(struct dict *dict, uint32_t stack)
 {
 	size_t depth;
 	const uint32_t *frames = dict_stack(dict, stack, &depth);
-	uint32_t own = dict_managed_frame(dict, frames, depth);
+	uint32_t own = own_managed_frame(dict, frames, depth);
 
 	for (size_t i = 0; i < depth && !own; i++)
 		if (frames[i] > FRAME_OTHER && !dict_frame_is_kernel(dict, frames[i]) &&

@@ -108,6 +108,10 @@ FAULTS = {
     "regression with no deploy": (lambda t: [api(cpu={**WORK, "main;parse": 0.5})], "cpu", "regression", 100, "`parse`"),
     "more traffic": (lambda t: [api(cpu={s: 3 * c for s, c in WORK.items()})], "cpu", "load", 100, "same code"),
     "mutex": (lambda t: [api(held(5, "futex", "mutex", type="mutex")), job()], "stall", "lock", 4121, "`copy_all`"),
+    "Java monitor held in a call of the JDK": (
+        lambda t: [api(waiting(5, "futex", type="Java monitor", blocker=behind(
+            job(), "java:Shop.java!Shop.reload;java:Thread.java!java.lang.Thread.sleep", "Java monitor"))), job()],
+        "stall", "lock", 4121, "`Shop.reload`"),
     "file lock": (lambda t: [api(held(7, "file lock", "file lock")), job()], "stall", "lock", 4121, "started by cron"),
     "database lock": (lambda t: [api(held(1, "database lock", "database lock")), job()], "stall", "lock", 4121,
                       "the database lock"),
