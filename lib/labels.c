@@ -39,6 +39,7 @@ static const char *const label_names[LABEL_COUNT] = {
 	[LABEL_BLOCKER_THREAD] = "blocker_thread",
 	[LABEL_BLOCKER_CGROUP] = "blocker_cgroup",
 	[LABEL_BLOCKER_CONTAINER] = "blocker_container",
+	[LABEL_BLOCKER_COMMAND] = "blocker_command",
 	[LABEL_BLOCKER_STATE] = "blocker_state",
 	[LABEL_CHAIN] = "chain",
 	[LABEL_DEADLOCK] = "deadlock",

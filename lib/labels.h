@@ -65,6 +65,7 @@ enum label {
 	LABEL_BLOCKER_THREAD,
 	LABEL_BLOCKER_CGROUP,
 	LABEL_BLOCKER_CONTAINER,
+	LABEL_BLOCKER_COMMAND, /* Only of a shell or a runtime, whose name says too little. */
 	LABEL_BLOCKER_STATE,
 	/* What each thread waited on, and the names between them, by turns: "socket;middle;TCP". */
 	LABEL_CHAIN,

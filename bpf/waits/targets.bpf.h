@@ -205,8 +205,10 @@ static __always_inline enum target_kind aim_at_futex(struct task_struct *task)
 	enum wait_futex kind = seen.record.facts.futex;
 	const struct runtime_layout *layout;
 
-	if (kind == WAIT_FUTEX_MUTEX || kind == WAIT_FUTEX_LIKELY_MUTEX ||
-	    expected == RWLOCK_WRITE_PHASE)
+	/* glibc's mutex uses a bit set only with a deadline. Rust's has none, and no owner. */
+	if (kind == WAIT_FUTEX_MUTEX || expected == RWLOCK_WRITE_PHASE ||
+	    (kind == WAIT_FUTEX_LIKELY_MUTEX &&
+	     (expected != LOCKED_WITH_WAITERS || arch_system_call_argument(&entry_regs, 3))))
 		seen.target.owner = futex_owner(task, address, expected, kind);
 	seen.target.is_shared = !(arch_system_call_argument(&entry_regs, 1) & FUTEX_PRIVATE);
 	if (seen.target.owner || kind == WAIT_FUTEX_MUTEX)

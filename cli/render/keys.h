@@ -7,7 +7,7 @@
 /* For `choices`. The last ones belong to waits and locks. */
 #define SORT_KEYS                                                                                                         \
 	"symbol dso srcline comm command parent thread pid tid uid cgroup unit container run context cpu during runtime " \
-	"state cause lock class type caller owner blocker blocker_kind blocker_pid blocker_thread blocker_cgroup blocker_state"
+	"state cause lock class type caller owner blocker blocker_command blocker_kind blocker_pid blocker_thread blocker_cgroup blocker_state"
 
 /* `keys` is a list of their names. */
 void table_key_columns(struct table *table, const json_t *keys);

@@ -5,6 +5,7 @@
 #include "daemon/enrich/blockers.h"
 
 #include "daemon/model/blockers.h"
+#include "daemon/model/command_line.h"
 
 #define CHAIN_TEXT_SIZE (CHAIN_MAX_THREADS * 64)
 
@@ -26,6 +27,22 @@ struct blame {
 static uint32_t label_of(const struct dict *dict, const struct party *party, enum label label)
 {
 	return dict_labels(dict, party->sample.labels)->value[label];
+}
+
+/* 0 unless it is a shell or a runtime. */
+static uint32_t script_of(const struct dict *dict, const struct party *party)
+{
+	return program_is_runtime(dict_string(dict, label_of(dict, party, LABEL_COMM)))
+		       ? label_of(dict, party, LABEL_COMMAND)
+		       : 0;
+}
+
+static const char *name_in_chain(const struct dict *dict, const struct party *party)
+{
+	uint32_t thread = label_of(dict, party, LABEL_THREAD);
+	uint32_t script = thread == label_of(dict, party, LABEL_COMM) ? script_of(dict, party) : 0;
+
+	return dict_string(dict, script ?: thread);
 }
 
 static bool reads_channel(const struct party *party)
@@ -116,7 +133,7 @@ static void append_part(char *text, const char *part)
 	size_t length = strlen(text);
 	char *start = text + length + (length > 0);
 
-	snprintf(text + length, CHAIN_TEXT_SIZE - length, "%s%.24s", length ? ";" : "", part);
+	snprintf(text + length, CHAIN_TEXT_SIZE - length, "%s%.31s", length ? ";" : "", part);
 	for (char *at = start; (at = strchr(at, LABEL_SEPARATOR));)
 		*at = ',';
 }
@@ -128,8 +145,7 @@ static uint32_t chain_label(struct dict *dict, const struct blame *blame)
 
 	for (size_t i = 0; i < waiters; i++) {
 		if (i)
-			append_part(text, dict_string(dict, label_of(dict, blame->threads[i],
-								     LABEL_THREAD)));
+			append_part(text, name_in_chain(dict, blame->threads[i]));
 		append_part(text, link_name(dict, blame->threads[i]));
 	}
 	return dict_add_string(dict, text);
@@ -166,6 +182,7 @@ static void label_blocker(struct dict *dict, const struct raw_chain *chain,
 	}
 	label[LABEL_DEADLOCK] = blame->name;
 	label[LABEL_BLOCKER] = label_of(dict, last, LABEL_COMM);
+	label[LABEL_BLOCKER_COMMAND] = script_of(dict, last);
 	label[LABEL_BLOCKER_PID] = label_of(dict, last, LABEL_PID);
 	label[LABEL_BLOCKER_CGROUP] = label_of(dict, last, LABEL_CGROUP);
 	label[LABEL_BLOCKER_CONTAINER] = label_of(dict, last, LABEL_CONTAINER);

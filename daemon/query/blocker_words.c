@@ -1,5 +1,6 @@
 /* Puts blockers, and the chains that lead to them, into words. */
 #include "daemon/enrich/causes.h"
+#include "daemon/model/command_line.h"
 #include "daemon/query/blockers.h"
 
 static const char *thread_name(struct query *query, uint32_t labels)
@@ -8,11 +9,13 @@ static const char *thread_name(struct query *query, uint32_t labels)
 	const char *thread = dict_label(query->dict, labels, LABEL_BLOCKER_THREAD);
 	const char *container = dict_label(query->dict, labels, LABEL_BLOCKER_CONTAINER);
 	const char *cgroup = dict_label(query->dict, labels, LABEL_BLOCKER_CGROUP);
+	const char *command = dict_label(query->dict, labels, LABEL_BLOCKER_COMMAND);
+	const char *process = *command ? command : comm;
 
 	if (*thread && !streq(thread, comm))
-		return query_text(query, "thread %s of %s", thread, comm);
-	if (*comm)
-		return comm;
+		return query_text(query, "thread %s of %s", thread, process);
+	if (*process)
+		return process;
 	if (*container)
 		return container;
 	return *cgroup ? cgroup : "others";
@@ -80,14 +83,24 @@ static const char *circle_in_words(struct query *query, const struct blocker *bl
 	return text;
 }
 
+static const char *victim_name(const struct dict *dict, uint32_t labels)
+{
+	const char *comm = dict_label(dict, labels, LABEL_COMM);
+	const char *command = dict_label(dict, labels, LABEL_COMMAND);
+
+	if (*command && program_is_runtime(comm))
+		return command;
+	return *comm ? comm : "others";
+}
+
 const char *blocker_sentence(struct query *query, const struct blocker *blocker,
 			     const struct tally *chain)
 {
-	const char *victim = dict_label(query->dict, chain->key.name, LABEL_COMM);
 	const char *link = dict_label(query->dict, chain->key.name, LABEL_CHAIN);
 	const char *activity = blocker_activity(query, blocker);
-	const char *text = query_text(query, "%s waited %s", *victim ? victim : "others",
-				      format_duration(chain->value).text);
+	const char *text =
+		query_text(query, "%s waited %s", victim_name(query->dict, chain->key.name),
+			   format_duration(chain->value).text);
 
 	/* The label has links and the names between them by turns. */
 	for (; *label_skip_parts(link, 2); link = label_skip_parts(link, 2)) {

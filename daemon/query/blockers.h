@@ -12,15 +12,16 @@
 /* What may tell one blocking thread from another. Other kinds go by their names. */
 #define BLOCKERS_BY_CGROUP (LABEL_BIT(LABEL_BLOCKER_CGROUP) | LABEL_BIT(LABEL_BLOCKER_CONTAINER))
 #define BLOCKERS_BY_PROCESS                                                                        \
-	(BLOCKERS_BY_CGROUP | LABEL_BIT(LABEL_BLOCKER) | LABEL_BIT(LABEL_BLOCKER_PID))
+	(BLOCKERS_BY_CGROUP | LABEL_BIT(LABEL_BLOCKER) | LABEL_BIT(LABEL_BLOCKER_COMMAND) |        \
+	 LABEL_BIT(LABEL_BLOCKER_PID))
 #define BLOCKERS_BY_THREAD (BLOCKERS_BY_PROCESS | LABEL_BIT(LABEL_BLOCKER_THREAD))
 
 #define VICTIM_LABELS                                                                              \
-	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CGROUP) |                  \
-	 LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
+	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) |                 \
+	 LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER))
 #define CHAIN_LABELS                                                                               \
-	(LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_CAUSE) | LABEL_BIT(LABEL_TYPE) |                  \
-	 LABEL_BIT(LABEL_LOCK) | LABEL_BIT(LABEL_CHAIN))
+	(LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) | LABEL_BIT(LABEL_CAUSE) |               \
+	 LABEL_BIT(LABEL_TYPE) | LABEL_BIT(LABEL_LOCK) | LABEL_BIT(LABEL_CHAIN))
 
 /* A thread in a deadlock. */
 struct circle_member {

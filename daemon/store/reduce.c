@@ -16,7 +16,8 @@
 #define GROUP (PROCESS | BIT(UID) | BIT(CGROUP) | BIT(UNIT) | BIT(CONTAINER))
 #define BLOCKER_IDS (BIT(BLOCKER_PID) | BIT(BLOCKER_TID) | BIT(DEADLOCK))
 #define BLOCKER_PROCESS (BLOCKER_IDS | BIT(BLOCKER_THREAD) | BIT(CHAIN))
-#define BLOCKER_GROUP (BLOCKER_PROCESS | BIT(BLOCKER_CGROUP) | BIT(BLOCKER_CONTAINER))
+#define BLOCKER_GROUP                                                                              \
+	(BLOCKER_PROCESS | BIT(BLOCKER_CGROUP) | BIT(BLOCKER_CONTAINER) | BIT(BLOCKER_COMMAND))
 /* All that a roll-up may drop. Without any other label a row would count towards the wrong total.
  */
 #define DISPENSABLE                                                                                \

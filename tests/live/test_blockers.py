@@ -106,9 +106,12 @@ def staged(shared):
         stage.plant(name, case, before=[] if case.holder == "computes" else REAL_TIME)
     for count in 2, 3:
         stage.plant(f"deadlock {count}", Case(f"deadlock {count}", ""))
-    stage.plant("pool", Case("pool", ""))
+    for name in "ownerless rust", "ownerless go", "pipe shared":
+        stage.plant(name, Case(name, ""), before=REAL_TIME)
+    (stage.dir / "gil.py").write_text(PYTHON)
+    stage.plant("pool", Case("pool", ""), before=REAL_TIME)
     stage.plant("pid namespace", CASES["mutex never released"], before=["unshare", "--pid", "--fork", "--mount-proc"])
-    stage.spawn("GIL", ["/usr/bin/python3", "-c", PYTHON, "300000"])
+    stage.spawn("GIL", ["/usr/bin/python3", stage.dir / "gil.py", "300000"])
     stage.spawn("GIL never released", ["/usr/bin/python3", "-c", PYTHON, "600000000"])
     listener = socket.create_server(("127.0.0.1", 0))
     stage.peer = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -139,6 +142,23 @@ def test_the_owner_of_a_mutex_is_found_inside_a_pid_namespace(staged):
 @pytest.mark.parametrize("name", ["GIL", "GIL never released"])
 def test_the_holder_of_the_gil_is_shown_in_its_python_function(staged, name):
     assert "planted" in assert_leads(staged.ask(name), "GIL")["activity"]
+
+
+def test_a_runtime_goes_by_its_command(staged):
+    row = staged.ask("GIL", "--cause", "futex")["rows"][0]
+    assert (row["comm"], row["name"]) == ("python3", "thread holder of python3 gil.py")
+    assert row["summary"].startswith("python3 gil.py waited ")
+
+
+@pytest.mark.parametrize("language", ["rust", "go"])
+def test_a_thread_id_beside_a_lock_that_records_no_owner_is_not_blamed(staged, language):
+    reply = staged.ask(f"ownerless {language}")
+    assert not reply["rows"] and reply["unassigned_ns"] > SECONDS * 0.5e9
+
+
+def test_a_shared_pipes_last_reader_is_not_blamed_for_the_next_wait(staged):
+    charged = {row["comm"]: row["wait_ns"] for row in staged.ask("pipe shared")["rows"]}
+    assert charged["holder"] > 2 * charged.get("quick", 0)
 
 
 def test_a_chain_is_put_in_words(staged):

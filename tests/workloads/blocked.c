@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -16,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/un.h>
 #include <time.h>
@@ -23,6 +25,8 @@
 
 #define DISTINCT __attribute__((noinline))
 #define HOLD_MS 400
+#define TURN_MS 1000
+#define QUICK_MS 150
 #define FOREVER_MS 3600000
 #define BIG (128 << 20)
 #define LOWEST_PRIORITY 19
@@ -262,10 +266,22 @@ static void *writer(void *unused)
 		check(write(ends[1], block, sizeof(block)), "write");
 }
 
-static void full_pipe(void)
+/* Reads once in each turn, at `ms` into it. */
+static void *punctual_reader(void *ms)
+{
+	for (close(ends[1]);;) {
+		doze(TURN_MS - (now_ms() - (long)ms) % TURN_MS);
+		check(read(ends[0], block, sizeof(block)), "read");
+	}
+}
+
+/* If it is shared, "quick" reads soon after the holder, which so ends all the long waits. */
+static void full_pipe(bool shared)
 {
 	check(pipe(ends), "pipe");
-	process("holder", slow_reader, 0);
+	if (shared)
+		process("quick", punctual_reader, QUICK_MS);
+	process("holder", shared ? punctual_reader : slow_reader, 0);
 	process("victim", writer, 0);
 	close(ends[0]);
 	close(ends[1]);
@@ -413,6 +429,16 @@ static void *dispatcher(void *unused)
 	}
 }
 
+/* Rust's mutex has its data where glibc's has its owner, and Go's has whatever comes next. */
+static void *waits_beside_an_id(void *is_rusts)
+{
+	const unsigned int words[10] = { 2, 0, getpid(), 1, is_rusts ? 0 : 5000 };
+
+	for (;;)
+		syscall(SYS_futex, words, is_rusts ? FUTEX_WAIT_BITSET_PRIVATE : FUTEX_WAIT_PRIVATE,
+			2, NULL, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
 static void spin(long ms)
 {
 	for (volatile long i = 0; i < ms * 100000; i++)
@@ -444,6 +470,8 @@ static void start_lock_case(const char *name)
 		contend(process, 3, take_fcntl, give_file);
 	else if (is(name, "deadlock"))
 		deadlock();
+	else if (is(name, "ownerless"))
+		thread("victim", waits_beside_an_id, is(argument, "rust"));
 	else if (is(name, "kernel_mutex"))
 		kernel_lock(read_much);
 	else if (is(name, "mmap_lock"))
@@ -455,7 +483,7 @@ static void start_lock_case(const char *name)
 static void start_case(const char *name)
 {
 	if (is(name, "pipe")) {
-		full_pipe();
+		full_pipe(is(argument, "shared"));
 	} else if (is(name, "chain")) {
 		start_back();
 		start_front();

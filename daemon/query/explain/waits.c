@@ -39,6 +39,7 @@ static bool same_culprit(const struct dict *dict, const struct blocker *a, const
 	const uint32_t *other = dict_labels(dict, b->labels)->value;
 
 	return a->kind == b->kind && one[LABEL_BLOCKER] == other[LABEL_BLOCKER] &&
+	       one[LABEL_BLOCKER_COMMAND] == other[LABEL_BLOCKER_COMMAND] &&
 	       one[LABEL_BLOCKER_CGROUP] == other[LABEL_BLOCKER_CGROUP];
 }
 
@@ -50,6 +51,7 @@ static uint32_t labels_of_blocker(const struct inquiry *inquiry, uint32_t labels
 	const struct surveyed_process *process = inquiry_process(inquiry, label[LABEL_BLOCKER_PID]);
 	const struct labels own = { .value = { [LABEL_PID] = label[LABEL_BLOCKER_PID],
 					       [LABEL_COMM] = label[LABEL_BLOCKER],
+					       [LABEL_COMMAND] = label[LABEL_BLOCKER_COMMAND],
 					       [LABEL_CGROUP] = label[LABEL_BLOCKER_CGROUP],
 					       [LABEL_CONTAINER] =
 						       label[LABEL_BLOCKER_CONTAINER] } };
