@@ -148,6 +148,6 @@ def test_a_stack_that_is_shortened_keeps_its_innermost_managed_function(daemon, 
         return ";".join(form.format(f"a_function_with_a_long_name_{i}") for i in range(20))
 
     d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [{"start": START, "waits": [
-        {"stack": f"{MAIN};{frames('python:/app/a.py!{}')};{TOTAL}@1;{frames('{}_[k]')}", "cause": "disk", "ns": 10**9}]}]))
+        {"stack": f"{frames('python:/a.py!{}')};{MAIN};{TOTAL}@1;{frames('{}_[k]')}", "cause": "disk", "ns": 10**9}]}]))
     text = d.ctl("waits", *WINDOW).stdout
     assert "Cart.total" in text and "... > " in text and text.count("name_19") == 1
