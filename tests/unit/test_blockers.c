@@ -110,6 +110,22 @@ static void a_circle_is_a_deadlock_only_if_nobody_in_it_runs(void **state)
 	assert_int_equal(charged(&world, BLOCKER_DEADLOCK, 0), 20 * PASS_NS);
 }
 
+static void a_file_locks_sleeping_holder_is_charged_and_not_the_thread_that_joins_it(void **state)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	struct seen_thread victim = waiter(9, TARGET_FILE_LOCK, 1);
+	struct seen_thread joiner = waiter(1, TARGET_NONE, 0), holder = waiter(2, TARGET_NONE, 0);
+
+	victim.record.task.pid = 9;
+	joiner.record.facts.futex = WAIT_FUTEX_JOIN;
+	holder.record.stack = 10;
+	for (int i = 0; i < 50; i++) {
+		PASS(&world, victim, joiner, holder);
+		sightings_set_resting(&world.sightings, sightings_find(&world.sightings, 2), true);
+	}
+	assert_int_equal(charged(&world, BLOCKER_THREAD, 10), 50 * PASS_NS);
+}
+
 static void add_row(struct table *table, const char *name, uint32_t pid, uint64_t ns)
 {
 	struct dict *dict = table->dict;
@@ -157,6 +173,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_hours_wait_is_charged_whole_with_stacks_from_all_of_it),
 		cmocka_unit_test(a_circle_is_a_deadlock_only_if_nobody_in_it_runs),
+		cmocka_unit_test(
+			a_file_locks_sleeping_holder_is_charged_and_not_the_thread_that_joins_it),
 		cmocka_unit_test(a_roll_up_keeps_a_heavy_blocker_whole_and_light_ones_by_name),
 	};
 

@@ -40,13 +40,23 @@ static const struct wake *wake_of(const struct stepper *stepper, const struct si
 	return first ? (void *)(uintptr_t)*first : &sighting->wake;
 }
 
-static bool may_be_at_work(const struct sighting *sighting)
+/* How likely a thread is to be the one in its process that others wait for. */
+enum involvement {
+	INVOLVED_NOT, /* It waits for a thread's end, a connection or a signal. */
+	INVOLVED_AT_REST,
+	INVOLVED_AT_WORK,
+};
+
+static enum involvement involvement_of(const struct sighting *sighting)
 {
 	const struct wait_facts *facts = &sighting->seen.record.facts;
 
-	return sighting->seen.running || facts->state != WAIT_SLEEPING ||
-	       !(sighting->resting || facts->futex == WAIT_FUTEX_JOIN ||
-		 facts->call == WAIT_CALL_ACCEPT || facts->call == WAIT_CALL_SIGNAL);
+	if (sighting->seen.running || facts->state != WAIT_SLEEPING)
+		return INVOLVED_AT_WORK;
+	if (facts->futex == WAIT_FUTEX_JOIN || facts->call == WAIT_CALL_ACCEPT ||
+	    facts->call == WAIT_CALL_SIGNAL)
+		return INVOLVED_NOT;
+	return sighting->resting ? INVOLVED_AT_REST : INVOLVED_AT_WORK;
 }
 
 /* A file lock, a child or a channel names a process. If that has several threads, a waker is best.
@@ -57,7 +67,8 @@ static struct step step_to_process(const struct stepper *stepper, const struct n
 	const struct snapshot *snapshot = stepper->snapshot;
 	struct node *first = snapshot_seek(snapshot, thread_key(pid, 0)), *chosen = first;
 	struct node *end = snapshot_seek(snapshot, thread_key(pid, UINT32_MAX));
-	uint64_t at_work = 0;
+	enum involvement most = INVOLVED_NOT;
+	uint64_t equals = 0;
 
 	if (first == end || (end - first == 1 && first == waiter))
 		return (struct step){ .kind = waiter->sighting->ended ? STEP_NONE : STEP_OPEN };
@@ -66,14 +77,17 @@ static struct step step_to_process(const struct stepper *stepper, const struct n
 	if (!waiter->sighting->ended && stepper->now_ns - waiter->sighting->first_ns < SETTLED_NS)
 		return (struct step){ .kind = STEP_SOON };
 	for (struct node *node = first; node < end; node++) {
-		if (node == waiter || !may_be_at_work(node->sighting))
+		enum involvement involvement = involvement_of(node->sighting);
+
+		if (node == waiter || involvement < most)
 			continue;
-		at_work++;
-		if (hash_u64((uint64_t)snapshot->time_ns + at_work) % at_work == 0)
+		equals = involvement > most ? 1 : equals + 1;
+		most = involvement;
+		if (hash_u64((uint64_t)snapshot->time_ns + equals) % equals == 0)
 			chosen = node;
 	}
-	return (struct step){ STEP_THREAD, chosen + (chosen == waiter), .last = at_work != 1,
-			      .whole_process = at_work != 1 };
+	return (struct step){ STEP_THREAD, chosen, .last = equals != 1,
+			      .whole_process = equals != 1 };
 }
 
 static struct step step_over_channel(const struct stepper *stepper, const struct node *node)
