@@ -508,13 +508,13 @@ static void the_slowest_calls_and_last_sightings_survive(void **state)
 	must_settle(store, EPOCH_NS);
 	must_sql(&config, "DELETE FROM intervals WHERE level < 4");
 	day = must_read(store, (struct scan){ .parts = PART_CALLS });
-	assert_string_equal(day.text,
-			    "call probe=a '' tid 0 at 10000 ms result 0: 1 7 0\n"
-			    "call probe=a main;a '' tid 0 at 11000 ms result 0: 1 9 0\n"
-			    "call probe=b '' tid 0 at 0 ms result 0: 1 1 0\n"
-			    "call probe=c '' tid 2 at 3000 ms result 0: 1 9000000000 0\n"
-			    "in_flight probe=c '' tid 1 at 2000 ms result 0: 1 18000000000 0\n"
-			    "machine planted 6.1.0 boot-1 cpu-clock 100 Hz: 0 20000000000 2\n");
+	assert_string_equal(
+		day.text, "call probe=a '' tid 0 at 10000 ms result 0: 1 7 0\n"
+			  "call probe=a main;a '' tid 0 at 11000 ms result 0: 1 9 0\n"
+			  "call probe=b '' tid 0 at 0 ms result 0: 1 1 0\n"
+			  "call probe=c tid=2 '' tid 2 at 3000 ms result 0: 1 9000000000 0\n"
+			  "in_flight probe=c tid=1 '' tid 1 at 2000 ms result 0: 1 18000000000 0\n"
+			  "machine planted 6.1.0 boot-1 cpu-clock 100 Hz: 0 20000000000 2\n");
 	store_close(store);
 }
 
