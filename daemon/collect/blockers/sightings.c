@@ -174,8 +174,7 @@ struct snapshot *sightings_snapshot(struct sightings *sightings, int64_t now_ns,
 		return NULL;
 	sightings_foreach(sighting, sightings)
 	{
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved for each.
-		 */
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it has room. */
 		snapshot.nodes.items[snapshot.nodes.count++] = (struct node){
 			.sighting = sighting,
 			.pending_ns = is_held_up(sighting) ? weight_ns : 0,
