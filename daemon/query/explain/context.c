@@ -62,13 +62,14 @@ static void add_changes(struct inquiry *inquiry)
 			TELL(inquiry, changes, "%s  %s", clock_in_words(query, row->event.time_ns),
 			     row->summary);
 	if (process && process->started_ns > since_ns - NS_PER_MIN / 2 &&
-	    process->started_ns <= until_ns)
-		TELL(inquiry, changes, "%s  %s started %s",
-		     clock_in_words(query, process->started_ns),
-		     *dict_label(query->dict, process->labels, LABEL_PARENT)
-			     ? dict_label(query->dict, process->labels, LABEL_PARENT)
-			     : "Something",
-		     service_name(query->dict, process->labels));
+	    process->started_ns <= until_ns) {
+		const char *parent = dict_label(query->dict, process->labels, LABEL_PARENT);
+		const char *name = service_name(query->dict, process->labels);
+
+		TELL(inquiry, changes, "%s  %s", clock_in_words(query, process->started_ns),
+		     *parent ? query_text(query, "%s started %s", parent, name)
+			     : query_text(query, "%s started", name));
+	}
 	if (!finding->changes.list.count)
 		TELL(inquiry, ruled_out,
 		     "A change: no new build or mark in the %d minutes before, and no recent restart.",
