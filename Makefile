@@ -40,7 +40,8 @@ sources = $(foreach f,$(call find,$(1),%.c),$(if $(findstring /arch/,$(subst /ar
 
 # Flags
 
-CFLAGS ?= -O2 -g
+# Instrumented code takes long to optimize, and gains little.
+CFLAGS ?= $(if $(filter 1,$(SANITIZE) $(FUZZ)),-O1,-O2) -g
 WARNINGS := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes -Wformat=2 \
 	-Wno-unused-parameter $(if $(filter 1,$(WERROR)),-Werror)
 LIB_INCLUDES := $(patsubst -I%,-isystem %,$(shell \

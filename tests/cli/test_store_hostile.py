@@ -73,7 +73,7 @@ HARMS = {
     "root page out of range": REDEFINE + "rootpage = 9999 WHERE name = 'blobs'",
     "huge clock": "REPLACE INTO marks VALUES (2, 9223372036854775807)",
     "backward interval": "UPDATE intervals SET start_ns = end_ns + 1",
-    "endless interval": "UPDATE intervals SET end_ns = 9223372036854775807 WHERE id = 2",
+    "endless interval": "UPDATE intervals SET end_ns = 9223372036854775807 WHERE id = (SELECT max(id) FROM intervals)",
     "overlapping intervals": "UPDATE intervals SET start_ns = 5",
     "huge id": "UPDATE intervals SET id = 9223372036854775807",
     "negative duration": "UPDATE intervals SET duration_ns = -1",

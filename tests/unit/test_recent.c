@@ -99,7 +99,7 @@ static void a_gap_closes_the_interval(void **unused)
 static struct interval *with_megabytes_of_calls(struct interval *interval)
 {
 	while (interval->calls.count * sizeof(struct call) < MIB)
-		vec_push(&interval->calls, (struct call){ 0 });
+		vec_push(&interval->calls, (struct call){ .tid = (uint32_t)interval->calls.count });
 	while (interval->probe_events.count * sizeof(struct sample) < MIB)
 		vec_push(&interval->probe_events, (struct sample){ 0 });
 	return interval;
