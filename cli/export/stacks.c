@@ -3,6 +3,7 @@
 
 #include "cli/export/export.h"
 #include "lib/inlined.h"
+#include "lib/sequences.h"
 
 #define KERNEL_KINDS (CODE_HARDIRQ - CODE_KERNEL + 1)
 
@@ -122,27 +123,43 @@ static int64_t path_of(struct reader *reader, const struct sample *sample)
 			  (depth + 1) * sizeof(uint32_t));
 }
 
-static int compare_paths(const void *a, const void *b, void *data)
+static int compare_functions(const void *a, const void *b, void *stacks)
 {
-	const struct stacks *stacks = data;
-	size_t a_depth, b_depth;
-	const uint32_t *a_path = stacks_path(stacks, *(const uint32_t *)a, &a_depth);
-	const uint32_t *b_path = stacks_path(stacks, *(const uint32_t *)b, &b_depth);
+	const struct function *x = stacks_function(stacks, *(const uint32_t *)a);
+	const struct function *y = stacks_function(stacks, *(const uint32_t *)b);
 
-	for (size_t i = 0; i < MIN(a_depth, b_depth); i++) {
-		const struct function *x, *y;
+	if (x->name != y->name)
+		return strcmp(stacks_name(stacks, x->name), stacks_name(stacks, y->name));
+	if (x->dso != y->dso)
+		return strcmp(stacks_name(stacks, x->dso), stacks_name(stacks, y->dso));
+	return x->kind != y->kind ? COMPARE(x->kind, y->kind) : COMPARE(x->line, y->line);
+}
 
-		if (a_path[i] == b_path[i])
-			continue;
-		x = stacks_function(stacks, a_path[i]);
-		y = stacks_function(stacks, b_path[i]);
-		if (x->name != y->name)
-			return strcmp(stacks_name(stacks, x->name), stacks_name(stacks, y->name));
-		if (x->dso != y->dso)
-			return strcmp(stacks_name(stacks, x->dso), stacks_name(stacks, y->dso));
-		return x->kind != y->kind ? COMPARE(x->kind, y->kind) : COMPARE(x->line, y->line);
+/* There are far fewer functions than paths, so names are compared only to rank the functions. */
+static int sort_paths(struct stacks *stacks)
+{
+	size_t functions = intern_count(&stacks->functions), count = stacks_count(stacks);
+	__autofree uint32_t *sorted = calloc(functions + 1, sizeof(*sorted));
+	__autofree uint32_t *ranks = calloc(functions + 1, sizeof(*ranks));
+	__autofree struct sequence *paths = calloc(count + 1, sizeof(*paths));
+
+	if (!sorted || !ranks || !paths)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < functions; i++)
+		sorted[i] = i;
+	qsort_r(sorted, functions, sizeof(*sorted), compare_functions, stacks);
+	for (uint32_t i = 0; i < functions; i++)
+		ranks[sorted[i]] = i;
+	for (uint32_t i = 0; i < count; i++) {
+		size_t depth;
+		const uint32_t *path = stacks_path(stacks, i, &depth);
+
+		paths[i] = (struct sequence){ path, (uint32_t)depth, .id = i };
 	}
-	return COMPARE(a_depth, b_depth);
+	sequences_sort(paths, count, (struct sequence_order){ .ranks = ranks });
+	for (size_t i = 0; i < count; i++)
+		stacks->order[i] = paths[i].id;
+	return 0;
 }
 
 static void free_sums(struct stacks *stacks)
@@ -174,10 +191,7 @@ int stacks_add(struct stacks *stacks, const struct profile *profile)
 		stacks->values[path] += sample->value;
 		stacks->total += sample->value;
 	}
-	for (size_t i = 0; i < stacks_count(stacks); i++)
-		stacks->order[i] = (uint32_t)i;
-	qsort_r(stacks->order, stacks_count(stacks), sizeof(*stacks->order), compare_paths, stacks);
-	return 0;
+	return sort_paths(stacks);
 }
 
 size_t stacks_shared(const struct stacks *stacks, size_t index)

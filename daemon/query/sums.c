@@ -18,9 +18,20 @@ static uint32_t leaf_bits(const struct dict *dict, const struct sample *sample)
 	return dict_frame_is_kernel(dict, leaf) ? LEAF_IN_KERNEL : LEAF_IN_USER;
 }
 
-static inline struct sample *row_of(struct sums *sums, const struct sample *sample, uint32_t *entry)
+static inline bool in_kernel(struct sums *sums, const struct sample *sample)
+{
+	uint32_t *entry = &sums->by_stack.items[sample->stack], leaf;
+
+	if (!(*entry & LEAF_UNKNOWN))
+		*entry |= leaf_bits(sums->query->dict, sample);
+	leaf = *entry & LEAF_UNKNOWN;
+	return leaf == LEAF_UNKNOWN ? query_in_kernel(sums->query, sample) : leaf == LEAF_IN_KERNEL;
+}
+
+static inline struct sample *row_of(struct sums *sums, const struct sample *sample)
 {
 	struct query *query = sums->query;
+	uint32_t *entry;
 
 	if (sums->labels) {
 		struct sample_key key = { query_keep_labels(query, sample->labels, sums->labels),
@@ -28,6 +39,7 @@ static inline struct sample *row_of(struct sums *sums, const struct sample *samp
 
 		return table_find(query->pool, &sums->rows, key);
 	}
+	entry = &sums->by_stack.items[sample->stack];
 	if (!(*entry & ROW_NUMBER)) {
 		if (array_push(query->pool, &sums->rows,
 			       (struct sample){ .stack = sample->stack }) < 0)
@@ -41,19 +53,18 @@ int sums_add(struct sums *sums, const struct interval *interval)
 {
 	struct query *query = sums->query;
 	bool unfiltered = query_matches_all(query, sums->signal);
+	bool by_stack = !sums->labels || !sums->no_kernel_total;
 
-	if (!array_at(query->pool, &sums->by_stack, intern_count(&query->dict->stacks) - 1))
+	if (by_stack &&
+	    !array_at(query->pool, &sums->by_stack, intern_count(&query->dict->stacks) - 1))
 		return -ENOMEM;
 	vec_foreach(sample, &interval->samples[sums->signal]) {
-		uint32_t *entry = &sums->by_stack.items[sample->stack], leaf;
 		struct sample *row;
 
 		sums->total.all += sample->value;
 		if (!unfiltered && !query_match_sample(query, sums->signal, sample))
 			continue;
-		if (!*entry)
-			*entry = leaf_bits(query->dict, sample);
-		row = row_of(sums, sample, entry);
+		row = row_of(sums, sample);
 		if (!row)
 			return -ENOMEM;
 		row->count += sample->count;
@@ -61,8 +72,7 @@ int sums_add(struct sums *sums, const struct interval *interval)
 		row->max = MAX(row->max, sample->max);
 		sums->total.count += sample->count;
 		sums->total.value += sample->value;
-		leaf = *entry & LEAF_UNKNOWN;
-		if (leaf == LEAF_UNKNOWN ? query_in_kernel(query, sample) : leaf == LEAF_IN_KERNEL)
+		if (!sums->no_kernel_total && in_kernel(sums, sample))
 			sums->total.kernel += sample->value;
 	}
 	return 0;
@@ -132,7 +142,8 @@ void sums_clear(struct sums *sums)
 			       .labels = sums->labels,
 			       .step_ns = sums->step_ns,
 			       .coarse = sums->coarse,
-			       .labels_only = sums->labels_only };
+			       .labels_only = sums->labels_only,
+			       .no_kernel_total = sums->no_kernel_total };
 }
 
 int compare_samples(const void *left, const void *right)

@@ -109,6 +109,7 @@ static int add_interval(void *data, const struct interval *interval)
 	struct sums sums = { .query = query,
 			     .signal = query->signal,
 			     .labels = builder->request->keys & ALL_LABELS,
+			     .no_kernel_total = true,
 			     .labels_only = keys_ignore_code(query, query->signal,
 							     builder->request->keys) };
 	int r = builder->call ? 0 : sums_add(&sums, interval);

@@ -6,8 +6,10 @@
 #include "daemon/server/methods/profile_stream.h"
 
 #include "daemon/query/inlining.h"
+#include "lib/sequences.h"
 
 #define PIECE_BYTES (256 * KIB)
+#define ROWS_AHEAD 4
 /* Intervals that lie further apart than this are not in one slice. */
 #define GAP_NS NS_PER_SEC
 
@@ -192,28 +194,40 @@ static int send_piece(struct sender *sender)
 	return request_stream(sender->request, OBJECT(FIELD("piece", TAKE(piece))));
 }
 
-/* From the outermost frame inwards, so that neighbours share the most. */
-static int compare_stacks(const void *left, const void *right, void *dict)
+/* The rows by their stacks, from the outermost frame inwards, so that neighbours share the most. */
+static struct sequence *sorted_rows(const struct sums *sums)
 {
-	size_t a_depth, b_depth, shared;
-	const uint32_t *a = dict_stack(dict, ((const struct sample *)left)->stack, &a_depth);
-	const uint32_t *b = dict_stack(dict, ((const struct sample *)right)->stack, &b_depth);
+	struct sequence *order = pool_alloc(sums->query->pool, sums->rows.count, sizeof(*order));
 
-	shared = shared_frames(a, a_depth, b, b_depth);
-	if (shared == MIN(a_depth, b_depth))
-		return COMPARE(a_depth, b_depth);
-	return COMPARE(a[a_depth - 1 - shared], b[b_depth - 1 - shared]);
+	if (!order)
+		return NULL;
+	for (uint32_t i = 0; i < sums->rows.count; i++) {
+		size_t depth;
+		const uint32_t *frames =
+			dict_stack(sums->query->dict, sums->rows.items[i].stack, &depth);
+
+		order[i] = (struct sequence){ frames, (uint32_t)depth, .id = i };
+	}
+	sequences_sort(order, sums->rows.count, (struct sequence_order){ .from_end = true });
+	return order;
 }
 
 static int send_slice(struct sender *sender)
 {
 	struct sums *slice = &sender->slice;
 	int r = inlining_apply(&sender->inlining, slice);
+	struct sequence *order = r < 0 ? NULL : sorted_rows(slice);
 
-	array_sort(&slice->rows, compare_stacks, sender->query->dict);
+	if (!order)
+		return r < 0 ? r : -ENOMEM;
 	for (size_t i = 0; i < slice->rows.count && r >= 0; i++) {
-		const struct sample *row = &slice->rows.items[i];
+		const struct sample *row = &slice->rows.items[order[i].id];
+		const struct sequence *ahead = &order[MIN(i + ROWS_AHEAD, slice->rows.count - 1)];
 
+		/* In this order, neither rows nor stacks are near each other in memory. */
+		__builtin_prefetch(&slice->rows.items[ahead->id]);
+		__builtin_prefetch(ahead->numbers);
+		__builtin_prefetch(ahead->numbers + ahead->length);
 		put(sender, LIST_SAMPLES, send_labels(sender, row->labels));
 		put(sender, LIST_SAMPLES, send_stack(sender, row->stack));
 		put(sender, LIST_SAMPLES, row->count);
@@ -226,6 +240,7 @@ static int send_slice(struct sender *sender)
 	}
 	if (r >= 0)
 		r = send_piece(sender);
+	pool_release(sender->query->pool, order);
 	sums_clear(slice);
 	sender->end_ns = 0;
 	sender->duration_ns = 0;
