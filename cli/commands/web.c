@@ -27,7 +27,10 @@ static void print_address(const struct site *site)
 	int64_t until = json_i64(site->cli->query, "until_ns");
 	char host[256] = "HOST";
 
-	printf("http://%s/?secret=%s", address->authority, site->guard.secret);
+	if (address->everywhere)
+		printf("http://%s:%s/?secret=%s", address->name, port, site->guard.secret);
+	else
+		printf("http://%s/?secret=%s", address->authority, site->guard.secret);
 	if (since || until)
 		printf("#since=%" PRId64 "&until=%" PRId64,
 		       (since ?: until - NS_PER_DAY) / NS_PER_MS,
@@ -49,6 +52,7 @@ static void print_address(const struct site *site)
 static int run_web(struct cli *cli, struct error *error)
 {
 	struct site site = { .cli = cli };
+	struct http_address *address = &site.guard.address;
 	const struct http_service service = site_service(&site);
 	__cleanup(http_server_stopp) struct http_server *server = NULL;
 	__autoclose int stop_fd = -1;
@@ -60,7 +64,10 @@ static int run_web(struct cli *cli, struct error *error)
 	if (r >= 0)
 		r = guard_make_secret(&site.guard, error);
 	if (r >= 0)
-		r = listen_for_page(cli_value(cli, "listen"), &site.guard.address, error);
+		r = listen_for_page(cli_value(cli, "listen"), address, error);
+	/* No browser on another machine can open 0.0.0.0. */
+	if (r >= 0 && address->everywhere)
+		gethostname(address->name, sizeof(address->name) - 1);
 	if (r >= 0)
 		r = http_server_start(r, &service, &server, error);
 	if (r < 0)

@@ -32,6 +32,7 @@ static void describe_address(int listen_fd, struct http_address *address)
 	snprintf(address->authority, sizeof(address->authority),
 		 bound.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 	address->loopback = skip_prefix(host, "127.") || streq(host, "::1");
+	address->everywhere = streq(host, "0.0.0.0") || streq(host, "::");
 }
 
 int http_listen(const char *address, struct http_address *ret, struct error *error)

@@ -33,6 +33,7 @@ struct http_address {
 	char name[256];	    /* The host as it was given, or "". */
 	char authority[80]; /* In numbers, for a URL: "127.0.0.1:9780" or "[::1]:9780". */
 	bool loopback;
+	bool everywhere; /* On all of the machine's addresses, so `authority` leads nowhere. */
 };
 
 /*

@@ -265,9 +265,8 @@ static struct http_response respond(const struct site *site, const struct route 
 static struct http_response answer(void *data, const struct http_request *request)
 {
 	const struct site *site = data;
-	const char *secret = http_parameter(request, "secret");
-	const char *authorization = http_header(request, "Authorization");
 	const struct route *route = routes;
+	const char *secret;
 
 	if (!guard_allows_site(&site->guard, http_header(request, "Host"),
 			       http_header(request, "Origin")))
@@ -277,8 +276,9 @@ static struct http_response answer(void *data, const struct http_request *reques
 		route++;
 	if (route == routes + ARRAY_SIZE(routes))
 		return http_text(404, "There is no such page.\n");
-	if (!route->public && authorization)
-		secret = skip_prefix(authorization, "Bearer ");
+	secret = route->public
+			 ? http_parameter(request, "secret")
+			 : skip_prefix(http_header(request, "Authorization") ?: "", "Bearer ");
 	if ((secret || !route->public) && !guard_is_secret(&site->guard, secret))
 		return http_text(401, "The secret is missing or out of date. "
 				      "Open the address that 'profctl web' printed.\n");
@@ -293,6 +293,7 @@ struct http_service site_service(struct site *site)
 		("default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
 		 "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
 		 "require-trusted-types-for 'script'"),
+		"Cross-Origin-Opener-Policy", "same-origin",
 		"Cross-Origin-Resource-Policy", "same-origin",
 		"Referrer-Policy", "no-referrer",
 		"Cache-Control", "no-store",

@@ -51,6 +51,19 @@ def test_without_the_secret_no_data_is_given(server, path):
         assert (response.status, response.body[:10]) == (401, b"The secret")
 
 
+def test_the_secret_in_an_address_opens_the_page_and_no_data(server):
+    assert server.get(f"/api/about?secret={server.secret}", Authorization=None).status == 401
+
+
+def test_on_all_addresses_it_warns_and_prints_a_name_that_it_answers_to(story):
+    with serving("--socket", story.socket, listen=("--listen", "0.0.0.0:0")) as running:
+        assert running.host == socket.gethostname().lower()
+        assert "nothing is encrypted" in running.process.stderr.readline() + running.process.stderr.readline()
+        name, running.host = running.host, "127.0.0.1"
+        assert [running.get("/api/about", Host=host).status for host in (name, "192.0.2.1", "site.example")] == [200, 200, 403]
+        assert running.get("/api/about", Host=name, Authorization=None).status == 401
+
+
 def test_the_page_itself_holds_nothing_of_the_machine(server):
     for path in ("/", "/page.js", "/page.css"):
         response = server.get(path, Authorization=None)
@@ -76,6 +89,7 @@ def test_every_response_has_a_strict_policy_and_is_not_stored(server):
         policy = response.getheader("Content-Security-Policy")
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
         assert response.getheader("Cache-Control") == "no-store"
+        assert response.getheader("Cross-Origin-Opener-Policy") == "same-origin"
         assert response.getheader("Referrer-Policy") == "no-referrer"
         assert response.getheader("Access-Control-Allow-Origin") is None
 

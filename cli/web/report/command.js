@@ -79,9 +79,14 @@ function commandWords(command) {
   return [...words.slice(0, end), ...added, ...words.slice(end)];
 }
 
-/** @param {string} word */
+/**
+ * A link can put any character in a word, and a terminal acts on a pasted control character even
+ * between quotes. No name in profd has one.
+ * @param {string} word
+ */
 function shellWord(word) {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  return `'${word.replace(/\p{Cc}/gu, "\ufffd").replaceAll("'", "'\\''")}'`;
 }
 
 /** "profctl", with the options that say what the page reads. */
