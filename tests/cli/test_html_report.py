@@ -60,6 +60,7 @@ def test_the_flame_graph_zooms(open_page):
         [2, 1, 0], [0, 1, 2], [1, 0, 2]], "user is orange, the kernel blue and softirq purple"
 
 
+@pytest.mark.wide
 def test_the_inverse_starts_from_the_leaves(open_page):
     page = open_page()
     page.click("Inverted")
@@ -85,6 +86,7 @@ def test_search_marks_frames_and_counts_recursion_once(open_page):
     assert page.text("#matched") == "0.00% matches"
 
 
+@pytest.mark.wide
 def test_the_table_sorts_and_groups(open_page):
     page = open_page()
     page.click("Table")
@@ -142,6 +144,7 @@ def test_quantiles_equal_those_of_the_command_line(open_page, daemon, files, tmp
             printed[f"p{name}_ns"] for name in (50, 90, 99, 999)]
 
 
+@pytest.mark.wide
 def test_a_gap_is_shown_as_one(open_page):
     page = open_page()
     box = page.place("#timeline")
@@ -162,6 +165,7 @@ def test_latency_has_its_histogram_and_its_why(open_page):
     assert "400 ms2023-11-14 22:18:01 · server 7" in page.text("#evidence")
 
 
+@pytest.mark.wide
 def test_light_and_dark(open_page, driver):
     def paper():
         return int(page.script("return getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
@@ -197,6 +201,7 @@ def test_names_stay_text_in_the_page(open_page):
     assert page.driver.title.startswith("CPU time on <b>&host")
 
 
+@pytest.mark.wide
 def test_an_empty_page_says_so(open_page):
     page = open_page("empty.html")
     for tab, _ in visit_everything(page):
@@ -285,6 +290,7 @@ def test_a_search_for_a_name_in_brackets_is_not_run_as_a_pattern(open_page, odd,
             assert page.text("#matched") == f"{share} matches"
 
 
+@pytest.mark.wide
 def test_the_svg_says_when_a_search_may_miss_frames_that_it_left_out(open_page, daemon, files, tmp_path):
     d = data.serve(daemon, tmp_path / "state", [{"start": data.START, "cpu": [
         data.cpu({"comm": "a"}, "main;hot", 100_000), data.cpu({"comm": "a"}, "main;rare", 1)]}])
@@ -301,7 +307,8 @@ def test_slower_than_applies_to_the_latency_tab(open_page, odd, files):
 
 
 @pytest.mark.parametrize("grouping, name, share", [
-    ("process", "app", "40.00%"), ("dso", "app", "100.00%"), ("function", "main", "25.00%")])
+    ("process", "app", "40.00%"), pytest.param("dso", "app", "100.00%", marks=pytest.mark.wide),
+    pytest.param("function", "main", "25.00%", marks=pytest.mark.wide)])
 def test_a_chosen_row_marks_its_own_frames_and_not_their_namesakes(open_page, odd, grouping, name, share):
     page = open_page("odd.html", f"#view=Table&by={grouping}")
     index, row = next((i, row) for i, row in enumerate(page.rows()) if row[4] == name)
@@ -337,6 +344,7 @@ def test_the_report_has_the_notes_and_columns_of_the_command_line(open_page, odd
     assert "only the cgroup /watched.slice" in open_page("odd.svg").text("#head")
 
 
+@pytest.mark.wide
 def test_the_address_holds_the_view(open_page, driver):
     def view():
         return [page.text(part) for part in ("#total", "#window", "#focus", "#matched", "#views [aria-selected=true]")]
@@ -364,10 +372,12 @@ def test_the_address_holds_the_view(open_page, driver):
 @pytest.mark.parametrize("fragment", [
     "#tab=nope&view=nope&by=constructor&row=length&zoom=x.-1.1e9&from=NaN&to=1&sort=-&call=__proto__",
     "#row=99999&from=1&to=1e300&zoom=%", "#view=Table&sort=-nope"])
+@pytest.mark.wide
 def test_a_mangled_address_shows_the_whole_window(open_page, fragment):
     assert open_page(fragment=fragment).text("#total").startswith("CPU time: 80.0 s")
 
 
+@pytest.mark.wide
 def test_the_svg_keeps_its_zoom_and_search_in_the_address_and_takes_keys(open_page, driver):
     page = open_page("story.svg")
     page.press(UP, RIGHT, RIGHT, UP, UP)
@@ -399,7 +409,8 @@ def on_a_phone(driver):
 
 
 @pytest.mark.parametrize("fragment, table", [
-    ("#view=Table", "#table"), ("#view=Cgroups", "#table"), ("#tab=Latency", "#calls")])
+    ("#view=Table", "#table"), pytest.param("#view=Cgroups", "#table", marks=pytest.mark.wide),
+    pytest.param("#tab=Latency", "#calls", marks=pytest.mark.wide)])
 def test_on_a_phone_each_name_is_whole_and_beside_its_share(open_page, odd, on_a_phone, fragment, table):
     page = open_page("odd.html", fragment)
     name, share = (page.place(f"{table} tbody .{kind}") for kind in ("wide", "share"))
@@ -419,6 +430,7 @@ def test_scrolling_with_a_finger_on_the_timeline_keeps_the_selection(open_page, 
     assert "22:14:10 to 2023-11-14 22:14:20" in page.text("#window") == selected
 
 
+@pytest.mark.wide
 def test_events_are_shown_as_events_and_two_kinds_do_not_spoil_the_report(open_page, daemon, files, tmp_path):
     def events(name, count):
         return [{"comm": "a", "event": name, "stack": "main;touch", "count": 5, "value": count}]

@@ -8,7 +8,7 @@ from cli import views_data as data
 from cli.chromium import chromium, phone, prefer, requested
 from cli.page import DOWN, ENTER, ESCAPE, RIGHT, SHIFT, LivePage, Page
 from cli.web import serving
-from harness import wait_until
+from harness import TOP, require, run, wait_until
 
 EARLY = f"from={data.START}000&to={data.GAP}000"
 LATE = f"from={data.LATE}000&to={data.END}000"
@@ -98,6 +98,7 @@ def test_every_view_follows_a_drag_and_has_the_figures_of_the_command_that_it_sh
     assert page.text("#histogram h2") == "Latency of nfs_fsync · 1,000 calls" and page.rows("#why")[0][1] == "NFS"
 
 
+@pytest.mark.wide
 def test_a_few_drags_lead_from_two_weeks_to_one_interval(open_page, daemon, tmp_path):
     spike = data.START + 9 * DAY
     quiet = [{"start": data.START + day * DAY, "cpu": [data.cpu(data.BATCH, "main;idle", 1)]} for day in (0, 14)]
@@ -180,6 +181,7 @@ def test_a_late_answer_never_replaces_a_newer_one(open_page):
     assert page.text("#total").startswith("CPU time: 20.0 s") and page["#profile"].get_attribute("aria-busy") == "false"
 
 
+@pytest.mark.wide
 def test_an_empty_window_and_a_refused_query_say_so_and_offer_a_way_out(open_page):
     page = open_page("#since=1000000&until=2000000")
     assert page.text(".verdict h2") == "Nothing was recorded in this window"
@@ -194,6 +196,7 @@ def test_an_empty_window_and_a_refused_query_say_so_and_offer_a_way_out(open_pag
     assert page["#flame"].is_displayed()
 
 
+@pytest.mark.wide
 def test_the_page_says_that_the_daemon_or_the_server_is_down_and_recovers(open_page, daemon, tmp_path):
     d = data.serve_story(daemon, tmp_path / "state")
     with serving("--socket", d.socket) as running:
@@ -226,6 +229,7 @@ def test_a_view_is_saved_as_a_page_and_as_a_snapshot(open_page, driver, profctl,
     assert offline.text("#total").startswith("CPU time: 30.0 s") and "--comm server" in offline.text("#scope")
 
 
+@pytest.mark.wide
 def test_the_keyboard_alone_filters_selects_and_zooms(open_page):
     page = open_page()
     page.tab_to("#filter summary")
@@ -247,6 +251,7 @@ def test_the_keyboard_alone_filters_selects_and_zooms(open_page):
 @pytest.mark.parametrize("fragment", [
     "#tab=nope&last=constructor&since=9e99&until=1e300&from=NaN&to=1&base=__proto__&incident=--help",
     "#tab=CPU&view=Callers&base=5-&zoom=%&by=length&row=1&fn="])
+@pytest.mark.wide
 def test_a_mangled_address_shows_the_usual_window(open_page, fragment):
     assert open_page(fragment).text("#window") == "2023-11-14 22:14:00 to 2023-11-14 22:19:40 UTC"
 
@@ -262,6 +267,8 @@ def test_names_stay_text_in_every_view_and_in_its_command(open_page, daemon, pro
             words = page.settle().command("#profile")
             rows = json.loads(profctl("--json", *words).stdout)["rows"]
             assert len(rows) == len(page.rows()) == 2
+        page = open_page("#tab=CPU&comm=a%03%0Dreboot%0A", at=running)
+        assert page.text("#profile .command code").endswith("--comm 'a\ufffd\ufffdreboot\ufffd'")
 
 
 @pytest.fixture(scope="module")
@@ -282,7 +289,34 @@ def test_the_cause_is_one_click_from_the_first_screen_and_its_code_is_two(open_p
     assert page.text("#window") == "2023-11-14 22:16:00 to 2023-11-14 22:17:00 UTC"
     page.click_on(".cause .primary")
     assert (page.text("#filters"), page.text("#matched")) == ("Process id12", "100.00% matches")
-    assert page.frame(0.5, 1)[0] == "python3 shop.py"
+    assert page.frame(0.5, 1)[0] == "python3 shop.py" and page.text("#total") == "CPU time: 60.0 s, 1 core on average"
+    assert page.place("#search")["top"] < page.place("#views")["bottom"]
+    page.click("Source")
+    assert page.rows() == [["100.00%", "100.00%", "6,000", "9", ""]]
+
+
+def test_a_holder_that_sleeps_is_shown_among_the_waits(open_page, daemon, tmp_path):
+    d = data.serve_incident(daemon, tmp_path / "state", asleep=True)
+    with serving("--socket", d.socket) as running:
+        page = open_page(at=running)
+        page.click_on("button.incident")
+        page.click_on(".cause .primary")
+        assert (page.text("#total")[:20], page.text("#matched")) == ("Waiting time: 8m 00s", "12.50% matches")
+
+
+def test_source_shows_the_hot_line_and_its_instructions(open_page, daemon, profctl, public_tmp):
+    program = f"{public_tmp}/hot"
+    run([require("gcc"), "-O1", "-g", f"{TOP}/tests/workloads/hot_loop.c", "-o", program])
+    d = daemon("--frequency", "999")
+    d.run([program, "0.3"])
+    with serving("--socket", d.socket) as running:
+        page = open_page("#tab=CPU&view=Table&search=two_loops", at=running)
+        page.click_on("#table tbody tr")
+        page.click("Source")
+        rows = printed(profctl, page, "#profile")["rows"]
+        assert "the hot line" in page.text("#table")
+        assert [(row[0], row[2], row[4]) for row in page.rows() if row[0].endswith("%")] == [
+            (percent(row["percent"]), f"{row['address']:x}", row["text"]) for row in rows if row["samples"]] != []
 
 
 def test_processes_memory_blockers_events_and_the_machine_follow_the_window(open_page, incident, profctl):
@@ -312,6 +346,7 @@ def test_a_saved_explanation_opens_on_the_finding_and_has_the_other_views(open_p
         assert expected in page["main"].text
 
 
+@pytest.mark.wide
 def test_every_tab_fits_a_phone(open_page, incident, driver):
     with phone(driver):
         page = open_page(at=incident)

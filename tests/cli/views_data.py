@@ -101,7 +101,7 @@ SHOP = {"comm": "python3", "command": "python3 shop.py", "pid": 12, "cgroup": "/
 REBUILD = "main;python:/srv/shop.py!Cache.refresh@3;python:/srv/shop.py!rebuild_index@9"
 
 
-def serve_incident(daemon, directory):
+def serve_incident(daemon, directory, asleep=False):
     """After two calm minutes, a thread of the shop holds a lock for one, and seven others wait."""
     calm = {
         "machine": {**MACHINE, "busy_ns": 10**10, "idle_ns": 3 * 10**10},
@@ -117,6 +117,11 @@ def serve_incident(daemon, directory):
                       "blocker_tid": 13, "blocker_kind": "thread", "blocker_state": "running"}],
         "symptoms": [{**SHOP, "measure": "lock_waits", "since": STALL, "level": 7, "usual": 0.02}],
     }
+    if asleep:
+        stalled["cpu"] = calm["cpu"]
+        stalled["blockers"][0]["blocker_state"] = "sleeping"
+        stalled["waits"].append({**SHOP, "stack": REBUILD, "state": "sleeping", "cause": "timer", "idle": "yes",
+                                 "count": 1, "ns": 10**10})
     last = {**stalled, "symptoms": [{**stalled["symptoms"][0], "ended": True}],
             "events": [{"kind": "mark", "detail": "<b>rolled back</b>", "at": 1}, {"kind": "kernel-warning", "at": 2}],
             "kernel_log": [{"at": 2, "text": "WARNING: at ffffffff81234567"}]}

@@ -37,9 +37,9 @@ function rateOf(signal, value, observed) {
  * @param {number} rate
  */
 function describeRate(signal, rate) {
-  return signal.unit === "bytes"
-    ? `${formatSize(rate)}/s`
-    : `${formatRate(rate)} ${signal.rateName}`;
+  if (signal.unit === "bytes") return `${formatSize(rate)}/s`;
+  const figure = formatRate(rate);
+  return `${figure} ${figure === "1" ? signal.rateName.replace(/s\b/, "") : signal.rateName}`;
 }
 
 /**

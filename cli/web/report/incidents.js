@@ -28,6 +28,7 @@
  */
 
 const GRAVE_EVENTS = ["oom-kill", "crash", "restart-loop", "hung-task", "kernel-warning"];
+const WAITING_CAUSES = ["deadlock", "disk", "file-server", "remote-peer", "stopped", "writer"];
 
 /** @param {MachineEvent} event */
 function spanOfEvent({ time, last_time }) {
@@ -146,19 +147,30 @@ function timelineMarkers() {
 }
 
 /**
+ * The profile that has a cause's function. A thread that holds others up while it sleeps is in no
+ * profile of CPU time.
+ * @param {Cause} cause
+ */
+function signalOfCause({ kind, summary }) {
+  if (["leak", "memory"].includes(kind)) return "memory";
+  if (kind === "kernel-lock") return "locks";
+  if (["lock", "process"].includes(kind)) return summary.includes(" computing") ? "cpu" : "waits";
+  return WAITING_CAUSES.includes(kind) ? "waits" : "cpu";
+}
+
+/**
  * The views that look closer at a cause of this kind.
  * @param {Finding} finding
  * @param {Cause} cause
  */
 function causeActions(finding, cause) {
-  const signal =
-    { leak: "memory", memory: "memory", "kernel-lock": "locks", writer: "waits" }[cause.kind] ??
-    "cpu";
+  const signal = signalOfCause(cause);
   const window = selectionState(spanOfRow(finding), true);
   const look = {
     ...window,
     incident: state.incident,
     view: FLAME_VIEW,
+    ...(signal === "waits" && { all: "1" }), // A plain sleep counts as idle.
     ...(cause.function && { search: cause.function, fn: cause.function }),
   };
   const actions = [];
