@@ -74,7 +74,7 @@ static int view_incidents(struct cli *cli, struct page *page, struct error *erro
 				  page_advice(page, "'profctl explain ID' tells the whole story.",
 					      "Enter explains one."));
 	} else {
-		page_line(page, STYLE_GOOD, "No incidents: nothing went wrong in this window.");
+		page_line(page, STYLE_GOOD, "No incidents in this window.");
 	}
 	if (hidden)
 		page_note(page, "%s routine or muted incident%s left out%s.",

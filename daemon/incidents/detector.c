@@ -7,6 +7,7 @@
 #include "lib/hash.h"
 
 #define USUAL_SERVICES 2048
+#define FIGURES_PER_SERVICE 3
 #define SLOTS_IN_WARM_UP 6
 /* After so many processes that did not last, a service no longer counts as long-running. */
 #define MOST_TURNOVERS 4
@@ -54,9 +55,10 @@ static void *pointer_in(const struct u64map *map, uint64_t key)
 	return value ? (void *)(uintptr_t)*value : NULL; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static void *add_zeroed(struct detector *detector, struct u64map *map, uint64_t key, size_t size)
+static void *add_zeroed(struct detector *detector, struct u64map *map, size_t most, uint64_t key,
+			size_t size)
 {
-	void *item = map->count < detector->options.most_services ? calloc(1, size) : NULL;
+	void *item = map->count < most ? calloc(1, size) : NULL;
 
 	if (item && u64map_set(map, key, (uintptr_t)item) == 0)
 		return item;
@@ -204,7 +206,8 @@ static void follow_service(const struct step *step, const struct service_sightin
 	struct service *service = pointer_in(&detector->services, seen->key);
 
 	if (!service)
-		service = add_zeroed(detector, &detector->services, seen->key, sizeof(*service));
+		service = add_zeroed(detector, &detector->services, detector->options.most_services,
+				     seen->key, sizeof(*service));
 	if (!service)
 		return;
 	if (!service->age_ns)
@@ -245,6 +248,7 @@ static void start_following(const struct step *step, const struct measurement *m
 	int64_t settled_ns =
 		service ? past_ns(step, service, measurement->measure) - step->slot_ns * 9 / 10
 			: -1;
+	size_t most = detector->options.most_services * FIGURES_PER_SERVICE;
 	struct followed *it;
 
 	if (settled_ns < 0 || u64map_find(&detector->followed, measurement->key))
@@ -253,7 +257,12 @@ static void start_following(const struct step *step, const struct measurement *m
 	if (!measure_is_sparse(measurement->measure) &&
 	    measurement->value < MIN(rule_floor(measurement->measure) / 20, 256.0 * KIB))
 		return;
-	it = add_zeroed(detector, &detector->followed, measurement->key, sizeof(*it));
+	/* Some room is left for waits that could be harm, so that ordinary figures cannot hide a
+	 * stall. */
+	if (!measure_is_wait(measurement->measure) ||
+	    measurement->value <= rule_floor(measurement->measure))
+		most -= most / 8;
+	it = add_zeroed(detector, &detector->followed, most, measurement->key, sizeof(*it));
 	if (!it)
 		return;
 	*it = (struct followed){ measurement->service, .measure = measurement->measure };
@@ -318,8 +327,12 @@ static void judge_new(const struct step *step, struct followed *it, const struct
 	    !rule_beyond_chance(it->measure, level, usual, excursion->samples))
 		return;
 	tracked = raise_symptom(step, now, excursion->since_ns, usual, 2 * min_duration_ns);
-	if (!tracked)
+	/* The others tell the story. Left as it is, it would be raised as soon as they had ended.
+	 */
+	if (!tracked) {
+		end_excursion(step, it, true);
 		return;
+	}
 	mean_add(&tracked->level, level, excursion->above.ns);
 	symptom_seen(tracked, excursion->until_ns, mean_of(tracked->level));
 }
@@ -391,6 +404,41 @@ static bool is_not_worth_following(const struct step *step, uint64_t key, const 
 		!symptoms_find(&step->detector->symptoms, key));
 }
 
+static void end_symptoms(struct detector *detector)
+{
+	vec_foreach(tracked, &detector->symptoms.list)
+		tracked->linked.symptom.ended = true;
+}
+
+/*
+ * When the clock goes back, the store shows all history that much earlier, and so do these times.
+ * Nothing is known to have lasted through a long gap, such as a suspend.
+ */
+static void notice_gap(struct detector *detector, const struct interval *interval)
+{
+	int64_t gap_ns = interval->start_ns - detector->reached_ns;
+
+	detector->reached_ns = interval->end_ns;
+	if (gap_ns > -NS_PER_SEC && gap_ns < detector_memory_ns(&detector->options))
+		return;
+	if (gap_ns > 0)
+		end_symptoms(detector);
+	vec_foreach(tracked, &detector->symptoms.list) {
+		tracked->linked.symptom.since_ns += MIN(gap_ns, 0);
+		tracked->linked.symptom.until_ns += MIN(gap_ns, 0);
+	}
+	u64map_foreach(entry, &detector->followed) {
+		struct followed *it = pointer_in(&detector->followed, entry->key);
+
+		it->excursion = (struct excursion){ 0 };
+	}
+	u64map_foreach(entry, &detector->services) {
+		struct service *service = pointer_in(&detector->services, entry->key);
+
+		service->failing_since_ns = interval->start_ns;
+	}
+}
+
 /* After a reboot every service starts anew, with cold caches. */
 static void notice_reboot(struct detector *detector, const struct interval *interval)
 {
@@ -403,8 +451,7 @@ static void notice_reboot(struct detector *detector, const struct interval *inte
 	detector->booted_ns = detector->clock_ns;
 	remove_all(&detector->services);
 	remove_all(&detector->followed);
-	vec_foreach(tracked, &detector->symptoms.list)
-		tracked->linked.symptom.ended = true;
+	end_symptoms(detector);
 }
 
 int detector_observe(struct detector *detector, const struct interval *interval)
@@ -420,6 +467,7 @@ int detector_observe(struct detector *detector, const struct interval *interval)
 	if (r < 0)
 		return r;
 	notice_reboot(detector, interval);
+	notice_gap(detector, interval);
 	detector->clock_ns += step.ns;
 	detector->judged = detector->unfollowed = 0;
 	detector->symptoms.near_ns = MAX(3 * detector->options.min_duration_ns, step.ns * 11 / 10);
@@ -440,6 +488,25 @@ int detector_observe(struct detector *detector, const struct interval *interval)
 	remove_if(&detector->followed, &step, is_not_worth_following);
 	measurements_free(&detector->measurements);
 	return detector->symptoms.dict->failed ? -ENOMEM : 0;
+}
+
+int detector_adopt(struct detector *detector, const struct dict *dict, const struct symptom *stored)
+{
+	struct tracked_symptom tracked = {
+		.linked = { symptom_copy(detector->symptoms.dict, dict, *stored),
+			    .service = stored->labels ? service_key(dict, stored->labels)
+						      : MACHINE_SERVICE },
+		.key = symptom_key(dict, stored),
+		.patience_ns = 6 * detector->options.min_duration_ns,
+	};
+	struct followed *it = pointer_in(&detector->followed, tracked.key);
+	double level = from_millionths(stored->level), usual = from_millionths(stored->usual);
+
+	mean_add(&tracked.level, level, stored->until_ns - stored->since_ns);
+	/* Its baseline has only the harm in it, and cannot give the limit. */
+	if (it)
+		it->limit = MAX(rule_floor(it->measure), (usual + level) / 2);
+	return vec_push(&detector->symptoms.list, tracked) < 0 ? -ENOMEM : 0;
 }
 
 struct detector_options detector_options_from(const struct config *config)

@@ -29,8 +29,9 @@ struct detector {
 
 	struct u64map services, followed; /* Pointers, by key. */
 	uint64_t boot;
-	int64_t clock_ns,
-		booted_ns; /* The time observed so far, and when this boot was first seen. */
+	int64_t clock_ns;   /* The time observed so far, */
+	int64_t booted_ns;  /* and what it was when this boot was first seen. */
+	int64_t reached_ns; /* The end of the last interval, by the wall clock. */
 };
 
 /* NULL: out of memory. */
@@ -40,3 +41,6 @@ DEFINE_CLEANUP(struct detector *, detector_free)
 
 /* Takes the next whole interval. 0 or -ENOMEM. */
 int detector_observe(struct detector *detector, const struct interval *interval);
+/* Goes on with a stored symptom that began before the intervals that it has seen. 0 or -ENOMEM. */
+int detector_adopt(struct detector *detector, const struct dict *dict,
+		   const struct symptom *stored);

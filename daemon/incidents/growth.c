@@ -5,6 +5,8 @@
 #define LEAST_BYTES (24.0 * MIB)
 #define LEAST_SHARE 0.1 /* Of its size; twice this at the second scale, and so on. */
 #define LEAST_RISE_BYTES (256.0 * KIB)
+#define FALLEN_SHARE 0.75
+#define FORMER_PEAK_SLOTS 600
 
 static void add_point(struct growth_scale *scale, double bytes)
 {
@@ -15,11 +17,30 @@ static void add_point(struct growth_scale *scale, double bytes)
 	scale->open_ns = 0;
 }
 
+/* A service that was restarted grows back to its size, and one that works in batches does each
+ * time. */
+static void follow_peaks(struct growth *growth, double bytes, int64_t ns, int64_t slot_ns)
+{
+	growth->former_left_ns -= ns;
+	if (growth->former_left_ns <= 0)
+		growth->former_peak = 0;
+	if (bytes >= growth->peak * FALLEN_SHARE) {
+		growth->peak = MAX(growth->peak, (float)bytes);
+		return;
+	}
+	if (growth->peak >= growth->former_peak * FALLEN_SHARE) {
+		growth->former_peak = MAX(growth->former_peak, growth->peak);
+		growth->former_left_ns = FORMER_PEAK_SLOTS * slot_ns;
+	}
+	growth->peak = (float)bytes;
+}
+
 void growth_add(struct growth *growth, const struct interval *interval, double bytes,
 		int64_t slot_ns)
 {
 	int64_t ns = (int64_t)interval->duration_ns, step_ns = slot_ns;
 
+	follow_peaks(growth, bytes, ns, slot_ns);
 	if (bytes < growth->last + LEAST_RISE_BYTES) {
 		growth->level_for_ns += ns;
 	} else {
@@ -61,6 +82,8 @@ bool growth_is_leak(const struct growth *growth, int64_t now_ns, struct leak *re
 	/* A program that has just started is expected to grow. */
 	double least_bytes = growth_never_level(growth) ? 2 * LEAST_BYTES : LEAST_BYTES;
 
+	if (growth->peak < growth->former_peak * (1 + LEAST_SHARE))
+		return false;
 	for (size_t i = 0; i < GROWTH_SCALES; i++) {
 		const struct growth_scale *scale = &growth->scales[i];
 		double least = MAX(least_bytes, scale->bytes[0] * LEAST_SHARE * (double)(i + 1));

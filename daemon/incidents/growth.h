@@ -20,6 +20,10 @@ struct growth {
 	/* The interval in which it began to rise after it had been level, and its size before. */
 	int64_t rising_since_ns, level_for_ns;
 	float rising_from, last;
+	/* Its peak since it last gave much back; the one before that, and how much longer it
+	 * counts. */
+	float peak, former_peak;
+	int64_t former_left_ns;
 };
 
 struct leak {

@@ -13,6 +13,10 @@
 /* A wait may get its blocker only when it ends, so the cause is looked for again after this long.
  */
 #define SECOND_LOOK_NS NS_PER_MIN
+/* Looking for causes may take one part in so many of the machine's CPU time, and save up this much.
+ */
+#define LOOKS_FRACTION 10000
+#define MOST_SAVED_NS NS_PER_MIN
 
 enum occasion {
 	OCCASION_OPENED,
@@ -24,8 +28,8 @@ enum occasion {
 struct followed_incident {
 	uint32_t number;
 	bool raised, ended, looked_again;
-	int64_t raised_ns;
-	const char *kind; /* As it was counted; NULL until then. */
+	int64_t raised_ns; /* By the detector's clock, which is never stepped. */
+	const char *kind;  /* As it was counted; NULL until then. */
 	char cause[sizeof((struct incident_report){ 0 }.cause)];
 };
 
@@ -41,7 +45,8 @@ struct monitor {
 	struct policy policy;
 	VEC(struct followed_incident) incidents;
 	size_t jobs;
-	json_t *raised; /* How many, by kind. */
+	atomic_int_least64_t saved_ns; /* The CPU time that is left for looking for causes. */
+	json_t *raised;		       /* How many, by kind. */
 	uint32_t latest;
 	struct incident_report latest_report;
 };
@@ -121,9 +126,15 @@ static void run_job(void *argument)
 	struct incident_report report = {
 		.kind = measures[job->symptoms.list.items->measure].kind
 	};
+	int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	/* Half of the time is for those that were raised. */
+	bool explain = job->occasion != OCCASION_RESUMED &&
+		       monitor->saved_ns > (job->raised ? 0 : MOST_SAVED_NS / 2);
 
-	monitor->hooks.report(monitor->hooks.data, &job->symptoms,
-			      job->occasion != OCCASION_RESUMED, &monitor->stopping, &report);
+	monitor->hooks.report(monitor->hooks.data, &job->symptoms, explain, &monitor->stopping,
+			      &report);
+	if (explain)
+		monitor->saved_ns -= clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 	note_report(job, &report);
 	if (job->raised && (job->occasion == OCCASION_OPENED || job->occasion == OCCASION_ENDED))
 		announce(job, &report);
@@ -171,9 +182,13 @@ static void resume(struct monitor *monitor, int64_t now_ns)
 {
 	struct symptom_rows latest = { 0 };
 	struct error error = { 0 };
-	int r = incidents_resume(monitor->store, now_ns, monitor->detector, &monitor->policy,
-				 &latest, &error);
+	int r;
 
+	if (monitor->resumed)
+		return;
+	monitor->resumed = true;
+	r = incidents_resume(monitor->store, now_ns, monitor->detector, &monitor->policy, &latest,
+			     &error);
 	if (r < 0)
 		log_warning("incidents are judged without the stored history: %s",
 			    error_text(&error, r));
@@ -248,14 +263,16 @@ int64_t monitor_observe(struct monitor *monitor, const struct interval *interval
 	bool boost = false;
 
 	pthread_mutex_lock(&monitor->lock);
-	if (!monitor->resumed)
-		resume(monitor, interval->start_ns);
-	monitor->resumed = true;
+	resume(monitor, interval->start_ns);
+	if (monitor->saved_ns < MOST_SAVED_NS)
+		monitor->saved_ns += (int64_t)(interval->duration_ns / LOOKS_FRACTION *
+					       MAX(interval->machine.cpus, 1));
 	if (detector_observe(monitor->detector, interval) < 0)
 		log_warning("out of memory: an interval was not searched for incidents");
-	judge_symptoms(monitor, interval->end_ns);
+	judge_symptoms(monitor, monitor->detector->clock_ns);
 	vec_foreach(incident, &monitor->incidents)
-		boost |= advance(monitor, incident, interval->end_ns) && monitor->may_boost;
+		boost |= advance(monitor, incident, monitor->detector->clock_ns) &&
+			 monitor->may_boost;
 	vec_foreach(tracked, &monitor->detector->symptoms.list)
 		if (tracked->linked.symptom.state == INCIDENT_RAISED)
 			since_ns = MIN(since_ns ?: INT64_MAX, tracked->linked.symptom.since_ns);
@@ -272,6 +289,10 @@ void monitor_annotate(struct monitor *monitor, struct interval *interval)
 	size_t kept = 0;
 
 	LOCKED(&monitor->lock);
+	/* The first interval too must repeat the open incidents, or a second restart would lose
+	 * them. */
+	if (!interval->partial)
+		resume(monitor, interval->start_ns);
 	vec_foreach(tracked, &all->list) {
 		struct symptom row =
 			symptom_copy(interval->dict, all->dict, tracked->linked.symptom);
@@ -342,6 +363,7 @@ int monitor_new(const struct config *config, struct store *store, const struct m
 		.hooks = *hooks,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.detector = detector_new(detector_options_from(config)),
+		.saved_ns = MOST_SAVED_NS,
 		.raised = json_object(),
 	};
 	if (!monitor->detector || !monitor->raised)

@@ -7,6 +7,7 @@
 #define MOST_PAST 1024
 /* Timers have a random delay, and the clocks change in spring and autumn. */
 #define SAME_HOUR_NS (65 * NS_PER_MIN)
+#define DESKTOP_LEAK_NS (30 * NS_PER_MIN)
 
 void policy_configure(struct policy *policy, const struct config *config)
 {
@@ -98,6 +99,33 @@ static bool repeats(const struct past_symptom *past, const struct symptom *sympt
 		       2 * (past->until_ns - past->since_ns) + NS_PER_MIN;
 }
 
+/* Desktops put their own programs in session.slice, and each application and terminal in a scope.
+ */
+static bool is_on_desktop(const char *cgroup)
+{
+	static const char *const globs[] = { "/user.slice/*/user@*/session.slice/*",
+					     "/user.slice/*/user@*/app.slice/app-*",
+					     "/user.slice/*/user@*/app.slice/*.scope" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(globs); i++)
+		if (fnmatch(globs[i], cgroup, 0) == 0)
+			return true;
+	return false;
+}
+
+/* It is what its user asked for when a browser plays a film or opens pages, or a job is suspended.
+ */
+static bool is_desktop_work(const struct dict *dict, const struct symptom *symptom)
+{
+	enum measure measure = symptom->measure;
+
+	return (measure == MEASURE_CPU || measure == MEASURE_COLLECTOR ||
+		measure == MEASURE_STOPPED ||
+		(measure == MEASURE_MEMORY_GROWTH &&
+		 symptom->until_ns - symptom->since_ns < DESKTOP_LEAK_NS)) &&
+	       is_on_desktop(dict_label(dict, symptom->labels, LABEL_CGROUP));
+}
+
 enum incident_state policy_judge(const struct policy *policy, const struct dict *dict,
 				 const struct symptom *symptom)
 {
@@ -105,6 +133,8 @@ enum incident_state policy_judge(const struct policy *policy, const struct dict 
 
 	if (is_muted(policy, dict, symptom))
 		return INCIDENT_MUTED;
+	if (is_desktop_work(dict, symptom))
+		return INCIDENT_ROUTINE;
 	vec_foreach(past, &policy->past)
 		if (past->key == key && repeats(past, symptom))
 			return INCIDENT_ROUTINE;

@@ -2,7 +2,7 @@
 
 /* Older history says little of what is usual now. */
 #define LONGEST_GAP_NS (6 * NS_PER_HOUR)
-/* An incident that was open is found again if it began no longer ago than this. */
+/* An open incident is replayed from its start, for its true baseline, if that is within this. */
 #define LONGEST_REPLAY_NS (30 * NS_PER_MIN)
 /* Each piece has a dictionary of its own, so that memory does not grow with the span. */
 #define PIECE_NS NS_PER_MIN
@@ -12,6 +12,7 @@ struct resuming {
 	struct policy *policy;
 	struct symptom_rows open;    /* Those of the last interval. */
 	struct symptom_rows *latest; /* It shares no dictionary with `open`. */
+	uint32_t last_stored;	     /* Higher numbers were given by the replay. */
 	int64_t reached_ns;
 };
 
@@ -38,8 +39,7 @@ static int read_symptoms(void *data, const struct interval *interval)
 	vec_foreach(row, &interval->symptoms) {
 		if (row->measure >= MEASURE_COUNT)
 			continue;
-		it->detector->symptoms.last_incident =
-			MAX(it->detector->symptoms.last_incident, row->incident);
+		it->last_stored = MAX(it->last_stored, row->incident);
 		if (row->state == INCIDENT_RAISED && row->incident >= latest) {
 			latest = row->incident;
 			mentioned = true;
@@ -85,10 +85,13 @@ static void continue_incidents(struct resuming *it)
 			symptoms_find(symptoms, symptom_key(it->open.dict, stored));
 		uint32_t replayed = same ? same->linked.symptom.incident : 0;
 
-		if (!same)
+		if (!same) {
+			detector_adopt(it->detector, it->open.dict, stored);
 			continue;
+		}
 		vec_foreach(tracked, &symptoms->list)
-			if (tracked->linked.symptom.incident == replayed)
+			if (tracked->linked.symptom.incident == replayed &&
+			    replayed > it->last_stored)
 				tracked->linked.symptom.incident = stored->incident;
 		same->linked.symptom = symptom_copy(symptoms->dict, it->open.dict, *stored);
 	}
@@ -112,6 +115,7 @@ int incidents_resume(struct store *store, int64_t now_ns, struct detector *detec
 		      (struct scan){ now_ns - POLICY_MEMORY_NS, now_ns, PART_SYMPTOMS,
 				     .each = read_symptoms, .data = &it },
 		      error);
+	detector->symptoms.last_incident = it.last_stored;
 	since_ns = newest_ns;
 	vec_foreach(row, &it.open.list)
 		if (row->since_ns > newest_ns - LONGEST_REPLAY_NS)

@@ -36,6 +36,18 @@ static uint32_t related_incident(const struct symptoms *symptoms,
 	return 0;
 }
 
+/* More traffic raises the CPU of every service, and must leave room for a stall, as that must for a
+ * kill. */
+static bool has_room(enum measure measure, size_t open, size_t members)
+{
+	size_t factor = measure_is_event(measure) || measure == MEASURE_DISK_FULL ? 2 : 1;
+
+	if (measure == MEASURE_CPU || measure == MEASURE_COLLECTOR ||
+	    measure == MEASURE_MEMORY_GROWTH)
+		open *= 2;
+	return open < factor * MOST_OPEN && members < factor * MOST_IN_INCIDENT;
+}
+
 struct tracked_symptom *symptoms_raise(struct symptoms *symptoms, const struct interval *interval,
 				       const struct measurement *measurement, int64_t since_ns,
 				       double usual)
@@ -63,8 +75,7 @@ struct tracked_symptom *symptoms_raise(struct symptoms *symptoms, const struct i
 		members += member;
 		open += !tracked->linked.symptom.ended;
 	}
-	if (open >= MOST_OPEN || (members >= MOST_IN_INCIDENT && !measure_is_event(seen.measure)) ||
-	    members >= 2 * MOST_IN_INCIDENT)
+	if (!has_room(seen.measure, open, members))
 		return NULL;
 	if (!incident)
 		incident = symptoms->last_incident =

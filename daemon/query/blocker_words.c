@@ -67,10 +67,19 @@ const char *blocker_activity(struct query *query, const struct blocker *blocker)
 	return query_text(query, "%s in `%s`", state, dict_string(query->dict, most->key.detail));
 }
 
-/* "a waits for b (mutex), which waits for a (mutex)" */
+/* The threads of a circle often have one name. */
+static const char *member_name(struct query *query, const struct circle_member *member)
+{
+	const char *tid = dict_label(query->dict, member->labels, LABEL_BLOCKER_TID);
+	const char *name = thread_name(query, member->labels);
+
+	return *tid ? query_text(query, "%s [tid %s]", name, tid) : name;
+}
+
+/* "a [tid 7] waits for b [tid 8] (mutex), which waits for a [tid 7] (mutex)" */
 static const char *circle_in_words(struct query *query, const struct blocker *blocker)
 {
-	const char *text = thread_name(query, blocker->circle.items[0].labels);
+	const char *text = member_name(query, blocker->circle.items);
 
 	for (size_t i = 1; i <= blocker->circle.count; i++) {
 		const struct circle_member *next =
@@ -78,7 +87,7 @@ static const char *circle_in_words(struct query *query, const struct blocker *bl
 		const char *link = dict_string(query->dict, next->link);
 
 		text = query_text(query, "%s%s waits for %s (%s)", text, i > 1 ? ", which" : "",
-				  thread_name(query, next->labels), *link ? link : "a lock");
+				  member_name(query, next), *link ? link : "a lock");
 	}
 	return text;
 }

@@ -25,13 +25,14 @@ class Process:
     parent: str = "systemd"
     per_second: dict = field(default_factory=dict)  # Fields of its account, such as forks.
     account: dict = field(default_factory=dict)
-    cgroup: str = ""
+    cgroup: str = ""  # A service's name, or a path.
 
     @property
     def labels(self):
-        unit = f"{self.cgroup or self.name.split()[-1]}.service"
+        name = self.cgroup or self.name.split()[-1]
+        cgroup = name if name.startswith("/") else f"/system.slice/{name}.service"
         return {"pid": self.pid, "comm": self.name.split()[0], "command": self.name, "parent": self.parent,
-                "cgroup": f"/system.slice/{unit}", "unit": unit}
+                "cgroup": cgroup, "unit": cgroup.rpartition("/")[2]}
 
 
 def waiting(threads, cause, stack="main;handle", blocker=None, **labels):
@@ -69,7 +70,8 @@ def _add_process(rows, process, second, step, noise):
 def intervals(story, since, until, step=10, seed=1):
     noise = random.Random(seed)
     for second in range(since, until, step):
-        rows = {"start": T0 + second, "duration": step, "cpu": [], "waits": [], "blockers": [], "processes": []}
+        rows = {"start": T0 + second, "duration": step, "cpu": [], "waits": [], "blockers": [], "processes": [],
+                "machine": {"tcp_retransmits": 0}}
         for part in story(second):
             if isinstance(part, Process):
                 _add_process(rows, part, second, step, noise)

@@ -85,6 +85,28 @@ def test_a_store_that_no_detector_saw_is_explained_too(daemon, tmp_path):
     assert "id" not in finding and finding["causes"][0]["pid"] == 4121 and finding["confidence"] == "high"
 
 
+def test_a_crash_is_found_long_before_the_end_of_a_rolled_up_window(daemon, tmp_path):
+    def crash(t):
+        api = Process("api", 100, {"main;render": 0.2})
+        return [api, {"events": [{**api.labels, "kind": "crash", "detail": "SIGSEGV", "at": 3}] * (t == 900)}]
+    d = daemon("--no-collect", state_dir=plant(tmp_path, list(intervals(crash, 0, 7200, 60)), roll_up=True))
+    (finding,) = d.json("explain", "-S", at(0), "-U", at(7200))["findings"]
+    assert finding["summary"] == "api.service crashed with SIGSEGV."
+    assert d.json("explain", "-S", at(1200), "-U", at(7200))["findings"] == []
+
+
+def test_nothing_is_ruled_out_that_was_not_recorded(daemon, tmp_path):
+    planted = [{**rows, "processes": []} for rows in intervals(story, 0, 200)]
+    checked = " ".join(daemon("--no-collect", state_dir=plant(tmp_path, planted)).json("explain")["ruled_out"])
+    assert "CPU" in checked and "memory" not in checked and "crashed" not in checked
+
+
+def test_a_record_of_the_first_release_is_not_said_to_be_free_of_incidents(daemon, tmp_path, d):
+    planted = [{**rows, "machine": {}} for rows in intervals(story, 0, 500)]
+    assert "raised no incidents" in daemon("--no-collect", state_dir=plant(tmp_path, planted)).ctl("incidents").stdout
+    assert "raised no incidents" not in d.ctl("incidents", "--unit", "cache").stdout
+
+
 def test_with_little_history_it_finds_the_cause_and_says_that_it_cannot_compare(daemon, tmp_path):
     d = daemon("--no-collect", state_dir=plant(tmp_path, list(intervals(story, 300, 330))))
     (finding,) = d.json("explain")["findings"]

@@ -274,18 +274,57 @@ QUIET = {
     "a sleeper that starts work": waking,
     "profd's own work": lambda t: [api(), Process("profd", 9, {"main;name": 0.05 + (t > 600)})],
     "a cache that fills": lambda t: [api(rss=(800 - 780 * 0.5 ** (t / 20)) * MB)],
+    "a service that is restarted and grows back": lambda t: [
+        api(rss=400 * MB) if t < 600 else api(pid=150, born=600, rss=min(20 + (t - 600) * 3, 410) * MB)],
     "memory that jumps": lambda t: [api(rss=(100 + 500 * (t > 600)) * MB)],
     "threads that are not yet known to be idle": lambda t: [api(*[waiting(4, "socket")] * (600 <= t < 609))],
 }
 
 
-@pytest.mark.parametrize("step", [10, 3])
+@pytest.mark.parametrize("step", [10, pytest.param(3, marks=pytest.mark.wide)])
 @pytest.mark.parametrize("name", QUIET)
 def test_harmless_work_raises_nothing(ask, name, step):
     query = ask(intervals(QUIET[name], 0, 2700 if step == 10 else 1020, step))
     assert query("incidents", "--all")["rows"] == []
     reply = query("explain")
     assert reply["findings"] == [] and "Nothing went wrong" in reply["verdict"]
+
+
+def test_what_a_desktop_application_uses_is_routine_but_its_stall_is_not(ask):
+    def story(t):
+        stall = [held(5, "futex", "mutex", type="mutex")] * (t >= 400)
+        return [api(*stall, cpu={"main;play": 1 if START <= t < 200 else 0.1}, rss=(200 + 2 * min(max(t - START, 0), 100)) * MB,
+                    cgroup="/user.slice/user-1000.slice/user@1000.service/app.slice/app-gnome-firefox-7.scope")]
+    rows = ask(intervals(story, 0, 460))("incidents", "--all")["rows"]
+    assert {(row["kind"] == "stall", row["state"]) for row in rows} == {(False, "routine"), (True, "raised")}
+
+
+def test_more_traffic_in_every_service_leaves_room_for_a_stall_and_a_kill(ask):
+    def story(t):
+        crowd = [Process(f"shop{i}", 1000 + i, {"main": 0.2 if t < START else 0.8}) for i in range(140)]
+        return [*crowd, api(*[held(5, "futex", "mutex", type="mutex")] * (t >= 110)),
+                *[event(job(), "oom-kill", job().labels["cgroup"])] * (t == 110)]
+    rows = ask(intervals(story, 0, 150))("incidents", "--limit", "0")["rows"]
+    assert {row["kind"] for row in rows} == {"cpu", "stall", "oom-kill"}
+
+
+def test_an_incident_keeps_its_length_and_ends_when_the_clock_goes_back(ask):
+    planted = [{**rows, "start": rows["start"] - 3600 * (rows["start"] >= T0 + 100)}
+               for rows in intervals(story_of(FAULTS["mutex"][0]), 0, END + 60)]
+    (row,) = ask(planted)("incidents")["rows"]
+    assert (seconds(row["since"]), seconds(row["until"]), row["ongoing"]) == (START - 3600, END - 3600, False)
+
+
+def test_an_incident_does_not_last_through_a_suspend(ask):
+    planted = [{**rows, "start": rows["start"] + 8 * 3600 * (rows["start"] >= T0 + END - 10)}
+               for rows in intervals(story_of(FAULTS["mutex"][0]), 0, END + 60)]
+    rows = ask(planted)("incidents")["rows"]
+    assert rows and all(seconds(row["until"]) - seconds(row["since"]) <= END - START for row in rows)
+
+
+def test_a_deadlock_is_told_with_its_threads(ask):
+    (finding,) = ask(intervals(story_of(deadlock), 0, END))("explain")["findings"]
+    assert any("api [tid 101] waits for api [tid 102]" in said or "api [tid 102] waits for api [tid 101]" in said for said in finding["evidence"])
 
 
 def night(day, threads, length=100, late=0):
@@ -318,6 +357,17 @@ def test_a_restart_keeps_the_baseline_and_the_open_incident(ask):
         query = ask(intervals(story, since, until))
     (row,) = query("incidents")["rows"]
     assert (seconds(row["since"]), seconds(row["until"])) == (START, END)
+
+
+@pytest.mark.parametrize("name", ["deadlock", "full disk"])
+def test_a_long_incident_keeps_its_id_through_two_restarts_and_is_seen_to_end(ask, name):
+    def story(t):
+        return story_of(FAULTS[name][0])(START if 120 <= t < 2700 else 0)
+    (before,) = ask(intervals(story, 0, 2400, 30))("incidents")["rows"]
+    for since, until in ((2400, 2430), (2430, 2910)):
+        query = ask(intervals(story, since, until, 30))
+    (row,) = query("incidents")["rows"]
+    assert (row["id"], seconds(row["since"]), seconds(row["until"]), row["ongoing"]) == (before["id"], 120, 2700, False)
 
 
 @pytest.mark.parametrize("keep, found", [("10%", 1), ("0", 0)])

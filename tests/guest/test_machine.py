@@ -1,5 +1,6 @@
 """Real OOM kills, systemd's restarts, the kernel's log and a disk, under the hardened unit."""
 
+import json
 import re
 
 import pytest
@@ -43,6 +44,10 @@ def test_an_oom_kill_a_restart_loop_and_a_kernel_warning_are_events(guest):
     kill = hoard(guest, "limited", "-p", "MemoryMax=64M", "-p", "MemorySwapMax=0")
     assert (kill["detail"], kill["limit_bytes"]) == ("/system.slice/limited.service", 64 * MB)
     assert kill["rss_bytes"] == pytest.approx(64 * MB, rel=0.1)
+    opened = ["journalctl", "-o", "json", "MESSAGE_ID=6f3c1d0b8a2e4f57b1d94c7e52a08e31", "PROFD_UNIT=limited.service"]
+    entry = json.loads(wait_until(lambda: guest.sh(opened).stdout.splitlines(), timeout=60)[-1])
+    assert (entry["PROFD_KIND"], entry["PROFD_STATE"], entry["PRIORITY"]) == ("oom-kill", "opened", "4")
+    assert "hoarder" in entry["PROFD_CAUSE"] and f"incident {entry['PROFD_INCIDENT']} opened" in entry["MESSAGE"]
     [loop] = wait_until(lambda: events(guest, "restart-loop", "--unit", "looping"), timeout=60)
     assert loop["detail"] == "exit status 3"
 

@@ -171,10 +171,14 @@ static int choose_incident(struct query *query, const struct explain_request *re
 static int say_all_is_well(struct query *query, const struct explain_request *request,
 			   const struct window_check *check, struct explanation *ret)
 {
-	static const char *const checked[] = {
-		"No thread waited longer than usual for a CPU, a quota, a lock, a peer, memory or a disk.",
-		"No watched call got slower, and no service's CPU or memory grew for good.",
-		"Nothing crashed or was killed, and no file system filled up.",
+	const char *const checked[] = {
+		check->has_waits
+			? "No thread waited longer than usual for a CPU, a quota, a lock, a peer, memory or a disk."
+			: NULL,
+		"No watched call got slower, and no service's CPU rose for good.",
+		check->has_processes ? "No service's memory kept growing." : NULL,
+		check->has_machine ? "Nothing crashed or was killed, and no file system filled up."
+				   : NULL,
 	};
 
 	if (!check->services) {
@@ -193,7 +197,7 @@ static int say_all_is_well(struct query *query, const struct explain_request *re
 	ret->verdict = query_text(query, "Nothing went wrong in the %zu service%s that ran.",
 				  check->services, plural(check->services));
 	for (size_t i = 0; i < ARRAY_SIZE(checked); i++)
-		if (array_push(query->pool, &ret->ruled_out.list, checked[i]) < 0)
+		if (checked[i] && array_push(query->pool, &ret->ruled_out.list, checked[i]) < 0)
 			return -ENOMEM;
 	return 0;
 }

@@ -32,6 +32,11 @@ static int add_measurement(struct surveying *it, const struct measurement *measu
 	mean_add(&row->mean[side], measurement->value, ns);
 	row->high[side] = MAX(row->high[side], measurement->value);
 	row->samples += side == NOW ? measurement->samples : 0;
+	if (measurement->first_ns >= it->survey->since_ns &&
+	    measurement->first_ns < it->survey->until_ns) {
+		row->events += measurement->value;
+		row->first_event_ns = row->first_event_ns ?: measurement->first_ns;
+	}
 	return 0;
 }
 

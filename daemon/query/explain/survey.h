@@ -14,6 +14,8 @@ struct surveyed {
 	struct mean mean[SIDES];
 	double high[SIDES], first; /* The most in one interval; and its first value. */
 	uint64_t samples;	   /* In the span. */
+	double events;		   /* The kills or crashes in the span, */
+	int64_t first_event_ns;	   /* and the time of the first. */
 };
 
 struct surveyed_process {

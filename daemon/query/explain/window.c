@@ -85,8 +85,9 @@ static bool is_harm(const struct survey *survey, const struct surveyed *it, bool
 					     ? BASELINE_SLOTS
 					     : 0 };
 
-	if (measure_is_event(it->measure)) /* The detector has counted them. */
-		return false;
+	if (measure_is_event(
+		    it->measure)) /* The detector sees only the last hour, and no roll-up. */
+		return it->first_event_ns > 0;
 	if (it->measure == MEASURE_MEMORY_GROWTH)
 		return it->mean[BASE].ns && it->high[NOW] - it->high[BASE] >
 						    fmax(LEAST_GROWTH_BYTES, it->high[BASE] / 2);
@@ -128,6 +129,12 @@ static int add_harm(struct query *query, const struct survey *survey, const stru
 
 	if (!survey->observed_ns[BASE])
 		fresh.symptom.usual = USUAL_UNKNOWN;
+	if (it->first_event_ns) {
+		fresh.symptom.since_ns = it->first_event_ns;
+		fresh.symptom.level = to_millionths(it->events);
+		if (it->events <= 1)
+			fresh.symptom.until_ns = it->first_event_ns + NS_PER_SEC;
+	}
 	vec_foreach(incident, &found->rows)
 		vec_foreach(known, &incident->symptoms) {
 			struct linked_symptom other = {
@@ -158,10 +165,13 @@ static int compare_with_before(struct query *query, bool judged, struct window_c
 		bool thin = !survey.observed_ns[BASE] && !judged;
 
 		ret->services += it->measure == MEASURE_CPU && it->mean[NOW].ns;
-		if (r == 0 && it->mean[NOW].ns &&
+		if (r == 0 && (it->mean[NOW].ns || it->first_event_ns) &&
 		    is_harm(&survey, it, filtered || (thin && !is_ordinary(it->measure))))
 			r = add_harm(query, &survey, it, &ret->found);
 	}
+	ret->has_waits = survey.has_waits;
+	ret->has_processes = survey.processes.count > 0;
+	ret->has_machine = survey.devices.count > 0;
 	ret->history_ns = survey.observed_ns[BASE] + survey.observed_ns[NOW];
 	return r;
 }

@@ -8,6 +8,8 @@ struct window_check {
 	struct incidents found;
 	size_t services;     /* That had any activity in the window. */
 	uint64_t history_ns; /* That there was to compare with, in the window and before it. */
+	/* What the record has. Release 0.1.0 kept no processes, events or file systems. */
+	bool has_waits, has_processes, has_machine;
 };
 
 /*

@@ -7,6 +7,7 @@
 
 /* So many incidents in a list may be explained on the spot, if no cause is stored yet. */
 #define MOST_EXPLAINED 3
+#define VERSION_1_FIELDS machine_present(&(struct machine){ 0 })
 
 EMBED(incidents_description, "include/varlink/io.profd.incidents.varlink");
 
@@ -79,7 +80,7 @@ static int append_row(json_t *rows, struct query *query, const struct incident *
 	return 0;
 }
 
-static void notice_if_not_judged(const struct request *request, struct query *query)
+static void notice_if_not_judged(const struct request *request, struct query *query, size_t found)
 {
 	const struct config *config = request->services->config;
 
@@ -87,6 +88,11 @@ static void notice_if_not_judged(const struct request *request, struct query *qu
 		query_notice(
 			query,
 			"[incidents] is not enabled, so none are raised; 'profctl explain' still works");
+	else if (query->seen.intervals && !found &&
+		 !(query->seen.machine.present & ~VERSION_1_FIELDS))
+		query_notice(
+			query,
+			"release 0.1.0 recorded this, and raised no incidents; 'profctl explain' looks for them in any window");
 	else if (query->seen.intervals &&
 		 query->seen.observed_ns < (uint64_t)config->incidents.warm_up &&
 		 !query->since_given)
@@ -120,7 +126,7 @@ static int method_incidents(struct request *request, struct query *query, json_t
 		else if (count++ < (limit ?: SIZE_MAX))
 			r = append_row(rows, query, incident, &explained, error);
 	}
-	notice_if_not_judged(request, query);
+	notice_if_not_judged(request, query, count + hidden);
 	PUT(reply, NUMBER("row_count", count), NUMBER("hidden", hidden));
 	return r;
 }
