@@ -148,6 +148,10 @@ FAULTS = {
                    "stall", "forks", 4121, "2,000 a second"),
     "softirq storm": (lambda t: [api(), softirq(0.9)], "interrupts", "interrupts", None, "`nft_do_chain`"),
     "kernel lock": (contended, "stall", "kernel-lock", 100, "mmap_lock in `remap`"),
+    "kernel lock whose holder could not be unwound": (
+        lambda t: [api(waiting(3, "kernel lock", blocker=behind(api(), "[truncated];libc.so.6!mmap;populate_[k]", "kernel lock")),
+                       cpu={**WORK, "main;preload;libc.so.6!mmap;populate_[k]": 0.8})],
+        "stall", "kernel-lock", 100, "computing in `preload`"),
     "stopped": (lambda t: [api(waiting(4, "stopped"), cpu={})], "stall", "stopped", 100, "frozen"),
 }
 

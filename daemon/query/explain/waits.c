@@ -100,6 +100,20 @@ static bool is_channel(const char *link)
 	       streq(link, "UDP") || streq(link, wait_cause_name(CAUSE_CHILD));
 }
 
+/* Whether a blocker was computing, and its stack was cut short before any function of its own. */
+static bool computed_unseen(const struct inquiry *inquiry, const struct blocker *blocker,
+			    const struct cause *cause)
+{
+	struct dict *dict = inquiry->query->dict;
+	size_t depth;
+	const uint32_t *frames = dict_stack(dict, cause->stack, &depth);
+
+	return depth && frames[depth - 1] == FRAME_TRUNCATED &&
+	       dict_frame_is_kernel(dict, frames[0]) &&
+	       cause->function == function_name(dict, frames[0]) &&
+	       skip_prefix(blocker_activity(inquiry->query, blocker), "computing");
+}
+
 static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
 			const struct blocker *blocker, const struct tally *chain,
 			struct cause cause)
@@ -111,6 +125,21 @@ static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
 
 	cause.labels = labels_of_blocker(inquiry, blocker->labels);
 	who = process_in_words(inquiry, cause.labels);
+	/* The holder of mmap_lock cannot be unwound from outside, but its CPU samples are whole. */
+	if (computed_unseen(inquiry, blocker, &cause)) {
+		struct cause sampled = cause;
+		int r = locate_cause(inquiry, symptom,
+				     &(struct stack_choice){ SIGNAL_CPU, .service = cause.labels },
+				     &sampled);
+
+		if (r < 0)
+			return r;
+		if (sampled.function) {
+			cause = sampled;
+			activity = query_text(query, "computing%s",
+					      in_function(inquiry, cause.function));
+		}
+	}
 	activity = *activity ? query_text(query, " while %s", activity) : "";
 	if (measure_of_cause(link) == MEASURE_RUN_QUEUE_WAITS) {
 		if (service_key(query->dict, cause.labels) ==
