@@ -1,6 +1,7 @@
 #include "lib/journal.h"
 
 #include <sys/stat.h>
+#include <syslog.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
@@ -21,33 +22,32 @@ bool stderr_is_journal(void)
 	return streq(stream, ours);
 }
 
-/* journalctl shows a field that is not UTF-8 as a blob, so one that was cut ends with a whole
- * character. */
-static struct iovec whole_characters(char *text)
+/* journalctl shows a field as a blob if it is not UTF-8, as one that was cut short may not be. */
+static struct iovec part_of(const char *name, const char *value)
 {
-	size_t length = strlen(text);
+	char text[FIELD_SIZE], *clean;
 
-	while (length && text[length - 1] & 0x80 && !text_is_clean(text, length))
-		length--;
-	return (struct iovec){ text, length };
+	snprintf(text, sizeof(text), "%s=%s", name, value);
+	clean = text_clean(text, strlen(text));
+	return (struct iovec){ clean, clean ? strlen(clean) : 0 };
 }
 
 bool journal_send(int priority, const char *message, const struct journal_field *fields,
 		  size_t count)
 {
-	char texts[MOST_FIELDS][FIELD_SIZE];
 	struct iovec parts[MOST_FIELDS];
 	size_t used = 0;
+	int r;
 
 	if (!stderr_is_journal())
 		return false;
-	snprintf(texts[used++], FIELD_SIZE, "MESSAGE=%s", message);
-	snprintf(texts[used++], FIELD_SIZE, "PRIORITY=%d", priority);
+	parts[used++] = part_of("MESSAGE", message);
+	parts[used++] = part_of("PRIORITY", (char[]){ (char)('0' + LOG_PRI(priority)), 0 });
 	for (size_t i = 0; i < count && used < MOST_FIELDS; i++)
 		if (*fields[i].value)
-			snprintf(texts[used++], FIELD_SIZE, "%s=%s", fields[i].name,
-				 fields[i].value);
-	for (size_t i = 0; i < used; i++)
-		parts[i] = whole_characters(texts[i]);
-	return sd_journal_sendv(parts, (int)used) == 0;
+			parts[used++] = part_of(fields[i].name, fields[i].value);
+	r = sd_journal_sendv(parts, (int)used);
+	while (used)
+		free(parts[--used].iov_base);
+	return r == 0;
 }

@@ -70,7 +70,8 @@ static void add_changes(struct inquiry *inquiry)
 		     *parent ? query_text(query, "%s started %s", parent, name)
 			     : query_text(query, "%s started", name));
 	}
-	if (!finding->changes.list.count)
+	/* A record without processes, as that of release 0.1.0, would not show one. */
+	if (!finding->changes.list.count && inquiry->survey.processes.count)
 		TELL(inquiry, ruled_out,
 		     "A change: no new build or mark in the %d minutes before, and no recent restart.",
 		     (int)(INCIDENT_LEAD_NS / NS_PER_MIN));
