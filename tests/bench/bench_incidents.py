@@ -57,7 +57,7 @@ def bench_false_incidents(daemon, cgroup, report, capsys):
         load(stage)
     time.sleep(HARMLESS_SECONDS)
     for stage in stages.values():
-        rows = stage.json("incidents", "--limit", "0")["rows"]
+        rows = stage.incidents()
         assert stage.json("status")["incidents"]["services"], "no service was judged"
         with capsys.disabled():
             for row in rows:

@@ -28,6 +28,7 @@ def bench_held_out_scenes(daemon, cgroup, report, capsys):
 def bench_scenes_in_the_guest(fresh_guest, report, tmp_path, capsys):
     scenes, guest = chosen(in_guest.SCENES), fresh_guest()
     guest.allow_kernel_message("blocked for more than")
+    in_guest.prepare(guest)
     guest.start_profd("budget = off\n[cpu]\nfrequency = 19\n")
     takes = play(scenes, [GuestStage(scene.name, SEED, guest, tmp_path) for scene in scenes], share_a_daemon=True)
     with capsys.disabled():

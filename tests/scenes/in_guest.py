@@ -8,7 +8,6 @@ from scenes.stage import MB
 # Two disks that take 10 MB a second, whatever the host's can do.
 SLOW_DISKS = "modprobe null_blk nr_devices=2 gb=1 memory_backed=1 mbps=10 max_sectors=128"
 NETWORK = """
-modprobe sch_netem
 ip netns add far
 ip link add near type veth peer name far netns far
 ip address add 10.9.0.1/24 dev near; ip link set near up
@@ -16,6 +15,13 @@ ip -n far address add 10.9.0.2/24 dev far; ip -n far link set far up
 """
 # Under emulation each wake-up is dear.
 SLOW = dict(threads=2, pause_ms=200)
+
+
+def prepare(guest):
+    """What is slow is done first, since it would hold up the scenes that are playing."""
+    guest.mount_nfs()
+    guest.sh(f"""modprobe -a loop nf_tables sch_netem; {SLOW_DISKS}; {NETWORK}
+        mkfs.ext4 -q /dev/nullb0 128M; mkdir /mnt/slow; mount /dev/nullb0 /mnt/slow; mkswap -q /dev/nullb1""")
 
 
 def quota(s):
@@ -44,14 +50,14 @@ def crash_loop(s):
 
 
 def dead_nfs_server(s):
-    s.staged("sync", target=f"{s.mount_nfs()}/journal", threads=s.between(1, 2), pause_ms=500)
+    s.staged("sync", target="/mnt/nfs/journal", threads=s.between(1, 2), pause_ms=500)
     yield
     s.change("systemctl stop nfs-server", undo="systemctl start --no-block nfs-server")
     yield Truth("file-server", words="127.0.0.1")
 
 
 def full_disk(s):
-    s.sh(f"""modprobe loop; cd {s.dir}; truncate -s {s.between(24, 40)}M image; mkfs.ext4 -q -m 0 image
+    s.sh(f"""cd {s.dir}; truncate -s {s.between(24, 40)}M image; mkfs.ext4 -q -m 0 image
         mkdir data; mount -o loop image data""")
     s.staged("sync", target=s.dir / "data/journal", threads=1, pause_ms=1000)
     yield
@@ -61,7 +67,6 @@ def full_disk(s):
 
 def packet_loss(s):
     shape = dict(threads=s.between(5, 7), target=f"10.9.0.2:{s.between(2000, 9000)}")
-    s.sh(NETWORK)
     s.staged("answer", pause_ms=0, prefix=["nsenter", "--net=/run/netns/far"], **shape)
     s.staged("ask", pause_ms=150, **shape)
     yield
@@ -70,14 +75,13 @@ def packet_loss(s):
 
 
 def disk_flood(s):
-    s.sh(f"{SLOW_DISKS}; cd {s.dir}; mkfs.ext4 -q /dev/nullb0 128M; mkdir data; mount /dev/nullb0 data")
-    s.staged("sync", target=s.dir / "data/journal", **SLOW)
+    s.staged("sync", target="/mnt/slow/journal", **SLOW)
     yield
-    yield Truth.of("disk", s.job("flood", 2, pause_ms=0, target=s.dir / "data/dump", size=s.between(2, 6) * MB))
+    yield Truth.of("disk", s.job("flood", 2, pause_ms=0, target="/mnt/slow/dump", size=s.between(2, 6) * MB))
 
 
 def swapping(s):
-    s.sh(f"{SLOW_DISKS}; mkswap -q /dev/nullb1; swapon /dev/nullb1")
+    s.sh("swapon /dev/nullb1")
     s.staged("touch", size=48 * MB, **SLOW)
     s.sh(f"systemctl set-property --runtime {s.slice} MemoryMax=96M")
     yield
@@ -85,7 +89,6 @@ def swapping(s):
 
 
 def softirq_storm(s):
-    s.sh("modprobe nf_tables")
     s.staged("compute", work_us=2000, **SLOW)
     yield
     s.change(Path(__file__).with_name("softirq.sh").read_text(), undo="systemctl stop flood; nft delete table ip blocklist")

@@ -122,7 +122,7 @@ def _is_its_own(take, row, scenes):
 
 
 def _note_incidents(take, stage, sharing):
-    for row in stage.json("incidents", "--limit", "0")["rows"]:
+    for row in stage.incidents():
         if not sharing or _is_its_own(take, row, sharing):
             take.raised.setdefault(row["id"], stage.now())
 

@@ -5,8 +5,8 @@ import json
 import random
 import shlex
 import socket
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +79,9 @@ class Stage:
     def json(self, *arguments):
         return json.loads(self.ctl(*arguments, "--json"))
 
+    def incidents(self):
+        return self.json("incidents", "--limit", "0")["rows"]
+
 
 def compile_staged(path, function, faulty):
     path.unlink(missing_ok=True)
@@ -144,7 +147,9 @@ class HostStage(Stage):
 class GuestStage(Stage):
     """All scenes share the machine's daemon. A program is a unit, in a slice named after the scene."""
 
-    _one_request = threading.RLock()
+    # The guest takes one request at a time. With a lock in place of this queue, polling would starve the rest.
+    _requests = ThreadPoolExecutor(1)
+    _listing = (0, [])  # When the incidents were last listed, for all scenes, and the rows.
 
     def __init__(self, scene, seed, guest, tmp):
         super().__init__(scene, seed, Path("/srv") / scene)
@@ -162,25 +167,26 @@ class GuestStage(Stage):
         self.sh(f"systemctl stop --no-block {self.slice}")
 
     def sh(self, script):
-        with self._one_request:
-            return self.guest.sh(script).stdout
+        return self._requests.submit(self.guest.sh, script).result().stdout
+
+    def incidents(self):
+        def listing():
+            if time.monotonic() > GuestStage._listing[0] + 2:
+                rows = self.guest.json("incidents", "--limit", "0")["rows"]
+                GuestStage._listing = time.monotonic(), rows
+            return GuestStage._listing[1]
+        return self._requests.submit(listing).result()
 
     def ctl(self, *arguments):
         return self.sh(["profctl", *arguments])
 
-    def mount_nfs(self):
-        with self._one_request:
-            return self.guest.mount_nfs()
-
     def save_snapshot(self, path):
         self.ctl("snapshot", "--since", "5m", "-o", self.dir / "snapshot")
-        with self._one_request:
-            path.write_bytes(self.guest.get(self.dir / "snapshot"))
+        path.write_bytes(self._requests.submit(self.guest.get, self.dir / "snapshot").result())
 
     def _build(self, name, function, faulty):
         built = compile_staged(self._tmp / f"{self.name}-{name}", function, faulty)
-        with self._one_request:
-            return self.guest.put(built, self.dir / name)
+        return self._requests.submit(self.guest.put, built, self.dir / name).result()
 
     def unit(self, name):
         return f"{name}-{self.name}.service"

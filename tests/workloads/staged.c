@@ -34,9 +34,15 @@
 #define PAGES_IN_REQUEST 100
 #define REQUEST "GET / HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n"
 
-/* A macro, since an inlined function would be named in place of its caller. */
+/* Macros, so that the planted function is the innermost one of ours. */
+#define CPU_US()                                                                                   \
+	({                                                                                         \
+		struct timespec now;                                                               \
+		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);                                      \
+		now.tv_sec * 1000000 + now.tv_nsec / 1000;                                         \
+	})
 #define COMPUTE(us)                                                                                \
-	for (long end = cpu_us() + (us); cpu_us() < end;)                                          \
+	for (long end = CPU_US() + (us); CPU_US() < end;)                                          \
 		for (volatile int spin = 0; spin < 20000; spin++)
 
 /* clang-format off */
@@ -78,14 +84,6 @@ static pthread_barrier_t both_hold;
 static char *memory, *volatile kept;
 static char block[16 * PAGE];
 static int listener;
-
-static long cpu_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 static long checked(long result)
 {
