@@ -34,8 +34,14 @@ static void load_probes(struct programs *programs)
 	       &error);
 }
 
+static bool find_no_command(void *data, struct command_lookup *lookup)
+{
+	return false;
+}
+
 int main(void)
 {
+	const struct collect_hooks hooks = { .find_command = find_no_command };
 	static const char *const events[] = { "page-faults", "sched:sched_process_fork" };
 	struct event_sampler *sampler;
 	struct error error = { 0 };
@@ -46,8 +52,7 @@ int main(void)
 	config_defaults(&config);
 	config.latency.defaults = false;
 	config.state_dir[0] = '\0';
-	report("maps", collect_new(&config, &(struct collect_hooks){ 0 }, &collect, &error),
-	       &error);
+	report("maps", collect_new(&config, &hooks, &collect, &error), &error);
 	if (refusals)
 		return 1;
 	collect->control->paused = true;
