@@ -43,8 +43,9 @@ def started(guest):
     plant(guest, "innocent", Case("innocent", ""))
     wait_until(lambda: any(entry.get("loaded") for entry in guest.json("status")["collectors"]), timeout=60, interval=1)
     yield guest
-    guest.sh(f"""echo 1 >{CGROUPS}/cgroup.kill; ip netns delete back || true
-        until find {CGROUPS} -depth -type d -exec rmdir {{}} +; do sleep 0.1; done""")
+    if guest.usable:
+        guest.sh(f"""echo 1 >{CGROUPS}/cgroup.kill; ip netns delete back || true
+            until find {CGROUPS} -depth -type d -exec rmdir {{}} +; do sleep 0.1; done""")
 
 
 @pytest.mark.usually_on("6.1")
