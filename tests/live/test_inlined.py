@@ -86,7 +86,11 @@ def ran(d, path, *flags, prepare=lambda program: None):
 
 @pytest.fixture(scope="module")
 def nested(d, home):
-    return ran(d, home / "nested")
+    def load_its_unwind_table(program):
+        (home / "first").symlink_to(program)
+        wait_until(lambda: d.run([home / "first"]) and ";_start;" in d.ctl("dump", "--comm", "first").stdout, timeout=30)
+
+    return ran(d, home / "nested", prepare=load_its_unwind_table)
 
 
 def children(ask, program, *options, **who):

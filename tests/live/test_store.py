@@ -28,7 +28,10 @@ def test_history_survives_a_restart_and_a_snapshot_has_it_all(daemon, profctl, p
     saved = d.json("snapshot", "-o", file)
     copy = json.loads(profctl("--file", file, "top", "--json", "-n", "0", user="nobody").stdout)
     live = d.json("top", "-n", "0", "--until", saved["until"])
-    assert copy["samples"] == saved["samples"] >= samples and copy["rows"] == live["rows"]
+    assert copy["samples"] == saved["samples"] >= samples
+    # Rows of exactly equal weight come in the order in which they were read.
+    assert [row["self_ns"] for row in copy["rows"]] == [row["self_ns"] for row in live["rows"]]
+    assert sorted(copy["rows"], key=json.dumps) == sorted(live["rows"], key=json.dumps)
     assert not list(d.state_dir.glob("profd.db-??????"))
 
 
