@@ -292,11 +292,12 @@ static int unlist_table(struct catalog *catalog, const struct entry *entry, int 
 	if (r <= 0)
 		return r ?: -EUCLEAN;
 	set = column_bitset(row, 0, buffer);
-	bytes_put_raw(&bits, set.bytes, set.size);
-	if (bits.failed)
-		return -ENOMEM;
-	if ((size_t)position / 7 < set.size)
-		bits.data.items[position / 7] &= (uint8_t) ~(1U << position % 7);
+	for (size_t i = 0; i < set.size; i++) {
+		unsigned int cleared = i == (size_t)position / 7 ? 1U << position % 7 : 0;
+
+		if (vec_push(&bits.data, (uint8_t)(set.bytes[i] & ~cleared)) < 0)
+			return -ENOMEM;
+	}
 	return db_run(catalog->db, "UPDATE intervals SET tables = ? WHERE level = ? AND end_ns = ?",
 		      DB_VALUES(DB_BLOB(&bits.data), DB_INT(entry->level), DB_INT(entry->end_ns)));
 }
