@@ -38,6 +38,7 @@ def hoard(guest, unit, *properties):
     return kill
 
 
+@pytest.mark.usually_on("6.12")
 def test_an_oom_kill_a_restart_loop_and_a_kernel_warning_are_events(guest):
     guest.start_profd(config=CONFIG)
     guest.sh("systemd-run --unit looping -p Restart=always -p RestartSec=100ms -p StartLimitIntervalSec=10min sh -c 'exit 3'")

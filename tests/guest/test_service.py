@@ -13,6 +13,7 @@ def add_user(guest, name, groups=""):
 
 
 @pytest.mark.timing
+@pytest.mark.usually_on("6.12")
 def test_the_four_commands_work_for_root_and_for_a_member(guest):
     guest.sh("rm -rf /var/lib/profd /etc/profd; systemctl enable --now profd")
     try:
