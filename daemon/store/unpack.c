@@ -57,8 +57,9 @@ int frames_unpack(struct cursor *cursor, struct stored_frames *ret)
 			const struct stored_frame *last = i ? it - 1 : &none;
 
 			if (column == 0)
-				it->object =
-					(last->object + cursor_get_signed(cursor)) & MAX_OBJECT_ID;
+				*it = (struct stored_frame){ .object = (last->object +
+									cursor_get_signed(cursor)) &
+								       MAX_OBJECT_ID };
 			else if (column == 1)
 				it->function = (uint32_t)cursor_get_signed(cursor) +
 					       (it->object == last->object ? last->function : 0);
