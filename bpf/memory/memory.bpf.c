@@ -22,6 +22,10 @@
 /* New processes have a rate of their own, so that a build does not use up that of services. */
 #define NEW_PROCESS_NS (3 * NS_PER_SEC)
 #define NEW_PROCESSES_GAP_NS (NS_PER_SEC / 20)
+/* Most new processes stay small and soon end. Until one has grown, each sample counts as several.
+ */
+#define SMALL_PROCESS_FAULTS 16384
+#define SMALL_PROCESS_PRICE 4
 
 #define PF_EXITING 0x4
 #define GFP_MOVABLE 0x8
@@ -39,13 +43,14 @@ struct signal_struct___memory {
 
 struct task_struct___memory {
 	struct signal_struct___memory *signal;
+	unsigned long min_flt;
 };
 
 #pragma clang attribute pop
 
 /* Each sample moves a `paid_until_ns` one gap on, so it is ahead of the clock during a burst. */
 struct cpu_state {
-	__u64 paid_until_ns, new_paid_until_ns;
+	__u64 paid_until_ns, new_paid_until_ns, small_paid_until_ns;
 	__u32 phase;
 };
 
@@ -153,12 +158,16 @@ __noinline int choose(__u32 block, __u32 order, __u32 least, __u64 now)
 	__u32 zero = 0, pid = task->tgid;
 	struct cpu_state *state = bpf_map_lookup_elem(&states, &zero);
 	bool is_new = now - task->group_leader->start_time < NEW_PROCESS_NS;
+	bool is_small = is_new && !order &&
+			((struct task_struct___memory *)task)->min_flt < SMALL_PROCESS_FAULTS;
 	__u64 gap_ns = is_new ? NEW_PROCESSES_GAP_NS : CPU_GAP_NS, *cpu, doublings;
 	struct owner *owner, first = {};
 
 	if (!state)
 		return -1;
 	cpu = is_new ? &state->new_paid_until_ns : &state->paid_until_ns;
+	if (is_small)
+		cpu = &state->small_paid_until_ns;
 	/* Steps of the golden ratio spread the samples more evenly than chance, and fit no loop. */
 	state->phase += 0x9e3779b9;
 	/* Under load the CPU's period turns most candidates down, which saves finding the owner. */
@@ -177,7 +186,7 @@ __noinline int choose(__u32 block, __u32 order, __u32 least, __u64 now)
 		count(MEMORY_TOO_MANY_PROCESSES);
 		return -1;
 	}
-	pay(cpu, gap_ns, doublings, now);
+	pay(cpu, is_small ? SMALL_PROCESS_PRICE * gap_ns : gap_ns, doublings, now);
 	pay(&owner->paid_until_ns, PROCESS_GAP_NS, doublings, now);
 	__sync_fetch_and_or(&owner->sets, SET_BIT(block));
 	return doublings;
