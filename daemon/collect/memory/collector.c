@@ -4,7 +4,8 @@
 #include "skel/memory.skel.h"
 
 #define TOPIC "memory"
-#define ALLOCATION_NS 12 /* About what the hook costs for a page that is no candidate. */
+#define ALLOCATION_NS                                                                              \
+	60 /* About what the hook costs for a page that is no candidate, mostly to call it. */
 
 struct memory {
 	struct memory_bpf *bpf;

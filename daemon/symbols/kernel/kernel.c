@@ -11,8 +11,9 @@
 
 #define UNKNOWN_KEY KERNEL_PREFIX "unknown"
 #define HIDDEN_KEY KERNEL_PREFIX "hidden"
-/* An address that nothing explains has kallsyms read again, each time after twice as long. */
+/* An address that nothing explains has kallsyms read again, each time after a longer pause. */
 #define FIRST_REREAD_NS NS_PER_SEC
+#define FUTILE_REREAD_NS (2 * NS_PER_MIN)
 #define LAST_REREAD_NS (10 * NS_PER_MIN)
 /*
  * With thousands of BPF programs a reading takes so long that more of their events are lost. Its
@@ -235,31 +236,35 @@ static bool leaves_core(const struct kernel_map *map, const struct dict *dict, u
 	return false;
 }
 
-static bool reread_is_due(struct kernel *kernel)
+/* Returns how many of the `unknown` frames are left. Some code is in no list, and always will be.
+ */
+static size_t name_by_rereading(struct kernel *kernel, struct interval *interval, uint32_t raw,
+				size_t unknown)
 {
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), least_ns;
+	size_t left;
 
 	if (now_ns < kernel->reread_at_ns)
-		return false;
-	kernel->reread_after_ns =
-		CLAMP(2 * kernel->reread_after_ns, FIRST_REREAD_NS, LAST_REREAD_NS);
+		return unknown;
+	read_symbols(kernel, false);
+	left = name_known(&kernel->map, interval, raw);
+	least_ns = left < unknown ? FIRST_REREAD_NS : FUTILE_REREAD_NS;
+	kernel->reread_after_ns = CLAMP(2 * kernel->reread_after_ns, least_ns, LAST_REREAD_NS);
 	kernel->reread_at_ns = now_ns + kernel->reread_after_ns;
-	return true;
+	return left;
 }
 
 void kernel_name_frames(struct kernel *kernel, struct interval *interval, uint32_t raw)
 {
 	struct kernel_map *map = &kernel->map;
 	struct dict *dict = interval->dict;
-	bool left;
+	size_t left;
 
 	pthread_mutex_lock(&kernel->lock);
 	refresh(kernel, leaves_core(map, dict, raw));
-	left = map->hidden || name_known(map, interval, raw);
-	if (left && !map->hidden && reread_is_due(kernel)) {
-		read_symbols(kernel, false);
-		left = name_known(map, interval, raw);
-	}
+	left = map->hidden ? dict->frames.count : name_known(map, interval, raw);
+	if (left && !map->hidden)
+		left = name_by_rereading(kernel, interval, raw, left);
 	vec_foreach(frame, &dict->frames)
 		if (left && frame->object == raw)
 			*frame = (struct frame){ .object = nameless_object(dict, map->hidden) };
