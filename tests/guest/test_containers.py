@@ -36,7 +36,7 @@ def manuals_command():
 
 def test_the_image_names_containers_and_their_functions_after_they_are_gone(guest_of, oci_image):
     guest = guest_of("trixie")
-    guest.sh("mkdir -p /etc/docker /var/log/containers /var/lib/profd /run/profd\n"
+    guest.sh("mkdir -p /etc/docker /var/lib/docker /var/log/containers /var/lib/profd /run/profd\n"
              """echo '{"bridge": "none", "iptables": false, "ip6tables": false}' >/etc/docker/daemon.json""")
     guest.sh(MAKE_IMAGE, timeout=900)
     guest.sh(f"podman tag $(podman pull -q oci-archive:{guest.put(oci_image)}) localhost/profd\n{manuals_command()}", timeout=600)
