@@ -59,6 +59,7 @@ int collect_new(const struct config *config, const struct collect_hooks *hooks,
 		return -ENOMEM;
 	collect->config = *config;
 	collect->hooks = *hooks;
+	collect->has_maple_tree = kernel.has_maple_tree;
 	collect->close_timer_fd = timer_new();
 	r = loop_init(&collect->loop);
 	if (r == 0)

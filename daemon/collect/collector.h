@@ -103,6 +103,7 @@ struct collect {
 	VEC(struct collector_slot) slots;
 	char scope[PATH_MAX]; /* The path of the only cgroup observed, from the v2 root, or "". */
 
+	bool has_maple_tree; /* As in struct kernel_features. */
 	struct loader *loader;
 	volatile struct control *control;
 	volatile struct gate *gates;

@@ -5,7 +5,6 @@
 #include "daemon/collect/stacks/notices.h"
 #include "lib/file.h"
 #include "lib/hash.h"
-#include "lib/host.h"
 #include "lib/units.h"
 #include "skel/stacks.skel.h"
 
@@ -32,7 +31,7 @@ struct stacks {
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
 	uint32_t drains; /* How many there have been, partial ones too. */
 	uint32_t runtime_files;
-	bool knows_context, finds_mappings;
+	bool knows_context;
 };
 
 /* Frames on their way into a stack. */
@@ -308,7 +307,6 @@ static int start_parts(struct stacks *stacks)
 	if (r < 0)
 		return r;
 	stacks->knows_context = loader_fact(stacks->collect->loader, HOST_HARDIRQ_SHIFT);
-	stacks->finds_mappings = host_kernel_features().has_maple_tree;
 	stacks->programs.identify = bpf_program__fd(bpf->progs.identify);
 	stacks->programs.read_kernel = bpf_program__fd(bpf->progs.read_kernel);
 	r = unwind_tables_new(&maps, &stacks->programs.tables);
@@ -379,7 +377,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 			interval, "daemon",
 			"interrupt work is charged to the task that it interrupted, since "
 			"this kernel lacks CONFIG_FAIR_GROUP_SCHED or per-CPU variables in BTF");
-	if (!stacks->finds_mappings)
+	if (!stacks->collect->has_maple_tree)
 		interval_notice(
 			interval, "daemon",
 			"stacks have only kernel frames, since this kernel keeps no maple tree of mappings");
