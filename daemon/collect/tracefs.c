@@ -2,17 +2,19 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/mount.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
+/* glibc wraps these calls only since 2.36. */
 static int mount_detached(void)
 {
-	__autoclose int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+	__autoclose int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 	int fd;
 
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -errno;
-	fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 	return fd < 0 ? -errno : fd;
 }
 

@@ -1,6 +1,6 @@
 /* io.profd.daemon: the daemon's state, and its rate. */
 #include <poll.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 
 #include "daemon/collect/runs.h"
 #include "daemon/server/method.h"
@@ -111,7 +111,7 @@ static int run(struct request *request, json_t **ret, struct error *error)
 {
 	struct collect *collect = request->services->collect;
 	pid_t pid = (pid_t)CLAMP(json_i64(request->parameters, "pid"), 0, INT32_MAX);
-	__autoclose int pidfd = pidfd_open(pid, 0);
+	__autoclose int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	struct run_request asked = { 0 };
 	uint32_t id = 0;
 	int64_t since_ns;

@@ -1,7 +1,11 @@
 #include "daemon/symbols/parse/demangle.h"
 
 #include <ctype.h>
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Where binutils-devel has it on Fedora and Red Hat. */
+#endif
 
 #include "lib/bytes.h"
 #include "lib/hash.h"
