@@ -99,9 +99,13 @@ static __always_inline void use_precise_ip(struct capture *capture, __u64 ip)
 	}
 }
 
-static __always_inline __u64 sample_stack(void *ctx, struct capture *capture,
-					  struct task_struct *task, const struct tick *tick)
+static __always_inline __u64 sample_stack(void *ctx, struct task_struct *task,
+					  const struct tick *tick)
 {
+	struct capture *capture = capture_take(CAPTURE_SAMPLER_SLOT);
+
+	if (!capture)
+		return STACK_ID_LOST;
 	capture_open(capture, task, tick->context < CONTEXT_SOFTIRQ ? STACK_USER : 0);
 	if (tick->context != CONTEXT_USER)
 		capture_kernel(capture, ctx);
@@ -114,21 +118,19 @@ static __always_inline __u64 sample_stack(void *ctx, struct capture *capture,
 	}
 	if (tick->cycles)
 		use_precise_ip(capture, tick->ip);
-	return capture_send(capture);
+	return capture_end(capture);
 }
 
 /* False if the tick gives no sample. */
 static __always_inline bool take_sample(void *ctx, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 slot = CAPTURE_SAMPLER_SLOT;
-	struct capture *capture = bpf_map_lookup_elem(&shared_captures, &slot);
 	struct cpu_state *state = cpu_state();
 	struct control *control = control_get();
 	struct tick tick = { 0 };
 	__u32 run;
 
-	if (!capture || !state || !control)
+	if (!state || !control)
 		return false;
 	state->sample.weight = read_tick(ctx, state, &tick, now);
 	if (!task->pid && tick.context < CONTEXT_SOFTIRQ)
@@ -149,7 +151,7 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 	if (!state->sample.weight)
 		return false;
 	sample_label(&state->sample.key, task, tick.context, run);
-	state->sample.key.stack = sample_stack(ctx, capture, task, &tick);
+	state->sample.key.stack = sample_stack(ctx, task, &tick);
 	state->sample.key.extra = tick.cycles ? bpf_get_smp_processor_id() + 1 : 0;
 	sample_record(&state->sample);
 	return true;

@@ -22,9 +22,7 @@
 #define STACK_NO_FRAME 0x4
 #define STACK_OF_OTHER 0x10 /* Set by stack_capture_task(). */
 
-/* Captures that one CPU can have under way, through interrupts and preemption. */
-#define CAPTURE_SLOTS 4
-#define CAPTURE_SAMPLER_SLOT 0 /* The sampler's alone. */
+#define CAPTURE_SAMPLER_SLOT 0 /* Others leave it to the sampler. */
 #define CAPTURE_MAPPINGS 4
 #define CAPTURE_KNOWN_CODE 8
 #define CAPTURE_CHUNKS 6
@@ -118,8 +116,12 @@ struct capture {
 	struct stack_record record;
 };
 
+/*
+ * CAPTURE_SLOTS for each of HOST_CAPTURE_CPUS. A per-CPU array would have them for every possible
+ * CPU, and a virtual machine with two CPUs may declare hundreds.
+ */
 struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, CAPTURE_SLOTS);
 	__type(key, __u32);
 	__type(value, struct capture);
@@ -145,18 +147,26 @@ struct {
 	__uint(max_entries, 1 << ARCH_PAGE_SHIFT);
 } shared_records SEC(".maps");
 
-/* A program stays on its CPU, so what it takes here is its own until capture_release(). */
-static __always_inline struct capture *capture_take(__u32 slot)
+/* This CPU's first free capture from that slot on, or NULL. CPUs that were added later share. */
+static __always_inline struct capture *capture_take(__u32 first_slot)
 {
-	struct capture *capture = bpf_map_lookup_elem(&shared_captures, &slot);
+	__u32 cpu = bpf_get_smp_processor_id() % (__u32)HOST_FACT(HOST_CAPTURE_CPUS);
 
-	return capture && __sync_lock_test_and_set(&capture->busy, 1) == 0 ? capture : NULL;
+	for (__u32 slot = first_slot; slot < CAPTURE_SLOTS; slot++) {
+		__u32 index = cpu * CAPTURE_SLOTS + slot;
+		struct capture *capture = bpf_map_lookup_elem(&shared_captures, &index);
+
+		if (capture && __sync_lock_test_and_set(&capture->busy, 1) == 0)
+			return capture;
+	}
+	return NULL;
 }
 
 static __always_inline void capture_release(struct capture *capture)
 {
-	asm volatile("" : : : "memory");
-	capture->busy = 0;
+	/* An exchange orders the earlier writes before it, for another CPU that takes the capture.
+	 */
+	__sync_lock_test_and_set(&capture->busy, 0);
 }
 
 static __always_inline void capture_push(struct capture *capture, __u64 word)

@@ -46,10 +46,8 @@ static __always_inline void capture_open(struct capture *capture, struct task_st
 
 static __always_inline struct capture *capture_begin(struct task_struct *task, __u32 flags)
 {
-	struct capture *capture = NULL;
+	struct capture *capture = capture_take(CAPTURE_SAMPLER_SLOT + 1);
 
-	for (__u32 slot = CAPTURE_SAMPLER_SLOT + 1; slot < CAPTURE_SLOTS && !capture; slot++)
-		capture = capture_take(slot);
 	if (capture)
 		capture_open(capture, task, flags);
 	return capture;

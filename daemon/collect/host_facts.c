@@ -75,6 +75,7 @@ int host_facts_add(struct btf *types, const uint32_t facts[static HOST_FACT_COUN
 		[HOST_PREEMPT_COUNT_DISTANCE] = "HOST_PREEMPT_COUNT_DISTANCE",
 		[HOST_HARDIRQ_SHIFT] = "HOST_HARDIRQ_SHIFT",
 		[HOST_RUNTIMES] = "HOST_RUNTIMES",
+		[HOST_CAPTURE_CPUS] = "HOST_CAPTURE_CPUS",
 	};
 	int r = btf__add_enum(types, "host_facts", sizeof(*facts));
 

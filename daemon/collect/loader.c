@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include "daemon/collect/host_facts.h"
 #include "daemon/collect/kernel_types.h"
@@ -252,6 +253,9 @@ int loader_new(struct loader **ret)
 		return -errno;
 	snprintf(loader->types_path, sizeof(loader->types_path), "/proc/self/fd/%d",
 		 loader->types_fd);
+	/* Twice those online leaves room for the siblings that come when SMT is turned on. */
+	loader->facts[HOST_CAPTURE_CPUS] =
+		(uint32_t)MAX(MIN(2 * get_nprocs(), libbpf_num_possible_cpus()), 1);
 	loader->options.sz = sizeof(loader->options);
 	loader->options.btf_custom_path = loader->types_path;
 	pthread_mutex_init(&loader->lock, NULL);

@@ -14,7 +14,12 @@ enum host_facts {
 	HOST_HARDIRQ_SHIFT,
 	/* A bit for each enum runtime_kind that has been seen. The steps of others are left out. */
 	HOST_RUNTIMES,
+	/* How many CPUs have working space of their own for capturing stacks. */
+	HOST_CAPTURE_CPUS,
 	HOST_FACT_COUNT
 };
+
+/* Captures that one CPU can have under way, through interrupts and preemption. */
+#define CAPTURE_SLOTS 4
 
 #define HOST_FACT(fact) bpf_core_enum_value(enum host_facts, fact)

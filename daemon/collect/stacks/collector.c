@@ -277,6 +277,9 @@ static void set_sizes(struct stacks *stacks)
 	stacks->control.kernel_depth = kernel_depth();
 	stacks->cache.limit = config_scale(config, 8 * MIB);
 	stacks->drain_at_bytes = stacks->cache.limit / 4;
+	bpf_map__set_max_entries(bpf->maps.shared_captures,
+				 CAPTURE_SLOTS *
+					 loader_fact(stacks->collect->loader, HOST_CAPTURE_CPUS));
 	bpf_map__set_max_entries(bpf->maps.shared_records, ring);
 	bpf_map__set_max_entries(bpf->maps.shared_sent, stacks->control.sent_sets);
 	bpf_map__set_max_entries(bpf->maps.shared_recent_rules, stacks->control.recent_rules);
@@ -289,7 +292,7 @@ static void set_sizes(struct stacks *stacks)
 uint32_t stacks_per_cpu_size(const struct config *config, uint64_t each, uint64_t most,
 			     uint64_t least)
 {
-	uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+	uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	uint64_t size = CLAMP(config_scale(config, MIN(each * cpus, most)), least, 16 * most);
 
 	return 1U << (63 - __builtin_clzll(size));
