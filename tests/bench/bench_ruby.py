@@ -1,5 +1,6 @@
 """How many stacks of Ruby are whole and named, and how its methods' shares agree with rbspy's."""
 import math
+import os
 import re
 from collections import Counter
 
@@ -13,7 +14,7 @@ SECONDS = 20
 
 
 def shapes(mode, shape):
-    return [require("ruby3.1"), *MODES[mode], PROGRAMS / "shapes.rb", shape]
+    return [os.path.realpath(require("/usr/bin/ruby")), *MODES[mode], PROGRAMS / "shapes.rb", shape]
 
 
 @pytest.mark.parametrize("mode", MODES)

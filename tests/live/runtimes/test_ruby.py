@@ -1,4 +1,5 @@
 """Ruby's frames, against tests/workloads/runtimes/shapes.rb."""
+import os
 import shutil
 
 import pytest
@@ -16,7 +17,7 @@ class Ruby:
 
     def __init__(self, version, folder=None):
         number, *traits = version.split("-")
-        path = require("ruby3.1") if number == "debian" else conda(f"ruby-{number}", f"ruby={number}") / "ruby"
+        path = os.path.realpath(require("/usr/bin/ruby")) if number == "debian" else conda(f"ruby-{number}", f"ruby={number}") / "ruby"
         self.argv = [path, "--disable-gems", *(["--yjit"] if "yjit" in traits else [])]
         self.samples = 400 if "yjit" in traits else 100  # The first few in a process's JIT code are cut.
         self.is_stripped = "stripped" in traits

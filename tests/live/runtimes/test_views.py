@@ -2,7 +2,7 @@
 import time
 
 import pytest
-from harness import wait_until
+from harness import run, wait_until
 from live.languages import CONFIG, holding, running, stacks
 
 PROGRAM = """\
@@ -58,7 +58,8 @@ def test_root_is_not_shown_a_file_that_the_program_s_user_may_not_read(d):
 def test_the_runtimes_that_were_met_are_listed(d, command):
     with running(d, ["/usr/bin/python3", write(d.dir / "listed.py", "")]) as process:
         annotate(d, process)
-        assert "CPython 3.11" in d.ctl(command, check=False).stdout
+        version = run(["/usr/bin/python3", "--version"]).stdout.split()[1]
+        assert f"CPython {version}" in d.ctl(command, check=False).stdout
 
 
 def test_a_stripped_function_has_one_name_in_stored_intervals_and_in_the_open_one(daemon):
