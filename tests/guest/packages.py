@@ -83,4 +83,4 @@ def check_main_job(guest):
                            for line in guest.ctl("dump", "--comm", "dd").stdout.splitlines()), timeout=180, interval=2)
     wait_until(lambda: "nanosleep" in guest.ctl("dump", "--signal", "waits", "--all", "--comm", "sleep").stdout,
                timeout=60, interval=2)
-    assert guest.json("latency", "fsync", "--comm", "sync")["count"] == 3
+    assert guest.json("latency", "ext4_sync_file", "--comm", "sync")["count"] == 3
