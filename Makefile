@@ -8,7 +8,13 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DEFAULT_GOAL := all
 
 VERSION := $(file <VERSION)
-BUILD ?= $(if $(filter 1,$(FUZZ)),build-fuzz,$(if $(filter 1,$(SANITIZE)),build-asan,build))
+NATIVE_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
+ARCH ?= $(NATIVE_ARCH)
+MACHINE := $(patsubst x86,x86_64,$(patsubst arm64,aarch64,$(ARCH)))
+ifeq ($(wildcard include/arch/$(ARCH)/arch.h),)
+$(error ARCH is '$(ARCH)', but profd runs only on x86 and arm64)
+endif
+BUILD ?= build$(if $(filter 1,$(FUZZ)),-fuzz,$(if $(filter 1,$(SANITIZE)),-asan))$(addprefix -,$(filter-out $(NATIVE_ARCH),$(ARCH)))
 
 ifeq ($(origin CC),default)
 CC := clang
@@ -63,11 +69,14 @@ ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -fPIE -fstack-protector-strong \
 ALL_LDFLAGS = -pie -pthread -Wl,--as-needed,--gc-sections,--build-id \
 	-Wl,-z,relro,-z,now,-z,noexecstack $(INSTRUMENT) $(LDFLAGS)
 
-MACHINE := $(shell uname -m)
-ARCH ?= $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
+# Plain char is unsigned there, and both must hash, sort and store a name alike.
+ifeq ($(ARCH),arm64)
+ALL_CFLAGS += -fsigned-char
+endif
+
 # BPF_PROG() and its like define global functions that have no prototype.
 BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -gno-column-info -D__TARGET_ARCH_$(ARCH) -I. \
-	-idirafter /usr/include/$(MACHINE)-linux-gnu -fdebug-prefix-map=$(CURDIR)=. \
+	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu -fdebug-prefix-map=$(CURDIR)=. \
 	$(filter-out -Wmissing-prototypes,$(WARNINGS))
 
 # capstone, libcurl, libdebuginfod and libmicrohttpd are opened when needed, which keeps starts quick.
@@ -153,7 +162,7 @@ demo: ## profile a real load with a temporary daemon (as root)
 	$(Q)BUILD=$(abspath $(BUILD)) scripts/demo
 
 clean: ## remove what was built
-	$(Q)rm -rf $(sort $(BUILD) build build-asan build-fuzz)
+	$(Q)rm -rf $(sort $(BUILD) build build-asan build-fuzz build-arm64 build-x86)
 
 help: ## show this
 	@sed -nE 's/^([a-z-]+):.* ## (.*)/\1\t\2/p' Makefile mk/*.mk | \
@@ -161,6 +170,7 @@ help: ## show this
 	@printf '\nVariables:\n'
 	@printf '  %-15s %s\n' V=1 'show commands' WERROR=1 'make warnings errors' \
 		SANITIZE=1 'build with ASan and UBSan, into build-asan' BUILD=DIR 'build there' \
+		ARCH=arm64 'cross-compile, into build-arm64' \
 		'PREFIX, DESTDIR' 'where to install' ARGS=... 'pytest arguments for test, bench, soak' \
 		FILES=... 'what lint and format look at' FUZZ_SECONDS=N 'time for each fuzz target'
 

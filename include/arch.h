@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
 #include "include/arch/x86/arch.h"
+#elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#include "include/arch/arm64/arch.h"
 #else
-#error "profd supports only x86-64 so far"
+#error "profd runs only on x86-64 and arm64"
 #endif

@@ -10,9 +10,10 @@ $(BUILD)/manual-commands: $(call objects,docs/man/commands.c) $(CLI_OBJECTS) $(L
 	$(call say,LINK)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(CLI_LDLIBS) $(LDLIBS) -o $@
 
-$(BUILD)/man/profctl.1: docs/man/profctl.1.scd $(BUILD)/manual-commands
+MANUAL_COMMANDS := $(if $(filter $(NATIVE_ARCH),$(ARCH)),$(BUILD),build)/manual-commands
+$(BUILD)/man/profctl.1: docs/man/profctl.1.scd $(MANUAL_COMMANDS)
 	$(call say,MAN)
-	$(Q)$(BUILD)/manual-commands >$@.commands
+	$(Q)$(MANUAL_COMMANDS) >$@.commands
 	$(Q)$(SCDOC) <$< | sed -e '/^@COMMANDS@/{r $@.commands' -e 'd}' >$@
 
 $(BUILD)/man/profd.conf.5: docs/man/profd.conf.5.scd systemd/profd.conf

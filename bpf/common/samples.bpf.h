@@ -34,7 +34,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT);
+	__uint(max_entries, 4096);
 } sample_spills SEC(".maps");
 
 static __always_inline struct sample_row *row_at(__u32 side, __u64 number)

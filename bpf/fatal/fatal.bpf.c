@@ -89,7 +89,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT); /* The daemon makes it, and the next map. */
+	__uint(max_entries, 4096); /* The daemon makes it, and the next map. */
 } fatal_records SEC(".maps");
 
 struct {

@@ -18,7 +18,7 @@ typedef __u64 (*unwind_read_fn)(void *memory, __u64 address);
 struct unwind_state {
 	__u64 ip;
 	__u64 registers[ARCH_REGISTERS];
-	__u64 return_slot; /* Where `ip` was read from. */
+	__u64 return_slot; /* The stack pointer on entry to the function that returns to `ip`. */
 	/* A bit for each register. Few are ever needed, so a saved one is read only then. */
 	__u32 indirect, lost;
 	__u32 descents;
@@ -60,7 +60,9 @@ ARCH_INLINE enum stack_end unwind_arrive(struct unwind_state *state, __u64 sp, _
 {
 	if (ip == UNWIND_UNREADABLE || sp == UNWIND_UNREADABLE)
 		return STACK_UNREADABLE;
-	if (sp <= state->registers[ARCH_SP] && ++state->descents > UNWIND_MAX_DESCENTS)
+	/* A leaf that returns through a link register may have no frame at all. */
+	if (sp + ARCH_HAS_LINK_REGISTER <= state->registers[ARCH_SP] &&
+	    ++state->descents > UNWIND_MAX_DESCENTS)
 		return STACK_BAD_ADDRESS;
 	state->registers[ARCH_SP] = sp;
 	state->ip = ip;

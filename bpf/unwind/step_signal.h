@@ -14,5 +14,5 @@ ARCH_INLINE enum stack_end step_signal(struct unwind_state *state, unwind_read_f
 	state->in_call = state->by_fp = false;
 	state->return_slot = 0;
 	return unwind_arrive(state, read(memory, frame + arch_signal_slot(ARCH_SP)),
-			     read(memory, frame + arch_signal_slot(ARCH_RETURN_ADDRESS)));
+			     read(memory, frame + arch_signal_slot(ARCH_IP)));
 }

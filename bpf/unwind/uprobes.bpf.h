@@ -90,7 +90,7 @@ static __always_inline bool uprobe_restore(struct capture *capture)
 		return true;
 	}
 	instance = BPF_CORE_READ(utask, return_instances);
-	sp = BPF_CORE_READ(instance, stack) + 8;
+	sp = BPF_CORE_READ(instance, stack) + ARCH_CALL_PUSHES;
 	if (sp - state->registers[ARCH_SP] > 3 * 8) /* The trampoline pushes three words at most. */
 		return false;
 	state->registers[ARCH_SP] = sp;

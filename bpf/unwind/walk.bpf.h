@@ -7,9 +7,14 @@
 
 #include "bpf/runtimes/dispatch.bpf.h"
 #include "bpf/unwind/step_cfi.h"
-#include "bpf/unwind/step_go.h"
 #include "bpf/unwind/step_signal.h"
 #include "bpf/unwind/uprobes.bpf.h"
+
+#ifdef __TARGET_ARCH_x86
+#include "bpf/unwind/arch/x86/go.h"
+#else
+#include "bpf/unwind/arch/arm64/go.h"
+#endif
 
 #define WALK_MAX_STEPS (RUNTIMES_SEEN ? STACK_WORDS : STACK_USER_DEPTH)
 
@@ -46,10 +51,12 @@ static __always_inline bool walk_program_is_gone(struct capture *capture)
 /* A signal or an exec moves the instruction pointer while the call's number is still there. */
 static __always_inline bool walk_follows_system_call(struct capture *capture)
 {
+	const __u64 mask = (1ULL << 8 * ARCH_SYSCALL_SIZE) - 1;
+
 	if (!arch_in_system_call(&capture->regs))
 		return false;
 	return capture->flags & STACK_OF_OTHER ||
-	       (__u16)walk_code_word(capture, capture->state.ip - ARCH_SYSCALL_SIZE) ==
+	       (walk_code_word(capture, capture->state.ip - ARCH_SYSCALL_SIZE) & mask) ==
 		       ARCH_SYSCALL_CODE;
 }
 
@@ -96,7 +103,7 @@ static __always_inline bool walk_is_return_address(struct capture *capture)
 
 	return code == UNWIND_UNREADABLE || arch_ends_with_call(code) ||
 	       capture->mapping.code >> CODE_KIND_SHIFT == CODE_ANON ||
-	       (code >> 56 == ARCH_NOP_CODE &&
+	       (arch_ends_with_go_nop(code) &&
 		!unwind_register(&capture->state, ARCH_FP, walk_read, capture));
 }
 
@@ -113,7 +120,7 @@ static __always_inline bool walk_has_no_row(const struct capture *capture)
 /* Some steps read code, or more places than the chunks can hold. Another task gets a lesser one. */
 static __always_inline void walk_limit_rule(struct capture *capture)
 {
-	if (capture->rule.kind == UNWIND_GO_SWITCH)
+	if (capture->rule.kind == UNWIND_GO_SWITCH && !GO_SWITCH_READS_LITTLE)
 		capture->rule.kind = UNWIND_SWITCH;
 	else if (capture->rule.kind == UNWIND_GO_MORESTACK)
 		capture->rule.kind = UNWIND_OUTERMOST;
@@ -246,6 +253,7 @@ __noinline int walk_step(struct capture *capture)
 		return STACK_BAD_ADDRESS;
 	state = &capture->state;
 	end = walk_step_by_kind(capture);
+	state->ip = arch_code_address(state->ip);
 	if (end != STACK_GOES_ON || !capture->trampoline || state->ip != capture->trampoline)
 		return end;
 	state->ip = uprobe_return_address(capture, state->return_slot);

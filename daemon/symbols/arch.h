@@ -6,6 +6,7 @@
 
 struct builder;
 struct span;
+struct tracer;
 
 /* Adds the stubs of the procedure linkage table, each with the name of the function that it calls.
  */
@@ -21,3 +22,5 @@ struct unwind_rule arch_gap_rule(const struct builder *builder, uint32_t start,
 				 const struct span *next);
 /* The rule in a Go function whose frame has this many bytes. */
 struct unwind_rule arch_go_rule(uint32_t depth);
+/* The tracer's survey has its stretches. Afterwards tracer_rule() gives the rules. */
+int arch_derive_rules(struct tracer *tracer, Elf *elf, const struct symbol_list *symbols);

@@ -6,7 +6,10 @@
 
 #include "include/arch.h"
 
-/* How to find the CFA, which is the caller's stack pointer. The return address lies below it. */
+/*
+ * How to find the CFA, which is the caller's stack pointer. The return address lies just below it,
+ * unless there is a link register: that is then ARCH_BASE, and has a slot.
+ */
 enum unwind_kind {
 	UNWIND_NO_ROW,
 	UNWIND_OUTERMOST,
@@ -30,6 +33,8 @@ enum unwind_kind {
 #define UNWIND_SAVES_OTHERS 0x20  /* Any of ARCH_OTHER_SAVED may have changed. */
 /* The file does not describe this code. With UNWIND_NO_ROW, its instructions gave no rule. */
 #define UNWIND_DERIVED 0x40
+/* Slots count from `reg`. Only a link register is saved at the far end of a large frame. */
+#define UNWIND_SLOTS_FROM_REG 0x80
 
 #define UNWIND_SLOT_SAME 127
 #define UNWIND_SLOT_LOST (-128)
@@ -42,18 +47,26 @@ struct unwind_rule {
 		} load;
 	};
 	__u8 kind;		 /* enum unwind_kind, and flags. */
-	__u8 registers;		 /* reg | second << 4 */
+	__u8 registers;		 /* reg | second << ARCH_REGISTER_BITS */
 	__s8 fp_slot, base_slot; /* Where the caller's ARCH_FP and ARCH_BASE are, in words. */
 };
 
 /* The rule of a function that has pushed nothing. */
 ARCH_INLINE struct unwind_rule unwind_entry_rule(void)
 {
-	return (struct unwind_rule){ .offset = 8,
+	return (struct unwind_rule){ .offset = ARCH_CALL_PUSHES,
 				     .kind = UNWIND_OFFSET,
 				     .registers = ARCH_SP,
 				     .fp_slot = UNWIND_SLOT_SAME,
 				     .base_slot = UNWIND_SLOT_SAME };
+}
+
+/* The slot at this distance in bytes. */
+ARCH_INLINE __s8 unwind_slot_at(__s64 distance)
+{
+	if (distance % 8 || distance / 8 <= UNWIND_SLOT_LOST || distance / 8 >= UNWIND_SLOT_SAME)
+		return UNWIND_SLOT_LOST;
+	return (__s8)(distance / 8);
 }
 
 ARCH_INLINE bool unwind_rules_are_equal(const struct unwind_rule *a, const struct unwind_rule *b)

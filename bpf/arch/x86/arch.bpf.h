@@ -26,8 +26,17 @@ struct thread_struct___arch {
 	unsigned long fsbase;
 };
 
+struct cfs_rq___arch {
+	void *rq;
+};
+
+struct sched_entity___arch {
+	struct cfs_rq___arch *cfs_rq;
+};
+
 struct task_struct___arch {
 	struct thread_struct___arch thread;
+	struct sched_entity___arch se;
 };
 
 struct pcpu_hot___arch {
@@ -109,6 +118,12 @@ static __always_inline __u64 arch_vdso_address(__u64 mm)
 	return (__u64)BPF_CORE_READ((struct mm_struct___arch *)mm, context.vdso);
 }
 
+/* A return address as it was saved, without what is no part of the address. */
+static __always_inline __u64 arch_code_address(__u64 address)
+{
+	return address;
+}
+
 /* The base of a task's thread-local storage, which is also what pthread_self() gives it. */
 static __always_inline __u64 arch_thread_pointer(__u64 task)
 {
@@ -118,14 +133,26 @@ static __always_inline __u64 arch_thread_pointer(__u64 task)
 /* Where glibc keeps the values of the first thread-specific keys, from that pointer. */
 #define ARCH_THREAD_KEYS 0x310
 
-/* Where the preemption count lies in the per-CPU variable that holds it. */
-static __always_inline __u64 arch_preempt_count_offset(void)
+/*
+ * The count is in a per-CPU variable, which a kernel without data symbols cannot name. But the
+ * current task leads to this CPU's run queue, and BTF says how far apart the two lie.
+ */
+static __always_inline __u32 arch_preempt_count(__u64 current)
 {
+	struct task_struct___arch *task = (void *)current;
 	struct pcpu_hot___arch *hot = NULL;
+	struct cfs_rq___arch *queue;
+	__u32 count = 0;
+	char *variable;
 
+	if (!bpf_core_field_exists(task->se.cfs_rq))
+		return 0;
+	queue = PEEK(task, se.cfs_rq);
+	variable = (char *)PEEK(queue, rq) + (__s32)HOST_FACT(HOST_PREEMPT_COUNT_DISTANCE);
 	if (bpf_core_field_exists(hot->preempt_count))
-		return bpf_core_field_offset(hot->preempt_count);
-	return 0;
+		variable += bpf_core_field_offset(hot->preempt_count);
+	bpf_probe_read_kernel(&count, sizeof(count), variable);
+	return count;
 }
 
 #define ARCH_TS_COMPAT 0x2

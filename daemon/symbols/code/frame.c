@@ -225,7 +225,7 @@ static void call(struct frame *frame, const struct machine_instruction *at)
 		kept |= 1U << rule.registers;
 	if (frame->spill.at.origin != ORIGIN_UNKNOWN && frame->spill.index != REGISTER_NONE)
 		kept |= 1U << frame->spill.index;
-	forget_registers(frame, ~kept & ((1U << ARCH_REGISTERS) - 1));
+	forget_registers(frame, ~kept & ((1ULL << ARCH_REGISTERS) - 1));
 	frame->is_built = true;
 	frame->system_call = 0;
 }

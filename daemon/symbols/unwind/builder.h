@@ -47,6 +47,15 @@ static inline const struct symbol_list *builder_symbols(struct builder *builder)
 	return &builder->symbols;
 }
 
+/* The first `size` bytes at a file offset, as a number. */
+static inline uint64_t builder_code_at(const struct builder *builder, uint64_t offset, size_t size)
+{
+	struct elf_bytes file = { 0 };
+
+	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
+	return number_at(&file, offset, size);
+}
+
 /* Sets the span's ends. False if no code is at the address. */
 static inline bool span_locate(const struct builder *builder, uint64_t address, uint64_t size,
 			       struct span *span)

@@ -7,7 +7,7 @@
 #include "daemon/symbols/unwind/builder.h"
 
 #define REMEMBERED_MAX 16
-#define COLUMNS (ARCH_RETURN_ADDRESS + 1)
+#define COLUMNS (ARCH_IP + 1)
 
 /* Where the caller's value of a register is. */
 enum saved {
@@ -77,7 +77,7 @@ static struct cfa read_cfa_expression(struct cursor code)
 	if (!accept_register(&code, &cfa.reg, &cfa.offset))
 		return unsupported;
 	if (cfa.reg == ARCH_SP && cfa.offset == 8 &&
-	    ACCEPT(&code, DW_OP_breg0 + ARCH_RETURN_ADDRESS, 0, DW_OP_lit15, DW_OP_and)) {
+	    ACCEPT(&code, DW_OP_breg0 + ARCH_IP, 0, DW_OP_lit15, DW_OP_and)) {
 		cfa.kind = UNWIND_PLT;
 		cfa.offset = cursor_byte(&code) - DW_OP_lit0;
 		if (!ACCEPT(&code, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus))
@@ -173,6 +173,7 @@ static bool run_on_row(struct cfi_state *state, uint8_t op, struct cursor *code)
 
 	switch (op) {
 	case DW_CFA_nop:
+	case DW_CFA_AARCH64_negate_ra_state: /* Signed or not, every return address is stripped. */
 		return true;
 	case DW_CFA_GNU_args_size:
 		cursor_uleb(code);
@@ -241,18 +242,22 @@ static int8_t slot_of(const struct column *column, enum saved from)
 {
 	if (column->saved == SAVED_UNCHANGED)
 		return UNWIND_SLOT_SAME;
-	if (column->saved != from || column->value % 8 || column->value / 8 <= UNWIND_SLOT_LOST ||
-	    column->value / 8 >= UNWIND_SLOT_SAME)
-		return UNWIND_SLOT_LOST;
-	return (int8_t)(column->value / 8);
+	return column->saved == from ? unwind_slot_at(column->value) : UNWIND_SLOT_LOST;
 }
 
 static void add_saved_registers(const struct row *row, struct unwind_rule *rule)
 {
-	enum saved from = row->columns[ARCH_FP].saved == SAVED_AT_FP ? SAVED_AT_FP : SAVED_AT_CFA;
+	struct column fp = row->columns[ARCH_FP], base = row->columns[ARCH_BASE];
+	enum saved from = fp.saved == SAVED_AT_FP ? SAVED_AT_FP : SAVED_AT_CFA;
 
-	rule->fp_slot = slot_of(&row->columns[ARCH_FP], from);
-	rule->base_slot = slot_of(&row->columns[ARCH_BASE], from);
+	if (ARCH_HAS_LINK_REGISTER && rule->kind == UNWIND_OFFSET && from == SAVED_AT_CFA &&
+	    (slot_of(&fp, from) == UNWIND_SLOT_LOST || slot_of(&base, from) == UNWIND_SLOT_LOST)) {
+		rule->kind |= UNWIND_SLOTS_FROM_REG;
+		fp.value = (int64_t)((uint64_t)fp.value + (uint64_t)rule->offset);
+		base.value = (int64_t)((uint64_t)base.value + (uint64_t)rule->offset);
+	}
+	rule->fp_slot = slot_of(&fp, from);
+	rule->base_slot = slot_of(&base, from);
 	if (from == SAVED_AT_FP)
 		rule->kind |= UNWIND_SLOTS_FROM_FP;
 	for (int i = 0; i < ARCH_REGISTERS; i++)
@@ -263,8 +268,9 @@ static void add_saved_registers(const struct row *row, struct unwind_rule *rule)
 static bool set_cfa_rule(const struct cfa *cfa, struct unwind_rule *rule)
 {
 	rule->kind = (uint8_t)cfa->kind;
-	rule->registers = (uint8_t)(cfa->reg | cfa->second << 4);
-	if (cfa->kind == UNWIND_UNSUPPORTED || cfa->reg >= ARCH_REGISTERS)
+	rule->registers = (uint8_t)(cfa->reg | cfa->second << ARCH_REGISTER_BITS);
+	if (cfa->kind == UNWIND_UNSUPPORTED || cfa->reg >= ARCH_REGISTERS ||
+	    rule->registers >> ARCH_REGISTER_BITS != cfa->second)
 		return false;
 	if (cfa->kind == UNWIND_OFFSET || cfa->kind == UNWIND_PLT) {
 		rule->offset = (int32_t)cfa->offset;
@@ -287,10 +293,14 @@ static struct unwind_rule rule_of(const struct fde *fde, const struct row *row)
 		return rule_of_kind(UNWIND_OUTERMOST);
 	if (!set_cfa_rule(&row->cfa, &rule) || row->columns[ARCH_SP].saved > SAVED_NOWHERE)
 		return rule_of_kind(UNWIND_UNSUPPORTED);
+	if (ARCH_HAS_LINK_REGISTER) {
+		add_saved_registers(row, &rule);
+		return rule.base_slot == UNWIND_SLOT_LOST ? rule_of_kind(UNWIND_UNSUPPORTED) : rule;
+	}
 	if (address->saved == SAVED_IN_REGISTER && rule.kind == UNWIND_OFFSET &&
 	    (uint64_t)address->value < ARCH_REGISTERS) {
 		rule.kind = UNWIND_IN_REGISTER;
-		rule.registers |= (uint8_t)(address->value << 4);
+		rule.registers |= (uint8_t)(address->value << ARCH_REGISTER_BITS);
 	} else if (address->saved != SAVED_AT_CFA || address->value != -8) {
 		return rule_of_kind(UNWIND_UNSUPPORTED);
 	}

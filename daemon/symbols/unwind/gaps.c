@@ -1,7 +1,6 @@
-/* Finds the code that nothing describes, and gives it the rows that code/derive.h finds for it. */
+/* Finds the code that nothing describes, and gives it the rows that its instructions imply. */
 #include "daemon/symbols/arch.h"
 #include "daemon/symbols/unwind/builder.h"
-#include "daemon/symbols/code/derive.h"
 #include "lib/search.h"
 
 /* It takes three bytes of memory for each, and a few seconds for all. */
@@ -86,7 +85,7 @@ int derived_add_spans(struct builder *builder)
 	if (size > WITHOUT_SYMBOLS_MAX)
 		builder_symbols(builder);
 	/* Short of memory, the rest of the table is still of use. */
-	derive_rules(&builder->tracer, builder->elf, &builder->symbols);
+	arch_derive_rules(&builder->tracer, builder->elf, &builder->symbols);
 	return 0;
 }
 

@@ -5,6 +5,8 @@
 #include "daemon/symbols/arch.h"
 #include "daemon/symbols/unwind/builder.h"
 
+#define HEADER_QUANTUM 6 /* Where the table says how many bytes make a unit of length. */
+
 /* Offsets in a function's record. */
 #define FUNCTION_DEPTHS 16
 #define FUNCTION_FLAGS_1_18 37
@@ -31,9 +33,10 @@ static enum unwind_kind whole_function_rule(const char *name, uint64_t flags, st
 		return UNWIND_GO_MORESTACK;
 	if (!(flags & FLAG_WRITES_SP))
 		return UNWIND_NO_ROW;
-	/* Until Go 1.21 these two had no frame, so the frame pointer leads past their caller. */
+	/* Until Go 1.21 these two had no frame on x86-64, and cleared the frame pointer on arm64.
+	 */
 	if ((streq(name, "runtime.systemstack") || streq(name, "runtime.asmcgocall")) &&
-	    has_no_frame(depths))
+	    (has_no_frame(depths) || ARCH_HAS_LINK_REGISTER))
 		return UNWIND_GO_SWITCH;
 	return UNWIND_SWITCH;
 }
@@ -54,7 +57,7 @@ void go_add_rows(struct builder *builder, const struct span *span)
 	depths = cursor_at(&go->bytes, go->values + depths_at);
 	kind = whole_function_rule(function.name, flags, depths);
 	span_add_row(builder, span, 0, rule_of_kind(kind));
-	/* Pairs of a change in depth and a length in bytes. The first replaces the row above. */
+	/* Pairs of a change in depth and a length. The first replaces the row above. */
 	for (uint64_t at = 0; kind == UNWIND_NO_ROW && depths_at && at < span->end - span->start;) {
 		uint32_t change = (uint32_t)cursor_uleb(&depths);
 		uint32_t length = (uint32_t)cursor_uleb(&depths);
@@ -63,6 +66,6 @@ void go_add_rows(struct builder *builder, const struct span *span)
 			break;
 		depth += (uint32_t)zigzag_decode(change);
 		span_add_row(builder, span, at, arch_go_rule(depth));
-		at += length;
+		at += length * number_at(&go->bytes, HEADER_QUANTUM, 1);
 	}
 }

@@ -10,6 +10,7 @@
 #define ARCH_ELF_MACHINE 62	     /* EM_X86_64 */
 #define ARCH_AUDIT_32_BIT 0x40000003 /* AUDIT_ARCH_I386: whose system calls it also takes. */
 #define ARCH_PAGE_SHIFT 12
+#define ARCH_ADDRESS_BITS 47 /* Of a user's address, unless a program asks for more. */
 #define ARCH_HUGE_PAGE_SIZE (1ULL << 21)
 
 /* Numbers of system calls. */
@@ -18,15 +19,21 @@
 #define ARCH_EXECVEAT 322
 
 /* Registers, by their DWARF numbers. */
-#define ARCH_REGISTERS 16
+#define ARCH_REGISTER_BITS 4
+#define ARCH_REGISTERS (1 << ARCH_REGISTER_BITS)
 #define ARCH_RESULT 0 /* rax: what a system call returned. */
 #define ARCH_BASE 3   /* rbx: the dynamic loader's resolver finds its frame through it. */
 #define ARCH_FP 6
 #define ARCH_SP 7
-#define ARCH_RETURN_ADDRESS 16
+#define ARCH_IP 16
+#define ARCH_RETURN_ADDRESS ARCH_IP
 #define ARCH_OTHER_SAVED 0xf000 /* r12 to r15: the rest of those that a callee must preserve. */
 #define ARCH_SAVED (1U << ARCH_BASE | 1U << ARCH_FP | ARCH_OTHER_SAVED)
 #define ARCH_STACK_ALIGNMENT 16 /* At a call. */
+#define ARCH_HAS_LINK_REGISTER false
+#define ARCH_CALL_PUSHES 8 /* Bytes. */
+
+#define ARCH_PREEMPT_COUNT_IN_TASK false
 
 /* From Go 1.18: the register that holds its `g`, and offsets in that and in its thread, `m`. */
 #define ARCH_GO_G 14
@@ -38,9 +45,10 @@
 
 #define ARCH_RELOCATION_TLS_MODULE 16 /* R_X86_64_DTPMOD64 */
 #define ARCH_TLS_TABLE 8 /* From a thread's pointer: the address of its table of TLS blocks. */
+#define ARCH_THREAD_ID_REACH 0 /* pthread_self() lies at most this far below that pointer. */
 
+#define ARCH_INSTRUCTION_ALIGNMENT 1
 #define ARCH_PLT_ENTRY_SIZE 16
-#define ARCH_NOP_CODE 0x90
 #define ARCH_SYSCALL_SIZE 2
 #define ARCH_SYSCALL_CODE 0x050f
 #define ARCH_SIGRETURN_SIZE 7 /* At least. */
@@ -50,7 +58,7 @@ ARCH_INLINE __u64 arch_signal_slot(__u32 number)
 {
 	const __u64 context = 40, order = 0x76543210fa89becdULL; /* A nibble for each register. */
 
-	return context + 8 * (number == ARCH_RETURN_ADDRESS ? 16 : order >> 4 * number & 0xf);
+	return context + 8 * (number == ARCH_IP ? 16 : order >> 4 * number & 0xf);
 }
 
 /* Whether the 8 bytes at an address start the code that signal handlers return to. */
@@ -85,6 +93,12 @@ ARCH_INLINE bool arch_ends_with_call(__u64 code)
 	return (code >> 24 & 0xff) == 0xe8 || (code >> 48 & mask) == indirect ||
 	       (code >> 40 & mask) == indirect || (code >> 32 & mask) == indirect ||
 	       (code >> 16 & mask) == indirect || (code >> 8 & mask) == indirect;
+}
+
+/* Whether they could end with the NOP that a goroutine's first function returns behind. */
+ARCH_INLINE bool arch_ends_with_go_nop(__u64 code)
+{
+	return code >> 56 == 0x90;
 }
 
 /* How far from its start the long jump at the start of 8 bytes of code goes, or 0 if none is. */

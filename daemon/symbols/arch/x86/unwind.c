@@ -1,5 +1,6 @@
 /* Rows for the code that linkers and C libraries leave undescribed, but whose shape is fixed. */
 #include "daemon/symbols/arch.h"
+#include "daemon/symbols/code/derive.h"
 #include "daemon/symbols/unwind/builder.h"
 #include "lib/search.h"
 
@@ -20,15 +21,6 @@ enum stub {
 	STUB_LAZY_PLT,
 	STUB_FIBER_END,
 };
-
-/* The first `size` bytes at a file offset, as a number. */
-static uint64_t code_at(const struct builder *builder, uint64_t offset, size_t size)
-{
-	struct elf_bytes file = { 0 };
-
-	file.start = (const uint8_t *)elf_rawfile(builder->elf, &file.size);
-	return number_at(&file, offset, size);
-}
 
 /* Adds a span if it starts in a gap between the first `described` ones. */
 static int add_in_gap(struct builder *builder, size_t described, uint64_t address, uint64_t size,
@@ -120,12 +112,13 @@ static void add_plt_rows(struct builder *builder, const struct span *span)
 	struct unwind_rule entries = unwind_entry_rule();
 	uint64_t second = (uint64_t)span->start + ARCH_PLT_ENTRY_SIZE;
 
-	if (code_at(builder, span->start, 2) != PUSH_FROM_MEMORY) {
+	if (builder_code_at(builder, span->start, 2) != PUSH_FROM_MEMORY) {
 		span_add_row(builder, span, 0, entries);
 		return;
 	}
 	entries.kind = UNWIND_PLT;
-	entries.offset = code_at(builder, second, 4) == ENDBR64 ? 9 : 11; /* Where its push ends. */
+	entries.offset =
+		builder_code_at(builder, second, 4) == ENDBR64 ? 9 : 11; /* Where its push ends. */
 	span_add_row(builder, span, 0, rule_after_pushes(1));
 	span_add_row(builder, span, PUSH_FROM_MEMORY_SIZE, rule_after_pushes(2));
 	span_add_row(builder, span, ARCH_PLT_ENTRY_SIZE, entries);
@@ -155,7 +148,8 @@ struct unwind_rule arch_gap_rule(const struct builder *builder, uint32_t start,
 
 	if (!next || next->start - start >= FUNCTION_ALIGNMENT)
 		return rule_of_kind(UNWIND_NO_ROW);
-	if (next->start - start == CLONE_GAP && code_at(builder, start, 5) == SYSCALL_THEN_TEST)
+	if (next->start - start == CLONE_GAP &&
+	    builder_code_at(builder, start, 5) == SYSCALL_THEN_TEST)
 		rule.kind = UNWIND_CLONE;
 	else if (next->start % FUNCTION_ALIGNMENT)
 		rule = rule_of_kind(UNWIND_NO_ROW);
@@ -174,4 +168,9 @@ struct unwind_rule arch_go_rule(uint32_t depth)
 	rule.base_slot = UNWIND_SLOT_LOST;
 	rule.kind |= UNWIND_SAVES_OTHERS;
 	return rule;
+}
+
+int arch_derive_rules(struct tracer *tracer, Elf *elf, const struct symbol_list *symbols)
+{
+	return derive_rules(tracer, elf, symbols);
 }
