@@ -37,7 +37,7 @@ struct task_struct___blockers {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT); /* The daemon sizes it. */
+	__uint(max_entries, 4096); /* The daemon sizes it. */
 } wakes SEC(".maps");
 
 struct {

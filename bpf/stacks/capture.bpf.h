@@ -144,7 +144,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << ARCH_PAGE_SHIFT);
+	__uint(max_entries, 4096);
 } shared_records SEC(".maps");
 
 /* This CPU's first free capture from that slot on, or NULL. CPUs that were added later share. */

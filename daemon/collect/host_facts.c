@@ -1,5 +1,9 @@
 #include "daemon/collect/host_facts.h"
 
+#include <sys/auxv.h>
+
+#include "include/arch.h"
+
 #define NEW_IN_6_12 "bpf_copy_from_user_str"
 #define OLD_HARDIRQ_SHIFT 16
 #define NEW_HARDIRQ_SHIFT 24 /* Since the count also tells how often interrupts were disabled. */
@@ -31,25 +35,32 @@ static bool tasks_have_run_queues(const struct btf *btf)
 	return false;
 }
 
+/* False if a task does not lead to the per-CPU variable. */
+static bool locate_preempt_count(const struct btf *btf, const struct btf_type *section,
+				 uint32_t *facts)
+{
+	int64_t run_queue = per_cpu_offset(btf, section, "runqueues");
+	int64_t count = per_cpu_offset(btf, section, "pcpu_hot");
+
+	if (count < 0)
+		count = per_cpu_offset(btf, section, "__preempt_count");
+	facts[HOST_PREEMPT_COUNT_DISTANCE] = (uint32_t)(count - run_queue);
+	return count >= 0 && run_queue >= 0 && tasks_have_run_queues(btf);
+}
+
 static void find_preempt_count(const struct btf *btf, uint32_t *facts)
 {
 	int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
 	const struct btf_type *section;
-	int64_t count, run_queue;
 	bool is_new;
 
-	if (id < 0 || !tasks_have_run_queues(btf))
+	if (id < 0)
 		return;
 	section = btf__type_by_id(btf, (uint32_t)id);
-	run_queue = per_cpu_offset(btf, section, "runqueues");
-	count = per_cpu_offset(btf, section, "pcpu_hot");
-	if (count < 0)
-		count = per_cpu_offset(btf, section, "__preempt_count");
-	if (count < 0 || run_queue < 0)
+	if (!ARCH_PREEMPT_COUNT_IN_TASK && !locate_preempt_count(btf, section, facts))
 		return;
 	is_new = per_cpu_offset(btf, section, "local_interrupt_disable_state") >= 0 ||
 		 per_cpu_offset(btf, section, "nmi_nesting") >= 0;
-	facts[HOST_PREEMPT_COUNT_DISTANCE] = (uint32_t)(count - run_queue);
 	facts[HOST_HARDIRQ_SHIFT] = is_new ? NEW_HARDIRQ_SHIFT : OLD_HARDIRQ_SHIFT;
 }
 
@@ -66,6 +77,9 @@ void host_facts_find(const struct btf *kernel, uint32_t facts[static HOST_FACT_C
 	    has_function(kernel, NEW_IN_6_12))
 		facts[HOST_WORD_TYPE] = (uint32_t)word;
 	find_preempt_count(kernel, facts);
+	facts[HOST_PAGE_SHIFT] = (uint32_t)__builtin_ctz((unsigned int)getpagesize());
+	/* The kernel puts the program's name at the top of the stack, and that above all else. */
+	facts[HOST_ADDRESS_BITS] = (uint32_t)(64 - __builtin_clzl(getauxval(AT_EXECFN)));
 }
 
 int host_facts_add(struct btf *types, const uint32_t facts[static HOST_FACT_COUNT])
@@ -76,6 +90,8 @@ int host_facts_add(struct btf *types, const uint32_t facts[static HOST_FACT_COUN
 		[HOST_HARDIRQ_SHIFT] = "HOST_HARDIRQ_SHIFT",
 		[HOST_RUNTIMES] = "HOST_RUNTIMES",
 		[HOST_CAPTURE_CPUS] = "HOST_CAPTURE_CPUS",
+		[HOST_PAGE_SHIFT] = "HOST_PAGE_SHIFT",
+		[HOST_ADDRESS_BITS] = "HOST_ADDRESS_BITS",
 	};
 	int r = btf__add_enum(types, "host_facts", sizeof(*facts));
 

@@ -16,6 +16,9 @@ enum host_facts {
 	HOST_RUNTIMES,
 	/* How many CPUs have working space of their own for capturing stacks. */
 	HOST_CAPTURE_CPUS,
+	/* For an architecture whose kernels differ in these. */
+	HOST_PAGE_SHIFT,
+	HOST_ADDRESS_BITS, /* Of a user's address. */
 	HOST_FACT_COUNT
 };
 

@@ -61,7 +61,7 @@ class Guest:
     def __init__(self, kernel, args="", cpus=2, memory=2048, install=True, suite=None):
         """With a suite other than the default one, `kernel` may be None for its only kernel."""
         base.require_root()
-        self._image = image(suite) if suite else image()
+        self._image = self._find_image(suite)
         self.kernel = kernel or next(self._image.glob("vmlinuz-*")).name.removeprefix("vmlinuz-")
         self.accelerator = os.environ.get("PROFD_GUEST_ACCEL", "tcg")
         self.usable = False
@@ -80,19 +80,26 @@ class Guest:
             self.close()
             raise
 
+    def _find_image(self, suite):
+        return image(suite) if suite else image()
+
+    def _machine(self, args):
+        """The start of QEMU's command line."""
+        return ["qemu-system-x86_64", *ACCELERATORS[self.accelerator],
+                "-append", f"{KERNEL_ARGS} {args}",
+                "-virtfs", f"local,path={self._share},mount_tag=share,security_model=none"]
+
     def _boot(self, args, cpus, memory):
         started = time.monotonic()
         self._channel, theirs = socket.socketpair()
         self._replies = self._channel.makefile("rb")
         with theirs, open(self._dir / "console", "ab") as console:
             self._qemu = base.spawn([
-                "qemu-system-x86_64", "-nodefaults", "-nic", "none", "-display", "none",
-                "-no-reboot", "-smp", cpus, "-m", memory, *ACCELERATORS[self.accelerator],
+                *self._machine(args), "-nodefaults", "-nic", "none", "-display", "none",
+                "-no-reboot", "-smp", cpus, "-m", memory,
                 "-kernel", self._image / f"vmlinuz-{self.kernel}",
                 "-initrd", self._image / f"initrd-{self.kernel}",
-                "-append", f"{KERNEL_ARGS} {args}",
                 "-drive", f"file={self._image}/root.img,format=raw,if=virtio,snapshot=on",
-                "-virtfs", f"local,path={self._share},mount_tag=share,security_model=none",
                 "-serial", "stdio", "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
                 "-device", "virtio-serial", "-device", "virtserialport,chardev=agent",
             ], stdout=console, stderr=console, pass_fds=[theirs.fileno()],
