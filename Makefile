@@ -62,17 +62,16 @@ else
 FORTIFY := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-D_FORTIFY_SOURCE=2)
 endif
 
+ARCH_CFLAGS_x86 := -fstack-clash-protection
+# Plain char is unsigned on arm64, and both must hash, sort and store a name alike.
+ARCH_CFLAGS_arm64 := -mbranch-protection=standard -fsigned-char
+
 ALL_CPPFLAGS = -D_GNU_SOURCE $(FORTIFY) -I. -isystem $(BUILD) $(LIB_INCLUDES) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) -fPIE -fstack-protector-strong \
-	-fstack-clash-protection -fno-omit-frame-pointer -ffunction-sections -fdata-sections \
+	$(ARCH_CFLAGS_$(ARCH)) -fno-omit-frame-pointer -ffunction-sections -fdata-sections \
 	$(INSTRUMENT) $(CFLAGS)
 ALL_LDFLAGS = -pie -pthread -Wl,--as-needed,--gc-sections,--build-id \
 	-Wl,-z,relro,-z,now,-z,noexecstack $(INSTRUMENT) $(LDFLAGS)
-
-# Plain char is unsigned there, and both must hash, sort and store a name alike.
-ifeq ($(ARCH),arm64)
-ALL_CFLAGS += -fsigned-char
-endif
 
 # BPF_PROG() and its like define global functions that have no prototype.
 BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -gno-column-info -D__TARGET_ARCH_$(ARCH) -I. \
