@@ -38,6 +38,7 @@ def test_units_containers_throttling_and_memory(guest):
     assert guest.json("top", "--user", "--container", "web")["rows"][0]["symbol"] == "burn"
 
 
+@pytest.mark.wide
 @pytest.mark.kernels("6.1")
 def test_a_host_with_cgroup_v1_only_gets_everything_else(fresh_guest):
     guest = fresh_guest(args="systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1")

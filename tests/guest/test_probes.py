@@ -182,6 +182,7 @@ def test_a_user_function_is_timed_and_its_file_may_be_overwritten(guest):
                timeout=60, interval=1)
 
 
+@pytest.mark.usually_on("6.12")
 def test_a_probed_program_under_a_seccomp_filter_runs_as_it_does_unprobed(guest, tmp_path):
     """From Linux 6.11 on, a return probe would make a system call."""
     run([require("gcc"), "-O2", TOP / "tests/workloads/probed/shapes.c", "-o", tmp_path / "shapes"])

@@ -22,6 +22,7 @@ def walk(guest, heading, scene, undo, enough, causes):
         guest.sh(f"set +e; {undo}", check=False)
 
 
+@pytest.mark.wide
 @pytest.mark.kernels("6.12")
 @pytest.mark.timing
 def test_nfs_softirq_and_a_container(guest):
