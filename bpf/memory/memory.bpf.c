@@ -4,8 +4,10 @@
  *
  * One fixed page in each block of 64 is a candidate. For the other 63 the hook does a few
  * instructions of arithmetic and touches no map. Since the choice is fixed, a sampled page comes
- * here again when it is reused, so no hook on freeing is needed.
+ * here again when it is reused, so no hook on freeing is needed. Even the call costs too much on a
+ * busy machine, so there the hook is attached only while something grows: see growth.bpf.h.
  */
+#include "bpf/memory/growth.bpf.h"
 #include "bpf/memory/pages.bpf.h"
 #include "bpf/stacks/stack.bpf.h"
 
@@ -20,33 +22,15 @@
 #define PROCESS_GAP_NS (NS_PER_SEC / 50)
 #define CPU_GAP_NS (NS_PER_SEC / 100)
 /* New processes have a rate of their own, so that a build does not use up that of services. */
-#define NEW_PROCESS_NS (3 * NS_PER_SEC)
 #define NEW_PROCESSES_GAP_NS (NS_PER_SEC / 20)
-/* Most new processes stay small and soon end. Until one has grown, each sample counts as several.
- */
-#define SMALL_PROCESS_FAULTS 16384
+/* Until a new process has grown, each sample counts as several. */
+#define SMALL_PROCESS_FAULTS (SMALL_PROCESS_BYTES >> ARCH_PAGE_SHIFT)
 #define SMALL_PROCESS_PRICE 4
 
-#define PF_EXITING 0x4
 #define GFP_MOVABLE 0x8
 #define GFP_WRITE 0x1000
 #define GFP_NORETRY 0x10000
 #define GFP_NOMEMALLOC 0x80000
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct signal_struct___memory {
-	struct {
-		int counter;
-	} live;
-};
-
-struct task_struct___memory {
-	struct signal_struct___memory *signal;
-	unsigned long min_flt;
-};
-
-#pragma clang attribute pop
 
 /* Each sample moves a `paid_until_ns` one gap on, so it is ahead of the clock during a burst. */
 struct cpu_state {
@@ -159,7 +143,7 @@ __noinline int choose(__u32 block, __u32 order, __u32 least, __u64 now)
 	struct cpu_state *state = bpf_map_lookup_elem(&states, &zero);
 	bool is_new = now - task->group_leader->start_time < NEW_PROCESS_NS;
 	bool is_small = is_new && !order &&
-			((struct task_struct___memory *)task)->min_flt < SMALL_PROCESS_FAULTS;
+			((struct task_struct___totals *)task)->min_flt < SMALL_PROCESS_FAULTS;
 	__u64 gap_ns = is_new ? NEW_PROCESSES_GAP_NS : CPU_GAP_NS, *cpu, doublings;
 	struct owner *owner, first = {};
 
@@ -203,10 +187,13 @@ __noinline int on_candidate(__u64 page, __u64 head, __u32 order, __u32 gfp)
 	__u64 now, *slot;
 
 	count(MEMORY_CANDIDATES);
-	if (!may_be_process_memory(gfp) || task->flags & (PF_KTHREAD | PF_EXITING) || !control ||
-	    control->paused || !task_in_scope(task))
+	if (!watch.sampling || !task_in_scope(task))
 		return 0;
 	now = bpf_ktime_get_ns();
+	charge_candidate(now);
+	if (!may_be_process_memory(gfp) || task->flags & (PF_KTHREAD | PF_EXITING) || !control ||
+	    control->paused)
+		return 0;
 	/* A set that is filling up takes fewer and heavier samples, so none are lost. */
 	doublings = choose(block, larger(order, PAGE_BLOCK_ORDER) - PAGE_BLOCK_ORDER,
 			   larger(taken, PAGE_WAYS / 2) - PAGE_WAYS / 2, now);
@@ -283,12 +270,14 @@ static long pass_next(__u64 index, struct pass *pass)
 	return 0;
 }
 
-/* The daemon runs this before it reads the table. */
+/* The daemon runs this before it reads the table, and before it detaches the hook. */
 SEC("syscall")
 int check_pages(void *ctx)
 {
 	struct pass pass = { .now = bpf_ktime_get_ns(), .sets = ~0ULL, .has_memory = true };
 
+	if (!watch.sampling)
+		pass.now += SETTING_UP_NS; /* No page may be left for a later check. */
 	bpf_loop(settings.sets, pass_next, &pass, 0);
 	return 0;
 }
@@ -301,7 +290,7 @@ static __always_inline int end_process(void)
 	struct owner *owner;
 	__u64 began_ns;
 
-	if (((struct task_struct___memory *)task)->signal->live.counter)
+	if (signal_of(task)->live.counter)
 		return 0;
 	/* Unlike a deletion, this takes no lock, and most processes have no sample. */
 	owner = bpf_map_lookup_elem(&owners, &pass.ending);

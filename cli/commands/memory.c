@@ -93,7 +93,8 @@ static void show_stack(struct page *page, const json_t *stack, bool whole)
 
 static void show_stacks(struct page *page, const json_t *row, uint64_t least_bytes, bool asked)
 {
-	uint64_t total = json_u64(row, "total_stacks"), rest = json_u64(row, "kept_bytes");
+	uint64_t total = json_u64(row, "total_stacks"), grown = json_u64(row, "grown_bytes");
+	uint64_t kept = json_u64(row, "kept_bytes"), rest = kept;
 	const json_t *stack;
 	size_t shown;
 
@@ -113,6 +114,10 @@ static void show_stacks(struct page *page, const json_t *row, uint64_t least_byt
 		page_line(page, STYLE_DIM, "%*s  in %s more stack%s", CHAIN_INDENT - 2,
 			  format_size(rest).text, format_count(total - shown).text,
 			  plural(total - shown));
+	/* A smaller gap is the error of sampling. */
+	if (grown > kept && grown - kept > MAX(grown / 5, 4 * least_bytes))
+		page_line(page, STYLE_DIM, "%*s  in no stack that was sampled", CHAIN_INDENT - 2,
+			  format_size(grown - kept).text);
 }
 
 static void share_row(struct table *table, const json_t *share)

@@ -9,6 +9,7 @@ import pytest
 from harness import run, wait_until, workload
 from live.growing import MB, ask, growing, kept, row_of, warm_up
 from live.languages import now
+from live.stacks import collector
 
 CONFIG = "budget = 0\n[latency]\ndefaults = no\n[runtimes]\nenabled = no\n"
 KINDS = {"malloc": 100, "mmap": 120, "populate": 80, "huge": 140, "shared": 60, "realloc": 90}
@@ -132,6 +133,51 @@ def test_a_file_in_tmpfs_is_charged_to_its_writer_and_the_page_cache_to_nobody(d
 def test_a_process_outside_the_cgroup_is_not_sampled(d):
     pid, *answers = run(f"echo $$; exec {workload('grower')}", input="mmap 50\n").stdout.split()
     assert answers == ["done"] and d.json("top", "--signal", "memory", "--pid", pid)["samples"] == 0
+
+
+def is_sampling(d):
+    return collector(d.json("status"), "memory")["sampling"]
+
+
+def churn_until_the_hook_goes(d, process):
+    wait_until(lambda: ask(process, "faults 512") and not is_sampling(d), timeout=120)
+
+
+def test_pages_that_only_turn_over_stop_the_sampling_and_growth_starts_it_again(daemon):
+    d = daemon(config=CONFIG)
+    with growing(d, [workload("grower")]) as process:
+        warm_up(d, process, "malloc 2", "_start", "keep_malloc")
+        churn_until_the_hook_goes(d, process)
+        assert "sampled only while a process was seen to grow" in d.ctl("memory").stdout
+        assert "seen to grow" not in d.ctl("top").stdout
+        wait_until(lambda: ask(process, "mmap 16") and kept(row_of(d, process.pid), "keep_mmap"), timeout=30)
+        assert kept(row_of(d, process.pid), "churn") == 0
+
+
+@pytest.mark.wide
+@pytest.mark.timing
+@pytest.mark.parametrize("kind", ["malloc", "populate", "huge", "shared"])
+def test_a_sudden_rise_on_a_busy_machine_is_found_within_a_fifth(daemon, kind):
+    d = daemon("--interval", "1h", config=CONFIG)
+    with growing(d, [workload("grower")]) as process:
+        warm_up(d, process, "mmap 2", "_start", "keep_mmap")
+        with growing(d, [workload("grower")]) as other:
+            churn_until_the_hook_goes(d, other)
+        ask(process, f"{kind} 500")
+        assert kept(row_of(d, process.pid), f"keep_{kind}") == about(500)
+
+
+@pytest.mark.wide
+def test_sampling_starts_again_when_the_machine_is_quiet_or_tmpfs_grows(daemon):
+    d = daemon("--interval", "1s", config=CONFIG)
+    with growing(d, [workload("grower")]) as process:
+        churn_until_the_hook_goes(d, process)
+    wait_until(lambda: is_sampling(d))
+    d.spawn(f"yes faults 16 | {workload('grower')} >/dev/null")
+    wait_until(lambda: not is_sampling(d), timeout=120)
+    writer = d.spawn(["/usr/bin/python3", "-c", "import os, time\nfd = os.memfd_create('kept')\n"
+                      "for _ in range(600): os.write(fd, bytes(1 << 20)); time.sleep(0.05)"])
+    wait_until(lambda: row_of(d, writer.pid).get("shared_bytes", 0) > 20 * MB, timeout=30)
 
 
 @pytest.mark.wide

@@ -1,4 +1,4 @@
-/* How the table of sampled pages makes room. */
+/* How the table of sampled pages makes room, and when memory counts as growing. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "daemon/collect/memory/table.h"
+#include "include/bpf/growth.h"
 
 #define SIZE 1024
 
@@ -65,11 +66,41 @@ static void the_oldest_are_forgotten_if_no_two_have_one_stack(void **state)
 	assert_true(slots[0] && !slots[1] && slots[SIZE - 1]);
 }
 
+static void a_steady_leak_is_always_expected_to_go_on(void **state)
+{
+	for (uint64_t bytes_a_second = 8 * KIB; bytes_a_second <= 512 * MIB; bytes_a_second *= 4) {
+		struct growth_mark mark = { 0 };
+		uint64_t until_ns = 0;
+
+		for (uint64_t bytes = 0; bytes < 100 * MIB; bytes += 256 * KIB) {
+			uint64_t now = bytes * NS_PER_SEC / bytes_a_second;
+			uint64_t expected_ns = growth_note(&mark, bytes, now);
+
+			assert_true(bytes <= MIB || now < until_ns);
+			until_ns = MAX(until_ns, now + expected_ns);
+		}
+	}
+}
+
+static void memory_that_is_freed_and_used_again_is_growth_only_after_a_while(void **state)
+{
+	struct growth_mark mark = { .bytes = 100 * MIB };
+	uint64_t second = 0;
+
+	for (; second < 300; second++)
+		assert_false(growth_note(&mark, second % 11 * 10 * MIB, second * NS_PER_SEC));
+	for (; second < 365; second++)
+		assert_false(growth_note(&mark, 10 * MIB, second * NS_PER_SEC));
+	assert_true(growth_note(&mark, 12 * MIB, second * NS_PER_SEC));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(joining_samples_keeps_the_total_of_each_stack),
 		cmocka_unit_test(the_oldest_are_forgotten_if_no_two_have_one_stack),
+		cmocka_unit_test(a_steady_leak_is_always_expected_to_go_on),
+		cmocka_unit_test(memory_that_is_freed_and_used_again_is_growth_only_after_a_while),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

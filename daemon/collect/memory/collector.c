@@ -1,14 +1,17 @@
 /* The memory collector: which stacks hold the memory that processes have gained. */
+#include "daemon/collect/memory/hook.h"
 #include "daemon/collect/memory/rows.h"
 #include "lib/units.h"
 #include "skel/memory.skel.h"
 
 #define TOPIC "memory"
-#define ALLOCATION_NS                                                                              \
-	60 /* About what the hook costs for a page that is no candidate, mostly to call it. */
+/* About what a hook costs where it finds nothing to do, mostly to call it. */
+#define ALLOCATION_NS 60
+#define TIMER_NS 200
 
 struct memory {
 	struct memory_bpf *bpf;
+	struct page_hook hook;
 	struct memory_rows rows;
 	struct counter_totals counters;
 	uint64_t random_state;
@@ -25,9 +28,8 @@ static const struct counter_spec counter_specs[] = {
 static int drain_table(struct memory *memory, const struct page_table *table,
 		       struct interval *interval)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, options);
 	ssize_t forgotten;
-	int r = bpf_prog_test_run_opts(bpf_program__fd(memory->bpf->progs.check_pages), &options);
+	int r = page_hook_check_pages(&memory->hook);
 
 	if (r == 0)
 		r = memory_rows_drain(&memory->rows, table, interval);
@@ -68,9 +70,11 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 		interval_notice(
 			interval, TOPIC,
 			"some processes could not be checked as they ended, so what they freed just before may count as held");
-	interval_count(interval, COUNTER_COST, TOPIC, "",
-		       ALLOCATION_NS * memory->counters.added[MEMORY_CANDIDATES]
-			       << PAGE_BLOCK_ORDER);
+	interval_count(
+		interval, COUNTER_COST, TOPIC, "",
+		(ALLOCATION_NS * memory->counters.added[MEMORY_CANDIDATES] << PAGE_BLOCK_ORDER) +
+			TIMER_NS * memory->counters.added[MEMORY_TIMERS]);
+	page_hook_drain(&memory->hook, interval);
 	return r;
 }
 
@@ -81,36 +85,26 @@ static void throttle(void *state, const char *part, uint32_t divisor)
 	memory->bpf->bss->settings.doublings = (uint32_t)__builtin_ctz(MAX(divisor, 1));
 }
 
-/*
- * The new program is attached before the old one goes. While both run, the second one's sample of
- * a page replaces the first one's.
- */
 static int reload(void *state, struct error *error)
 {
 	struct memory *memory = state;
-	struct memory_bpf *bpf = memory->bpf;
-	struct bpf_link *link;
-	int r = loader_reload(memory->rows.collect->loader, bpf->skeleton, error);
+	int r = loader_reload(memory->rows.collect->loader, memory->bpf->skeleton, error);
 
-	if (r < 0)
-		return r;
-	link = bpf_program__attach(bpf->progs.on_page_alloc);
-	if (!link)
-		return -errno;
-	bpf_link__destroy(bpf->links.on_page_alloc);
-	bpf->links.on_page_alloc = link;
-	return 0;
+	return r < 0 ? r : page_hook_renew(&memory->hook);
 }
 
 static void status(void *state, json_t *entry)
 {
 	const struct memory *memory = state;
 	const struct memory_rows *rows = &memory->rows;
+	bool sampling = memory->bpf->bss->watch.sampling;
 
 	json_put(entry, "summary",
-		 json_sprintf("follows %s sampled page%s, for %s",
+		 json_sprintf("follows %s sampled page%s, for %s%s",
 			      format_count(rows->held_samples).text, plural(rows->held_samples),
-			      format_size(rows->held_bytes).text));
+			      format_size(rows->held_bytes).text,
+			      sampling ? "" : "; takes no more until a process grows"));
+	json_put(entry, "sampling", json_boolean(sampling));
 	json_put(entry, "samples", json_integer((json_int_t)rows->held_samples));
 	json_put(entry, "held_bytes", json_integer((json_int_t)rows->held_bytes));
 }
@@ -119,6 +113,7 @@ static void stop(void *state)
 {
 	struct memory *memory = state;
 
+	page_hook_stop(&memory->hook);
 	memory_bpf__destroy(memory->bpf);
 	pagemap_free(memory->rows.pagemap);
 	free(memory);
@@ -126,19 +121,22 @@ static void stop(void *state)
 
 DEFINE_CLEANUP(struct memory *, stop)
 
-static int attach(struct memory_bpf *bpf, struct error *error)
+static int attach(struct memory *memory, struct error *error)
 {
+	struct memory_bpf *bpf = memory->bpf;
+	int r;
+
 	/* A kernel that has no kprobes does without. See on_exit_mm(). */
 	if (access("/sys/bus/event_source/devices/kprobe", F_OK) == 0)
 		bpf->links.on_exit_mm = bpf_program__attach(bpf->progs.on_exit_mm);
 	bpf->links.on_process_exit = bpf_program__attach(bpf->progs.on_process_exit);
-	if (bpf->links.on_process_exit)
-		bpf->links.on_page_alloc = bpf_program__attach(bpf->progs.on_page_alloc);
-	if (!bpf->links.on_page_alloc)
+	r = bpf->links.on_process_exit ? page_hook_start(&memory->hook, memory->rows.collect, bpf)
+				       : -errno;
+	if (r < 0)
 		return error_set(
 			error, -EIO,
 			"cannot attach to kmem:mm_page_alloc and sched:sched_process_exit: %s",
-			strerror(errno));
+			strerror(-r));
 	return 0;
 }
 
@@ -163,11 +161,12 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 	bpf_map__set_max_entries(bpf->maps.page_sets, size / PAGE_WAYS);
 	bpf_map__set_max_entries(bpf->maps.page_samples, size);
 	bpf_map__set_max_entries(bpf->maps.owners, size / 2);
+	bpf_map__set_max_entries(bpf->maps.growth_marks, size / 8);
 	r = pagemap_new(&memory->rows.pagemap);
 	if (r == 0)
 		r = maps_load(collect, bpf->skeleton, error);
 	if (r == 0)
-		r = attach(bpf, error);
+		r = attach(memory, error);
 	if (r == 0)
 		*ret_state = TAKE(memory);
 	return r;
