@@ -1,6 +1,5 @@
 #include "lib/credentials.h"
 
-#include <grp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -30,6 +29,17 @@ static bool capabilities_call(long call, struct __user_cap_data_struct *sets)
 	return syscall(call, &header, sets) == 0;
 }
 
+/* The kernel keeps ids for each thread. The C library's functions would change those of all. */
+static bool set_thread_groups(const struct credentials *user)
+{
+	return syscall(SYS_setgroups, user->group_count, user->groups) == 0;
+}
+
+static bool set_thread_id(long call, uint32_t effective)
+{
+	return syscall(call, -1, effective, -1) == 0;
+}
+
 int credentials_assume(const struct credentials *user, struct saved_credentials *saved)
 {
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3];
@@ -42,12 +52,12 @@ int credentials_assume(const struct credentials *user, struct saved_credentials 
 	own->group_count = getgroups(CREDENTIALS_MAX_GROUPS, own->groups);
 	prctl(PR_GET_PDEATHSIG, &saved->death_signal);
 	if (own->group_count < 0 || !capabilities_call(SYS_capget, saved->capabilities) ||
-	    setgroups(user->group_count, user->groups) < 0)
+	    !set_thread_groups(user))
 		return -EACCES;
 	saved->changed = true;
 	memcpy(none, saved->capabilities, sizeof(none));
 	none[0].effective = none[1].effective = 0;
-	if (setegid(user->gid) < 0 || seteuid(user->uid) < 0 ||
+	if (!set_thread_id(SYS_setresgid, user->gid) || !set_thread_id(SYS_setresuid, user->uid) ||
 	    !capabilities_call(SYS_capset, none))
 		return -EACCES;
 	prctl(PR_SET_PDEATHSIG, saved->death_signal); /* Each change of user clears it. */
@@ -60,8 +70,9 @@ void credentials_restore(struct saved_credentials *saved)
 
 	if (!saved->changed)
 		return;
-	if (seteuid(own->uid) < 0 || !capabilities_call(SYS_capset, saved->capabilities) ||
-	    setegid(own->gid) < 0 || setgroups(own->group_count, own->groups) < 0)
+	if (!set_thread_id(SYS_setresuid, own->uid) ||
+	    !capabilities_call(SYS_capset, saved->capabilities) ||
+	    !set_thread_id(SYS_setresgid, own->gid) || !set_thread_groups(own))
 		abort();
 	prctl(PR_SET_PDEATHSIG, saved->death_signal);
 	saved->changed = false;

@@ -34,7 +34,7 @@ struct saved_credentials {
 
 /*
  * Becomes the user, with no capabilities. It changes nothing for NULL, root or the present user,
- * and fails with -EACCES if this process may not change. Only for a process with one thread.
+ * and fails with -EACCES if this process may not change. Only the calling thread changes.
  */
 int credentials_assume(const struct credentials *user, struct saved_credentials *saved);
 void credentials_restore(struct saved_credentials *saved);

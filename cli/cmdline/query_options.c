@@ -137,13 +137,14 @@ static int read_under(struct reading *reading)
 static int read_uid(struct reading *reading)
 {
 	const char *text = value_of(reading, "uid");
-	const struct passwd *user;
+	struct passwd entry, *user = NULL;
+	char texts[4 * KIB];
 	uint64_t uid;
 
 	if (!text)
 		return 0;
 	if (parse_u64(text, &uid) < 0 || uid > UINT32_MAX) {
-		user = getpwnam(text);
+		getpwnam_r(text, &entry, texts, sizeof(texts), &user);
 		if (!user)
 			return error_set(reading->error, -EINVAL,
 					 "--%s: there is no user '%.64s'; give a name or a number",

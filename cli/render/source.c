@@ -22,8 +22,10 @@ static int64_t ns_of(struct timespec time)
 
 static void credentials_of_user(uid_t uid, struct credentials *ret)
 {
-	const struct passwd *user = getpwuid(uid);
+	struct passwd entry, *user = NULL;
+	char texts[4 * KIB];
 
+	getpwuid_r(uid, &entry, texts, sizeof(texts), &user);
 	*ret = (struct credentials){ uid, user ? user->pw_gid : credentials_anybody.gid,
 				     .group_count = CREDENTIALS_MAX_GROUPS };
 	if (!user || getgrouplist(user->pw_name, ret->gid, ret->groups, &ret->group_count) < 0)

@@ -1,7 +1,6 @@
 #include "cli/web/site.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include "cli/client/snapshot.h"
 #include "cli/export/report_signal.h"
@@ -150,29 +149,11 @@ static const struct route {
 	{ "/api/snapshot", "application/octet-stream", write_snapshot, .large = true },
 };
 
-static bool is_annotate(const char *const *words)
-{
-	return words[0] && streq(words[0], "annotate");
-}
-
-/*
- * Root reads a source file as the user who owns the program, and that changes the user of every
- * thread. So `annotate` runs alone.
- */
 static int run_route(const struct route *route, struct call *call, FILE *body)
 {
-	static pthread_rwlock_t credentials_lock = PTHREAD_RWLOCK_INITIALIZER;
 	uint64_t failures = json_failed_allocations();
-	int r;
+	int r = route->write(call, body);
 
-	if (route->public)
-		return route->write(call, body);
-	if (is_annotate(call->words) || is_annotate(call->view_words))
-		pthread_rwlock_wrlock(&credentials_lock);
-	else
-		pthread_rwlock_rdlock(&credentials_lock);
-	r = route->write(call, body);
-	pthread_rwlock_unlock(&credentials_lock);
 	return json_failed_allocations() == failures ? r : -ENOMEM;
 }
 
