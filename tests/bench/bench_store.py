@@ -3,16 +3,20 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 from harness import TOP, require, run, tool
 
 MB, HOUR, DAY = 2**20, 3600, 86400
 NS = 10**9
 COMPILE_SECONDS = 40
+CLIENTS = 50
 MARK_LAST_INTERVAL, MARK_REACHED_DAY = 0, 9
 
 
@@ -21,12 +25,25 @@ def generate(directory, **settings):
     return json.loads(run(argv).stdout)
 
 
+def kept_store(make, tmp_path):
+    """The store that `make` writes, and its result. In the folder BENCH_STORES, both last from run to run."""
+    state = Path(os.environ.get("BENCH_STORES", tmp_path)) / make.__name__
+    result = state.with_suffix(".json")
+    if not result.exists():
+        shutil.rmtree(state, ignore_errors=True)
+        state.parent.mkdir(parents=True, exist_ok=True)
+        result.write_text(json.dumps(make(state)))
+    return state, json.loads(result.read_text())
+
+
+def elapsed_ms(action):
+    began = time.perf_counter()
+    action()
+    return 1000 * (time.perf_counter() - began)
+
+
 def median_ms(action, rounds=5):
-    def once():
-        began = time.perf_counter()
-        action()
-        return 1000 * (time.perf_counter() - began)
-    return statistics.median(once() for _ in range(rounds))
+    return statistics.median(elapsed_ms(action) for _ in range(rounds))
 
 
 def bench_bytes_a_sample(daemon, report, tmp_path):
@@ -66,15 +83,14 @@ def repeat_backwards(state, start, hours_of_level):
 def fourteen_days(state):
     """One hour is generated and rolled up. Copies of it overfill the store, which then tidies itself."""
     start = (int(time.time()) // HOUR - 2) * HOUR
-    hour = generate(state, start=start, span="61m")
+    hour = generate(state, start=start, span="61m", every_table=1)
     repeat_backwards(state, start, [0, 36, 5 * 24, 15 * 24])
     # The newest levels are all but due, which is the most that a query has to read.
-    return hour, generate(state, start=start + HOUR + 60, span="8m")
+    return hour, generate(state, start=start + HOUR + 60, span="8m", every_table=1)
 
 
 def bench_fourteen_days_of_16_cores(daemon, report, tmp_path):
-    state = tmp_path / "state"
-    hour, full = fourteen_days(state)
+    state, (hour, full) = kept_store(fourteen_days, tmp_path)
     levels = {level["name"]: level for level in full["store"]["levels"]}
     end = full["store"]["until_ns"]
 
@@ -90,10 +106,40 @@ def bench_fourteen_days_of_16_cores(daemon, report, tmp_path):
     fortnight = ["top", "--since", f"@{end // NS - 14 * DAY}"]
     assert d.json(*fortnight)["samples"] >= 14 * DAY * 16 * 99
     report("store: top over 14 days of 16 cores", median_ms(lambda: d.ctl(*fortnight)), "ms", at_most=500)
-    report("store: top over five minutes of 16 cores", median_ms(lambda: d.ctl("top")), "ms")
+    report("store: top over five minutes of 16 cores", median_ms(lambda: d.ctl("top")), "ms", at_most=50)
     night = end // NS - 23 * HOUR
     pids = d.json("top", "--sort", "pid", "-n", "0", "--since", f"@{night}", "--until", f"@{night + 1}")
     assert pids["observed_ns"] == 60 * NS and all(row["pid"] for row in pids["rows"])
+
+
+def bench_50_clients_at_once(daemon, report, tmp_path):
+    """Each is a profctl that asks for `top` over five minutes of 16 cores, and no two have the same window."""
+    state, (_, full) = kept_store(fourteen_days, tmp_path)
+    d, end = daemon("--no-collect", state_dir=state), full["store"]["until_ns"] // NS
+
+    def ask(client):
+        until = end - 10 * client
+        return elapsed_ms(lambda: d.ctl("top", "--since", f"@{until - 300}", "--until", f"@{until}"))
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        slowest = [max(pool.map(ask, range(CLIENTS))) for _ in range(3)]
+    report(f"store: the slowest of {CLIENTS} clients at once", statistics.median(slowest) / 1000, "s", at_most=2)
+
+
+def raw_data_of_256_cpus(state):
+    """Five minutes, in a store whose `retention` is too short for any roll-up."""
+    return generate(state, cpus=256, cgroups=1000, span="5m", retention="7m")
+
+
+def bench_children_of_256_cpus(daemon, report, tmp_path):
+    state, size = kept_store(raw_data_of_256_cpus, tmp_path)
+    assert [level["name"] for level in size["store"]["levels"]] == ["raw"]
+    d, answers = daemon("--no-collect", state_dir=state), []
+    ms = elapsed_ms(lambda: answers.append(d.json("top", "--children")))
+    assert answers[0]["samples"] == size["samples"]
+    peak_kb = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{d.pid}/status").read_text())[1])
+    report("store: top --children over five raw minutes of 256 CPUs", ms / 1000, "s", at_most=60)
+    report("store: the daemon's peak memory meanwhile", peak_kb / 1024, "MB", at_most=256)
 
 
 def bench_five_minutes_of_2_cores(daemon, report, tmp_path):

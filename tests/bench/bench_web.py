@@ -3,7 +3,7 @@
 import random
 import statistics
 
-from bench.bench_store import fourteen_days
+from bench.bench_store import fourteen_days, kept_store
 from bench.bench_views import STACKS, serve_many_stacks
 from cli.chromium import chromium
 from cli.page import LivePage
@@ -30,9 +30,9 @@ def change_ms(driver, exact=True, **changes):
 
 def bench_web_on_fourteen_days_of_16_cores(daemon, report, tmp_path):
     """Each round asks for windows that the page has not seen, so none comes from its cache."""
-    _, full = fourteen_days(tmp_path / "state")
+    state, (_, full) = kept_store(fourteen_days, tmp_path)
     end = full["store"]["until_ns"] // 10**6
-    d = daemon("--no-collect", state_dir=tmp_path / "state")
+    d = daemon("--no-collect", state_dir=state)
     with serving("--socket", d.socket) as server, chromium() as driver:
         LivePage(driver, server.address)  # The browser's own start is not the page's.
         painted, whole = [], []

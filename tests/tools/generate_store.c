@@ -11,7 +11,7 @@
 
 struct job {
 	struct config config;
-	uint64_t seed, cpus, cgroups, frequency;
+	uint64_t seed, cpus, cgroups, frequency, every_table;
 	int64_t interval_ns, span_ns;
 	uint64_t start; /* Seconds from the epoch. By default the span ends now. */
 };
@@ -34,6 +34,7 @@ static int parse_setting(struct job *job, const char *word)
 		{ "cpus=", &job->cpus, NULL },
 		{ "cgroups=", &job->cgroups, NULL },
 		{ "frequency=", &job->frequency, NULL },
+		{ "every_table=", &job->every_table, NULL },
 		{ "start=", &job->start, NULL },
 		{ "store=", &job->config.store, NULL },
 		{ "memory=", &job->config.memory, NULL },
@@ -120,6 +121,7 @@ static int run(struct store *store, const struct job *job, struct error *error)
 		.cpus = (uint32_t)job->cpus,
 		.cgroups = (uint32_t)job->cgroups,
 		.frequency = (uint32_t)job->frequency,
+		.every_table = job->every_table,
 		.interval_ns = job->interval_ns,
 		.next_ns = job->start ? (int64_t)job->start * NS_PER_SEC
 				      : clock_ns(CLOCK_REALTIME) - job->span_ns,
@@ -140,14 +142,15 @@ static int run(struct store *store, const struct job *job, struct error *error)
 
 int main(int argc, char **argv)
 {
-	struct job job = { stores_config(argc > 1 ? argv[1] : ""),
-			   1,
-			   16,
-			   20,
-			   99,
-			   10 * NS_PER_SEC,
-			   NS_PER_MIN,
-			   0 };
+	struct job job = {
+		.config = stores_config(argc > 1 ? argv[1] : ""),
+		.seed = 1,
+		.cpus = 16,
+		.cgroups = 20,
+		.frequency = 99,
+		.interval_ns = 10 * NS_PER_SEC,
+		.span_ns = NS_PER_MIN,
+	};
 	struct error error = { 0 };
 	struct store *store = NULL;
 	int r = argc > 1 ? 0 : -EINVAL;

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "daemon/model/blockers.h"
+#include "daemon/model/memory.h"
 #include "include/bpf/buckets.h"
 #include "lib/hash.h"
 
@@ -12,6 +14,10 @@
 #define FUNCTION_BYTES 1024
 #define PROCESS_NS (2 * NS_PER_SEC)
 #define PROBES 24
+#define MAKE_PID 90
+#define RESTING_PROCESSES 100
+/* At 99 Hz, the most that the collector takes of new processes: 20 a second on each CPU. */
+#define SAMPLES_FOR_A_PAGE 5
 
 struct program {
 	const char *name, *comm;
@@ -161,6 +167,14 @@ static struct labels process_labels(struct maker *maker, int program, uint64_t p
 	labels.value[LABEL_UID] = dict_add_string(dict, program == SERVICE ? "33" : "1000");
 	labels.value[LABEL_CGROUP] = dict_add_format(dict, "/system.slice/job-%u.service", cgroup);
 	labels.value[LABEL_UNIT] = dict_add_format(dict, "job-%u.service", cgroup);
+	if (maker->generator->every_table) {
+		labels.value[LABEL_TID] = labels.value[LABEL_PID];
+		labels.value[LABEL_COMMAND] = labels.value[LABEL_COMM];
+		labels.value[LABEL_PARENT] =
+			dict_add_string(dict, program == SERVICE ? "systemd" : "make");
+		labels.value[LABEL_PPID] =
+			dict_add_format(dict, "%d", program == SERVICE ? 1 : MAKE_PID);
+	}
 	return labels;
 }
 
@@ -169,6 +183,62 @@ static uint32_t with_label(struct maker *maker, struct labels labels, enum label
 {
 	labels.value[label] = dict_add_string(maker->dict, text);
 	return dict_add_labels(maker->dict, &labels);
+}
+
+/* A lifetime of 0 is that of a process which lives on. */
+static void add_process(struct maker *maker, struct labels labels, uint64_t cpu_ns,
+			uint64_t lifetime_ns)
+{
+	struct interval *it = maker->interval;
+	struct process row = {
+		.pid = (uint32_t)atoi(dict_string(it->dict, labels.value[LABEL_PID])),
+		.parent_pid = (uint32_t)atoi(dict_string(it->dict, labels.value[LABEL_PPID])),
+		.started_ns = lifetime_ns ? it->start_ns + (int64_t)draw(maker, it->duration_ns)
+					  : NS_PER_DAY,
+		.lifetime_ns = lifetime_ns,
+	};
+
+	for (int label = 0; label < LABEL_COUNT; label++)
+		if (!(PROCESS_LABELS & LABEL_BIT(label)))
+			labels.value[label] = 0;
+	row.labels = dict_add_labels(it->dict, &labels);
+	row.serial = (uint32_t)(row.started_ns / (10 * NS_PER_MS));
+	row.grown_bytes = 4096 * (int64_t)draw(maker, cpu_ns / 50000 + 1);
+	row.value[PROCESS_CPU_NS] = cpu_ns;
+	row.value[PROCESS_KERNEL_NS] = draw(maker, cpu_ns / 5 + 1);
+	row.value[PROCESS_WRITTEN_BYTES] = 4096 * draw(maker, cpu_ns / 10000000 + 1);
+	row.value[PROCESS_MINOR_FAULTS] = draw(maker, cpu_ns / 20000 + 1);
+	row.value[PROCESS_PEAK_RSS_BYTES] = 4096 * (1000 + hash_u64(row.pid) % 50000);
+	row.value[PROCESS_EXITS] = lifetime_ns > 0;
+	if (!lifetime_ns) {
+		row.value[PROCESS_ANON_BYTES] = row.value[PROCESS_PEAK_RSS_BYTES] / 2;
+		row.value[PROCESS_FILE_BYTES] = row.value[PROCESS_PEAK_RSS_BYTES] / 4;
+		row.value[PROCESS_THREADS] = 4;
+	}
+	it->dict->failed |= vec_push(&it->processes, row) < 0;
+}
+
+/* The account of a process that had a CPU for a while, and the pages that it held when it ended. */
+static void add_short_process(struct maker *maker, int program, struct labels labels)
+{
+	uint64_t ns = PROCESS_NS * (program == COMPILER ? 16 : 1) / 20;
+	struct interval *it = maker->interval;
+	uint32_t gained, ended;
+
+	ns += draw(maker, PROCESS_NS / 10);
+	add_process(maker, labels, ns, ns + draw(maker, ns / 10));
+	labels.value[LABEL_TYPE] = dict_add_string(it->dict, MEMORY_PRIVATE);
+	gained = dict_add_labels(it->dict, &labels);
+	ended = with_label(maker, labels, LABEL_STATE, memory_row_states[MEMORY_ENDED]);
+	for (uint64_t i = ns * maker->generator->frequency / NS_PER_SEC / SAMPLES_FOR_A_PAGE; i;
+	     i--) {
+		struct sample page = { gained, make_stack(maker, program, false), 1,
+				       .value = 256 * KIB << draw(maker, 3) };
+
+		it->dict->failed |= vec_push(&it->samples[SIGNAL_MEMORY], page) < 0;
+		page.labels = ended;
+		it->dict->failed |= vec_push(&it->samples[SIGNAL_MEMORY], page) < 0;
+	}
 }
 
 static void add_cpu_samples(struct maker *maker, uint32_t cpu)
@@ -191,6 +261,7 @@ static void add_cpu_samples(struct maker *maker, uint32_t cpu)
 
 		if (running != turn * 3 + (uint64_t)next) {
 			uint32_t cgroup = (uint32_t)(hash_u64(turn) % generator->cgroups);
+			bool begins = running != UINT64_MAX;
 			struct labels labels;
 
 			program = next;
@@ -201,6 +272,8 @@ static void add_cpu_samples(struct maker *maker, uint32_t cpu)
 						cgroup);
 			user = with_label(maker, labels, LABEL_CONTEXT, "user");
 			kernel = with_label(maker, labels, LABEL_CONTEXT, "kernel");
+			if (generator->every_table && begins && program != SERVICE)
+				add_short_process(maker, program, labels);
 		}
 		maker->dict->failed |=
 			vec_push(&maker->interval->samples[SIGNAL_CPU],
@@ -291,6 +364,54 @@ static void add_machine(struct maker *maker)
 	}
 }
 
+/* The service waits for the one before it. */
+static void add_blocked_service(struct maker *maker, uint32_t cgroup)
+{
+	struct labels labels = process_labels(maker, SERVICE, 100 + cgroup, cgroup);
+	struct interval *it = maker->interval;
+	struct sample wait = { .stack = usual_stack(maker, 96 + draw(maker, 16)),
+			       .count = 1 + draw(maker, 9) };
+
+	add_process(maker, labels, draw(maker, it->duration_ns / 10), 0);
+	labels.value[LABEL_CAUSE] = dict_add_string(it->dict, "futex");
+	labels.value[LABEL_BLOCKER] = labels.value[LABEL_COMM];
+	labels.value[LABEL_BLOCKER_PID] = dict_add_format(it->dict, "%u", 99 + cgroup);
+	labels.value[LABEL_BLOCKER_STATE] = dict_add_string(it->dict, BLOCKER_RUNNING);
+	wait.labels =
+		with_label(maker, labels, LABEL_BLOCKER_KIND, blocker_kind_name(BLOCKER_THREAD));
+	wait.value = wait.count * NS_PER_SEC / 9;
+	it->dict->failed |= vec_push(&it->samples[SIGNAL_BLOCKERS], wait) < 0;
+}
+
+/* The machine's figures are noise, which takes more room than real ones. */
+static void add_other_tables(struct maker *maker)
+{
+	static const char *const devices[DEVICE_KIND_COUNT] = { "nvme", "/mnt/", "eth" };
+	struct interval *it = maker->interval;
+	struct event mark = { .time_ns = it->start_ns, .count = 1, .last_ns = it->start_ns };
+
+	for (uint32_t cgroup = 0; cgroup < maker->generator->cgroups; cgroup++)
+		add_blocked_service(maker, cgroup);
+	for (uint32_t i = 0; i < RESTING_PROCESSES; i++)
+		add_process(maker, process_labels(maker, SERVICE, 50000 + i, 0),
+			    i % 4 ? 0 : draw(maker, NS_PER_MS), 0);
+	it->machine.present = FIELD_BIT(MACHINE_FIELD_COUNT) - 1;
+	for (int field = MACHINE_BUSY_NS + 1; field < MACHINE_FIELD_COUNT; field++)
+		it->machine.value[field] = draw(maker, NS_PER_SEC / 100);
+	for (int i = 0; i < 4 * DEVICE_KIND_COUNT; i++) {
+		struct device device = { .name = dict_add_format(it->dict, "%s%d", devices[i / 4],
+								 i % 4) };
+
+		for (unsigned int field = 0; field < device_readings[i / 4].count; field++)
+			device.value[field] = draw(maker, 1000000);
+		it->dict->failed |= vec_push(&it->devices[i / 4], device) < 0;
+	}
+	if (draw(maker, 360) == 0) {
+		mark.detail = dict_add_string(it->dict, "deploy");
+		it->dict->failed |= vec_push(&it->events, mark) < 0;
+	}
+}
+
 static void add_rows(struct maker *maker)
 {
 	for (int i = 0; i < PROGRAM_COUNT; i++)
@@ -305,6 +426,8 @@ static void add_rows(struct maker *maker)
 	for (uint32_t cgroup = 0; cgroup < maker->generator->cgroups; cgroup++)
 		add_service(maker, cgroup);
 	add_machine(maker);
+	if (maker->generator->every_table)
+		add_other_tables(maker);
 }
 
 struct interval *generate_interval(struct generator *generator)

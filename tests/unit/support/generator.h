@@ -14,6 +14,7 @@ struct generator {
 	int64_t interval_ns;
 	int64_t next_ns; /* The start of the next interval. */
 	uint32_t boot;
+	bool every_table; /* Also processes, memory, blockers, devices and events. */
 };
 
 /* The same seed and start give the same interval. NULL: out of memory. */
