@@ -34,26 +34,32 @@ static void hint_unnamed(const struct sums *sums, struct tallies *by_dso)
 		     percent_of(unnamed, total), dict_string(dict, list));
 }
 
-int hints_add(const struct sums *sums, bool whole_stacks)
+int hints_count(struct hints *hints, const struct sums *sums, bool whole_stacks)
 {
-	struct query *query = sums->query;
-	struct dict *dict = query->dict;
-	size_t frame_count = dict->frames.count;
-	uint64_t *self = pool_alloc(query->pool, frame_count, sizeof(*self));
-	uint64_t total = sums->total.value, truncated = 0;
-	struct tallies unnamed = { 0 }, interpreters = { 0 };
+	const struct dict *dict = sums->query->dict;
 
-	if (!self)
+	if (!array_at(sums->query->pool, &hints->self, dict->frames.count - 1))
 		return -ENOMEM;
 	vec_foreach(row, &sums->rows) {
 		size_t depth;
 		const uint32_t *frames = dict_stack(dict, row->stack, &depth);
 
-		self[depth ? frames[0] : FRAME_UNKNOWN] += row->value;
+		hints->self.items[depth ? frames[0] : FRAME_UNKNOWN] += row->value;
 		if (whole_stacks && depth && frames[depth - 1] == FRAME_TRUNCATED)
-			truncated += row->value;
+			hints->truncated += row->value;
 	}
-	for (uint32_t id = 0; id < frame_count; id++) {
+	return 0;
+}
+
+int hints_add(const struct hints *hints, const struct sums *sums)
+{
+	struct query *query = sums->query;
+	struct dict *dict = query->dict;
+	const uint64_t *self = hints->self.items;
+	uint64_t total = sums->total.value, truncated = hints->truncated;
+	struct tallies unnamed = { 0 }, interpreters = { 0 };
+
+	for (uint32_t id = 0; id < hints->self.count; id++) {
 		const struct frame *frame = dict_frame(dict, id);
 		const struct object *object = dict_object(dict, frame->object);
 		uint32_t dso = object->name;

@@ -12,19 +12,18 @@
 #define SPLIT_DWARF (-EOPNOTSUPP)
 
 /* An object on the stacks that may have inlined calls. */
-struct source {
+struct inline_source {
 	uint32_t object;
 	uint64_t value; /* Of the samples that have it on their stacks. */
-	const struct sample *counted;
-	int result; /* Of the probe for its DWARF, and then of the lookup. */
-	bool kept;  /* The store has some of its calls. */
+	size_t counted; /* The last row of this batch that was added, counted from 1. */
+	int result;	/* Of the probe for its DWARF, and then of the lookup. */
+	bool kept;	/* The store has some of its calls. */
 };
 
 struct search {
 	struct inlining *inlining;
 	struct query *query;
 	struct inline_lookup lookup;
-	TABLE(struct source) sources;
 	uint64_t total;
 	/* The second scan, and the most that it may use. */
 	struct sums detailed;
@@ -40,32 +39,36 @@ static void search_end(struct search *search)
 
 static int heaviest_first(const void *a, const void *b)
 {
-	return COMPARE(((const struct source *)b)->value, ((const struct source *)a)->value);
+	return COMPARE(((const struct inline_source *)b)->value,
+		       ((const struct inline_source *)a)->value);
 }
 
-static int list_sources(struct search *search, const struct sums *sums)
+int inlining_list_sources(struct inlining *inlining, const struct sums *sums)
 {
-	const struct dict *dict = search->query->dict;
+	const struct dict *dict = sums->query->dict;
 
-	search->total = sums->total.value;
-	vec_foreach(row, &sums->rows) {
+	if (sums->query->filter.no_inline)
+		return 0;
+	vec_foreach(source, &inlining->sources)
+		source->counted = 0;
+	for (size_t number = 1; number <= sums->rows.count; number++) {
+		const struct sample *row = &sums->rows.items[number - 1];
 		size_t depth;
 		const uint32_t *frames = dict_stack(dict, row->stack, &depth);
 
 		for (uint32_t i = 0, last = 0; i < depth; i++) {
 			uint32_t object = dict_frame(dict, frames[i])->object;
-			struct source *source;
+			struct inline_source *source;
 
-			if (object == last || !may_have_inlines(dict_object(dict, object)))
+			if (object == last || !may_have_inlines(dict_object(dict, last = object)))
 				continue;
-			source = table_find(search->query->pool, &search->sources, last = object);
+			source = table_find(sums->query->pool, &inlining->sources, object);
 			if (!source)
 				return -ENOMEM;
-			source->value += source->counted == row ? 0 : row->value;
-			source->counted = row;
+			source->value += source->counted == number ? 0 : row->value;
+			source->counted = number;
 		}
 	}
-	vec_sort(&search->sources, heaviest_first);
 	return 0;
 }
 
@@ -85,7 +88,7 @@ static int probe_sources(struct search *search)
 {
 	bool any = false;
 
-	vec_foreach(source, &search->sources) {
+	vec_foreach(source, &search->inlining->sources) {
 		__cleanup(inline_table_free) struct inline_table table = { 0 };
 		int r = query_check(search->query, NULL);
 
@@ -166,7 +169,7 @@ static int list_frames(const struct search *search, const struct sums *sums,
 	return frame_groups_make(ret, query->dict, ids.items, ids.count);
 }
 
-static int add_calls(struct search *search, struct source *source,
+static int add_calls(struct search *search, struct inline_source *source,
 		     const struct object_frames *frames)
 {
 	__cleanup(inline_table_free) struct inline_table table = { 0 };
@@ -224,7 +227,7 @@ static int look_up(struct search *search, const struct sums *sums)
 			MAX(100 - percent, 1));
 	for (struct object_frames frames = { 0 }; r == 0 && frame_groups_next(&groups, &frames);)
 		by_object[frames.object] = frames;
-	vec_foreach(source, &search->sources)
+	vec_foreach(source, &search->inlining->sources)
 		if (r == 0 && (source->kept || source->result == 0))
 			r = add_calls(search, source, &by_object[source->object]);
 	return r;
@@ -248,7 +251,7 @@ static void note_failures(const struct search *search)
 	const struct dict *dict = search->query->dict;
 	size_t notes = 0;
 
-	vec_foreach(source, &search->sources)
+	vec_foreach(source, &search->inlining->sources)
 		if (source->result < 0 && source->result != -ENODATA &&
 		    percent_of(source->value, search->total) >= NOTE_PERCENT && notes++ < NOTES_MAX)
 			query_notice(search->query,
@@ -259,8 +262,8 @@ static void note_failures(const struct search *search)
 }
 
 /*
- * `sums` has the whole window. If `has_offsets` is false and there are inlined calls, its rows are
- * replaced with those of a scan like `scan`, but with offsets.
+ * The sources of the whole window are listed. If `has_offsets` is false and there are inlined
+ * calls, the rows of `sums` are replaced with those of a scan like `scan`, but with offsets.
  */
 static int find_calls(struct inlining *inlining, struct sums *sums, bool has_offsets,
 		      const struct scan *scan, struct error *error)
@@ -271,12 +274,13 @@ static int find_calls(struct inlining *inlining, struct sums *sums, bool has_off
 		query,
 		inline_lookup_start(query->symbols, query->asker, true,
 				    (query->limits->deadline_ns - clock_ns(CLOCK_MONOTONIC)) / 2),
+		.total = sums->total.value,
 		.detailed = { .query = query, .signal = sums->signal, .labels = sums->labels },
 	};
-	int r = list_sources(&search, sums);
+	int r;
 
-	if (r == 0)
-		r = probe_sources(&search);
+	vec_sort(&inlining->sources, heaviest_first);
+	r = probe_sources(&search);
 	if (r > 0) {
 		r = has_offsets ? 0 : scan_again(&search, scan, error);
 		if (r == 0)
@@ -374,22 +378,33 @@ int inlining_prepare(struct inlining *inlining, struct query *query, struct scan
 		return 0;
 	r = sums_scan(&sums, DETAIL_FUNCTIONS, error);
 	if (r == 0)
+		r = inlining_list_sources(inlining, &sums);
+	if (r == 0)
 		r = find_calls(inlining, &sums, false, scan, error);
 	if (inlining->any)
 		scan->detail = DETAIL_OFFSETS;
 	return r;
 }
 
-int sums_scan_inlined(struct sums *sums, enum detail detail, struct error *error)
+int inlining_rescan(struct inlining *inlining, struct sums *sums, struct error *error)
 {
-	struct inlining inlining = { sums->query, .keep_offsets = detail == DETAIL_OFFSETS };
 	struct scan scan = { .parts = PART_SAMPLES(sums->signal),
 			     .step_ns = sums->step_ns,
 			     .labels = sums->labels };
+	int r;
+
+	if (sums->query->filter.no_inline)
+		return 0;
+	r = find_calls(inlining, sums, inlining->keep_offsets, &scan, error);
+	return r < 0 ? r : inlining_apply(inlining, sums);
+}
+
+int sums_scan_inlined(struct sums *sums, enum detail detail, struct error *error)
+{
+	struct inlining inlining = { sums->query, .keep_offsets = detail == DETAIL_OFFSETS };
 	int r = sums_scan(sums, detail, error);
 
-	if (r < 0 || sums->query->filter.no_inline)
-		return r;
-	r = find_calls(&inlining, sums, inlining.keep_offsets, &scan, error);
-	return r < 0 ? r : inlining_apply(&inlining, sums);
+	if (r == 0)
+		r = inlining_list_sources(&inlining, sums);
+	return r < 0 ? r : inlining_rescan(&inlining, sums, error);
 }

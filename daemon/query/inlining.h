@@ -17,7 +17,16 @@ struct inlining {
 	bool any;		  /* Some frame has an inlined call. */
 	ARRAY(uint32_t) by_frame; /* A stack of the frames that were inlined there, or 0. */
 	ARRAY(uint32_t) by_stack; /* What it becomes; 0 if that is not known yet. */
+	TABLE(struct inline_source) sources;
 };
+
+/*
+ * The two halves of sums_scan_inlined(), for a caller that takes batches. The first sees each
+ * batch. If the second sets `any`, it has replaced the rows with those of the whole window, with
+ * inlined frames.
+ */
+int inlining_list_sources(struct inlining *inlining, const struct sums *sums);
+int inlining_rescan(struct inlining *inlining, struct sums *sums, struct error *error);
 
 /* Looks up what a scan of the query's signal will meet, and raises its detail if need be. */
 int inlining_prepare(struct inlining *inlining, struct query *query, struct scan *scan,

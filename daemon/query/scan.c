@@ -104,6 +104,21 @@ static int refuse_two_measures(const struct query *query, struct error *error)
 		first, dict_string(query->dict, query->seen.other_measure), label, first);
 }
 
+/* All that the filter and query_keep_labels() may read of a sample, when these are asked for. */
+static label_mask labels_read(label_mask labels)
+{
+	labels |= LABEL_BIT(LABEL_CONTEXT) | LABEL_BIT(LABEL_IDLE) | LABEL_BIT(LABEL_DURING);
+	if (labels & LABEL_BIT(LABEL_PID))
+		labels |= LABEL_BIT(LABEL_CONTAINER);
+	if (labels & LABEL_BIT(LABEL_COMM))
+		labels |= LABEL_BIT(LABEL_COMMAND);
+	if (labels & (LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_CONTAINER)))
+		labels |= LABEL_BIT(LABEL_CGROUP);
+	if (labels & LABEL_BIT(LABEL_TID))
+		labels |= LABEL_BIT(LABEL_THREAD);
+	return labels;
+}
+
 int query_scan(struct query *query, const struct scan *asked, struct error *error)
 {
 	int64_t graze = query->until_ns - query->since_ns > 4 * GRAZE_NS ? GRAZE_NS : 0;
@@ -129,6 +144,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	scan.since_ns = query->since_ns + graze;
 	scan.until_ns = query->until_ns - (query->reaches_now ? 0 : graze);
 	scan.labels |= filtered | signals[query->signal].measure;
+	scan.summing.labels = labels_read(scan.labels);
 	/* A release is matched with its gain by the whole stack. */
 	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY))
 		scan.detail = MAX(scan.detail, DETAIL_FUNCTIONS);

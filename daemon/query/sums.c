@@ -8,6 +8,8 @@
 #define LEAF_IN_USER (1U << 31)
 #define LEAF_UNKNOWN (LEAF_IN_KERNEL | LEAF_IN_USER)
 #define ROW_NUMBER (LEAF_IN_KERNEL - 1)
+/* A batch of stacks takes about this part of the limit on memory. */
+#define BATCH_FRACTION 64
 
 static uint32_t leaf_bits(const struct dict *dict, const struct sample *sample)
 {
@@ -78,9 +80,23 @@ int sums_add(struct sums *sums, const struct interval *interval)
 	return 0;
 }
 
-static int add_interval(void *sums, const struct interval *interval)
+static int add_interval(void *data, const struct interval *interval)
 {
-	return sums_add(sums, interval);
+	struct sums *sums = data;
+	struct query *query = sums->query;
+	int r = sums_add(sums, interval);
+	struct sample_totals total = sums->total;
+
+	if (r < 0 || !sums->take_batch ||
+	    intern_bytes(&query->dict->stacks) < query->limits->turns->memory / BATCH_FRACTION)
+		return r;
+	r = sums->take_batch(sums->batch_data);
+	sums_clear(sums);
+	sums->total = total;
+	intern_free(&query->dict->stacks);
+	dict_add_stack(query->dict, NULL, 0);
+	query->cache.shown_stacks.count = 0;
+	return r < 0 ? r : query_check(query, NULL);
 }
 
 int sums_scan(struct sums *sums, enum detail detail, struct error *error)
@@ -91,6 +107,7 @@ int sums_scan(struct sums *sums, enum detail detail, struct error *error)
 		.step_ns = sums->step_ns,
 		.coarse = sums->coarse || sums->labels_only,
 		.labels = sums->labels,
+		.summing.by = sums->labels_only ? SUM_BY_OBJECT : SUM_BY_FUNCTION,
 		.each = add_interval,
 		.data = sums,
 	};
@@ -137,13 +154,9 @@ void sums_clear(struct sums *sums)
 	pool_release(sums->query->pool, sums->rows.items);
 	pool_release(sums->query->pool, sums->rows.index);
 	pool_release(sums->query->pool, sums->by_stack.items);
-	*sums = (struct sums){ .query = sums->query,
-			       .signal = sums->signal,
-			       .labels = sums->labels,
-			       .step_ns = sums->step_ns,
-			       .coarse = sums->coarse,
-			       .labels_only = sums->labels_only,
-			       .no_kernel_total = sums->no_kernel_total };
+	memset(&sums->rows, 0, sizeof(sums->rows));
+	memset(&sums->by_stack, 0, sizeof(sums->by_stack));
+	sums->total = (struct sample_totals){ 0 };
 }
 
 int compare_samples(const void *left, const void *right)

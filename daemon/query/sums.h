@@ -24,6 +24,13 @@ struct sums {
 	bool coarse;	      /* The same. */
 	bool labels_only;     /* The rows keep no stacks. */
 	bool no_kernel_total; /* `total.kernel` is not wanted, which saves a look at each stack. */
+	/*
+	 * For a caller that can work through a window in parts, and keeps no stack's id. Whenever
+	 * the stacks take much memory, sums_scan() calls this, and then forgets the rows and all
+	 * stacks.
+	 */
+	int (*take_batch)(void *data);
+	void *batch_data;
 
 	TABLE(struct sample) rows; /* Each (labels, stack) once. */
 	struct sample_totals total;

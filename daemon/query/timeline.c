@@ -226,6 +226,7 @@ int query_timeline(struct query *query, const struct timeline_request *request,
 	if (r == 0)
 		r = make_slices(&builder);
 	scan.parts = builder.call ? PART_TIMINGS : PART_SAMPLES(query->signal);
+	scan.summing.by = scan.coarse ? SUM_BY_OBJECT : SUM_BY_FUNCTION;
 	scan.each = add_interval;
 	if (r == 0)
 		r = query_scan(query, &scan, error);

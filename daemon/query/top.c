@@ -1,10 +1,12 @@
 /*
  * Rows with different labels never merge, so each label set is summed by itself. After each one,
- * only the rows that can still be within the limit are kept.
+ * only the rows that can still be within the limit are kept. With no labels among the keys, whole
+ * stacks are ranked in batches and then forgotten, so a window of any size fits in memory.
  */
 #include "daemon/query/top.h"
 
 #include "daemon/query/hints.h"
+#include "daemon/query/inlining.h"
 
 /* Rows are sorted and cut to the limit when there are twice as many, and this many more. */
 #define SPARE_ROWS 64
@@ -14,7 +16,10 @@ struct ranking {
 	struct top
 		*top; /* Its rows are the best so far, and from `kept` on those of one label set. */
 	struct sums sums;
+	struct hints hints;
+	struct inlining inlining;
 	bool whole_stacks;
+	uint32_t earlier;	/* The number of samples in the batches before this one. */
 	ARRAY(uint32_t) row_at; /* By location: where it last stood in the rows. */
 	size_t kept, limit;
 	bool cut; /* The first `limit` rows are in order, and a worse one cannot be shown. */
@@ -30,6 +35,7 @@ static struct top_row *count_for(struct ranking *ranking, uint32_t number, uint3
 
 	if (!at)
 		return NULL;
+	number += ranking->earlier;
 	if (*at < ranking->kept || *at >= top->rows.count ||
 	    top->rows.items[*at].group.location != location) {
 		*at = (uint32_t)top->rows.count;
@@ -128,9 +134,47 @@ static int add_samples(struct ranking *ranking)
 			if (r == 0 && ++done % ROWS_BETWEEN_CHECKS == 0)
 				r = query_check(query, NULL);
 		}
-		keep_best(ranking);
+		if (ranking->sums.labels)
+			keep_best(ranking);
 	}
-	return r;
+	ranking->earlier += (uint32_t)count;
+	pool_release(query->pool, first);
+	pool_release(query->pool, next);
+	return r < 0 ? r : hints_count(&ranking->hints, &ranking->sums, ranking->whole_stacks);
+}
+
+static int add_batch(void *data)
+{
+	struct ranking *ranking = data;
+	int r = add_samples(ranking);
+
+	return r < 0 || !(ranking->top->groups.keys & LABEL_BIT(KEY_SYMBOL))
+		       ? r
+		       : inlining_list_sources(&ranking->inlining, &ranking->sums);
+}
+
+static int rank_in_batches(struct ranking *ranking, struct error *error)
+{
+	int r;
+
+	ranking->sums.take_batch = add_batch;
+	ranking->sums.batch_data = ranking;
+	r = sums_scan(&ranking->sums, DETAIL_FUNCTIONS, error);
+	if (r == 0)
+		r = add_batch(ranking);
+	if (r == 0)
+		r = inlining_rescan(&ranking->inlining, &ranking->sums, error);
+	if (r < 0 || !ranking->inlining.any)
+		return r;
+	ranking->top->rows.count = ranking->hints.self.count = ranking->hints.truncated = 0;
+	return add_samples(ranking);
+}
+
+static int rank_at_once(struct ranking *ranking, struct error *error)
+{
+	int r = groups_scan(&ranking->top->groups, &ranking->sums, ranking->whole_stacks, error);
+
+	return r < 0 ? r : add_samples(ranking);
 }
 
 int query_top(struct query *query, const struct top_request *request, struct top *top,
@@ -141,17 +185,20 @@ int query_top(struct query *query, const struct top_request *request, struct top
 		.query = query,
 		.top = top,
 		.sums = { .query = query, .signal = query->signal, .labels = keys & ALL_LABELS },
+		.inlining.query = query,
 		.whole_stacks = request->children && (keys & KEYS_OF_CODE),
 		.limit = apply_limit(UINT32_MAX, request->limit),
 	};
 	int r;
 
 	*top = (struct top){ .groups = { .query = query, .keys = keys } };
-	r = groups_scan(&top->groups, &ranking.sums, ranking.whole_stacks, error);
-	if (r == 0)
-		r = add_samples(&ranking);
+	if (ranking.whole_stacks && !(keys & ~KEYS_BY_FUNCTION))
+		r = rank_in_batches(&ranking, error);
+	else
+		r = rank_at_once(&ranking, error);
+	keep_best(&ranking);
 	if (r == 0 && (keys & (LABEL_BIT(KEY_SYMBOL) | LABEL_BIT(KEY_SRCLINE))))
-		r = hints_add(&ranking.sums, ranking.whole_stacks);
+		r = hints_add(&ranking.hints, &ranking.sums);
 	top->total = ranking.sums.total;
 	sums_clear(&ranking.sums);
 	vec_sort(&top->rows, compare_rows);

@@ -30,6 +30,29 @@ struct cursor cursor_get_sized(struct cursor *cursor)
 	return (struct cursor){ start, cursor->at, cursor->failed };
 }
 
+struct cursor cursor_get_column(struct cursor *cursor, size_t count)
+{
+	const uint64_t ones = UINT64_MAX / 255;
+	const uint8_t *start = cursor->at, *at = start;
+	uint64_t any = 0, word;
+
+	/* A number ends at each byte whose top bit is clear. The product adds those bits up. */
+	for (; count >= sizeof(word) && (size_t)(cursor->end - at) >= sizeof(word);
+	     at += sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		any |= word;
+		count -= (~word >> 7 & ones) * ones >> 56;
+	}
+	for (; count && at != cursor->end; at++) {
+		any |= *at;
+		count -= *at < 0x80;
+	}
+	cursor->at = at;
+	if (count)
+		cursor_fail(cursor);
+	return any ? (struct cursor){ start, at, cursor->failed } : (struct cursor){ 0 };
+}
+
 const char *cursor_get_text(struct cursor *cursor, size_t *ret_length)
 {
 	size_t length = cursor_get_count(cursor, 1);

@@ -59,6 +59,8 @@ static inline size_t cursor_get_count(struct cursor *cursor, size_t size)
 
 /* Reads a length, and returns a cursor over that many bytes. */
 struct cursor cursor_get_sized(struct cursor *cursor);
+/* Passes over `count` numbers, and returns a cursor over them; a zeroed one if they are all 0. */
+struct cursor cursor_get_column(struct cursor *cursor, size_t count);
 /* The text is borrowed, and is not ended by a NUL. */
 const char *cursor_get_text(struct cursor *cursor, size_t *ret_length);
 

@@ -207,8 +207,8 @@ static int add_source(struct store *store, struct rollup *rollup)
 {
 	const struct entry *source = &rollup->sources.list.items[rollup->next++];
 	struct table *table = &rollup->table;
-	struct unpacker unpacker = { &store->catalog->codec, DETAIL_FUNCTIONS, add_frame, rollup,
-				     NULL };
+	struct unpacker unpacker = { &store->catalog->codec, DETAIL_FUNCTIONS, add_frame,
+				     .data = rollup };
 	enum variant variant = source->tables[rollup->variant] & TABLE_BIT(table->kind)
 				       ? rollup->variant
 				       : VARIANT_MAIN;

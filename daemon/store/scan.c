@@ -22,8 +22,10 @@ static int load_variant(struct scanner *scanner, const struct entry *entry, stru
 			enum variant variant)
 {
 	struct catalog *catalog = scanner->reader->catalog;
-	struct unpacker unpacker = { &catalog->codec, scanner->scan->detail, name_reader_frame,
-				     &scanner->names, &scanner->leaf_stacks };
+	struct unpacker unpacker = {
+		&catalog->codec, scanner->scan->detail, name_reader_frame,
+		&scanner->names, &scanner->leaf_stacks, scanner->scan->summing
+	};
 
 	if (table->kind == TABLE_CALLS && unpacker.detail == DETAIL_LEAF)
 		unpacker.detail = DETAIL_FUNCTIONS;

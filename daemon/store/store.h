@@ -106,6 +106,19 @@ enum detail {
 	DETAIL_OFFSETS,	  /* Whole stacks as they were sampled, where roll-ups have left them. */
 };
 
+/*
+ * For a caller that only adds samples up, with DETAIL_LEAF. Those that it cannot tell apart may
+ * then come as one row, which is many times quicker.
+ */
+struct summing {
+	enum {
+		SUM_NOTHING,
+		SUM_BY_FUNCTION,
+		SUM_BY_OBJECT, /* A leaf may be [other], in the object that it was in. */
+	} by;
+	label_mask labels; /* Any other label may be empty. */
+};
+
 struct scan {
 	int64_t since_ns, until_ns; /* Every interval that overlaps this span is read, whole. */
 	table_mask parts;
@@ -117,6 +130,7 @@ struct scan {
 	int64_t step_ns;
 	bool coarse; /* Read no finer intervals for the sake of the functions and stacks in them. */
 	label_mask labels; /* Those that the caller filters or groups by, and so needs. */
+	struct summing summing;
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */
 	int (*each)(void *data, const struct interval *interval);

@@ -58,6 +58,22 @@ def test_past_the_memory_limit_a_query_is_refused_and_a_smaller_one_is_not(daemo
     assert d.json("top")["samples"] == 60000
 
 
+@pytest.mark.sanitize
+def test_top_with_children_answers_a_window_whose_stacks_do_not_fit_in_memory(daemon, stacks, tmp_path):
+    rows = [{"comm": "c", "stack": stack, "count": count} for stack, count in stacks.items()]
+    state = plant(tmp_path / "state", [interval(10 * i, cpu=rows[i::25]) for i in range(25)])
+    d = daemon("--no-collect", state_dir=state, config="[query]\nmemory = 2M\n")
+    assert "more than 2.00 MB of memory" in refusal(d.ctl("callees", "f0_0", check=False), 1)
+    own, through = Counter(), Counter()
+    for stack, count in stacks.items():
+        own[stack.split(";")[-1]] += count
+        through.update(dict.fromkeys(stack.split(";"), count))
+    top = d.json("top", "--children", "--limit", "0")
+    period = top["total_ns"] // 20000
+    assert {row["symbol"]: (row["samples"], row["children_ns"]) for row in top["rows"]} == {
+        name: (own[name], count * period) for name, count in through.items()}
+
+
 def test_a_reply_counts_towards_the_limit_and_the_connection_outlives_the_refusal(daemon, tmp_path):
     rows = [{"cause": "disk", "ns": 1, "stack": ";".join([f"f{i}", *["long_name_" * 20] * 20])} for i in range(1000)]
     d = daemon("--no-collect", state_dir=plant(tmp_path / "state", [interval(0, waits=rows)]),

@@ -87,15 +87,15 @@ static void check_rows(const struct table *table)
 }
 
 static void scan(struct catalog *catalog, const struct store_format *format, enum table_kind kind,
-		 enum detail detail, const struct bytes *blobs)
+		 enum detail detail, struct summing summing, const struct bytes *blobs)
 {
 	__cleanup(dict_freep) struct dict *dict = dict_new();
 	__cleanup(name_reader_free) struct name_reader names = { catalog, dict,
 								 .offsets =
 									 detail == DETAIL_OFFSETS };
 	__cleanup(vec_free) struct ids leaf_stacks = { 0 };
-	struct unpacker unpacker = { &catalog->codec, detail, name_reader_frame, &names,
-				     &leaf_stacks };
+	struct unpacker unpacker = { &catalog->codec, detail,	    name_reader_frame,
+				     &names,	      &leaf_stacks, summing };
 	__cleanup(table_release) struct table table = table_empty(kind, dict);
 
 	if (table_unpack(&table, &unpacker, format, blobs) == 0)
@@ -130,7 +130,7 @@ static void roll_up(struct catalog *catalog, const struct store_format *format,
 {
 	struct table table = table_empty(kind, dict_new());
 	struct unpacker unpacker = { &catalog->codec, DETAIL_FUNCTIONS, rollup_frame_add,
-				     table.dict, NULL };
+				     .data = table.dict };
 
 	if (table_unpack(&table, &unpacker, format, blobs) == 0) {
 		insist(table_reduce(&table, &(struct quota){ 4, 16, 1, table.rows.count % 2 }) >=
@@ -158,7 +158,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			       (char *)blobs[DESCRIPTION].data.items, &format) == 0)
 		kind = format->tables.items[data[0] % POSITIONS % format->tables.count].kind;
 	if (kind >= 0) {
-		scan(catalog, format, kind, data[0] / POSITIONS % 3, blobs);
+		scan(catalog, format, kind, data[0] / POSITIONS % 3, (struct summing){ 0 }, blobs);
+		for (int by = SUM_BY_FUNCTION; by <= SUM_BY_OBJECT; by++)
+			scan(catalog, format, kind, DETAIL_LEAF,
+			     (struct summing){ by, LABEL_BIT(LABEL_COMM) }, blobs);
 		roll_up(catalog, format, kind, blobs);
 	}
 	blob_expand(&catalog->codec, data, size, &blobs[FLAT]);

@@ -66,6 +66,49 @@ static void less_detail_merges_offsets_and_then_callers(void **state)
 	store_close(store);
 }
 
+static void a_scan_that_sums_gives_the_same_figures_in_fewer_rows(void **state)
+{
+	struct generator generator = {
+		1, 2, 3, 99, 10 * NS_PER_SEC, EPOCH_NS + 10 * NS_PER_SEC, .every_table = true
+	};
+	struct scan scan = { .parts = ALL_PARTS, .detail = DETAIL_LEAF };
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	__reading plain = { 0 };
+	__reading summed = { 0 };
+
+	must_plant(store, "%s", everything);
+	must_generate(store, &generator, EPOCH_NS + 80 * NS_PER_SEC);
+	must_plant(store,
+		   "[{'start': 80, 'cpu': [{'stack': 'python:/a.py!f@1;python=py!eval'},"
+		   " {'stack': 'python:/a.py!g@2;python=py!eval'}, {'stack': 'python=py!eval'},"
+		   " {'stack': 'main;python:/a.py!g@3;python=py!eval'}]}]");
+	plain = must_read(store, scan);
+	scan.summing = (struct summing){ SUM_BY_FUNCTION, ALL_LABELS };
+	summed = must_read(store, scan);
+	assert_string_equal(summed.text, plain.text);
+	assert_true(summed.rows < plain.rows);
+	store_close(store);
+}
+
+static void a_scan_by_object_keeps_only_the_labels_that_it_asks_for(void **state)
+{
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	__reading summed = { 0 };
+
+	must_plant(store, "[{'start': 0, 'cpu': ["
+			  " {'pid': 7, 'comm': '7', 'stack': 'main;read', 'count': 3},"
+			  " {'pid': 8, 'comm': '7', 'stack': 'main;write', 'count': 2, 'ns': 17},"
+			  " {'pid': 9, 'comm': 'b', 'stack': 'vfs_read_[k]'}]}]");
+	summed = must_read(store,
+			   (struct scan){ .parts = PART_SAMPLES(SIGNAL_CPU),
+					  .summing = { SUM_BY_OBJECT, LABEL_BIT(LABEL_COMM) } });
+	assert_has_line(&summed, "cpu comm=7 [other]: 5 30000017 0");
+	assert_has_line(&summed, "cpu comm=b [other]: 1 10000000 0");
+	store_close(store);
+}
+
 static void a_scan_reads_whole_intervals_that_overlap_its_window(void **state)
 {
 	struct config config = fresh_config();
@@ -281,6 +324,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_part_survives_a_restart),
 		cmocka_unit_test(less_detail_merges_offsets_and_then_callers),
+		cmocka_unit_test(a_scan_that_sums_gives_the_same_figures_in_fewer_rows),
+		cmocka_unit_test(a_scan_by_object_keeps_only_the_labels_that_it_asks_for),
 		cmocka_unit_test(a_scan_reads_whole_intervals_that_overlap_its_window),
 		cmocka_unit_test(a_reader_sees_one_state_and_holds_up_no_writer),
 		cmocka_unit_test(deep_stacks_and_long_names_are_cut_to_the_limits),
