@@ -165,6 +165,7 @@ int push_stored_until(struct client *client, int64_t *ret_ns, struct error *erro
 	int r = client_call(client, "io.profd.daemon.Status", NULL, &status, error);
 
 	*ret_ns = MAX(json_i64(json_object_get(status, "store"), "until_ns"), 1);
+	*ret_ns = MAX(*ret_ns, json_i64(status, "spooled_until_ns"));
 	if (client_socket(client) && !json_flag(status, "collecting"))
 		*ret_ns = clock_ns(CLOCK_REALTIME);
 	return r;

@@ -10,6 +10,7 @@ void config_defaults(struct config *config)
 		.memory = 64 * MIB,
 		.store = 512 * MIB,
 		.retention = 14 * NS_PER_DAY,
+		.idle_write_interval = 30 * NS_PER_MIN,
 		.budget = 1,
 		.cpu = { .enabled = true, .frequency = 99, .unwind = true, .run_frequency = 4999 },
 		.waits = { .enabled = true, .frequency = 9 },
@@ -39,6 +40,7 @@ void config_apply_small_preset(struct config *config)
 	config->store = 64 * MIB;
 	config->interval = 30 * NS_PER_SEC;
 	config->write_interval = 10 * NS_PER_MIN;
+	config->idle_write_interval = NS_PER_HOUR;
 	config->cpu.frequency = 19;
 	config->waits.frequency = 2;
 	config->blockers.enabled = false;

@@ -33,8 +33,9 @@ struct config {
 	uint64_t memory; /* Bytes: daemon, helper and maps together. */
 	uint64_t store;	 /* Bytes on disk. */
 	int64_t retention;
-	int64_t write_interval; /* Intervals may wait this long in memory, to spare flash. */
-	double budget;		/* Percent of the machine's CPU time. 0: no governor. */
+	int64_t write_interval;	     /* Intervals may wait this long in memory, to spare flash. */
+	int64_t idle_write_interval; /* And this long while they are all idle. */
+	double budget;		     /* Percent of the machine's CPU time. 0: no governor. */
 	bool no_collect;
 
 	struct {

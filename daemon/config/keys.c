@@ -25,6 +25,7 @@ static const struct key keys[] = {
 	{ MAIN(store), KEY_SIZE, RANGE(MIB, 1024 * GIB) },
 	{ MAIN(retention), KEY_DURATION, RANGE(NS_PER_SEC, 3650 * NS_PER_DAY) },
 	{ MAIN(write_interval), KEY_DURATION, RANGE(0, NS_PER_HOUR) },
+	{ MAIN(idle_write_interval), KEY_DURATION, RANGE(0, NS_PER_HOUR) },
 	{ MAIN(budget), KEY_PERCENT, RANGE(0, 100) },
 	{ IN(cpu, enabled), KEY_BOOL, .fixed = true },
 	{ IN(cpu, frequency), KEY_RATE, RANGE(1, CONFIG_MAX_FREQUENCY) },

@@ -57,6 +57,7 @@ static int remove_oldest(struct store *store, int level, int64_t until_ns, int64
 		if (r < 0)
 			return r;
 		bytes -= entry.bytes;
+		blob_charge(&catalog->codec, (uint64_t)entry.bytes);
 	}
 	return removed > 0;
 }

@@ -3,6 +3,9 @@
 
 /* While there is more to do, the log may grow to this part of the limit. */
 #define BUSY_LOG_FRACTION 128
+/* A transaction takes no more steps once it has done this many, or has handled this much data. */
+#define TRANSACTION_STEPS 128
+#define TRANSACTION_BYTES (2 * MIB)
 
 static int step(struct store *store, void *data)
 {
@@ -20,6 +23,19 @@ static int step(struct store *store, void *data)
 	for (int level = 1; r == 0 && rollup_wanted(store, level); level++)
 		r = rollup_start(store, level, false);
 	return r;
+}
+
+/* Each commit writes several pages however little has changed, so small steps share one. */
+static int some_steps(struct store *store, void *data)
+{
+	for (int steps = 1;; steps++) {
+		bool alone = store->salvage;
+		int r = step(store, data);
+
+		if (r <= 0 || alone || store->vacuumed || steps == TRANSACTION_STEPS ||
+		    store->catalog->codec.spent >= TRANSACTION_BYTES)
+			return r;
+	}
 }
 
 static int empty_log(struct store *store, bool busy)
@@ -47,7 +63,7 @@ int store_maintain(struct store *store, int64_t now_ns, struct error *error)
 	if (store->read_only)
 		return 0;
 	clock_watch(&store->clock);
-	due = store_transact(store, step, &now_ns);
+	due = store_transact(store, some_steps, &now_ns);
 	/* On a full disk this is the one way to get some space back. */
 	r = store->catalog ? empty_log(store, due > 0) : 0;
 	if (due < 0 || r < 0)

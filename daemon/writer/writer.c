@@ -1,7 +1,9 @@
 #include "daemon/writer/writer.h"
 
 #include "daemon/enrich/enrich.h"
+#include "daemon/store/spool.h"
 #include "daemon/totals/tally.h"
+#include "daemon/writer/idle.h"
 #include "daemon/writer/inline_keeper.h"
 #include "lib/heap.h"
 #include "lib/lock.h"
@@ -12,6 +14,8 @@
 #define RETRY_NS (5 * NS_PER_SEC)
 /* For the intervals that wait to be named, and again for those that wait to be written. */
 #define USUAL_QUEUE_BYTES (12 * MIB)
+/* History expires only after a write, so idle intervals wait for at most this part of its age. */
+#define RETENTION_FRACTION 16
 
 struct writer {
 	struct writer_stages stages;
@@ -20,6 +24,7 @@ struct writer {
 	struct inline_keeper *inline_keeper;
 	size_t queue_limit;
 	_Atomic uint64_t asked_cpu_ns;
+	_Atomic int64_t spooled_until_ns;
 	atomic_bool stopping;
 
 	pthread_mutex_t lock;
@@ -33,6 +38,9 @@ struct writer {
 
 	/* The thread's own. */
 	int64_t write_interval_ns, write_due_ns;
+	int64_t idle_interval_ns, idle_due_ns;
+	struct spool spool;
+	size_t spooled;	    /* So many of the first unwritten intervals are in it. */
 	int64_t reached_ns; /* The end of the last interval. */
 	bool maintaining;   /* A step of it is queued. */
 };
@@ -179,6 +187,7 @@ static void write_unwritten(struct writer *writer)
 {
 	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 	struct error error = { 0 };
+	int64_t now_ns;
 	int r = store_write(writer->stages.store, unwritten->list.items, unwritten->list.count,
 			    &error);
 
@@ -188,11 +197,15 @@ static void write_unwritten(struct writer *writer)
 	else if (r == 0 && writer->failure.message[0])
 		log_info("writing to the store works again");
 	if (r == 0) {
+		spool_clear(&writer->spool);
+		writer->spooled = 0;
+		writer->spooled_until_ns = 0;
 		recent_release(writer->stages.recent, unwritten->list.count);
 		inline_keeper_run(writer->inline_keeper);
 	}
-	writer->write_due_ns =
-		clock_ns(CLOCK_MONOTONIC) + (r < 0 ? RETRY_NS : writer->write_interval_ns);
+	now_ns = clock_ns(CLOCK_MONOTONIC);
+	writer->write_due_ns = now_ns + (r < 0 ? RETRY_NS : writer->write_interval_ns);
+	writer->idle_due_ns = r < 0 ? 0 : now_ns + writer->idle_interval_ns;
 	maintain_soon(writer);
 
 	LOCKED(&writer->lock);
@@ -204,8 +217,87 @@ static bool write_is_due(const struct writer *writer)
 	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 	bool filling = unwritten->bytes > writer->queue_limit / 2 && !writer->failure.message[0];
 
-	return unwritten->list.count &&
-	       (filling || clock_ns(CLOCK_MONOTONIC) >= writer->write_due_ns);
+	return filling ||
+	       clock_ns(CLOCK_MONOTONIC) >= MAX(writer->write_due_ns, writer->idle_due_ns);
+}
+
+/* Copies the unwritten intervals that the spool lacks. False if it cannot. */
+static bool spool_unwritten(struct writer *writer)
+{
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+
+	for (; writer->spooled < unwritten->list.count; writer->spooled++) {
+		const struct interval *interval = unwritten->list.items[writer->spooled];
+		int r = spool_add(&writer->spool, interval);
+
+		if (r < 0) {
+			log_debug("cannot write %s: %s", writer->spool.path, strerror(-r));
+			return false;
+		}
+		writer->spooled_until_ns = interval->end_ns;
+	}
+	return true;
+}
+
+/* Writes what has closed, or else makes it safe from a kill while it waits. */
+static void write_or_spool(struct writer *writer)
+{
+	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+
+	for (size_t i = writer->spooled; i < unwritten->list.count; i++)
+		if (!interval_is_idle(unwritten->list.items[i]))
+			writer->idle_due_ns = 0;
+	/* While writes fail the oldest intervals may be dropped, which the spool cannot follow. */
+	if (!write_is_due(writer) && !writer->failure.message[0] && !spool_unwritten(writer))
+		writer->idle_due_ns = 0;
+	if (unwritten->list.count && write_is_due(writer))
+		write_unwritten(writer);
+}
+
+static void write_soon(struct writer *writer)
+{
+	writer->write_due_ns = writer->idle_due_ns = 0;
+}
+
+static void set_intervals(struct writer *writer, const struct config *config)
+{
+	writer->write_interval_ns = config->write_interval;
+	writer->idle_interval_ns =
+		MIN(config->idle_write_interval, config->retention / RETENTION_FRACTION);
+}
+
+/* The kill may have come between a write and the removal of the spool. */
+static int take_spooled(void *data, struct interval *interval)
+{
+	struct writer *writer = data;
+
+	if (interval->end_ns > writer->reached_ns)
+		return recent_add(writer->stages.recent, interval);
+	interval_free(interval);
+	return 0;
+}
+
+static int recover_spool(void *argument)
+{
+	struct writer *writer = argument;
+	struct store_reader *reader = NULL;
+	int64_t since_ns;
+	int r;
+
+	if (access(writer->spool.path, F_OK) < 0)
+		return 0;
+	if (store_reader_open(writer->stages.store, &reader, &(struct error){ 0 }) == 0)
+		store_reach(reader, &since_ns, &writer->reached_ns);
+	store_reader_close(reader);
+	r = spool_recover(&writer->spool, take_spooled, writer);
+	if (r < 0)
+		log_warning("the last intervals before this start may be lost: cannot read %s: %s",
+			    writer->spool.path, r == -EBADMSG ? "it is damaged" : strerror(-r));
+	writer->reached_ns = 0;
+	if (recent_unwritten(writer->stages.recent)->list.count)
+		write_unwritten(writer);
+	write_soon(writer);
+	return 0;
 }
 
 static int name_stored(void *data, struct dict *dict, uint32_t object)
@@ -264,10 +356,9 @@ static void process_next(void *argument)
 	 */
 	if (stepped_back) {
 		recent_forget_cuts(writer->stages.recent);
-		writer->write_due_ns = 0;
+		write_soon(writer);
 	}
-	if (write_is_due(writer))
-		write_unwritten(writer);
+	write_or_spool(writer);
 	if (store_is_damaged(writer->stages.store))
 		maintain_soon(writer);
 	bound_unwritten(writer);
@@ -305,8 +396,9 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 		.flushed = PTHREAD_COND_INITIALIZER,
 		.sums = interval_new(),
 		.dropped = interval_new(),
-		.write_interval_ns = config->write_interval,
 	};
+	set_intervals(writer, config);
+	spool_init(&writer->spool, config);
 	r = writer->sums && writer->dropped
 		    ? enrich_new(config, stages->symbols, stages->resting, &writer->enrich)
 		    : -ENOMEM;
@@ -317,6 +409,9 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 	writer->inline_keeper = inline_keeper_new(stages->symbols, stages->store, writer->worker);
 	if (!writer->inline_keeper)
 		return -ENOMEM;
+	r = worker_call(writer->worker, recover_spool, writer);
+	if (r < 0)
+		return r;
 	*ret = TAKE(writer);
 	return 0;
 }
@@ -336,6 +431,7 @@ void writer_free(struct writer *writer)
 		write_unwritten(writer);
 	if (unwritten->list.count)
 		log_error("%zu intervals could not be written and are lost", unwritten->list.count);
+	spool_close(&writer->spool);
 	vec_free(&writer->unnamed);
 	interval_free(writer->sums);
 	interval_free(writer->dropped);
@@ -390,8 +486,8 @@ static int reconfigure(void *argument)
 	store_reconfigure(job->writer->stages.store, job->config);
 	if (job->writer->stages.monitor)
 		monitor_reconfigure(job->writer->stages.monitor, job->config);
-	job->writer->write_interval_ns = job->config->write_interval;
-	job->writer->write_due_ns = 0;
+	set_intervals(job->writer, job->config);
+	write_soon(job->writer);
 	maintain_soon(job->writer);
 	return 0;
 }
@@ -406,7 +502,8 @@ void writer_reconfigure(struct writer *writer, const struct config *config)
 int writer_status(struct writer *writer, json_t *status)
 {
 	LOCKED(&writer->lock);
-	if (json_put(status, "write_error", json_clean_string(writer->failure.message)) < 0)
+	if (json_put(status, "write_error", json_clean_string(writer->failure.message)) < 0 ||
+	    json_put(status, "spooled_until_ns", json_integer(writer->spooled_until_ns)) < 0)
 		return -ENOMEM;
 	return tally_status(writer->sums, status);
 }

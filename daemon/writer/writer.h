@@ -1,7 +1,8 @@
 /*
  * The writing thread: it names what was drained, stores closed intervals, and in between keeps the
- * store in order. When the disk is full or slow, intervals wait in memory up to a limit; past that
- * the oldest are dropped, and the loss is stored with the next.
+ * store in order. Idle intervals wait in memory, and in the spool, to be written together. When the
+ * disk is full or slow, intervals wait in memory up to a limit; past that the oldest are dropped,
+ * and the loss is stored with the next.
  */
 #pragma once
 
@@ -22,6 +23,7 @@ struct writer_stages {
 	struct resting_sites *resting; /* Optional. */
 };
 
+/* Stores what a daemon that was killed has left in the spool. */
 int writer_new(const struct config *config, const struct writer_stages *stages,
 	       struct writer **ret);
 /* Writes what is left. */
@@ -38,7 +40,7 @@ void writer_submit(struct writer *writer, struct interval *interval);
  */
 int writer_flush(struct writer *writer, struct error *error);
 void writer_reconfigure(struct writer *writer, const struct config *config);
-/* Adds the losses and tallies so far, and "write_error". */
+/* Adds the losses and tallies so far, and "write_error" and "spooled_until_ns". */
 int writer_status(struct writer *writer, json_t *status);
 /* The CPU time that the thread and its helpers have spent on behalf of queries. */
 uint64_t writer_asked_cpu_ns(const struct writer *writer);

@@ -76,6 +76,9 @@ _/etc/profd/profd.conf_
 _/run/profd/profd.sock_
 	The Varlink socket, for root and the group *profd*.
 
+_/run/profd/profd.sock.spool_
+	A copy of the intervals that wait to be written, so that a kill loses none.
+
 _/var/lib/profd_
 	History, the cache of symbols and unwind tables, fetched debug files and saved probes.
 

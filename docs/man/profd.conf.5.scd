@@ -25,7 +25,7 @@ instead. Those are the keys marked (restart) below, *entries*, *enabled* for a s
 the sections symbols and query.
 
 *preset = small* stands for memory = 20M, store = 64M, interval = 30s, write_interval = 10m,
-frequency = 19 under [cpu] and 2 under [waits], instances = 32, slowest = 3, and
+idle_write_interval = 1h, frequency = 19 under [cpu] and 2 under [waits], instances = 32, slowest = 3, and
 enabled = no under [blockers], [memory] and [runtimes].
 
 # KEYS

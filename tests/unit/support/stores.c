@@ -13,6 +13,7 @@ struct config stores_config(const char *directory)
 	};
 
 	snprintf(config.state_dir, sizeof(config.state_dir), "%s", directory);
+	snprintf(config.socket, sizeof(config.socket), "%s/profd.sock", directory);
 	return config;
 }
 
