@@ -39,6 +39,7 @@ class Arm64Guest(Guest):
         """The kernel is 6.1, 6.12 or 16k. More `packages` are unpacked, but not configured."""
         self._image_options = ["--16k"] * (kernel == "16k") + list(packages)
         self._profd_runs = False
+        self._workloads = {}
         super().__init__(kernel, memory=memory, **options)
 
     def _find_image(self, suite):
@@ -48,7 +49,8 @@ class Arm64Guest(Guest):
         with open(self._share / "transfer", "wb") as disk:
             disk.truncate(TRANSFER_SIZE)
         return ["qemu-system-aarch64", *MACHINE, "-append", f"{KERNEL_ARGS} {args}",
-                "-drive", f"file={self._share}/transfer,format=raw,if=virtio,index=1"]
+                "-drive", f"file={self._share}/transfer,format=raw,if=none,id=transfer",
+                "-device", "virtio-blk-pci,drive=transfer,addr=10"]  # After the root disk.
 
     def _put_all(self, destinations):
         with open(self._share / "transfer", "r+b") as disk:
@@ -68,7 +70,9 @@ class Arm64Guest(Guest):
             return archive.extractfile(archive.next()).read()
 
     def workload(self, name):
-        return self.put(built(f"tests/workloads/{name}"), f"{WORKLOADS}/{name}")
+        if name not in self._workloads:
+            self._workloads[name] = self.put(built(f"tests/workloads/{name}"), f"{WORKLOADS}/{name}")
+        return self._workloads[name]
 
     def install(self):
         self._put_all({built(name): f"/usr/local/bin/{name}" for name in ("profd", "profctl")})
@@ -93,6 +97,13 @@ class Arm64Guest(Guest):
                 "    if [ -e /run/profd.status ]; then cat /run/profd.log; exit 1; fi\n"
                 "    sleep 1\n"
                 "done", timeout=600)
+
+    def reload_profd(self, config):
+        self.sh(f"printf %s {shlex.quote(config)} >/etc/profd/profd.conf; kill -HUP $(</run/profd.pid)")
+
+    def end_jobs(self):
+        """Kill what scripts left running, but not profd."""
+        assert not self._request("kill_jobs")
 
     @property
     def profd_log(self):
