@@ -2,29 +2,9 @@
 #pragma once
 
 #include "lib/error.h"
+#include "lib/isa/instruction.h"
 
 struct decoder;
-
-enum instruction_kind {
-	INSTRUCTION_PLAIN,
-	INSTRUCTION_JUMP,
-	INSTRUCTION_CALL,
-	INSTRUCTION_UNKNOWN, /* One byte that starts nothing known. */
-};
-
-/* A number inside an instruction's bytes. */
-struct instruction_field {
-	uint8_t at, size; /* A size of 0: there is none. */
-	bool relative;	  /* To the next instruction; `value` is then the address meant. */
-	uint64_t value;	  /* Sign-extended only if the instruction does so to 64 bits. */
-};
-
-struct instruction {
-	enum instruction_kind kind;
-	size_t size;
-	char mnemonic[32], operands[160]; /* AT&T syntax, as perf and objdump print. */
-	struct instruction_field immediate, displacement;
-};
 
 /* `machine` is from an ELF header. */
 int decoder_new(uint16_t machine, struct decoder **ret, struct error *error);
@@ -33,3 +13,11 @@ DEFINE_CLEANUP(struct decoder *, decoder_free)
 /* Decodes the first of `size` > 0 bytes, which are at `address`. */
 void decoder_next(struct decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
 		  struct instruction *ret);
+/* Zeroes a field in the bytes of its instruction. */
+void instruction_field_clear(const struct instruction_field *field, uint8_t *instruction);
+
+/*
+ * Whether the four bytes at `at` could be the field of a direct call or jump, which leads to this
+ * offset from `bytes`. It needs no capstone, so it is safe for code that is not trusted.
+ */
+bool decoder_guess_branch(uint16_t machine, const uint8_t *bytes, size_t at, int64_t *ret_target);

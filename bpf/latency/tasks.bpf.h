@@ -79,7 +79,7 @@ static long in_flight_step(__u32 step, void *data)
 			plan = NULL;
 		else if (call_was_left(call, task))
 			return 0; /* It may be a coroutine's, and resume. */
-		report.frame = (struct user_frame){ call->sp, 0, call->key };
+		report.frame = (struct user_frame){ call->sp, .return_address = call->key };
 	}
 	if (!plan || (call->nesting != NEST_USER && call_was_left(call, task))) {
 		/* Unless the thread has just ended it, or put a new call in its place. */

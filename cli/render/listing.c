@@ -44,10 +44,12 @@ static json_t *text_of(const struct listing *listing, size_t at, const struct in
 {
 	const json_t *immediate = target_of(listing, at, &it->immediate);
 	const json_t *named = immediate ? immediate : target_of(listing, at, &it->displacement);
-	const char *name = target_name(named);
+	const char *name = target_name(named), *last = strrchr(it->operands, ' ');
 
+	/* The target is the last operand, and on arm64 others may come before it. */
 	if (it->immediate.relative && *target_name(immediate))
-		return json_sprintf("%-7s %s", it->mnemonic, name);
+		return json_sprintf("%-7s %.*s%s", it->mnemonic,
+				    last ? (int)(last + 1 - it->operands) : 0, it->operands, name);
 	if (*name)
 		return json_sprintf("%-7s %s  # %s%s", it->mnemonic, it->operands, name,
 				    json_flag(named, "hidden") ? ", shown as 0" : "");

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "include/arch.h"
 #include "lib/decoder.h"
 
 #define MAX_BYTES_WITH_ALL_LINES (32 * KIB)
@@ -32,15 +31,13 @@ static int name_file_targets(struct query *query, const struct frame *function,
 	struct dict *dict = query->dict;
 	int r = 0;
 
-	for (uint32_t at = 1; at + sizeof(int32_t) <= code->size && r == 0; at++) {
+	for (uint32_t at = 0; at + sizeof(int32_t) <= code->size && r == 0; at++) {
 		struct frame target = { .object = function->object };
-		int32_t distance;
+		int64_t offset;
 
-		if (!arch_is_long_branch(at > 1 ? code->bytes[at - 2] : 0, code->bytes[at - 1]))
+		if (!decoder_guess_branch(code->machine, code->bytes, at, &offset))
 			continue;
-		memcpy(&distance, code->bytes + at, sizeof(distance));
-		target.offset =
-			function->start + at + sizeof(distance) + (uint64_t)(int64_t)distance;
+		target.offset = function->start + (uint64_t)offset;
 		if (target.offset - function->start >= code->size && (int64_t)target.offset > 0)
 			r = vec_push(&branches,
 				     (struct branch){ at, dict_add_frame(dict, &target) });
@@ -73,10 +70,11 @@ static int name_kernel_field(struct query *query, struct annotated_code *annotat
 
 	if (!field->size || inside || !is_address)
 		return 0;
-	if (symbols_kernel_name(query->symbols, field->value, name, sizeof(name), &offset) < 0)
+	if (field->is_partial ||
+	    symbols_kernel_name(query->symbols, field->value, name, sizeof(name), &offset) < 0)
 		name[offset = 0] = '\0';
 	if (hide)
-		memset(code->bytes + at + field->at, 0, field->size);
+		instruction_field_clear(field, code->bytes + at);
 	return add_target(query, annotated, at + field->at, name, offset, hide);
 }
 

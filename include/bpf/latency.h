@@ -78,9 +78,9 @@ struct probe_usage {
 #define COOKIE_EXIT (1U << 16)
 /* That of a uprobe has instead the parts of a `struct probe_site`, and a number of its own. */
 #define SITE_COOKIE(probe, flags, condition, number)                                               \
-	((probe) | (__u32)(flags) << 16 | (__u32)(condition) << 24 | (__u64)(number) << 32)
-#define COOKIE_SITE_FLAGS(cookie) ((__u8)((cookie) >> 16))
-#define COOKIE_CONDITION(cookie) ((__u8)((cookie) >> 24))
+	((probe) | (__u32)(flags) << 16 | (__u64)(condition) << 26 | (__u64)(number) << 40)
+#define COOKIE_SITE_FLAGS(cookie) ((cookie) >> 16 & 0x3ff)
+#define COOKIE_CONDITION(cookie) ((cookie) >> 26 & 0x3fff)
 
 #define SYSCALL_NUMBERS 640
 
@@ -114,9 +114,10 @@ enum block_value {
 	BLOCK_BYTES
 };
 
-#define CALL_UNTIMED (1U << 0)	 /* Left out by the divisor, and kept only to pair its end. */
-#define CALL_NO_FIELDS (1U << 1) /* Its fields could not be read. */
-#define CALL_RESTARTS (1U << 2)	 /* A user function is jumping back to its own entry. */
+#define CALL_UNTIMED (1U << 0)	   /* Left out by the divisor, and kept only to pair its end. */
+#define CALL_NO_FIELDS (1U << 1)   /* Its fields could not be read. */
+#define CALL_RESTARTS (1U << 2)	   /* A user function is jumping back to its own entry. */
+#define CALL_LINKS_FRAME (1U << 3) /* From SITE_LINKS_FRAME. */
 
 struct open_call {
 	__u64 start_ns;
@@ -174,7 +175,10 @@ struct pending_call {
 struct user_frame {
 	__u64 sp; /* 0 for other calls. */
 	__u64 goroutine;
-	__u64 return_address; /* Its low 32 bits. */
+	__u32 return_address; /* Its low half. */
+	/* Where calls use a link register: the chain of frames can tell, if it is at rest. */
+	__u32 links_frame;
+	__u64 innermost_fp; /* 0 while the thread runs, and in Go. */
 };
 
 /* Histograms */

@@ -14,6 +14,7 @@
 #define SITE_OWN_RETURN (1U << 5)  /* Only calls of this function come here. */
 #define SITE_GO (1U << 6)	   /* The call belongs to a goroutine, not to a thread. */
 #define SITE_TAIL_CALL (1U << 7)   /* The call may go on in code that has no probes. */
+#define SITE_LINKS_FRAME (1U << 8) /* The function keeps the link register in a frame record. */
 
 #define REGISTER_NONE 0xff
 #define JUMP_RANGES 4
@@ -32,8 +33,8 @@ struct indirect_jump {
 
 struct probe_site {
 	__u64 offset; /* In the file. */
-	__u8 flags;
-	__u8 condition; /* In the architecture's own encoding. */
+	__u16 flags;
+	__u16 condition; /* Up to 14 bits, in the instruction set's own encoding. */
 	struct indirect_jump jump;
 };
 

@@ -4,13 +4,34 @@ import bisect
 import os
 import re
 import shutil
+from typing import NamedTuple
 
 import pytest
 
 from harness import require, run, tool
 
 ENTRY, EXIT, RESTART, CONDITIONAL, INDIRECT = 1, 2, 4, 8, 16
+EM_AARCH64 = 183
 PREFIXES = re.compile(r"^((bnd|repz|notrack|data16|cs|ds) +)+")
+
+
+class Syntax(NamedTuple):
+    """How a disassembler writes one instruction set. All but the first two are patterns."""
+
+    objdump: str
+    flags: str
+    direct_jump: str
+    conditional: str
+    indirect: str
+    leaves: str
+    ends_path: str
+    hides_entries: str
+
+
+X86 = Syntax("objdump", "-dw", r"(?:j\w+|loop\w*|xbegin) +(?:0x)?([0-9a-f]+)\b", "j[^m]", r"jmp +\*",
+             r"ret|jmp +\*\S*\(%rip\)", r"ret|jmp|ud\d|hlt|int3", r"call|jmp +\*%")
+ARM64 = Syntax("llvm-objdump", "-dz", r"(?:b|b\.\w+|[ct]bn?z)\s.*?0x([0-9a-f]+)(?: <|$)", r"b\.|[ct]bn?z",
+               r"br\s|ret\s+x", r"ret(a[ab])?$", r"ret|br?\s|udf|brk|hlt", r"bl|br\s|svc")
 RUST = """
 fn main() {
     let words: std::collections::BTreeMap<_, _> = std::env::args().zip(0..).collect();
@@ -21,6 +42,20 @@ fn main() {
 
 def library(name, *flags):
     return lambda _: run([require("g++"), *flags, f"-print-file-name={name}"]).stdout.strip()
+
+
+def arm64_library(name):
+    def find(_):
+        path = f"/usr/aarch64-linux-gnu/lib/{name}"
+        if not os.path.exists(path):
+            pytest.skip(f"{path} is missing; install libstdc++6-arm64-cross")
+        return path
+    return find
+
+
+def arm64_go_program(folder):
+    run([require("go"), "build", "-o", "gofmt", "cmd/gofmt"], cwd=folder, env={"GOARCH": "arm64"})
+    return folder / "gofmt"
 
 
 def go_program(_):
@@ -38,11 +73,14 @@ class Listing:
 
     def __init__(self, path, functions):
         self.text, self.plt = {}, set()
+        with open(path, "rb") as file:
+            self.syntax = ARM64 if file.read(20)[18] == EM_AARCH64 else X86
         in_plt = False
-        for line in run([require("objdump"), "-dw", "--no-show-raw-insn", path]).stdout.splitlines():
+        listed = run([require(self.syntax.objdump), self.syntax.flags, "--no-show-raw-insn", path]).stdout
+        for line in listed.splitlines():
             if line.startswith("Disassembly of section"):
                 in_plt = "plt" in line
-            elif match := re.match(r" *([0-9a-f]+):\t(.*)", line):
+            elif match := re.match(r" *([0-9a-f]+): *\t(.*)", line):
                 self.text[int(match[1], 16)] = PREFIXES.sub("", match[2])
                 if in_plt:
                     self.plt.add(int(match[1], 16))
@@ -52,11 +90,11 @@ class Listing:
         self.dead_ends = self.ends - {start for start, _ in functions}
 
     def target(self, address):
-        match = re.match(r"(?:j\w+|loop\w*|xbegin) +(?:0x)?([0-9a-f]+)\b", self.text[address])
+        match = re.match(self.syntax.direct_jump, self.text[address])
         return int(match[1], 16) if match else None
 
     def leaves(self, address):
-        return bool(re.match(r"ret|jmp +\*\S*\(%rip\)", self.text[address])
+        return bool(re.match(self.syntax.leaves, self.text[address])
                     or self.target(address) in self.plt)
 
     def exits_reached_from(self, entry):
@@ -72,7 +110,7 @@ class Listing:
             if self.target(address) and self.target(address) not in self.dead_ends:
                 open_ends.append(self.target(address))
             following = self.following.get(address)
-            if not re.match(r"ret|jmp|ud\d|hlt|int3", self.text[address]) and following not in self.ends:
+            if not re.match(self.syntax.ends_path, self.text[address]) and following not in self.ends:
                 open_ends.append(following)
         return found
 
@@ -80,7 +118,7 @@ class Listing:
         """With a switch or a handler of exceptions, any of a function's code may run."""
         first, last = (bisect.bisect_left(self.addresses, at) for at in (start, start + size))
         own = self.addresses[first:last]
-        if not any(re.match(r"call|jmp +\*%", self.text[address]) for address in own):
+        if not any(re.match(self.syntax.hides_entries, self.text[address]) for address in own):
             return set()
         return {address for address in own if self.leaves(address)}
 
@@ -88,10 +126,10 @@ class Listing:
         if address not in self.text:
             return False
         text = self.text[address]
-        if bool(flags & CONDITIONAL) != bool(flags & (EXIT | RESTART) and re.match("j[^m]", text)):
+        if bool(flags & CONDITIONAL) != bool(flags & (EXIT | RESTART) and re.match(self.syntax.conditional, text)):
             return False
         if flags & INDIRECT:
-            return bool(re.match(r"jmp +\*", text))
+            return bool(re.match(self.syntax.indirect, text))
         if flags & RESTART:
             return 0 <= self.target(address) - entry < 32
         return bool(flags & EXIT) == (self.leaves(address) or bool(re.match(r"jmp +\*%[fg]s", text)))
@@ -103,6 +141,9 @@ class Listing:
     pytest.param(go_program, 0.01, id="go"),
     pytest.param(rust_program, 0.03, id="rust"),
     pytest.param(library("libc.so.6", "-m32"), 0.03, id="libc-32-bit", marks=pytest.mark.wide),
+    pytest.param(arm64_library("libc.so.6"), 0.03, id="arm64-libc", marks=pytest.mark.wide),
+    pytest.param(arm64_library("libstdc++.so.6"), 0.01, id="arm64-libstdc++", marks=pytest.mark.wide),
+    pytest.param(arm64_go_program, 0.03, id="arm64-go", marks=pytest.mark.wide),
 ])
 def test_every_exit_agrees_with_objdump(tmp_path, program, most_refused):
     path = shutil.copy(program(tmp_path), tmp_path / "subject")

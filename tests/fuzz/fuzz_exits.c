@@ -62,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	check_code(wide, EM_X86_64, data, size);
 	check_code(narrow, EM_386, data, size);
+	check_code(NULL, EM_AARCH64, data, size);
 	if (elf_kind(elf) == ELF_K_ELF)
 		check_file(wide, elf, size);
 	return 0;

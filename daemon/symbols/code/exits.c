@@ -16,7 +16,8 @@ struct search {
 	uint64_t bytes;
 	uint64_t entry;
 	const struct machine_instruction *probed_entry; /* At `entry`, or a little after it. */
-	uint8_t common_flags;
+	uint16_t common_flags;
+	bool loads_exclusive;
 };
 
 static int by_address(const void *a, const void *b)
@@ -245,7 +246,7 @@ static const struct machine_instruction *choose_entry(const struct walk *walk,
 						      const struct machine_instruction *at)
 {
 	while ((at->is_padding || !at->can_probe) && at->flow == FLOW_NEXT && !at->pushed &&
-	       walk_next(walk, at))
+	       !at->loads_exclusive && walk_next(walk, at))
 		at = walk_next(walk, at);
 	return at;
 }
@@ -296,6 +297,9 @@ static int add_site(struct search *search, const struct machine_instruction *at,
 				   .condition = at->condition };
 	uint64_t offset;
 
+	/* A loop that retries an exclusive store would never end, if its test were probed. */
+	if (flags & SITE_CONDITIONAL && search->loads_exclusive)
+		return refuse(search, REFUSED_BY_KERNEL, at->address);
 	if (!at->can_probe || !layout_offset(&search->image->layout, at->address, true, &offset))
 		return refuse(search, REFUSED_BY_KERNEL, at->address);
 	if (sites->count == PROBE_SITES_MAX)
@@ -316,6 +320,10 @@ static int list_sites(struct search *search)
 	const struct machine_instruction *entry = search->probed_entry;
 	int r = 0;
 
+	vec_foreach(at, &search->walk.code) {
+		search->loads_exclusive |= at->loads_exclusive;
+		search->common_flags |= at->links_frame ? SITE_LINKS_FRAME : 0;
+	}
 	vec_foreach(at, &search->walk.code) {
 		uint8_t flags = at->depth == DEPTH_UNREACHED ? 0 : exit_flags(search, at);
 

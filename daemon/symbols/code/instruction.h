@@ -1,6 +1,6 @@
 /*
  * What an instruction does to the flow of control, the stack and the registers, in terms that fit
- * any architecture. daemon/symbols/arch/ implements it.
+ * any architecture. daemon/symbols/isa/ implements it.
  */
 #pragma once
 
@@ -61,9 +61,11 @@ struct machine_instruction {
 	struct operand operand;
 	uint16_t written; /* A bit for each register that it changes, but not by pushing or calling.
 			   */
+	uint16_t condition;
 	uint8_t reg;
 	uint8_t size;
-	uint8_t condition;
+	bool links_frame;     /* It adds a record with the link register to the chain of frames. */
+	bool loads_exclusive; /* A trap before the store that follows makes that store fail. */
 	bool is_padding;
 	bool reads_memory; /* It does more than compute its `reference` or displacement. */
 	bool can_probe; /* The kernel accepts a uprobe here, and runs the instruction faithfully. */

@@ -4,6 +4,7 @@
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/parse/lines.h"
 #include "daemon/symbols/parse/names.h"
+#include "include/arch.h"
 #include "lib/file.h"
 #include "lib/intern.h"
 
@@ -86,6 +87,9 @@ int opener_find_function(struct opener *opener)
 	    pread(pair.code.fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return HELPER_NOT_ELF;
+	if (header.e_machine != ARCH_ELF_MACHINE &&
+	    (header.e_machine != EM_386 || ARCH_ELF_MACHINE != EM_X86_64))
+		return -EOPNOTSUPP;
 	r = decoder_new(header.e_machine, &decoder, &(struct error){ 0 });
 	question.decoder = decoder;
 	if (r == 0)

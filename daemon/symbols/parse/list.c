@@ -4,10 +4,10 @@
 #include <limits.h>
 #include <lzma.h>
 
-#include "daemon/symbols/arch.h"
 #include "daemon/symbols/parse/dynamic.h"
 #include "daemon/symbols/parse/fde.h"
 #include "daemon/symbols/parse/gopclntab.h"
+#include "daemon/symbols/parse/stubs.h"
 #include "lib/search.h"
 
 #define MINI_DEBUG_MAX (128 * MIB)
@@ -217,7 +217,7 @@ int symbol_list_read(struct symbol_list *list, Elf *code, Elf *debug)
 		r = symbol_list_add_go(list, code);
 	if (r == 0)
 		r = add_dynamic_symbols(list, code);
-	return r < 0 ? r : arch_add_plt_symbols(list, code);
+	return r < 0 ? r : stubs_add_plt(list, code);
 }
 
 void symbol_list_free(struct symbol_list *list)
@@ -281,7 +281,7 @@ static int add_vdso_bodies(struct symbol_list *list, Elf *code, const struct sym
 
 		if (!skip_prefix(body.name, "__vdso_"))
 			continue;
-		body.address = arch_final_jump(code, &body);
+		body.address = stubs_final_jump(code, &body);
 		body.size = elf_bytes_from(code, body.address).size;
 		body.unsized = true;
 		if (body.address && next_start(described, body.address - 1) == body.address &&

@@ -136,7 +136,9 @@ static int gather_pending(struct pass *pass, const struct pending_key *key,
 	memcpy(report->measure.during, begun->origin.during, sizeof(report->measure.during));
 	if (begun->call.nesting == NEST_USER)
 		report->frame =
-			(struct user_frame){ begun->call.sp, begun->goroutine, begun->call.key };
+			(struct user_frame){ begun->call.sp, begun->goroutine,
+					     (uint32_t)begun->call.key,
+					     .links_frame = begun->call.flags & CALL_LINKS_FRAME };
 	if (!is_current(pass->rows, report)) {
 		if (report->keyed && report->probe)
 			bpf_map_delete_elem(pass->pending_fd, key);

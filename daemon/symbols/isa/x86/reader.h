@@ -1,7 +1,7 @@
 /* The parts that all x86 instructions are made of: prefixes, an operand and numbers. */
 #pragma once
 
-#include "daemon/symbols/code/instruction.h"
+#include "daemon/symbols/isa/isa.h"
 
 #define LONGEST 15
 #define TWO_BYTE(opcode) (0x0f00 | (opcode))
@@ -9,6 +9,11 @@
 #define REX_X 2
 #define REX_R 4
 #define REX_W 8
+
+/* DWARF's numbers. */
+#define RAX_NUMBER 0
+#define RBP_NUMBER 6
+#define RSP_NUMBER 7
 
 /* An instruction as it is being read. Bytes past the end of the code read as 0. */
 struct reader {

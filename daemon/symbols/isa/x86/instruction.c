@@ -2,10 +2,7 @@
  * x86 instructions, of 64 and 32 bits: their prefixes and what they do to the flow of control.
  * Where a mistake would harm a program, capstone vouches for the ordinary ones.
  */
-#include <elf.h>
-
-#include "daemon/symbols/arch/x86/reader.h"
-#include "include/arch.h"
+#include "daemon/symbols/isa/x86/reader.h"
 
 static bool note_prefix(struct reader *reader, uint8_t byte)
 {
@@ -76,9 +73,9 @@ static int32_t bytes_pushed(const struct machine_instruction *instruction, int32
 
 	if (instruction->operation == OPERATION_PUSH)
 		return word;
-	if (!(instruction->written >> ARCH_SP & 1))
+	if (!(instruction->written >> RSP_NUMBER & 1))
 		return instruction->operation == OPERATION_POP ? -word : 0;
-	if (instruction->operation == OPERATION_ADDRESS && operand->base == ARCH_SP &&
+	if (instruction->operation == OPERATION_ADDRESS && operand->base == RSP_NUMBER &&
 	    operand->index == REGISTER_NONE && operand->displacement != INT32_MIN)
 		return -operand->displacement;
 	return instruction->operation == OPERATION_LOWER ? 0 : PUSHED_UNKNOWN;
@@ -176,10 +173,10 @@ static bool read_opcode(struct decoder *decoder, struct reader *reader,
 	return decoder ? ask_decoder(decoder, reader, instruction) : known;
 }
 
-bool instruction_decode(struct decoder *decoder, uint16_t machine, const uint8_t *bytes,
-			size_t size, uint64_t address, struct machine_instruction *ret)
+bool x86_decode(struct decoder *decoder, bool is_64_bit, const uint8_t *bytes, size_t size,
+		uint64_t address, struct machine_instruction *ret)
 {
-	struct reader reader = { .is_64_bit = machine == EM_X86_64 };
+	struct reader reader = { .is_64_bit = is_64_bit };
 	bool known;
 
 	size = MIN(size, LONGEST);

@@ -2,8 +2,7 @@
  * What x86 instructions do to the general registers. capstone is too slow to ask about every
  * instruction of a file, and version 4 lacks many vector instructions, so this reads their bytes.
  */
-#include "daemon/symbols/arch/x86/reader.h"
-#include "include/arch.h"
+#include "daemon/symbols/isa/x86/reader.h"
 
 #define RAX (1U << 0)
 #define RDX (1U << 1)
@@ -233,7 +232,7 @@ static enum operation word_operation(const struct fields *fields,
 	case 0x8d:
 		return OPERATION_ADDRESS;
 	case 0x91 ... 0x97:
-		instruction->operand.base = ARCH_RESULT;
+		instruction->operand.base = RAX_NUMBER;
 		return OPERATION_SWAP;
 	default:
 		return OPERATION_OTHER;
@@ -268,8 +267,8 @@ static enum operation operation_of(const struct reader *reader, const struct fie
 		instruction->reg = REGISTER_NONE;
 		return OPERATION_POP;
 	case 0xc9:
-		instruction->reg = ARCH_FP;
-		instruction->written = 1U << ARCH_FP | 1U << ARCH_SP;
+		instruction->reg = RBP_NUMBER;
+		instruction->written = 1U << RBP_NUMBER | 1U << RSP_NUMBER;
 		return OPERATION_LEAVE;
 	case TWO_BYTE(0x05):
 		return OPERATION_SYSTEM_CALL;

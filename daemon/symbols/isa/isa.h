@@ -1,0 +1,12 @@
+/*
+ * instruction_decode() for each instruction set. Unlike arch/, all are built on every host, since
+ * it is a file that says which applies.
+ */
+#pragma once
+
+#include "daemon/symbols/code/instruction.h"
+
+bool x86_decode(struct decoder *decoder, bool is_64_bit, const uint8_t *bytes, size_t size,
+		uint64_t address, struct machine_instruction *ret);
+bool arm64_decode(const uint8_t *bytes, size_t size, uint64_t address,
+		  struct machine_instruction *ret);
