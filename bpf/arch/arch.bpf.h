@@ -4,9 +4,7 @@
 #ifdef __TARGET_ARCH_x86
 #include "bpf/arch/x86/arch.bpf.h"
 #include "bpf/arch/x86/jumps.bpf.h"
-#include "bpf/arch/x86/v8.bpf.h"
 #else
 #include "bpf/arch/arm64/arch.bpf.h"
 #include "bpf/arch/arm64/jumps.bpf.h"
-#include "bpf/arch/arm64/v8.bpf.h"
 #endif

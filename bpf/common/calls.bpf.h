@@ -20,21 +20,10 @@ static __always_inline __u16 kernel_entry_tag(struct task_struct *task)
 	return arch_entry_signature(regs) * 0x9e3779b97f4a7c15ULL >> 48 | 1;
 }
 
-/* The low half is enough to tell calls apart, and is all that a 32-bit process has. */
-static __always_inline __u32 return_address_at(__u64 sp)
-{
-	__u32 address = 0;
-
-	bpf_probe_read_user(&address, sizeof(address), (void *)sp);
-	return address;
-}
-
 /* Whether the current task has reused the stack that its call of a user function was on. */
 static __always_inline bool frame_is_overwritten(const struct open_call *call)
 {
-	__u32 address = return_address_at(call->sp);
-
-	return address && address != call->key;
+	return arch_call_is_overwritten(call->sp, call->key, call->flags & CALL_LINKS_FRAME);
 }
 
 /*

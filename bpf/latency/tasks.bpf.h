@@ -79,7 +79,11 @@ static long in_flight_step(__u32 step, void *data)
 			plan = NULL;
 		else if (call_was_left(call, task))
 			return 0; /* It may be a coroutine's, and resume. */
-		report.frame = (struct user_frame){ call->sp, .return_address = call->key };
+		report.frame = (struct user_frame){ call->sp, 0, call->key,
+						    .links_frame = call->flags & CALL_LINKS_FRAME };
+		if (ARCH_HAS_LINK_REGISTER && !task_on_cpu(task))
+			report.frame.innermost_fp =
+				arch_innermost_fp((const void *)bpf_task_pt_regs(task), call->key);
 	}
 	if (!plan || (call->nesting != NEST_USER && call_was_left(call, task))) {
 		/* Unless the thread has just ended it, or put a new call in its place. */

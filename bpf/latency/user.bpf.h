@@ -25,25 +25,12 @@ struct {
 __noinline int jump_leaves(__u64 cookie)
 {
 	struct indirect_jump *jump = bpf_map_lookup_elem(&indirect_jumps, &cookie);
-	__u64 registers[ARCH_REGISTERS], target, loaded = 0;
-	struct arch_regs regs;
+	__u64 distance;
 
-	if (!jump || !arch_read_regs(bpf_get_current_task_btf(), &regs))
+	if (!jump || !arch_indirect_distance(jump, &distance))
 		return false;
-	arch_number_registers(&regs, registers);
-	target = jump->displacement;
-	if (jump->base != REGISTER_NONE)
-		target += registers[jump->base % ARCH_REGISTERS];
-	if (jump->index != REGISTER_NONE)
-		target += registers[jump->index % ARCH_REGISTERS] << jump->scale;
-	if (arch_is_32_bit(&regs))
-		target = (__u32)target;
-	if (jump->load_size) {
-		bpf_probe_read_user(&loaded, jump->load_size == 8 ? 8 : 4, (void *)target);
-		target = loaded;
-	}
 	for (int i = 0; i < JUMP_RANGES; i++)
-		if (target - regs.ip - jump->inside[i].start < jump->inside[i].size)
+		if (distance - jump->inside[i].start < jump->inside[i].size)
 			return false;
 	return true;
 }
@@ -84,8 +71,7 @@ static __always_inline void go_call_begin(void *ctx, struct probe_plan *plan, co
 	if (!begun)
 		return;
 	labels_of_current(&begun->origin.task, CONTEXT_USER);
-	if (leave_untimed(plan, hit->probe))
-		begun->call.flags = CALL_UNTIMED;
+	begun->call.flags = hit->flags | (leave_untimed(plan, hit->probe) ? CALL_UNTIMED : 0);
 	if (stack_allowed(plan, bpf_ktime_get_ns(), START_STACKS_PER_SECOND))
 		begun->origin.stack = stack_capture(ctx, STACK_USER | STACK_NO_FRAME);
 	begun->goroutine = hit->goroutine;
@@ -145,7 +131,8 @@ int user_function(struct arch_regs *ctx)
 
 	if (!plan || !task_in_scope(bpf_get_current_task_btf()))
 		return 0;
-	hit.key = return_address_at(hit.sp);
+	hit.key = arch_return_address(ctx);
+	hit.flags = site & SITE_LINKS_FRAME ? CALL_LINKS_FRAME : 0;
 	if (site & SITE_GO) { /* Its stack may move, but a frame keeps its distance from the top. */
 		hit.goroutine = arch_goroutine(ctx);
 		bpf_probe_read_user(&stack_top, sizeof(stack_top),

@@ -100,6 +100,8 @@ __noinline __u64 runtime_frame_end(struct capture *capture)
 	if (!RUNTIMES_SEEN || !capture)
 		return 0;
 	kind = capture->rule.kind & UNWIND_KIND_MASK;
+	if (ARCH_HAS_LINK_REGISTER && capture->state.by_fp && capture->rule.registers == ARCH_SP)
+		unwind_correct_sp(&capture->state, &capture->rule, walk_read, capture);
 	if (kind >= UNWIND_OFFSET && kind <= UNWIND_PLT)
 		unwind_find_cfa(&capture->state, &capture->rule, walk_read, capture, &cfa);
 	return cfa;

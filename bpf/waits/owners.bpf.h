@@ -143,7 +143,7 @@ static __always_inline __u64 word_of_task(struct task_struct *task, __u64 addres
 static __always_inline __u64 pending_monitor(struct task_struct *task, __u32 inner_tid,
 					     const struct hotspot_layout *layout)
 {
-	__u64 values = arch_thread_pointer(as_number(task)) + ARCH_THREAD_KEYS + 8;
+	__u64 values = arch_pthread_self(as_number(task)) + ARCH_THREAD_KEYS + 8;
 
 #pragma nounroll
 	for (__u64 key = 0; key < THREAD_KEYS_SEARCHED; key++) {

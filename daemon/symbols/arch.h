@@ -1,4 +1,4 @@
-/* What the makers of name tables and unwind tables ask of the architecture, in arch/. */
+/* What the maker of unwind tables asks of the architecture, in arch/. */
 #pragma once
 
 #include "daemon/symbols/parse/symbol.h"
@@ -7,12 +7,6 @@
 struct builder;
 struct span;
 struct tracer;
-
-/* Adds the stubs of the procedure linkage table, each with the name of the function that it calls.
- */
-int arch_add_plt_symbols(struct symbol_list *list, Elf *code);
-/* Where a short function leads, if it ends with a direct jump. Otherwise 0. */
-uint64_t arch_final_jump(Elf *code, const struct symbol *function);
 
 /* Adds spans for code of a fixed shape that lies between the spans so far, which are sorted. */
 int arch_add_stub_spans(struct builder *builder);

@@ -17,6 +17,10 @@ struct arch_regs {
 #define ARCH_PSTATE_32_BIT 0x10
 #define ARCH_TIF_32BIT 22
 
+/* The C library's struct of a thread lies just below its thread-local storage. */
+#define ARCH_GLIBC_ROBUST_LIST 0xe0
+#define ARCH_MUSL_THREAD_SIZE 200
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
@@ -41,6 +45,7 @@ struct thread_info___arch {
 struct task_struct___arch {
 	struct thread_info___arch thread_info;
 	struct thread_struct___arch thread;
+	void *robust_list;
 };
 
 #pragma clang attribute pop
@@ -118,6 +123,21 @@ static __always_inline __u64 arch_thread_pointer(__u64 task)
 {
 	return PEEK((struct task_struct___arch *)task, thread.uw.tp_value);
 }
+
+/* The size of glibc's struct changes, but not the place in it that the kernel is told of. */
+static __always_inline __u64 arch_pthread_self(__u64 task)
+{
+	__u64 storage = arch_thread_pointer(task);
+	__u64 list = (__u64)PEEK((struct task_struct___arch *)task, robust_list);
+
+	/* Just after an exec, `storage` is still the old program's. */
+	if (list && storage - list >= ARCH_MUSL_THREAD_SIZE)
+		return list - ARCH_GLIBC_ROBUST_LIST;
+	return storage ? storage - ARCH_MUSL_THREAD_SIZE : 0;
+}
+
+/* Where glibc keeps the values of the first thread-specific keys, from that. */
+#define ARCH_THREAD_KEYS 0x110
 
 /* The upper half of the word says whether the task is to give way. */
 static __always_inline __u32 arch_preempt_count(__u64 current)

@@ -124,13 +124,19 @@ static __always_inline __u64 arch_code_address(__u64 address)
 	return address;
 }
 
-/* The base of a task's thread-local storage, which is also what pthread_self() gives it. */
+/* The base of a task's thread-local storage. */
 static __always_inline __u64 arch_thread_pointer(__u64 task)
 {
 	return PEEK((struct task_struct___arch *)task, thread.fsbase);
 }
 
-/* Where glibc keeps the values of the first thread-specific keys, from that pointer. */
+/* What pthread_self() gives a task. */
+static __always_inline __u64 arch_pthread_self(__u64 task)
+{
+	return arch_thread_pointer(task);
+}
+
+/* Where glibc keeps the values of the first thread-specific keys, from that. */
 #define ARCH_THREAD_KEYS 0x310
 
 /*

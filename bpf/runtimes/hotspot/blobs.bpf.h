@@ -4,15 +4,13 @@
  */
 #pragma once
 
-#include "bpf/runtimes/hotspot/walk.bpf.h"
+#include "bpf/runtimes/hotspot/frames.bpf.h"
 
 #define HOTSPOT_FREE_SEGMENT 0xff
 /* The handlers for deoptimization are the last code of an nmethod. */
 #define HOTSPOT_HANDLERS_SIZE 256
 /* The slow paths of compiled code push registers, which the frame's size leaves out. */
 #define HOTSPOT_PUSHED_WORDS 48
-/* The largest frame that a stub is taken to have. */
-#define HOTSPOT_STUB_FRAME_SIZE 4096
 
 /* A byte of the segment map says how far to go back, and is 0 at the start of a block. */
 __noinline int hotspot_find_blob(struct capture *capture)
@@ -79,21 +77,19 @@ __noinline __u64 hotspot_original_pc(struct capture *capture)
 __noinline int hotspot_frame_extent(struct capture *capture)
 {
 	const struct hotspot_layout *layout;
-	__u64 ip, code, entry, before, at;
+	__u64 ip, code, entry;
 
 	if (!RUNTIME_LOADED(capture, RUNTIME_JAVA))
 		return HOTSPOT_WHOLE_FRAME;
 	layout = HOTSPOT_LAYOUT(capture);
 	ip = capture->state.ip;
-	before = runtime_word(capture, ip - 8);
-	at = runtime_word(capture, ip);
 	code = hotspot_blob_part(capture, runtime_field(capture, layout->blob_code));
 	if (ip >= code + (__s16)runtime_field(capture, layout->blob_frame_complete))
-		return arch_hotspot_epilogue(before, at);
+		return arch_hotspot_epilogue(capture);
 	entry = runtime_word(capture, HOTSPOT_WALK(capture)->blob + layout->nmethod_entry);
 	if (layout->major >= 23)
 		entry = code + (__u16)entry;
-	return ip <= entry ? HOTSPOT_RETURN_ADDRESS_ONLY : arch_hotspot_prologue(before, at);
+	return ip <= entry ? HOTSPOT_RETURN_ADDRESS_ONLY : arch_hotspot_prologue(capture, entry);
 }
 
 static __always_inline int hotspot_add_nmethod(struct capture *capture)
@@ -129,6 +125,7 @@ static __always_inline int hotspot_add_stub(struct capture *capture)
 
 	if (capture->state.in_call)
 		return hotspot_go_to(capture, HOTSPOT_LEAVE_STUB);
+	walk->stub_size = runtime_field(capture, layout->blob_code_end);
 	if (complete < 0 || capture->state.ip < code + complete)
 		walk->frame_size = 0;
 	if (!runtime_push(capture, walk->blob | HOTSPOT_STUB,
@@ -151,6 +148,8 @@ __noinline int hotspot_add_blob(struct capture *capture)
 		return STACK_UNREADABLE;
 	words = (__s32)runtime_field(capture, layout->blob_frame_size);
 	walk->frame_size = words > 0 ? 8 * (__u32)words : 0;
+	if (words > 0 && capture->state.in_call)
+		walk->frame_size += arch_hotspot_pushed_for_call(capture);
 	walk->extent = HOTSPOT_WHOLE_FRAME;
 	return (__u16)runtime_field(capture, layout->blob_header_size) == layout->nmethod_size
 		       ? hotspot_add_nmethod(capture)
@@ -182,41 +181,18 @@ __noinline int hotspot_leave_nmethod(struct capture *capture)
 	size = walk->frame_size;
 	/* The intrinsics that link method handles only jump. */
 	if (walk->extent == HOTSPOT_RETURN_ADDRESS_ONLY || !size)
-		size = 8;
+		size = ARCH_CALL_PUSHES;
 	else if (walk->extent == HOTSPOT_SAVED_FP_TOO)
 		size = 16;
 	fp_is_saved = size > 8 && walk->extent != HOTSPOT_FP_NOT_SAVED;
 	end = capture->state.registers[ARCH_SP] + size;
 	if (walk->chunk && end + 16 >= walk->chunk_end)
 		return hotspot_go_to(capture, HOTSPOT_ENTER_CHUNK);
-	ip = walk_read(capture, end - 8);
+	ip = ARCH_HAS_LINK_REGISTER && !fp_is_saved ? hotspot_leaf_return_address(capture)
+						    : walk_read(capture, end - 8);
 	if (hotspot_heap(capture, ip))
 		return hotspot_return(capture, end, ip, fp_is_saved ? end - 16 : 0);
 	return fp_is_saved ? hotspot_search_return(capture, end + 8) : STACK_BAD_ADDRESS;
-}
-
-/* Leaves an interrupted stub that has no frame. RUNTIME_AGAIN if it seems to have one. */
-static __always_inline int hotspot_leave_frameless(struct capture *capture, __u64 sp)
-{
-	__u64 held = hotspot_register(capture, ARCH_HOTSPOT_RETURN_REGISTER);
-	__u64 caller_sp = hotspot_register(capture, ARCH_HOTSPOT_BYTECODE_REGISTER);
-	__u64 ip = walk_read(capture, sp);
-
-	/* The adapters between compiled and interpreted code move the stack pointer. */
-	if (hotspot_is_return_address(capture, held)) {
-		if (hotspot_in_interpreter(capture, held) ||
-		    held == HOTSPOT_LAYOUT(capture)->call_stub_return)
-			return hotspot_return(capture, sp, held, 0);
-		if (caller_sp - sp < HOTSPOT_STUB_FRAME_SIZE)
-			return hotspot_return(capture, caller_sp, held, 0);
-	}
-	if (hotspot_is_return_address(capture, ip))
-		return hotspot_return(capture, sp + 8, ip, 0);
-	/* It has just saved the frame pointer. */
-	if (ip == hotspot_register(capture, ARCH_FP) &&
-	    hotspot_is_return_address(capture, walk_read(capture, sp + 8)))
-		return hotspot_return_by_fp(capture, sp);
-	return RUNTIME_AGAIN;
 }
 
 static __always_inline bool hotspot_follows_native_call(struct capture *capture, __u64 word)
@@ -229,7 +205,7 @@ static __always_inline bool hotspot_follows_native_call(struct capture *capture,
 /* Stubs are written by hand. Some state their frame's size, some keep a frame pointer. */
 __noinline int hotspot_leave_stub(struct capture *capture)
 {
-	__u64 sp, fp, size;
+	__u64 sp, fp, size, ip;
 	bool has_fp;
 
 	if (!RUNTIME_LOADED(capture, RUNTIME_JAVA))
@@ -251,7 +227,9 @@ __noinline int hotspot_leave_stub(struct capture *capture)
 	if (has_fp && hotspot_heap(capture, walk_read(capture, fp + 8)))
 		return hotspot_return_by_fp(capture, fp);
 	/* The JVM's own code calls a few stubs too. */
-	if (!capture->state.in_call && hotspot_follows_native_call(capture, walk_read(capture, sp)))
-		return hotspot_return(capture, sp + 8, walk_read(capture, sp), 0);
+	ip = capture->state.in_call ? 0 : hotspot_leaf_return_address(capture);
+	if (ip && !(ARCH_HAS_LINK_REGISTER && hotspot_heap(capture, ip)) &&
+	    hotspot_follows_native_call(capture, ip))
+		return hotspot_return(capture, sp + ARCH_CALL_PUSHES, ip, 0);
 	return has_fp ? hotspot_return_by_fp(capture, fp) : STACK_BAD_ADDRESS;
 }

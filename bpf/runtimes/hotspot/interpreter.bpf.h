@@ -1,10 +1,7 @@
 /* Interpreted frames, which have a frame pointer and hold their method and their position. */
 #pragma once
 
-#include "bpf/runtimes/hotspot/walk.bpf.h"
-
-/* The most that a method's arguments and locals are taken to fill. */
-#define HOTSPOT_LOCALS_SIZE 8192
+#include "bpf/runtimes/hotspot/frames.bpf.h"
 
 /* In a chunk, which the collector moves, a slot that points into the stack holds a distance. */
 static __always_inline __u64 hotspot_stack_pointer(struct capture *capture, __u64 from, __u64 slot)
@@ -16,35 +13,6 @@ static __always_inline __u64 hotspot_interpreter_fp(struct capture *capture)
 {
 	return hotspot_stack_pointer(capture, capture->state.registers[ARCH_FP],
 				     hotspot_register(capture, ARCH_FP));
-}
-
-/*
- * For an interrupted method that has no whole frame, because it is being entered or left: goes on
- * to its caller, which gets the time. RUNTIME_AGAIN if the frame is whole.
- */
-__noinline int hotspot_skip_partial_frame(struct capture *capture)
-{
-	__u64 sp, fp, held, ip;
-
-	if (!RUNTIME_LOADED(capture, RUNTIME_JAVA))
-		return STACK_BAD_ADDRESS;
-	sp = capture->state.registers[ARCH_SP];
-	fp = hotspot_register(capture, ARCH_FP);
-	held = hotspot_register(capture, ARCH_HOTSPOT_BYTECODE_REGISTER);
-	if (fp - sp < (__u64)-ARCH_HOTSPOT_BYTECODE(HOTSPOT_LAYOUT(capture)->major))
-		return hotspot_return(
-			capture, fp == sp ? held : walk_read(capture, fp + ARCH_HOTSPOT_CALLER_SP),
-			walk_read(capture, fp + 8), fp);
-	if (hotspot_heap(capture, held) && !hotspot_in_interpreter(capture, held))
-		return hotspot_return(capture,
-				      hotspot_register(capture, ARCH_HOTSPOT_RETURN_SP_REGISTER),
-				      held, 0);
-	if (held - sp > HOTSPOT_LOCALS_SIZE)
-		return RUNTIME_AGAIN;
-	ip = hotspot_register(capture, ARCH_HOTSPOT_RETURN_REGISTER);
-	if (!hotspot_is_return_address(capture, ip))
-		ip = walk_read(capture, sp);
-	return hotspot_heap(capture, ip) ? hotspot_return(capture, held, ip, 0) : STACK_BAD_ADDRESS;
 }
 
 __noinline int hotspot_read_interpreted(struct capture *capture)
@@ -111,5 +79,6 @@ __noinline int hotspot_leave_interpreted(struct capture *capture)
 	    fp + 8 * walk_read(capture, fp + ARCH_HOTSPOT_LOCALS) + 8 >= walk->chunk_end)
 		return hotspot_go_to(capture, HOTSPOT_ENTER_CHUNK);
 	sp = hotspot_stack_pointer(capture, fp, walk_read(capture, fp + ARCH_HOTSPOT_CALLER_SP));
-	return hotspot_return(capture, sp, walk_read(capture, fp + 8), fp);
+	return hotspot_return(capture, arch_hotspot_caller_sp(sp, fp + 16),
+			      walk_read(capture, fp + 8), fp);
 }

@@ -4,9 +4,18 @@
 #include "bpf/runtimes/runtime.bpf.h"
 #include "include/bpf/runtimes/hotspot.h"
 
-#ifdef __TARGET_ARCH_x86
-#include "bpf/runtimes/hotspot/arch/x86/frames.bpf.h"
-#endif
+/* The most that a method's arguments and locals are taken to fill. */
+#define HOTSPOT_LOCALS_SIZE 8192
+/* The largest frame that a stub is taken to have. */
+#define HOTSPOT_STUB_FRAME_SIZE 4096
+
+/* How much of a compiled method's frame is on the stack. */
+enum hotspot_extent {
+	HOTSPOT_RETURN_ADDRESS_ONLY, /* Or nothing, if that is in a link register. */
+	HOTSPOT_SAVED_FP_TOO,
+	HOTSPOT_FP_NOT_SAVED, /* It has its full size. */
+	HOTSPOT_WHOLE_FRAME,
+};
 
 /* A frame takes several phases, so that each reads at only a few places. */
 enum hotspot_phase {
@@ -29,7 +38,10 @@ struct hotspot_walk {
 		struct {
 			__u64 blob; /* While it is sought, a segment that lies in it. */
 			__u32 frame_size;
-			__u32 extent; /* enum hotspot_extent */
+			union {
+				__u32 extent; /* enum hotspot_extent */
+				__u32 stub_size;
+			};
 		};
 	};
 	/* While the walk is in the frames that a virtual thread keeps in the Java heap. */
@@ -81,6 +93,13 @@ __noinline int hotspot_is_return_address(struct capture *capture, __u64 word)
 		return 1;
 	code = runtime_word(capture, word - 8);
 	return code != UNWIND_UNREADABLE && arch_ends_with_call(code);
+}
+
+/* The return address of interrupted code that has pushed nothing. */
+static __always_inline __u64 hotspot_leaf_return_address(struct capture *capture)
+{
+	return ARCH_HAS_LINK_REGISTER ? hotspot_register(capture, ARCH_BASE)
+				      : walk_read(capture, capture->state.registers[ARCH_SP]);
 }
 
 /* Moves to the caller. `fp_slot` is where its frame pointer is saved, or 0 if that is unchanged. */

@@ -12,6 +12,8 @@
 
 #ifdef __TARGET_ARCH_x86
 #include "bpf/runtimes/php/arch/x86/jit.bpf.h"
+#else
+#include "bpf/runtimes/php/arch/arm64/jit.bpf.h"
 #endif
 
 /* Offsets of fields, and flags, which are the same in every version from 8.0. */
@@ -321,7 +323,8 @@ __noinline int php_leave_jit_code(struct capture *capture)
 		return RUNTIME_NATIVE;
 	capture->state.ip = capture->runtime.base + inside_loop;
 	capture->state.in_call = true;
-	capture->state.by_fp = false;
+	/* On arm64 some versions move the stack pointer, but all leave x29 as the loop set it. */
+	capture->state.by_fp = ARCH_HAS_LINK_REGISTER;
 	return STACK_GOES_ON;
 }
 

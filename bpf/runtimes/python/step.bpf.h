@@ -51,7 +51,7 @@ __noinline int python_enter_thread(struct capture *capture, __u64 thread)
 		return 0;
 	layout = PYTHON_LAYOUT(capture);
 	walk = PYTHON_WALK(capture);
-	if (runtime_word(capture, thread + layout->thread_id) != arch_thread_pointer(capture->task))
+	if (runtime_word(capture, thread + layout->thread_id) != arch_pthread_self(capture->task))
 		return 0;
 	if (layout->thread_cframe)
 		cframe = runtime_word(capture, thread + layout->thread_cframe);

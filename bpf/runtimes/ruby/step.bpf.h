@@ -13,6 +13,8 @@
 
 #ifdef __TARGET_ARCH_x86
 #include "bpf/runtimes/ruby/arch/x86/yjit.bpf.h"
+#else
+#include "bpf/runtimes/ruby/arch/arm64/yjit.bpf.h"
 #endif
 
 /* The flags of an environment, which holds a frame's variables. */
@@ -104,21 +106,30 @@ __noinline int ruby_enter_context(struct capture *capture, __u64 variable)
 	return 1;
 }
 
+static __always_inline __u64 ruby_tls_block(struct capture *capture, __u64 thread)
+{
+	const struct ruby_layout *layout = RUBY_LAYOUT(capture);
+	__u64 module = 1, table;
+
+	if (layout->tls_distance)
+		return thread + runtime_word(capture, capture->runtime.base + layout->tls_distance);
+	if (layout->tls_module)
+		module = runtime_word(capture, capture->runtime.base + layout->tls_module);
+	table = runtime_word(capture, thread + layout->tls_table);
+	return runtime_word(capture, table + module * layout->tls_entry_size);
+}
+
 /* What is remembered is a distance from the thread's pointer, so it is never another's variable. */
 static __always_inline void ruby_start(struct capture *capture)
 {
 	const struct ruby_layout *layout = RUBY_LAYOUT(capture);
-	__u64 thread = arch_thread_pointer(capture->task), module = 1, table;
+	__u64 thread = arch_thread_pointer(capture->task);
 	__u64 distance = runtime_recall_thread(capture);
 	struct ruby_walk *walk = RUBY_WALK(capture);
 
 	if (distance && ruby_enter_context(capture, thread + distance))
 		return;
-	if (layout->tls_module)
-		module = runtime_word(capture, capture->runtime.base + layout->tls_module);
-	table = runtime_word(capture, thread + layout->tls_table);
-	walk->next =
-		runtime_word(capture, table + module * layout->tls_entry_size) + layout->tls_start;
+	walk->next = ruby_tls_block(capture, thread) + layout->tls_start;
 	walk->left = layout->tls_words;
 	walk->phase = RUBY_FIND_CONTEXT;
 }

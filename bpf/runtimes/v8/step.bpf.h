@@ -13,6 +13,12 @@
 #include "bpf/unwind/step_frame_pointer.h"
 #include "include/bpf/runtimes/v8.h"
 
+#ifdef __TARGET_ARCH_x86
+#include "bpf/runtimes/v8/arch/x86/frames.bpf.h"
+#else
+#include "bpf/runtimes/v8/arch/arm64/frames.bpf.h"
+#endif
+
 struct v8_walk {
 	__u64 unread_function; /* A pointer from the current frame, for the next call to follow. */
 	__u64 function;	       /* The first word for the current frame, once that is known. */
@@ -123,36 +129,17 @@ static __always_inline __u64 v8_place_in_code(struct capture *capture)
 	return v8_code_word(pc, runtime_word(capture, pc - 7));
 }
 
-/* Where the innermost code has its return address if it seems to have no frame. Otherwise 0. */
-static __always_inline __u64 v8_frameless_return_slot(struct capture *capture)
-{
-	__u64 sp = capture->state.registers[ARCH_SP];
-
-	if (!runtime_copy(capture, capture->state.ip - 8, ARCH_V8_ENTRY_CHECK_SIZE + 16))
-		return 0;
-	if (arch_v8_enters_frame(runtime_field(capture, 7)))
-		return sp + 8;
-	/* A builtin's own frame never holds a function that has source. */
-	if (!v8_in_jit(capture))
-		return V8_WALK(capture)->has_source ? sp : 0;
-#pragma nounroll
-	for (__u64 i = 0; i < ARCH_V8_ENTRY_CHECK_SIZE; i++)
-		if (arch_v8_enters_frame(runtime_field(capture, 8 + i)))
-			return sp;
-	return arch_v8_has_left_frame(runtime_field(capture, 0)) ? sp : 0;
-}
-
 /* Steps out of innermost code that has no frame. RUNTIME_AGAIN if it has one. */
 __noinline int v8_leave_frameless(struct capture *capture)
 {
 	struct unwind_state *state;
-	__u64 slot, ip;
+	__u64 sp, ip;
 
 	if (!RUNTIME_LOADED(capture, RUNTIME_JAVASCRIPT))
 		return STACK_BAD_ADDRESS;
 	state = &capture->state;
-	slot = v8_frameless_return_slot(capture);
-	ip = slot ? walk_read(capture, slot) : 0;
+	ip = arch_v8_frameless_return(capture, v8_in_jit(capture), V8_WALK(capture)->has_source,
+				      &sp);
 	if (!ip || !arch_ends_with_call(runtime_word(capture, ip - 8)))
 		return RUNTIME_AGAIN;
 	if (v8_in_jit(capture))
@@ -161,9 +148,9 @@ __noinline int v8_leave_frameless(struct capture *capture)
 	else if (state->registers[ARCH_V8_BYTECODE_REGISTER] == v8_slot(capture, ARCH_V8_BYTECODE))
 		V8_WALK(capture)->bytecode_offset =
 			state->registers[ARCH_V8_BYTECODE_OFFSET_REGISTER];
-	state->return_slot = slot;
+	state->return_slot = sp - ARCH_CALL_PUSHES;
 	state->in_call = true;
-	return unwind_arrive(state, slot + 8, ip);
+	return unwind_arrive(state, sp, ip);
 }
 
 /* The second word for a frame that has a function. */
@@ -181,13 +168,16 @@ static __always_inline __u64 v8_place(struct capture *capture)
 	return offset < V8_BYTECODE_OFFSET_LIMIT ? offset : 0;
 }
 
-/* Before V8 11 a compiled regular expression has no marker, and its subject in that slot. */
+/* Before V8 11 a compiled regular expression has no marker, and keeps its subject in a slot. */
 static __always_inline bool v8_is_regex_frame(struct capture *capture, __u64 marker)
 {
+	__u64 subject;
+
 	if (V8_LAYOUT(capture)->regex_frame)
 		return v8_is_marker(marker, V8_LAYOUT(capture)->regex_frame);
-	return v8_is_object(marker) &&
-	       v8_map_type(capture, runtime_word(capture, marker - V8_TAG)) <
+	subject = v8_is_object(marker) ? v8_slot(capture, ARCH_V8_OLD_REGEX_SUBJECT) : 0;
+	return v8_is_object(subject) &&
+	       v8_map_type(capture, runtime_word(capture, subject - V8_TAG)) <
 		       V8_FIRST_NON_STRING_TYPE;
 }
 

@@ -48,7 +48,6 @@
 
 #define ARCH_RELOCATION_TLS_MODULE 1028 /* R_AARCH64_TLS_DTPMOD */
 #define ARCH_TLS_TABLE 0
-#define ARCH_THREAD_ID_REACH 3072
 
 #define ARCH_INSTRUCTION_ALIGNMENT 4
 #define ARCH_PLT_ENTRY_SIZE 16
@@ -106,10 +105,4 @@ ARCH_INLINE __s64 arch_jump_distance(__u64 code, bool conditional)
 	if ((code & 0xff000000) == 0x54000000 || (code & 0x7e000000) == 0x34000000) /* b.cc, cbz */
 		return 4 * arch_signed_field(code, 5, 19);
 	return (code & 0x7e000000) == 0x36000000 ? 4 * arch_signed_field(code, 5, 14) : 0; /* tbz */
-}
-
-/* No branch holds its distance in four bytes of its own. */
-ARCH_INLINE bool arch_is_long_branch(__u8 first, __u8 second)
-{
-	return false;
 }

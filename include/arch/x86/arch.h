@@ -45,7 +45,6 @@
 
 #define ARCH_RELOCATION_TLS_MODULE 16 /* R_X86_64_DTPMOD64 */
 #define ARCH_TLS_TABLE 8 /* From a thread's pointer: the address of its table of TLS blocks. */
-#define ARCH_THREAD_ID_REACH 0 /* pthread_self() lies at most this far below that pointer. */
 
 #define ARCH_INSTRUCTION_ALIGNMENT 1
 #define ARCH_PLT_ENTRY_SIZE 16
@@ -107,10 +106,4 @@ ARCH_INLINE __s64 arch_jump_distance(__u64 code, bool conditional)
 	if (conditional)
 		return (code & 0xf0ff) == 0x800f ? 6LL + (__s32)(code >> 16) : 0;
 	return (__u8)code == 0xe9 ? 5LL + (__s32)(code >> 8) : 0;
-}
-
-/* Whether the four bytes after these two could be the distance of a direct call or jump. */
-ARCH_INLINE bool arch_is_long_branch(__u8 first, __u8 second)
-{
-	return second == 0xe8 || second == 0xe9 || (first == 0x0f && second >> 4 == 8);
 }

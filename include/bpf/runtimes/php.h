@@ -42,14 +42,15 @@ enum php_frame_kind {
 	PHP_INCLUDED_FILE,
 };
 
-#define PHP_LINE_BITS 19
+#define PHP_ADDRESS_BITS (ARCH_ADDRESS_BITS - 3)
+#define PHP_LINE_BITS (63 - PHP_ADDRESS_BITS)
 #define PHP_CHECK_BITS 41
 
 /* A frame's first word says where to read. */
 union php_place {
 	__u64 word;
 	struct {
-		__u64 address_in_words : 44;
+		__u64 address_in_words : PHP_ADDRESS_BITS;
 		__u64 line : PHP_LINE_BITS;
 	};
 };

@@ -18,7 +18,9 @@ static inline __attribute__((always_inline)) bool ruby_holds(const struct ruby_r
 
 struct ruby_layout {
 	/* Where the loader puts the file's index among those that have thread-local storage. */
-	__u64 tls_module;	/* From the file's base. 0 for a program, whose index is 1. */
+	__u64 tls_module; /* From the file's base. 0 for a program, whose index is 1. */
+	/* Or, if not 0, where it puts the distance from a thread's pointer to the file's block. */
+	__u64 tls_distance;
 	struct ruby_range code; /* All of the file's. */
 	struct ruby_range loop; /* rb_vm_exec(), or zeros. */
 	/* The offset of a thread's table of TLS blocks from its pointer, and an entry's size. */
@@ -60,7 +62,7 @@ static inline __attribute__((always_inline)) bool ruby_is_internal(__u64 flags,
  * A frame's first word is its iseq and its position in that; it is 0 for a C method. The second is
  * its method entry, if it is in a method, and a check value.
  */
-#define RUBY_ADDRESS_BITS 44
+#define RUBY_ADDRESS_BITS (ARCH_ADDRESS_BITS - 3)
 #define RUBY_NUMBER_MASK (RUNTIME_WORD_MASK >> RUBY_ADDRESS_BITS)
 
 static inline __attribute__((always_inline)) __u64 ruby_word(__u64 address, __u64 number)

@@ -1,7 +1,7 @@
 /* What the steps through language runtimes share with the daemon. */
 #pragma once
 
-#include <linux/types.h>
+#include "include/arch.h"
 
 enum runtime_kind {
 	RUNTIME_NONE,

@@ -27,7 +27,7 @@ struct v8_layout {
  * second is a bytecode offset, or V8_IN_CODE with an address in compiled code under a check value,
  * or 0. With no function, the second word is such an address or an enum v8_part.
  */
-#define V8_ADDRESS_BITS 47
+#define V8_ADDRESS_BITS ARCH_ADDRESS_BITS
 #define V8_FUNCTION_BITS (V8_ADDRESS_BITS - 3)
 #define V8_IN_CODE (1ULL << V8_ADDRESS_BITS)
 #define V8_BYTECODE_OFFSET_LIMIT (1ULL << 24)

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "include/arch.h"
+#include "include/bpf/frame_chain.h"
 
 #define TIMEOUT_NS (250 * NS_PER_MS)
 
@@ -45,10 +46,15 @@ static int read_memory(uint32_t pid, uint64_t address, void *buffer, size_t size
 	return process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) < 0 ? -errno : 0;
 }
 
+static bool read_record(const void *pid, __u64 fp, struct frame_record *ret)
+{
+	return read_memory(*(const uint32_t *)pid, fp, ret, sizeof(*ret)) == 0;
+}
+
 /* 1 if the frame is gone, 0 if it may still be there, or a negative errno. */
 static int check_frame(uint32_t pid, const struct user_frame *frame)
 {
-	uint64_t g[ARCH_GO_G_SAVED_SP / 8 + 1] = { 0 }, top, parked_sp;
+	uint64_t g[ARCH_GO_G_SAVED_SP / 8 + 1] = { 0 }, top, parked_sp, fp = frame->innermost_fp;
 	uint32_t address = 0;
 	int r = frame->goroutine ? read_memory(pid, frame->goroutine, g, sizeof(g)) : 0;
 
@@ -59,7 +65,13 @@ static int check_frame(uint32_t pid, const struct user_frame *frame)
 	if (parked_sp > top + frame->sp && parked_sp <= top)
 		return 1;
 	r = read_memory(pid, top + frame->sp, &address, sizeof(address));
-	return r < 0 ? r : address != frame->return_address;
+	if (r < 0 || !ARCH_HAS_LINK_REGISTER)
+		return r < 0 ? r : address != frame->return_address;
+	/* Go keeps a frame's record just below its stack pointer. */
+	if (parked_sp && parked_sp < top + frame->sp)
+		fp = parked_sp - sizeof(uint64_t);
+	return frame->links_frame &&
+	       frame_chain_omits(fp, top + frame->sp, frame->return_address, read_record, &pid);
 }
 
 static void check_frames(void *data)

@@ -11,12 +11,13 @@ DEFINE_CLEANUP(struct btf *, btf__free)
 
 static const char *unsafe_because(const char *name)
 {
-	if (matches_any("*bpf* htab_* *_map_*_elem lookup_*elem_raw *local_storage* *trace_* "
-			"*kprobe* *kretprobe* *rethook* perf_* *irq_work* *_nofault* *unwind* "
-			"get_perf_callchain *callchain_entry *text_poke* ktime_get* *sched_clock* "
-			"read_tsc memcpy* memset* memmove migrate_disable migrate_enable "
-			"preempt_*",
-			name))
+	if (matches_any(
+		    "*bpf* htab_* *_map_*_elem lookup_*elem_raw *local_storage* *trace_* "
+		    "*kprobe* *kretprobe* *rethook* perf_* *irq_work* *_nofault* *unwind* "
+		    "get_perf_callchain *callchain_entry *text_poke* ktime_get* *sched_clock* "
+		    "read_tsc arch_counter_* memcpy* memset* memmove migrate_disable migrate_enable "
+		    "preempt_*",
+		    name))
 		return "BPF and tracing run through it";
 	if (matches_any("*spin_*lock* _raw_* queued_* __pv_* pv_* kvm_wait *rcu_* *_rcu *lockdep* "
 			"lock_acquire lock_release",
@@ -29,7 +30,8 @@ static const char *unsafe_because(const char *name)
 		return "BPF's allocator uses it";
 	if (matches_any("__switch_to* finish_task_switch* ret_from_fork* asm_* exc_* *nmi* "
 			"irq_enter* irq_exit* *irqentry* native_* *cpuidle* *default_idle* "
-			"do_idle arch_cpu_idle*",
+			"do_idle arch_cpu_idle* cpu_do_idle cpu_switch_to el0* el1* do_el0* "
+			"do_el1* *_debug_exception call_on_irq_stack",
 			name))
 		return "it runs while the CPU changes its task, mode or power state";
 	return NULL;

@@ -2,7 +2,8 @@
  * arm64 instructions, as far as the finder of exits needs them: the flow of control, the stack
  * pointer, and what the kernel's uprobes accept. It does not tell what they do to other registers.
  */
-#include "daemon/symbols/isa/isa.h"
+#include "daemon/symbols/isa/arm64/instruction.h"
+
 #include "include/isa/arm64.h"
 
 #define NOP 0xd503201f

@@ -2,6 +2,8 @@
  * x86 instructions, of 64 and 32 bits: their prefixes and what they do to the flow of control.
  * Where a mistake would harm a program, capstone vouches for the ordinary ones.
  */
+#include "daemon/symbols/isa/x86/instruction.h"
+
 #include "daemon/symbols/isa/x86/reader.h"
 
 static bool note_prefix(struct reader *reader, uint8_t byte)

@@ -1,7 +1,7 @@
 /* The parts that all x86 instructions are made of: prefixes, an operand and numbers. */
 #pragma once
 
-#include "daemon/symbols/isa/isa.h"
+#include "daemon/symbols/code/instruction.h"
 
 #define LONGEST 15
 #define TWO_BYTE(opcode) (0x0f00 | (opcode))

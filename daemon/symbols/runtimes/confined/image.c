@@ -256,7 +256,8 @@ static struct extent usual_jump_target(const struct image *image, struct extent 
 	uint64_t most = COLD_PART_LEAST_JUMPS - 1;
 	struct extent best = { 0 };
 
-	for (uint64_t at = function.start; code && at + sizeof(__u64) <= function.end; at++) {
+	for (uint64_t at = function.start; code && at + sizeof(__u64) <= function.end;
+	     at += ARCH_INSTRUCTION_ALIGNMENT) {
 		struct extent part;
 		uint64_t *count;
 		__u64 bytes;

@@ -43,6 +43,26 @@ static struct php_extent for_bpf(struct extent extent)
 	return (struct php_extent){ extent.start, extent.end };
 }
 
+/* A return address in the loop's body, where it has its whole frame. 0 if the JIT has its own. */
+static uint64_t find_place_in_loop(const struct image *image, struct extent loop)
+{
+	uint64_t middle = roundup((loop.start + loop.end) / 2, ARCH_INSTRUCTION_ALIGNMENT);
+
+	if (loop.end - loop.start < LOOP_WITH_HANDLERS_LEAST_BYTES)
+		return 0;
+	if (!ARCH_HAS_LINK_REGISTER)
+		return middle;
+	/* The step then goes by the frame pointer, so the walk checks that a call comes before. */
+	for (uint64_t at = middle; at < loop.end; at += ARCH_INSTRUCTION_ALIGNMENT) {
+		const void *bytes = image_bytes(image, at - sizeof(__u64), sizeof(__u64));
+		__u64 code;
+
+		if (bytes && arch_ends_with_call(*(__u64 *)memcpy(&code, bytes, sizeof(code))))
+			return at;
+	}
+	return 0;
+}
+
 static bool inspect(const struct image *image, struct runtime_build *build)
 {
 	struct extent loop = image_symbol(image, "execute_ex");
@@ -63,9 +83,7 @@ static bool inspect(const struct image *image, struct runtime_build *build)
 		.callers_of_loop = { for_bpf(image_symbol(image, "zend_call_function")),
 				     for_bpf(image_symbol(image, "zend_execute")),
 				     for_bpf(image_symbol(image, "zend_generator_resume")) },
-		.inside_loop = loop.end - loop.start >= LOOP_WITH_HANDLERS_LEAST_BYTES
-				       ? (loop.start + loop.end) / 2
-				       : 0,
+		.inside_loop = find_place_in_loop(image, loop),
 		.function_count = version->function_count,
 		.function_instructions = version->function_instructions - version->function_count,
 		.function_file = version->function_file - version->function_count,

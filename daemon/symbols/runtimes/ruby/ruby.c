@@ -45,16 +45,16 @@ static bool read_constant(const struct image *image, const char *name, void *val
 	return bytes;
 }
 
-/* A relocation without a symbol asks for the index of the file itself. */
-static uint64_t find_tls_module(const struct image *image)
+/* A relocation without a symbol is about the file itself. */
+static uint64_t find_own_relocation(const struct image *image, const char *name, uint32_t type)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = elf_section_named(image->elf, ".rela.dyn", &header);
+	Elf_Scn *section = elf_section_named(image->elf, name, &header);
 	Elf_Data *list = section ? elf_getdata(section, NULL) : NULL;
 	GElf_Rela entry;
 
 	for (int i = 0; list && gelf_getrela(list, i, &entry); i++)
-		if (entry.r_info == ARCH_RELOCATION_TLS_MODULE)
+		if (entry.r_info == type && !entry.r_addend)
 			return entry.r_offset - image->bias;
 	return 0;
 }
@@ -62,6 +62,8 @@ static uint64_t find_tls_module(const struct image *image)
 static bool find_tls(const struct image *image, struct ruby_layout *layout)
 {
 	static const char glibc[] = "libc.so.6";
+	uint64_t descriptor = find_own_relocation(image, ".rela.plt", R_AARCH64_TLSDESC)
+				      ?: find_own_relocation(image, ".rela.dyn", R_AARCH64_TLSDESC);
 	struct extent variable = image_symbol(image, "ruby_current_ec");
 
 	if (!variable.end)
@@ -71,8 +73,12 @@ static bool find_tls(const struct image *image, struct ruby_layout *layout)
 		(uint32_t)MIN((variable.end - variable.start) / sizeof(uint64_t), TLS_MAX_WORDS);
 	layout->tls_table = ARCH_TLS_TABLE;
 	layout->tls_entry_size = image_search(image, 0, glibc, sizeof(glibc)) ? 16 : 8;
-	layout->tls_module = find_tls_module(image);
-	return layout->tls_words && (layout->tls_module || find_segment(image, PT_INTERP).p_type);
+	layout->tls_module = find_own_relocation(image, ".rela.dyn", ARCH_RELOCATION_TLS_MODULE);
+	/* A descriptor is a function and its argument, which is a distance unless dlopen() was
+	 * used. */
+	layout->tls_distance = descriptor ? descriptor + sizeof(uint64_t) : 0;
+	return layout->tls_words &&
+	       (layout->tls_module || descriptor || find_segment(image, PT_INTERP).p_type);
 }
 
 /* The largest function that one ends by jumping to, or zeros. */
@@ -80,7 +86,7 @@ static struct extent find_tail_call(const struct image *image, struct extent fun
 {
 	struct extent best = { 0 };
 
-	for (uint64_t at = function.start; at < function.end; at++) {
+	for (uint64_t at = function.start; at < function.end; at += ARCH_INSTRUCTION_ALIGNMENT) {
 		const void *bytes = image_bytes(image, at, sizeof(__u64));
 		struct extent callee;
 		uint64_t target;

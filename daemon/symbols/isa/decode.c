@@ -1,6 +1,11 @@
-#include "daemon/symbols/isa/isa.h"
-
+/*
+ * Chooses the reader of instructions. Unlike the folders in arch/, those here are all built on
+ * every host, since it is a file that says which applies.
+ */
 #include <elf.h>
+
+#include "daemon/symbols/isa/arm64/instruction.h"
+#include "daemon/symbols/isa/x86/instruction.h"
 
 bool instruction_decode(struct decoder *decoder, uint16_t machine, const uint8_t *bytes,
 			size_t size, uint64_t address, struct machine_instruction *ret)
