@@ -453,6 +453,14 @@ def test_bpf_programs_are_named_after_they_have_gone(d):
     assert d.json("status")["symbols"]["kallsyms_reads"] - reads <= 1
 
 
+@pytest.mark.wide
+def test_more_bpf_programs_than_a_ring_holds_do_not_have_kallsyms_read_again(daemon):
+    d = daemon("--interval", "60s", config=CONFIG)
+    reads = d.json("status")["symbols"]["kallsyms_reads"]
+    run(f"for i in $(seq 500); do taskset -c 0 {workload('names_bpf')} planted 0; done")
+    assert d.json("status")["symbols"]["kallsyms_reads"] == reads
+
+
 def test_kernel_lines_come_from_the_file_with_its_build_id(d, tmp_path, debug_dir):
     reader = d.spawn(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=60", "status=none"])
     reader.wait()

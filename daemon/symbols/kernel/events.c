@@ -1,6 +1,7 @@
 /* Follows PERF_RECORD_KSYMBOL and the uevents of modules, so that kallsyms is seldom read. */
 #include "daemon/symbols/kernel/events.h"
 
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -9,6 +10,7 @@
 
 #define FEW_CPUS 16
 #define RECORD_MAX_BYTES 640
+#define WAKE_BYTES 4096
 
 struct ksymbol_record {
 	struct perf_event_header header;
@@ -45,20 +47,27 @@ void stub_events_open(struct stub_events *events)
 		.sample_type = PERF_SAMPLE_TIME,
 		.sample_id_all = true,
 		.ksymbol = true,
+		.watermark = true,
+		.wakeup_watermark = WAKE_BYTES,
 		.use_clockid = true,
 		.clockid = CLOCK_REALTIME,
 	};
 	long cpus = sysconf(_SC_NPROCESSORS_CONF);
 
 	events->ring_bytes = ring_bytes(cpus);
+	events->filling_fd = epoll_create1(EPOLL_CLOEXEC);
 	for (long cpu = 0; cpu < cpus; cpu++) {
-		/* The mapping keeps the event open. */
+		/* The mapping keeps the event open, and so in the epoll set. */
 		__autoclose int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1,
 						  PERF_FLAG_FD_CLOEXEC);
 		void *ring =
 			mmap(NULL, events->ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-		if (ring != MAP_FAILED && vec_push(&events->rings, ring) < 0)
+		if (ring == MAP_FAILED)
+			continue;
+		epoll_ctl(events->filling_fd, EPOLL_CTL_ADD, fd,
+			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+		if (vec_push(&events->rings, ring) < 0)
 			munmap(ring, events->ring_bytes);
 	}
 }
@@ -105,6 +114,9 @@ bool stub_events_apply(struct stub_events *events, struct kernel_map *map)
 	__cleanup(vec_free) struct announcements all = { 0 };
 	bool whole = true;
 
+	/* All rings are read, so it does not matter which of them asked. */
+	while (epoll_wait(events->filling_fd, &(struct epoll_event){ 0 }, 1, 0) > 0)
+		continue;
 	vec_foreach(ring, &events->rings)
 		whole &= read_ring(*ring, &all);
 	vec_sort(&all.list, by_time);
@@ -126,6 +138,7 @@ void stub_events_close(struct stub_events *events)
 	vec_foreach(ring, &events->rings)
 		munmap(*ring, events->ring_bytes);
 	vec_free(&events->rings);
+	closep(&events->filling_fd);
 }
 
 int module_events_open(void)

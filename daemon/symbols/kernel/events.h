@@ -5,10 +5,11 @@
 
 #include "daemon/symbols/kernel/map.h"
 
-/* Of BPF programs and trampolines: a small ring for each CPU, which wakes nobody. */
+/* Of BPF programs and trampolines: a small ring for each CPU. */
 struct stub_events {
 	VEC(struct perf_event_mmap_page *) rings;
 	size_t ring_bytes;
+	int filling_fd; /* Readable when a ring needs emptying; or negative. */
 };
 
 void stub_events_open(struct stub_events *events);

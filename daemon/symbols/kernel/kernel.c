@@ -81,17 +81,31 @@ static void read_once(struct kernel *kernel)
 		refresh(kernel, true);
 }
 
+/* Left until the interval closes, a ring may overflow, and naming then waits for all of kallsyms.
+ */
+static void empty_rings(struct kernel *kernel)
+{
+	LOCKED(&kernel->lock);
+
+	kernel->missed_events |= !stub_events_apply(&kernel->stubs, &kernel->map);
+}
+
 /* A module may be gone before its interval closes, and another may then get its addresses. */
 static void *follow_modules(void *argument)
 {
 	struct kernel *kernel = argument;
 	struct pollfd fds[] = { { .fd = kernel->stop_fd, .events = POLLIN },
-				{ .fd = kernel->module_fd, .events = POLLIN } };
+				{ .fd = kernel->module_fd, .events = POLLIN },
+				{ .fd = kernel->stubs.filling_fd, .events = POLLIN } };
 
 	read_once(kernel);
 	while (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) > 0 && !fds[0].revents) {
 		bool unloaded;
 
+		if (!fds[1].revents) {
+			empty_rings(kernel);
+			continue;
+		}
 		pthread_mutex_lock(&kernel->lock);
 		unloaded = module_events_apply(kernel->module_fd, &kernel->map,
 					       clock_ns(CLOCK_REALTIME));
