@@ -133,6 +133,13 @@ static void ask_boost(void *data, bool wanted)
 	governor_ask_boost(services->governor, wanted);
 }
 
+static void close_early(void *data, int64_t age_ns)
+{
+	const struct services *services = data;
+
+	collect_close_at_age(services->collect, age_ns);
+}
+
 static int start_collecting(struct stages *stages, struct error *error)
 {
 	struct services *services = &stages->services;
@@ -144,7 +151,7 @@ static int start_collecting(struct stages *stages, struct error *error)
 		return -ENOMEM;
 	if (r == 0 && stages->config.incidents.enabled)
 		r = monitor_new(&stages->config, services->store,
-				&(struct monitor_hooks){ services, report, ask_boost },
+				&(struct monitor_hooks){ services, report, ask_boost, close_early },
 				&services->monitor);
 	if (r == 0)
 		r = writer_new(&stages->config,

@@ -41,11 +41,15 @@ static void show_harm(struct page *page, const json_t *finding)
 	int64_t since_ns = time_of(finding, "since"), until_ns = time_of(finding, "until");
 	bool ongoing = json_flag(finding, "ongoing");
 
-	page_line(page, STYLE_BOLD, "%s to %s", clock_of(since_ns).text,
-		  ongoing ? "now" : clock_of(until_ns).text);
-	page_append(page, STYLE_DIM, "  %s%s, %s",
-		    format_duration((uint64_t)MAX(until_ns - since_ns, 0)).text,
-		    ongoing ? " so far" : "", json_text(finding, "kind"));
+	page_line(page, STYLE_BOLD, "%s", clock_of(since_ns).text);
+	if (json_flag(finding, "momentary")) {
+		page_append(page, STYLE_DIM, "  %s", json_text(finding, "kind"));
+	} else {
+		page_append(page, STYLE_BOLD, " to %s", ongoing ? "now" : clock_of(until_ns).text);
+		page_append(page, STYLE_DIM, "  %s%s, %s",
+			    format_duration((uint64_t)MAX(until_ns - since_ns, 0)).text,
+			    ongoing ? " so far" : "", json_text(finding, "kind"));
+	}
 	if (*id)
 		page_append(page, STYLE_DIM, ", %s%sincident %s",
 			    streq(state, "raised") ? "" : state, streq(state, "raised") ? "" : " ",

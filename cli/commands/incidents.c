@@ -18,13 +18,14 @@ static void show_row(struct page *page, struct table *table, const json_t *row)
 	int64_t since_ns = time_from_rfc3339(json_text(row, "since"));
 	int64_t until_ns = time_from_rfc3339(json_text(row, "until"));
 	bool ongoing = json_flag(row, "ongoing"), raised = streq(json_text(row, "state"), "raised");
+	struct figure length = format_duration((uint64_t)MAX(until_ns - since_ns, 0));
 	bool one_line = !page->width || page->width >= ONE_LINE_WIDTH;
 
 	table_row(table, row);
 	table_cell(table, STYLE_BOLD, "%s", json_text(row, "id"));
 	table_text(table, format_time_as(since_ns, "%b %d %H:%M:%S").text);
 	table_cell(table, ongoing ? STYLE_HOT : STYLE_PLAIN, "%s%s",
-		   format_duration((uint64_t)MAX(until_ns - since_ns, 0)).text, ongoing ? "+" : "");
+		   json_flag(row, "momentary") ? "-" : length.text, ongoing ? "+" : "");
 	table_cell(table, raised ? STYLE_WARM : STYLE_DIM, "%s%s%s", json_text(row, "kind"),
 		   raised ? "" : ", ", raised ? "" : json_text(row, "state"));
 	table_field(table, one_line ? "summary" : "harm");

@@ -1,5 +1,7 @@
 #include "daemon/collect/drain.h"
 
+#include <sys/timerfd.h>
+
 #include "daemon/collect/collectors.h"
 #include "daemon/collect/machine/reader.h"
 #include "lib/log.h"
@@ -215,6 +217,18 @@ void collect_flush(struct collect *collect)
 	if (drain->drained_ns <= asked_ns)
 		drain_now(collect, true);
 	pthread_mutex_unlock(&drain->flush_lock);
+}
+
+void collect_close_at_age(struct collect *collect, int64_t age_ns)
+{
+	struct itimerspec due;
+	int64_t wait_ns;
+
+	COLLECT_LOCKED(collect);
+	wait_ns = MAX(collect->opened_ns + age_ns - clock_ns(CLOCK_MONOTONIC), 0);
+	if (timerfd_gettime(collect->close_timer_fd, &due) == 0 &&
+	    wait_ns < due.it_value.tv_sec * NS_PER_SEC + due.it_value.tv_nsec)
+		timer_set(collect->close_timer_fd, wait_ns);
 }
 
 void collect_reconfigure(struct collect *collect, const struct config *config)

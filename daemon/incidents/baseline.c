@@ -88,10 +88,13 @@ bool baseline_is_blank(const struct baseline *baseline)
 void excursion_extend(struct excursion *excursion, const struct interval *interval, double value,
 		      uint64_t samples)
 {
-	if (!excursion->intervals++)
+	if (!excursion->intervals++) {
 		excursion->since_ns = interval->start_ns;
+		excursion->first_ns = (int64_t)interval->duration_ns;
+	}
 	excursion->until_ns = interval->end_ns;
 	excursion->above = excursion_whole(excursion);
+	excursion->inner_ns = MAX(excursion->above.ns - excursion->first_ns, 0);
 	excursion->gap = (struct mean){ 0 };
 	mean_add(&excursion->above, value, (int64_t)interval->duration_ns);
 	excursion->samples += samples;

@@ -52,6 +52,8 @@ struct excursion {
 	int64_t since_ns, until_ns;
 	struct mean above; /* From its first interval above the limit to its last. */
 	struct mean gap;   /* Since then. */
+	int64_t first_ns;  /* The length of its first interval. */
+	int64_t inner_ns; /* Between that and its last, either of which it may have only touched. */
 	uint64_t samples;
 	uint32_t intervals; /* Above the limit. */
 	bool certain;	    /* In one of them, it was not of waits that may be idle. */

@@ -9,6 +9,16 @@
 /* So many crashes of one service in one incident are a crash loop. */
 #define CRASHES_IN_LOOP 3
 
+/* A kill or a crash is given this length, so that it makes a window. */
+#define EVENT_NS NS_PER_SEC
+
+/* One kill or crash is over at once, though its incident stays open for any that follow. */
+static inline bool symptom_goes_on(const struct symptom *symptom)
+{
+	return !symptom->ended &&
+	       !(measure_is_event(symptom->measure) && symptom->level <= to_millionths(1));
+}
+
 /* These are hashes, and so the same in every dictionary. */
 uint64_t service_key(const struct dict *dict, uint32_t labels);
 uint64_t measurement_key(uint64_t service, enum measure measure, const char *detail);

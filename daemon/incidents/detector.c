@@ -16,6 +16,13 @@
 /* One that starts this many processes, over its life, is there to run them. */
 #define JOBS_PER_SECOND 0.1
 
+/* Failures or crashes in a row, which are no symptom until there are enough of them. */
+struct streak {
+	uint32_t count;
+	int64_t since_ns; /* By the wall clock. */
+	int64_t seen_ns;  /* The last, by `clock_ns`. */
+};
+
 struct service {
 	int64_t age_ns, seen_ns; /* How long it has been seen, and when last by `clock_ns`. */
 	uint32_t lowest_pid, turnovers;
@@ -25,8 +32,7 @@ struct service {
 	struct mean demand; /* For CPUs, over its life. */
 	struct mean forks;
 	struct growth growth;
-	uint32_t failures; /* In a row, and when those began and were last seen. */
-	int64_t failing_since_ns, failed_ns;
+	struct streak failures, crashes;
 };
 
 /* One measure of one service. */
@@ -122,18 +128,68 @@ static struct tracked_symptom *raise_symptom(const struct step *step,
 	return tracked;
 }
 
+/* Kills or crashes that are further apart than this do not belong together. */
+static int64_t event_patience_ns(const struct detector *detector)
+{
+	return 6 * detector->options.min_duration_ns;
+}
+
 /* Kills, crashes and restarts need no baseline. They add up for as long as they keep coming. */
 static void count_events(const struct step *step, const struct measurement *events,
 			 int64_t since_ns, double count)
 {
 	struct tracked_symptom *tracked = symptoms_find(&step->detector->symptoms, events->key);
+	int64_t until_ns = step->interval->end_ns;
 
+	if (events->last_ns)
+		until_ns = CLAMP(events->last_ns, step->interval->start_ns, until_ns) + EVENT_NS;
 	if (!tracked)
-		tracked = raise_symptom(step, events, since_ns, 0,
-					6 * step->detector->options.min_duration_ns);
+		tracked =
+			raise_symptom(step, events, since_ns, 0, event_patience_ns(step->detector));
 	if (tracked)
-		symptom_seen(tracked, step->interval->end_ns,
+		symptom_seen(tracked, MIN(until_ns, step->interval->end_ns),
 			     from_millionths(tracked->linked.symptom.level) + count);
+}
+
+static void extend_streak(const struct step *step, struct streak *streak, int64_t since_ns,
+			  double count)
+{
+	if (!streak->count)
+		streak->since_ns = since_ns;
+	streak->count += (uint32_t)count;
+	streak->seen_ns = step->detector->clock_ns;
+}
+
+/*
+ * A test program in a build may crash, even several times at once. A process that had not lasted
+ * is a victim only if its service had, if its unit stopped with it, or if it keeps crashing.
+ */
+static void judge_kills_or_crashes(const struct step *step, const struct measurement *events)
+{
+	struct detector *detector = step->detector;
+	struct service *service = pointer_in(&detector->services, events->service);
+	const struct service_sighting *seen =
+		measurements_service(&detector->measurements, events->service);
+	int64_t since_ns =
+		CLAMP(events->first_ns, step->interval->start_ns, step->interval->end_ns);
+	struct streak *streak;
+
+	if (events->measure == MEASURE_OOM_KILLS || !service || service->long_running ||
+	    seen->unit_stopped ||
+	    MAX((uint64_t)seen->oldest_ns, seen->failed_after_ns) >= (uint64_t)step->history_ns ||
+	    symptoms_find(&detector->symptoms, events->key)) {
+		count_events(step, events, since_ns, events->value);
+		return;
+	}
+	streak = &service->crashes;
+	if (detector->clock_ns - streak->seen_ns > event_patience_ns(detector))
+		streak->count = 0;
+	extend_streak(step, streak, since_ns, events->value);
+	if (streak->count < CRASHES_IN_LOOP ||
+	    events->last_ns - streak->since_ns < detector->options.min_duration_ns)
+		return;
+	count_events(step, events, streak->since_ns, streak->count);
+	streak->count = 0;
 }
 
 /*
@@ -145,25 +201,21 @@ static void judge_failures(const struct step *step, struct service *service,
 {
 	const struct measurement *failures = measured(step, seen->key, MEASURE_RESTARTS);
 	struct detector *detector = step->detector;
-	bool looping = service->failures >= CRASHES_IN_LOOP;
+	struct streak *streak = &service->failures;
+	bool looping;
 
 	if (seen->oldest_ns >= step->history_ns ||
-	    detector->clock_ns - service->failed_ns > 2 * detector->options.warm_up_ns) {
-		service->failures = 0;
-		looping = false;
-	}
+	    detector->clock_ns - streak->seen_ns > 2 * detector->options.warm_up_ns)
+		streak->count = 0;
 	if (!failures || seen->oldest_ns >= step->history_ns ||
-	    !(service->failures || seen->unit_stopped ||
+	    !(streak->count || seen->unit_stopped ||
 	      seen->failed_after_ns >= (uint64_t)step->history_ns))
 		return;
-	if (!service->failures)
-		service->failing_since_ns = step->interval->start_ns;
-	service->failures += (uint32_t)failures->value;
-	service->failed_ns = detector->clock_ns;
-	if (service->failures >= CRASHES_IN_LOOP)
-		count_events(step, failures,
-			     looping ? step->interval->start_ns : service->failing_since_ns,
-			     looping ? failures->value : service->failures);
+	looping = streak->count >= CRASHES_IN_LOOP;
+	extend_streak(step, streak, step->interval->start_ns, failures->value);
+	if (streak->count >= CRASHES_IN_LOOP)
+		count_events(step, failures, looping ? step->interval->start_ns : streak->since_ns,
+			     looping ? failures->value : streak->count);
 }
 
 static void judge_growth(const struct step *step, struct service *service, uint64_t key)
@@ -278,6 +330,9 @@ static double limit_of(const struct step *step, const struct followed *it,
 	struct service_context context = { .long_running = service->long_running };
 	struct usual_range usual;
 
+	/* One that is full at first sight is harm too. A replay cannot tell if that was raised. */
+	if (it->measure == MEASURE_DISK_FULL && !it->baseline.count && step->detector->live)
+		return rule_floor(it->measure);
 	if (now->value <= rule_floor(it->measure) ||
 	    past_ns(step, service, it->measure) < step->history_ns)
 		return INFINITY;
@@ -316,6 +371,19 @@ static void judge_normal(const struct step *step, struct followed *it, double va
 		end_excursion(step, it, !active);
 }
 
+/* Whether an excursion that has had two intervals needs only to be seen once more. */
+static bool lacks_one_interval(const struct step *step, const struct followed *it)
+{
+	const struct detector_options *options = &step->detector->options;
+	const struct interval next = { .duration_ns =
+					       (uint64_t)detector_short_interval_ns(options) };
+	struct excursion longer = it->excursion;
+
+	excursion_extend(&longer, &next, mean_of(longer.above), 0);
+	return it->excursion.intervals >= 2 && step->ns > options->min_duration_ns / 2 &&
+	       rule_has_lasted(it->measure, &longer, it->limit, options->min_duration_ns);
+}
+
 static void judge_new(const struct step *step, struct followed *it, const struct measurement *now)
 {
 	int64_t min_duration_ns = step->detector->options.min_duration_ns;
@@ -323,9 +391,12 @@ static void judge_new(const struct step *step, struct followed *it, const struct
 	double usual = baseline_range(&it->baseline).median, level = mean_of(excursion->above);
 	struct tracked_symptom *tracked;
 
-	if (!rule_has_lasted(it->measure, excursion, it->limit, min_duration_ns) ||
-	    !rule_beyond_chance(it->measure, level, usual, excursion->samples))
+	if (!rule_beyond_chance(it->measure, level, usual, excursion->samples))
 		return;
+	if (!rule_has_lasted(it->measure, excursion, it->limit, min_duration_ns)) {
+		step->detector->undecided |= lacks_one_interval(step, it);
+		return;
+	}
 	tracked = raise_symptom(step, now, excursion->since_ns, usual, 2 * min_duration_ns);
 	/* The others tell the story. Left as it is, it would be raised as soon as they had ended.
 	 */
@@ -390,7 +461,7 @@ static bool service_is_gone(const struct step *step, uint64_t key, const void *i
 	int64_t absent_ns = step->detector->clock_ns - service->seen_ns;
 
 	/* One that is restarted keeps its past. A job that runs now and then has none. */
-	if (service->long_running || service->failures)
+	if (service->long_running || service->failures.count || service->crashes.count)
 		return absent_ns > detector_memory_ns(&step->detector->options);
 	return absent_ns > 2 * step->slot_ns;
 }
@@ -435,7 +506,7 @@ static void notice_gap(struct detector *detector, const struct interval *interva
 	u64map_foreach(entry, &detector->services) {
 		struct service *service = pointer_in(&detector->services, entry->key);
 
-		service->failing_since_ns = interval->start_ns;
+		service->failures.since_ns = service->crashes.since_ns = interval->start_ns;
 	}
 }
 
@@ -470,6 +541,7 @@ int detector_observe(struct detector *detector, const struct interval *interval)
 	notice_gap(detector, interval);
 	detector->clock_ns += step.ns;
 	detector->judged = detector->unfollowed = 0;
+	detector->undecided = false;
 	detector->symptoms.near_ns = MAX(3 * detector->options.min_duration_ns, step.ns * 11 / 10);
 	vec_foreach(seen, &detector->measurements.services)
 		follow_service(&step, seen);
@@ -480,9 +552,7 @@ int detector_observe(struct detector *detector, const struct interval *interval)
 		judge(&step, entry->key, pointer_in(&detector->followed, entry->key));
 	vec_foreach(it, &detector->measurements.list)
 		if (it->measure == MEASURE_OOM_KILLS || it->measure == MEASURE_CRASHES)
-			count_events(&step, it,
-				     CLAMP(it->first_ns, interval->start_ns, interval->end_ns),
-				     it->value);
+			judge_kills_or_crashes(&step, it);
 	symptoms_age(&detector->symptoms, interval);
 	remove_if(&detector->services, &step, service_is_gone);
 	remove_if(&detector->followed, &step, is_not_worth_following);

@@ -20,12 +20,20 @@ static inline int64_t detector_memory_ns(const struct detector_options *options)
 	return 10 * options->warm_up_ns;
 }
 
+/* An interval of this length is enough to show that an excursion goes on. */
+static inline int64_t detector_short_interval_ns(const struct detector_options *options)
+{
+	return options->min_duration_ns / 5;
+}
+
 struct detector {
 	struct detector_options options;
 	struct symptoms symptoms;	  /* The result. */
 	struct measurements measurements; /* Its `wanted` may be set, to see only some rows. */
 	size_t judged;	   /* The services that it has seen for long enough to judge. */
 	size_t unfollowed; /* The services and measures in the last interval that had no room. */
+	bool undecided;	   /* A short interval more could raise a symptom that has taken two. */
+	bool live;	   /* Set by the caller once the intervals are no longer from the store. */
 
 	struct u64map services, followed; /* Pointers, by key. */
 	uint64_t boot;

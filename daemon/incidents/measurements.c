@@ -252,8 +252,10 @@ static void measure_event(const struct measuring *it, const struct event *event)
 	events = add(measurement_of(it, service->key, killed ? MEASURE_OOM_KILLS : MEASURE_CRASHES,
 				    event->detail),
 		     event->labels, MAX(event->count, 1), 0);
-	if (events && (!events->first_ns || event->time_ns < events->first_ns))
-		events->first_ns = event->time_ns;
+	if (!events)
+		return;
+	events->first_ns = MIN(events->first_ns ?: INT64_MAX, event->time_ns);
+	events->last_ns = MAX(events->last_ns, MAX(event->time_ns, event->last_ns));
 }
 
 static void set_share(const struct measuring *it, enum measure measure, uint32_t detail,
@@ -382,6 +384,14 @@ int measure_interval(struct measurements *measurements, const struct interval *i
 	     i++)
 		measure_slowdown(&it, measurements->list.items[i]);
 	return measurements->failed ? -ENOMEM : 0;
+}
+
+const struct service_sighting *measurements_service(const struct measurements *measurements,
+						    uint64_t key)
+{
+	const uint64_t *index = u64map_find(&measurements->service_index, key);
+
+	return index ? &measurements->services.items[*index] : NULL;
 }
 
 const struct measurement *measurements_find(const struct measurements *measurements, uint64_t key)

@@ -16,10 +16,10 @@ struct measurement {
 	uint64_t key, service;
 	enum measure measure;
 	uint32_t detail;
-	uint32_t labels;  /* Of its heaviest row. */
-	double value;	  /* In the measure's unit. */
-	uint64_t samples; /* Or calls. 0 if the value is exact. */
-	int64_t first_ns; /* For events: the time of the first. */
+	uint32_t labels;	   /* Of its heaviest row. */
+	double value;		   /* In the measure's unit. */
+	uint64_t samples;	   /* Or calls. 0 if the value is exact. */
+	int64_t first_ns, last_ns; /* For events: the times of the first and the last. */
 	/* For waits. */
 	uint64_t blocker; /* The key of whoever was behind most of them, or 0. */
 	bool doubtful;	  /* Most are of a kind that counts as idle only after some seconds, */
@@ -55,5 +55,7 @@ struct measurements {
 /* 0 or -ENOMEM. */
 int measure_interval(struct measurements *measurements, const struct interval *interval);
 void measurements_free(struct measurements *measurements);
-/* NULL if the interval had none. */
+/* Each gives NULL if the interval had none. */
+const struct service_sighting *measurements_service(const struct measurements *measurements,
+						    uint64_t key);
 const struct measurement *measurements_find(const struct measurements *measurements, uint64_t key);

@@ -17,6 +17,10 @@
  */
 #define LOOKS_FRACTION 10000
 #define MOST_SAVED_NS NS_PER_MIN
+/* Each short interval is one more to name and to store. There may be a few, then one in this long.
+ */
+#define SHORT_INTERVAL_GAP_NS (2 * NS_PER_MIN)
+#define SHORT_INTERVAL_BURST 3
 
 enum occasion {
 	OCCASION_OPENED,
@@ -39,6 +43,7 @@ struct monitor {
 	struct worker *worker; /* It is started with the first incident. */
 	atomic_bool stopping;
 	bool resumed, may_boost, boosting;
+	int64_t next_short_ns; /* By the detector's clock. */
 
 	pthread_mutex_t lock;
 	struct detector *detector;
@@ -105,7 +110,10 @@ static void note_report(const struct job *job, const struct incident_report *rep
 
 	LOCKED(&monitor->lock);
 	incident = find_incident(monitor, job->number);
-	if (incident && report->cause[0])
+	/* Until one is stored, `incidents` looks anew, and a wait may get its blocker only later.
+	 */
+	if (incident && report->cause[0] &&
+	    (!report->cause_unknown || (job->occasion == OCCASION_ENDED && !incident->cause[0])))
 		memcpy(incident->cause, report->cause, sizeof(incident->cause));
 	if (incident && job->raised && !incident->kind)
 		incident->kind = report->kind;
@@ -178,20 +186,31 @@ static struct followed_incident *follow_incident(struct monitor *monitor, uint32
 	return find_incident(monitor, number);
 }
 
+/* The replay takes a while, so it fills a detector of its own, and `status` need not wait. */
 static void resume(struct monitor *monitor, int64_t now_ns)
 {
 	struct symptom_rows latest = { 0 };
 	struct error error = { 0 };
+	struct detector *replayed;
 	int r;
 
 	if (monitor->resumed)
 		return;
 	monitor->resumed = true;
-	r = incidents_resume(monitor->store, now_ns, monitor->detector, &monitor->policy, &latest,
-			     &error);
+	replayed = detector_new(monitor->detector->options);
+	r = replayed ? incidents_resume(monitor->store, now_ns, replayed, &monitor->policy, &latest,
+					&error)
+		     : -ENOMEM;
 	if (r < 0)
 		log_warning("incidents are judged without the stored history: %s",
 			    error_text(&error, r));
+
+	LOCKED(&monitor->lock);
+	if (replayed) {
+		detector_free(monitor->detector);
+		monitor->detector = replayed;
+	}
+	monitor->detector->live = true;
 	vec_foreach(tracked, &monitor->detector->symptoms.list) {
 		const struct symptom *symptom = &tracked->linked.symptom;
 		struct followed_incident *incident = follow_incident(monitor, symptom->incident);
@@ -257,13 +276,26 @@ static bool advance(struct monitor *monitor, struct followed_incident *incident,
 	       has_lasting_symptom(monitor, incident->number);
 }
 
+static void ask_for_short_interval(struct monitor *monitor)
+{
+	const struct detector *detector = monitor->detector;
+
+	if (monitor->next_short_ns - detector->clock_ns >
+	    (SHORT_INTERVAL_BURST - 1) * SHORT_INTERVAL_GAP_NS)
+		return;
+	monitor->next_short_ns =
+		MAX(monitor->next_short_ns, detector->clock_ns) + SHORT_INTERVAL_GAP_NS;
+	monitor->hooks.close_early(monitor->hooks.data,
+				   detector_short_interval_ns(&detector->options));
+}
+
 int64_t monitor_observe(struct monitor *monitor, const struct interval *interval)
 {
 	int64_t since_ns = 0;
 	bool boost = false;
 
-	pthread_mutex_lock(&monitor->lock);
 	resume(monitor, interval->start_ns);
+	pthread_mutex_lock(&monitor->lock);
 	if (monitor->saved_ns < MOST_SAVED_NS)
 		monitor->saved_ns += (int64_t)(interval->duration_ns / LOOKS_FRACTION *
 					       MAX(interval->machine.cpus, 1));
@@ -280,19 +312,23 @@ int64_t monitor_observe(struct monitor *monitor, const struct interval *interval
 	if (boost != monitor->boosting)
 		monitor->hooks.boost(monitor->hooks.data, boost);
 	monitor->boosting = boost;
+	if (monitor->detector->undecided)
+		ask_for_short_interval(monitor);
 	return since_ns;
 }
 
 void monitor_annotate(struct monitor *monitor, struct interval *interval)
 {
-	struct symptoms *all = &monitor->detector->symptoms;
+	struct symptoms *all;
 	size_t kept = 0;
 
-	LOCKED(&monitor->lock);
 	/* The first interval too must repeat the open incidents, or a second restart would lose
 	 * them. */
 	if (!interval->partial)
 		resume(monitor, interval->start_ns);
+
+	LOCKED(&monitor->lock);
+	all = &monitor->detector->symptoms;
 	vec_foreach(tracked, &all->list) {
 		struct symptom row =
 			symptom_copy(interval->dict, all->dict, tracked->linked.symptom);
@@ -316,14 +352,17 @@ void monitor_annotate(struct monitor *monitor, struct interval *interval)
 static json_t *describe_latest(const struct monitor *monitor)
 {
 	const struct incident_report *report = &monitor->latest_report;
-	const struct followed_incident *incident = find_incident(monitor, monitor->latest);
+	bool ongoing = false;
 
 	if (!monitor->latest)
 		return json_null();
+	vec_foreach(tracked, &monitor->detector->symptoms.list)
+		ongoing |= tracked->linked.symptom.incident == monitor->latest &&
+			   symptom_goes_on(&tracked->linked.symptom);
 	return json_pack("{ss ss ss sb so so}", "id", incident_id(monitor->latest).text, "since",
 			 format_rfc3339(report->since_ns).text, "kind", report->kind, "ongoing",
-			 incident && !incident->ended, "harm", json_clean_string(report->harm),
-			 "cause", json_clean_string(report->cause));
+			 ongoing, "harm", json_clean_string(report->harm), "cause",
+			 json_clean_string(report->cause));
 }
 
 int monitor_status(struct monitor *monitor, json_t *status)

@@ -15,6 +15,7 @@ struct incident_report {
 	char harm[384], cause[512];
 	char unit[256], cgroup[256]; /* Of the victim. */
 	char cause_pid[16], cause_function[256];
+	bool cause_unknown; /* The sentence names nobody. */
 };
 
 struct monitor_hooks {
@@ -28,6 +29,8 @@ struct monitor_hooks {
 		       const atomic_bool *cancelled, struct incident_report *ret);
 	/* Asks for faster sampling, or no longer. */
 	void (*boost)(void *data, bool wanted);
+	/* Asks for the open interval to be closed when it is this old. */
+	void (*close_early)(void *data, int64_t age_ns);
 };
 
 int monitor_new(const struct config *config, struct store *store, const struct monitor_hooks *hooks,

@@ -77,7 +77,7 @@ double rule_limit(enum measure measure, const struct usual_range *usual,
 
 	if (!usual->slots || (rule->needs & ~qualities_of(service)))
 		return INFINITY;
-	/* An image that is mounted read-only is always full. */
+	/* It was raised when it filled up, or was first seen. */
 	if (measure == MEASURE_DISK_FULL)
 		return usual->median < FULL_SHARE ? FULL_SHARE : INFINITY;
 	/* One that did next to nothing before, as in a long poll, has no progress to lose. */
@@ -109,15 +109,17 @@ bool rule_has_lasted(enum measure measure, const struct excursion *excursion, do
 	static const struct rule patient = { .duration = 1.5, .intervals = 3 };
 	const struct rule *rule = &rules[measure];
 	double lasted = (double)excursion->above.ns / (double)min_duration_ns * 1.05;
+	double filled = (double)excursion->inner_ns / (double)min_duration_ns * 1.05;
 	bool severe = mean_of(excursion->above) >= SEVERE * limit;
 
 	/* An idle thread can seem to be held up for nine seconds. */
 	if (!excursion->certain)
 		rule = &patient;
-	/* A short burst can touch two intervals, but does not fill one that is long. */
-	return lasted >= rule->duration &&
-	       (excursion->intervals >= rule->intervals || lasted >= rule->intervals + 1 ||
-		(severe && rule->duration <= 1));
+	if (lasted < rule->duration)
+		return false;
+	/* A short burst can touch two intervals, but fills neither a long one nor one between. */
+	return (excursion->intervals >= rule->intervals && filled + 2 >= rule->intervals) ||
+	       lasted >= rule->intervals + 1 || (severe && rule->duration <= 1);
 }
 
 int64_t rule_accepted_after_ns(enum measure measure)

@@ -93,7 +93,8 @@ void symptoms_age(struct symptoms *symptoms, const struct interval *interval)
 
 		if (symptom->ended || symptom->until_ns >= interval->end_ns)
 			continue;
-		tracked->quiet_ns += (int64_t)interval->duration_ns;
+		tracked->quiet_ns +=
+			MIN((int64_t)interval->duration_ns, interval->end_ns - symptom->until_ns);
 		symptom->ended = tracked->quiet_ns >= tracked->patience_ns * 19 / 20;
 	}
 }

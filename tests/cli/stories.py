@@ -81,9 +81,15 @@ def intervals(story, since, until, step=10, seed=1):
         yield rows
 
 
-def record(directory, planted, config=""):
-    """Have one run of the daemon see these intervals, and return its state directory."""
+def short_intervals_asked_for(directory, planted, config=""):
+    """Have one run of the daemon see these intervals. Returns the lengths of the short ones that it wanted."""
     directory.mkdir(exist_ok=True)
     (directory / "profd.conf").write_text(f"state_dir = {directory}/state\n{config}")
-    run([tool("plant_incidents"), str(directory / "profd.conf")], input=json.dumps(list(planted)))
+    said = run([tool("plant_incidents"), str(directory / "profd.conf")], input=json.dumps(list(planted))).stdout
+    return [float(line) for line in said.split()]
+
+
+def record(directory, planted, config=""):
+    """The same, but returns its state directory."""
+    short_intervals_asked_for(directory, planted, config)
     return directory / "state"

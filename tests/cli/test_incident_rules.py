@@ -5,7 +5,7 @@ import random
 from datetime import datetime
 
 import pytest
-from cli.stories import MB, Process, behind, intervals, record, waiting
+from cli.stories import MB, Process, behind, intervals, record, short_intervals_asked_for, waiting
 from cli.windows import SECOND, T0, at
 
 START, END = 60, 160  # Each fault comes after the least history that is promised.
@@ -37,7 +37,7 @@ def tcp(retransmits):
 
 
 def disk(full):
-    return {"filesystems": [{"name": "/var", "full_ppm": int(full * 1e6)}, {"name": "/snap/core", "full_ppm": 10**6}]}
+    return {"filesystems": [{"name": "/var", "full_ppm": int(full * 1e6)}]}
 
 
 def held(threads, cause, chain, **labels):
@@ -203,6 +203,80 @@ def test_the_length_of_an_interval_changes_nothing(ask, step):
     query = ask(intervals(story_of(FAULTS["mutex"][0]), 0, END + 110, step))
     (row,) = query("incidents")["rows"]
     assert seconds(row["since"]) == pytest.approx(START, abs=step) and "copy_all" in row["cause"]
+
+
+def uneven(story, *lengths):
+    """Intervals of these lengths, from START on."""
+    yield from intervals(story, 0, START)
+    for before, length in enumerate(lengths):
+        since = START + sum(lengths[:before])
+        yield from intervals(story, since, since + length, length)
+
+
+def test_a_rise_in_cpu_that_has_had_two_intervals_is_decided_by_a_short_third(ask, tmp_path):
+    story = story_of(FAULTS["more traffic"][0])
+    (row,) = ask(uneven(story, 10, 10, 2, 8))("incidents")["rows"]
+    assert (int(row["id"], 16) - T0 - START) % (1 << 24) == 22
+    assert short_intervals_asked_for(tmp_path / "asked", uneven(story, 10, 10)) == [2]
+
+
+def test_a_burst_that_touches_a_short_interval_and_both_its_neighbours_is_no_incident(ask):
+    assert not ask(uneven(story_of(lambda t: FAULTS["more traffic"][0](t) if t < START + 20 else healthy(t)),
+                          10, 2, 8, 10))("incidents")["rows"]
+
+
+def test_a_machine_that_is_always_near_an_incident_gets_few_short_intervals(tmp_path):
+    def story(t):
+        return [Process(f"shop{i}", 1000 + i, {"main": 0.8 if 0 <= t - START - 10 * i < 20 else 0.2}) for i in range(60)]
+    assert 3 <= len(short_intervals_asked_for(tmp_path, intervals(story, 0, START + 600))) <= 3 + 5
+
+
+@pytest.mark.parametrize("name, signal", [("mutex", "cpu"), ("deadlock", "waits"), ("slow remote peer", "waits"),
+                                          ("leak", "memory"), ("kernel lock", "locks")])
+def test_a_cause_says_which_signal_has_its_function(ask, name, signal):
+    (finding,) = ask(intervals(story_of(FAULTS[name][0]), 0, END))("explain")["findings"]
+    assert finding["causes"][0]["signal"] == signal
+
+
+def test_a_leak_names_the_function_that_holds_most_and_is_less_sure_if_another_holds_much(ask):
+    def spread(t):
+        return [leak(t)[0], kept(api(), "main;remember", 8), kept(api(), "main;a;encode", 6), kept(api(), "main;b;encode", 6)]
+    (finding,) = ask(intervals(story_of(spread), 0, END))("explain")["findings"]
+    assert (finding["causes"][0]["function"], finding["confidence"]) == ("encode", "medium")
+    assert any("`remember`" in said for said in finding["evidence"])
+
+
+def test_one_crash_has_a_time_and_does_not_go_on(ask, profctl, tmp_path):
+    query = ask(intervals(lambda t: [api(), *[event(api(), "crash", "SIGSEGV")] * (t == START)], 0, START + 30))
+    (row,) = query("incidents")["rows"]
+    assert (seconds(row["since"]), row["momentary"], row["ongoing"]) == (START + 3, True, False)
+    assert f"  crash, incident {row['id']}" in profctl("--file", tmp_path / "state/profd.db", "explain").stdout
+
+
+def crashing(t, times=1):
+    """A program that a shell has just started."""
+    ended = {"exits": 1, "failures": 1, "status": 11, "lifetime_ns": SECOND}
+    program = Process("check", 5000 + t, born=t + 2, parent="bash", cgroup="build", account=ended)
+    return [program, event(program, "crash", "SIGSEGV", count=times)]
+
+
+def test_tests_that_crash_in_a_build_raise_nothing_but_can_be_explained(ask):
+    query = ask(intervals(lambda t: [api(), *crashing(t, times=5) * (t in (90, 200, 300))], 0, 320))
+    assert not query("incidents", "--all")["rows"]
+    assert [finding["victim"]["comm"] for finding in query("explain")["findings"]] == ["check"]
+
+
+def test_a_short_lived_program_is_a_victim_once_it_keeps_crashing(ask):
+    (row,) = ask(intervals(story_of(crashing), 0, END + 10))("incidents")["rows"]
+    assert (row["kind"], seconds(row["since"])) == ("crash-loop", START + 3) and "10 times" in row["harm"]
+
+
+def test_a_disk_that_is_full_from_the_first_is_raised_once_and_nobody_is_blamed(ask):
+    for since in (0, 100):
+        query = ask(intervals(lambda t: [api(per_second={"written_bytes": MB}), disk(1)], since, since + 100))
+    (row,) = query("incidents")["rows"]
+    assert (row["kind"], row["ongoing"]) == ("disk-full", True)
+    assert "already full" in row["cause"] and "before" not in row["harm"]
 
 
 def test_two_unrelated_faults_at_once_are_two_incidents(ask):

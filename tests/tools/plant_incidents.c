@@ -2,6 +2,7 @@
  * plant_incidents CONFIG < JSON: like plant_store, but the intervals pass the monitor on their way
  * to the store, as in a daemon that runs once with this configuration. At the end the store is
  * rolled up and expired, as it would be at the time of the last interval. No cause is stored.
+ * Each time that the monitor asks for a short interval, its length in seconds is printed.
  */
 #include "daemon/config/file.h"
 #include "daemon/incidents/monitor.h"
@@ -15,6 +16,11 @@ static void report(void *data, const struct symptom_rows *symptoms, bool explain
 
 static void boost(void *data, bool wanted)
 {
+}
+
+static void close_early(void *data, int64_t age_ns)
+{
+	printf("%g\n", (double)age_ns / NS_PER_SEC);
 }
 
 static int plant(struct store *store, struct monitor *monitor, const json_t *list,
@@ -58,7 +64,8 @@ int main(int argc, char **argv)
 	if (r == 0)
 		r = store_open(&config, &store, &error);
 	if (r == 0)
-		r = monitor_new(&config, store, &(struct monitor_hooks){ NULL, report, boost },
+		r = monitor_new(&config, store,
+				&(struct monitor_hooks){ NULL, report, boost, close_early },
 				&monitor);
 	if (r == 0)
 		r = plant(store, monitor, list, &error);

@@ -66,6 +66,8 @@ static void add_changes(struct inquiry *inquiry)
 		const char *parent = dict_label(query->dict, process->labels, LABEL_PARENT);
 		const char *name = service_name(query->dict, process->labels);
 
+		if (streq(name, parent))
+			name = query_text(query, "its process %u", process->pid);
 		TELL(inquiry, changes, "%s  %s", clock_in_words(query, process->started_ns),
 		     *parent ? query_text(query, "%s started %s", parent, name)
 			     : query_text(query, "%s started", name));

@@ -14,7 +14,8 @@ struct cause {
 	uint32_t labels;	  /* Of the process, or 0. */
 	uint32_t stack, function; /* A function's name, which is in the stack; or 0. */
 	enum confidence confidence;
-	const char *reason; /* For that confidence, as a clause. */
+	const char *reason;	 /* For that confidence, as a clause. */
+	enum signal_kind signal; /* Whose profile has the function. */
 };
 
 struct sentences {

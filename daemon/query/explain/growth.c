@@ -6,9 +6,42 @@
 #define LEAST_GROWTH_BYTES (16 * MIB)
 #define OOM_LEAD_NS (10 * NS_PER_MIN)
 
+/* Names the function that holds most of a process's growth, and leaves its part in `kept_bytes`. */
+static int locate_growth(struct inquiry *inquiry, struct memory_process *grower,
+			 struct cause *cause)
+{
+	struct query *query = inquiry->query;
+	struct tallies functions = { 0 };
+	const struct tally *most;
+
+	vec_foreach(stack, &grower->stacks)
+		if (tallies_add(query->pool, &functions, own_function(query->dict, stack->stack), 0,
+				stack->value) < 0)
+			return -ENOMEM;
+	tallies_sort(&functions);
+	most = functions.list.items;
+	if (!most)
+		return 0;
+	cause->function = most->key.name;
+	vec_foreach(stack, &grower->stacks)
+		if (!cause->stack && own_function(query->dict, stack->stack) == cause->function)
+			cause->stack = stack->stack;
+	/* malloc hands what one function has freed to another, and the kernel sees only the first.
+	 */
+	if (functions.list.count > 1 && most[1].key.name &&
+	    most[1].value >= grower->kept_bytes / 10 && most[1].value >= LEAST_GROWTH_BYTES / 4) {
+		cause->confidence = MIN(cause->confidence, CONFIDENCE_MEDIUM);
+		TELL(inquiry, evidence,
+		     "It also took %s%s. Memory counts for the code that first used it, even if that freed it and other code kept it.",
+		     format_size(most[1].value).text, in_function(inquiry, most[1].key.name));
+	}
+	grower->kept_bytes = most->value;
+	return 0;
+}
+
 /* The process that grew most since a time: of one service, or below a cgroup, or of all. */
-static int find_grower(const struct inquiry *inquiry, const struct symptom *symptom,
-		       int64_t since_ns, struct cause *cause, struct memory_process *ret)
+static int find_grower(struct inquiry *inquiry, const struct symptom *symptom, int64_t since_ns,
+		       struct cause *cause, struct memory_process *ret)
 {
 	bool own = symptom->measure == MEASURE_MEMORY_GROWTH;
 	__cleanup(query_done) struct query query = { 0 };
@@ -26,18 +59,9 @@ static int find_grower(const struct inquiry *inquiry, const struct symptom *symp
 	if (r < 0 || !growth.processes.count)
 		return r;
 	*ret = growth.processes.items[0];
-	if (ret->stacks.count) {
-		cause->stack = ret->stacks.items[0].stack;
-		cause->function = own_function(query.dict, cause->stack);
-	}
-	/* From here on this is the part that the named function holds. */
-	ret->kept_bytes = 0;
-	vec_foreach(stack, &ret->stacks)
-		ret->kept_bytes += own_function(query.dict, stack->stack) == cause->function
-					   ? stack->value
-					   : 0;
 	cause->labels = ret->labels;
-	return 0;
+	cause->signal = SIGNAL_MEMORY;
+	return locate_growth(inquiry, ret, cause);
 }
 
 static const char *limit_in_words(struct inquiry *inquiry, const struct symptom *symptom)
@@ -119,7 +143,8 @@ int explain_memory(struct inquiry *inquiry, const struct symptom *symptom)
 		cause = (struct cause){ cause.kind,
 					.labels = leak || kill ? symptom->labels : riser->labels,
 					.confidence = CONFIDENCE_MEDIUM,
-					.reason = "no stack was recorded for the growth" };
+					.reason = "no stack was recorded for the growth",
+					.signal = SIGNAL_MEMORY };
 		bytes = (uint64_t)(leak	  ? symptom_excess(symptom)
 				   : kill ? 0
 					  : surveyed_rise(&inquiry->survey, riser));
@@ -169,6 +194,13 @@ int explain_full_disk(struct inquiry *inquiry, const struct symptom *symptom)
 		if (process->written_bytes > (writer ? writer->written_bytes : 0))
 			writer = process;
 	r = explain_full_tmpfs(inquiry, symptom, writer ? writer->written_bytes : 0);
+	if (r == 0 && !symptom_has_usual(symptom)) {
+		inquiry_add_cause(inquiry,
+				  (struct cause){ "unknown",
+						  "It was already full when profd first saw it.",
+						  .reason = "what filled it was not recorded" });
+		return 0;
+	}
 	if (r != 0 || !writer)
 		return MIN(r, 0);
 	cause.labels = writer->labels;

@@ -85,7 +85,7 @@ static bool sum_up(struct query *query, struct incident *incident, int64_t newes
 		incident->until_ns = MAX(incident->until_ns, symptom->until_ns);
 		incident->state = MAX(incident->state, symptom->state);
 		/* If the daemon stopped meanwhile, its end was never recorded. */
-		incident->ongoing |= !symptom->ended && incident->recorded_ns >= newest_ns;
+		incident->ongoing |= symptom_goes_on(symptom) && incident->recorded_ns >= newest_ns;
 		matches |= query_match_labels(query, symptom->labels);
 	}
 	return matches && incident->since_ns < query->until_ns &&

@@ -37,6 +37,7 @@ static int fill_report(struct query *query, const struct symptom_rows *symptoms,
 		return r;
 	cause = finding.causes.items;
 	COPY(ret->cause, cause->summary);
+	ret->cause_unknown = streq(cause->kind, "unknown");
 	COPY(ret->cause_pid, dict_label(query->dict, cause->labels, LABEL_PID));
 	COPY(ret->cause_function, dict_string(query->dict, cause->function));
 	return 0;

@@ -158,8 +158,10 @@ int explain_kernel_lock(struct inquiry *inquiry, const struct symptom *symptom)
 {
 	struct query *query = inquiry->query;
 	struct cause cause = {
-		"kernel-lock", .confidence = CONFIDENCE_MEDIUM,
-		.reason = "it waited most for that lock, and whoever does takes it most"
+		"kernel-lock",
+		.confidence = CONFIDENCE_MEDIUM,
+		.reason = "it waited most for that lock, and whoever does takes it most",
+		.signal = SIGNAL_LOCKS,
 	};
 	struct grown_stacks grown;
 	int r = compare_stacks(inquiry, symptom,

@@ -169,6 +169,7 @@ int locate_cause(const struct inquiry *inquiry, const struct symptom *symptom,
 		return r;
 	cause->stack = grown.heaviest.stack;
 	cause->function = grown.function;
+	cause->signal = choice->signal;
 	return 0;
 }
 

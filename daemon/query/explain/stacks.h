@@ -28,7 +28,7 @@ struct grown_stacks {
 
 int compare_stacks(const struct inquiry *inquiry, const struct symptom *symptom,
 		   const struct stack_choice *choice, struct grown_stacks *ret);
-/* Sets a cause's stack and function to where its service used most of a signal. */
+/* Sets a cause's stack, function and signal to where its service used most of a signal. */
 int locate_cause(const struct inquiry *inquiry, const struct symptom *symptom,
 		 const struct stack_choice *choice, struct cause *cause);
 

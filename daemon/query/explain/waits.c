@@ -62,8 +62,13 @@ static uint32_t labels_of_blocker(const struct inquiry *inquiry, uint32_t labels
 /* The blocker's heaviest stack in the function that it was most often in. */
 static void locate_blocker(struct dict *dict, const struct blocker *blocker, struct cause *cause)
 {
-	if (blocker->activities.list.count)
-		cause->function = blocker->activities.list.items[0].key.detail;
+	const struct tally *most = blocker->activities.list.items;
+	const char *state = dict_string(dict, most ? most->key.name : 0);
+	bool computing =
+		streq(state, BLOCKER_RUNNING) || streq(state, wait_cause_name(CAUSE_RUN_QUEUE));
+
+	cause->function = most ? most->key.detail : 0;
+	cause->signal = blocker->kind == BLOCKER_THREAD && computing ? SIGNAL_CPU : SIGNAL_WAITS;
 	vec_foreach(stack, &blocker->stacks.list)
 		if (!cause->stack && own_function(dict, stack->key.name) == cause->function)
 			cause->stack = stack->key.name;
@@ -101,8 +106,7 @@ static bool is_channel(const char *link)
 }
 
 /* Whether a blocker was computing, and its stack was cut short before any function of its own. */
-static bool computed_unseen(const struct inquiry *inquiry, const struct blocker *blocker,
-			    const struct cause *cause)
+static bool computed_unseen(const struct inquiry *inquiry, const struct cause *cause)
 {
 	struct dict *dict = inquiry->query->dict;
 	size_t depth;
@@ -110,8 +114,7 @@ static bool computed_unseen(const struct inquiry *inquiry, const struct blocker 
 
 	return depth && frames[depth - 1] == FRAME_TRUNCATED &&
 	       dict_frame_is_kernel(dict, frames[0]) &&
-	       cause->function == function_name(dict, frames[0]) &&
-	       skip_prefix(blocker_activity(inquiry->query, blocker), "computing");
+	       cause->function == function_name(dict, frames[0]) && cause->signal == SIGNAL_CPU;
 }
 
 static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
@@ -126,7 +129,7 @@ static int blame_thread(struct inquiry *inquiry, const struct symptom *symptom,
 	cause.labels = labels_of_blocker(inquiry, blocker->labels);
 	who = process_in_words(inquiry, cause.labels);
 	/* The holder of mmap_lock cannot be unwound from outside, but its CPU samples are whole. */
-	if (computed_unseen(inquiry, blocker, &cause)) {
+	if (computed_unseen(inquiry, &cause)) {
 		struct cause sampled = cause;
 		int r = locate_cause(inquiry, symptom,
 				     &(struct stack_choice){ SIGNAL_CPU, .service = cause.labels },
@@ -307,7 +310,8 @@ static int blame_nobody(struct inquiry *inquiry, const struct symptom *symptom,
 			       .function = waits->function,
 			       .reason = inquiry->survey.has_blockers
 						 ? "these waits could not be traced to anybody"
-						 : "no blockers were recorded" };
+						 : "no blockers were recorded",
+			       .signal = SIGNAL_WAITS };
 
 	if (measure == MEASURE_REMOTE_FILE_WAITS) {
 		cause.confidence = CONFIDENCE_MEDIUM;
@@ -324,7 +328,8 @@ static int blame_nobody(struct inquiry *inquiry, const struct symptom *symptom,
 					cause.stack,
 					cause.function,
 					CONFIDENCE_HIGH,
-					"that is the state of its threads" };
+					"that is the state of its threads",
+					SIGNAL_WAITS };
 	} else if (waits->heaviest.value) {
 		cause.summary =
 			query_text(query, "%s waited%s (%s%s%s), but profd cannot tell for whom.",
@@ -357,6 +362,7 @@ static int blame_call(struct inquiry *inquiry, const struct symptom *symptom,
 		       streq(dict_label(inquiry->query->dict, waits->heaviest.labels, LABEL_CAUSE),
 			     wait_cause_name(CAUSE_SLEEP))))
 		return r;
+	cause.signal = computes ? SIGNAL_CPU : SIGNAL_WAITS;
 	cause.function = grown->outlier ?: grown->function;
 	cause.stack = grown->outlier ? grown->outlier_stack : grown->heaviest.stack;
 	cause.summary = query_text(inquiry->query, "%s %s longer%s, inside %s.",

@@ -133,7 +133,7 @@ static int add_harm(struct query *query, const struct survey *survey, const stru
 		fresh.symptom.since_ns = it->first_event_ns;
 		fresh.symptom.level = to_millionths(it->events);
 		if (it->events <= 1)
-			fresh.symptom.until_ns = it->first_event_ns + NS_PER_SEC;
+			fresh.symptom.until_ns = it->first_event_ns + EVENT_NS;
 	}
 	vec_foreach(incident, &found->rows)
 		vec_foreach(known, &incident->symptoms) {

@@ -75,7 +75,7 @@ static const char *against_usual(struct query *query, const struct symptom *symp
 	enum measure_unit unit = measures[symptom->measure].unit;
 	double usual = from_millionths(symptom->usual);
 
-	if (symptom->usual == USUAL_UNKNOWN)
+	if (!symptom_has_usual(symptom))
 		return "";
 	return query_text(query, ", against %s before",
 			  unit == MEASURED_IN_THREADS || unit == MEASURED_IN_CORES

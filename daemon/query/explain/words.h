@@ -20,3 +20,10 @@ const char *harm_in_words(struct query *query, const struct incident *incident);
 
 /* For a symptom's `usual`, where there is no earlier history. */
 #define USUAL_UNKNOWN UINT64_MAX
+
+/* A file system that was full at first sight has no past either. */
+static inline bool symptom_has_usual(const struct symptom *symptom)
+{
+	return symptom->usual != USUAL_UNKNOWN &&
+	       (symptom->usual || symptom->measure != MEASURE_DISK_FULL);
+}

@@ -1,6 +1,7 @@
 /* io.profd.incidents: what went wrong, and why. */
 #include <math.h>
 
+#include "daemon/incidents/classify.h"
 #include "daemon/query/explain/explain.h"
 #include "daemon/query/explain/words.h"
 #include "daemon/server/methods/blockers.h"
@@ -31,9 +32,12 @@ static json_t *put_who(json_t *object, const struct query *query, uint32_t label
 
 static json_t *append_incident(json_t *list, struct query *query, const struct incident *incident)
 {
+	bool momentary = measure_is_event(incident->symptoms.items->measure) &&
+			 !incident->ongoing && incident->until_ns - incident->since_ns <= EVENT_NS;
 	json_t *row = APPEND(
 		list, TIME("since", incident->since_ns), TIME("until", incident->until_ns),
-		FLAG("ongoing", incident->ongoing), TEXT("kind", incident_kind(incident)),
+		FLAG("ongoing", incident->ongoing), FLAG("momentary", momentary),
+		TEXT("kind", incident_kind(incident)),
 		FIELD("victim", put_who(json_object(), query, incident->symptoms.items->labels)));
 	int64_t oldest_ns, newest_ns;
 
@@ -159,9 +163,9 @@ static void append_symptom(json_t *list, struct query *query, const struct sympt
 	APPEND(list, TEXT("measure", measures[symptom->measure].name),
 	       STRING("detail", query, symptom->detail), TIME("since", symptom->since_ns),
 	       TIME("until", symptom->until_ns), REAL("level", from_millionths(symptom->level)),
-	       FIELD("usual", symptom->usual == USUAL_UNKNOWN
-				      ? json_null()
-				      : json_real(from_millionths(symptom->usual))),
+	       FIELD("usual", symptom_has_usual(symptom)
+				      ? json_real(from_millionths(symptom->usual))
+				      : json_null()),
 	       TEXT("unit", unit_words[measures[symptom->measure].unit]),
 	       TEXT("summary", symptom_in_words(query, symptom)),
 	       FIELD("victim", put_who(json_object(), query, symptom->labels)));
@@ -183,7 +187,8 @@ static void append_finding(json_t *list, struct query *query, const struct findi
 	vec_foreach(cause, &finding->causes)
 		put_frames(put_who(APPEND(causes, TEXT("kind", cause->kind),
 					  TEXT("summary", cause->summary),
-					  STRING("function", query, cause->function)),
+					  STRING("function", query, cause->function),
+					  TEXT("signal", signal_name(cause->signal))),
 				   query, cause->labels),
 			   query, cause->stack);
 	put_sentences(row, "changes", &finding->changes);
