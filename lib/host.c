@@ -10,12 +10,12 @@
 #define BTF_MAX_BYTES (64 * MIB)
 
 /* The names of types, fields and functions lie in one table, with a NUL between each two. */
-static bool btf_has_name(const char *btf, size_t size, const char *name)
+static bool btf_has_name(const char *btf, size_t size, const char *prefix, const char *name)
 {
 	char entry[64] = "";
 
 	return memmem(btf, size, entry,
-		      (size_t)snprintf(entry + 1, sizeof(entry) - 1, "%s", name) + 2);
+		      (size_t)snprintf(entry + 1, sizeof(entry) - 1, "%s%s", prefix, name) + 2);
 }
 
 struct kernel_features host_kernel_features(void)
@@ -29,10 +29,11 @@ struct kernel_features host_kernel_features(void)
 	if (file_read(HOST_BTF, BTF_MAX_BYTES, &btf, &size) < 0 || !size)
 		return features;
 	features.has_btf = true;
+	/* Each helper has a typedef. Its function may be left out, as Debian 11's build does. */
 	for (size_t i = 0; i < ARRAY_SIZE(helpers) && !features.missing_helper; i++)
-		if (!btf_has_name(btf, size, helpers[i]))
+		if (!btf_has_name(btf, size, "btf_", helpers[i]))
 			features.missing_helper = helpers[i];
-	features.has_maple_tree = btf_has_name(btf, size, "mm_mt");
+	features.has_maple_tree = btf_has_name(btf, size, "", "mm_mt");
 	return features;
 }
 

@@ -37,10 +37,14 @@ def test_an_old_version_number_is_no_reason_to_refuse(daemon):
 
 
 def test_a_kernel_that_lacks_a_vital_helper_is_refused_by_its_name(daemon, without):
-    result = daemon.once(wrapper=without("bpf_loop"))
+    result = daemon.once(wrapper=without("btf_bpf_loop"))
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "lacks the BPF helper bpf_loop" in result.stderr
-    finding = kernel_finding(without("bpf_loop"))
+    finding = kernel_finding(without("btf_bpf_loop"))
     assert finding["level"] == "problem" and "bpf_loop" in finding["finding"]
+
+
+def test_a_helper_whose_function_is_left_out_of_the_btf_is_still_found(without):
+    assert kernel_finding(without("bpf_task_pt_regs"))["level"] == "ok"
 
 
 def test_a_kernel_with_no_maple_tree_loses_only_user_frames(daemon, without):
