@@ -20,7 +20,8 @@ ifeq ($(origin CC),default)
 CC := clang
 endif
 CLANG ?= clang
-BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# On Ubuntu the command on PATH is a script that works only with the running kernel's own package.
+BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)),$(shell command -v bpftool),/usr/sbin/bpftool)
 LLVM_STRIP ?= llvm-strip
 PKG_CONFIG ?= pkg-config
 CCACHE ?= $(shell command -v ccache)

@@ -47,10 +47,13 @@ struct mm_struct___locks {
 	struct task_struct *owner;
 };
 
+/* clang 19 crashes on relocating a field of an empty type. */
 struct spinlock___locks {
+	char unread;
 };
 
 struct raw_spinlock___locks {
+	char unread;
 };
 
 struct sighand_struct___locks {

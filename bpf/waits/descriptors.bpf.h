@@ -94,6 +94,7 @@ struct eventpoll___waits {
 /* It starts with its node in the tree, and `ffd` starts with the file. */
 struct epitem___waits {
 	struct {
+		char unread; /* clang 19 crashes on relocating a field of an empty type. */
 	} ffd;
 };
 

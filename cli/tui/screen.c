@@ -166,7 +166,7 @@ static int draw_warning(const struct browser *browser)
 	attr_t warm = terminal_style(&browser->terminal, STYLE_WARM);
 	struct pen pen = { &browser->terminal, LINES - 2, 0 };
 	__cleanup(page_free) struct page notes = { .audience = AUDIENCE_BROWSER };
-	char text[48];
+	char text[64];
 
 	if (browser->outage.message[0]) {
 		pen_write(&pen, warm | A_REVERSE, " Reconnecting: ");

@@ -15,7 +15,9 @@ static inline __attribute__((always_inline)) __u32 bucket_of(__u64 ns)
 {
 	__u64 rest = ns >> BUCKET_SUB_BITS, shift = 0;
 
+#ifdef __bpf__
 #pragma unroll
+#endif
 	for (int bits = 32; bits; bits /= 2) {
 		__u64 step = -(rest >> bits);
 
