@@ -231,7 +231,7 @@ static void describe_overview(struct page *page, const json_t *rows, bool defaul
 	}
 }
 
-static void describe_signal(struct page *page, const json_t *rows, const json_t *keys)
+static void describe_signal(struct page *page, const json_t *rows, json_t *keys)
 {
 	const char *const titles[] = { "Before", "After",	"Change", value_title(page->json),
 				       "Share",	 "Share change" };
@@ -241,6 +241,7 @@ static void describe_signal(struct page *page, const json_t *rows, const json_t 
 
 	for (i = 0; i < ARRAY_SIZE(titles); i++)
 		table_column(table, titles[i], COLUMN_RIGHT);
+	keys_add_container(keys, rows);
 	table_key_columns(table, keys);
 	json_array_foreach(rows, i, row) {
 		double points = json_double(row, "change_percent");

@@ -1,6 +1,7 @@
 /* profctl latency: the table of watched calls, or all about one of them. */
 #include "cli/latency/calls.h"
 #include "cli/latency/chain.h"
+#include "cli/render/keys.h"
 
 #define DEFAULT_ROWS 20
 #define MOST_SLOWEST 10000
@@ -292,6 +293,7 @@ static int view_latency(struct cli *cli, struct page *page, struct error *error)
 			   TAKE(parameters), &page->json, error);
 	if (result < 0)
 		return result;
+	keys_add_container(keys, json_object_get(page->json, "rows"));
 	(table ? show_table : show_call)(cli, page, keys, limit);
 	return 0;
 }

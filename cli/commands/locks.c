@@ -126,6 +126,7 @@ static int locks_view(struct cli *cli, struct page *page, struct error *error)
 			      MAX(json_double(reply, "observed_ns"), 1))
 			  .text);
 	page_blank(page);
+	keys_add_container(keys, json_object_get(page->json, "rows"));
 	describe_rows(page, keys, user);
 	if (histogram)
 		describe_histogram(page, json_object_get(reply, "buckets"));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/cmdline/cli.h"
+#include "cli/render/keys.h"
 #include "cli/latency/chain.h"
 
 #define DEFAULT_PROCESSES 10
@@ -41,7 +42,8 @@ static void size_cell(struct table *table, uint64_t bytes)
 static void show_processes(struct page *page, const json_t *rows)
 {
 	bool shared = any_row_has(rows, "shared_bytes"), sizes = any_row_has(rows, "rss_bytes");
-	bool peaks = any_row_has(rows, "peak_rss_bytes"), units = any_row_has(rows, "unit");
+	bool peaks = any_row_has(rows, "peak_rss_bytes");
+	const char *service = service_title(rows);
 	struct table *table;
 	const json_t *row;
 	size_t i;
@@ -56,8 +58,8 @@ static void show_processes(struct page *page, const json_t *rows)
 	if (peaks)
 		table_column(table, "Peak", COLUMN_RIGHT);
 	table_column(table, "PID", COLUMN_RIGHT);
-	if (units)
-		table_column(table, "Unit", COLUMN_SHRINK | COLUMN_MINOR);
+	if (service)
+		table_column(table, service, COLUMN_SHRINK | COLUMN_MINOR);
 	table_column(table, "Command", COLUMN_SHRINK);
 	json_array_foreach(rows, i, row) {
 		table_row(table, row);
@@ -69,8 +71,8 @@ static void show_processes(struct page *page, const json_t *rows)
 		if (peaks)
 			size_cell(table, json_u64(row, "peak_rss_bytes"));
 		table_field(table, "pid");
-		if (units)
-			table_field(table, "unit");
+		if (service)
+			table_service(table, row);
 		table_cell(table, STYLE_PLAIN, "%s%s", name_of(row),
 			   json_flag(row, "ended") ? " (ended)" : "");
 	}

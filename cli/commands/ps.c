@@ -19,7 +19,7 @@ static const struct option_spec options[] = {
 struct listing {
 	const json_t *rows, *keys;
 	bool tree, charged; /* Figures take in the descendants that are charged to a row. */
-	bool has_units;
+	const char *service_title;
 	int64_t until_ns;
 };
 
@@ -97,8 +97,8 @@ static void add_titles(struct table *table, const struct listing *listing, const
 	table_column(table, "Command", COLUMN_SHRINK);
 	if (!listing->tree)
 		table_column(table, "Parent", COLUMN_SHRINK | COLUMN_MINOR);
-	if (listing->has_units)
-		table_column(table, "Unit", COLUMN_SHRINK | COLUMN_MINOR);
+	if (listing->service_title)
+		table_column(table, listing->service_title, COLUMN_SHRINK | COLUMN_MINOR);
 }
 
 static void describe_rows(struct page *page, const struct listing *listing)
@@ -134,8 +134,8 @@ static void describe_rows(struct page *page, const struct listing *listing)
 		add_command(table, row);
 		if (!listing->tree)
 			table_field(table, "parent");
-		if (listing->has_units)
-			table_field(table, "unit");
+		if (listing->service_title)
+			table_service(table, row);
 	}
 }
 
@@ -180,7 +180,7 @@ static int ps_view(struct cli *cli, struct page *page, struct error *error)
 		return r;
 	listing.rows = json_object_get(page->json, "rows");
 	listing.charged = listing.tree || keys;
-	listing.has_units = any_row_has(listing.rows, "unit");
+	listing.service_title = service_title(listing.rows);
 	listing.until_ns = time_from_rfc3339(json_text(page->json, "until"));
 	describe_totals(page, &listing);
 	page_blank(page);

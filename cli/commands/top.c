@@ -82,6 +82,7 @@ static int top_view(struct cli *cli, struct page *page, struct error *error)
 	page_totals(page, page->json);
 	describe_shares(page);
 	page_blank(page);
+	keys_add_container(keys, json_object_get(page->json, "rows"));
 	describe_rows(page, keys, children);
 	return 0;
 }

@@ -73,7 +73,7 @@ static void show_stack(struct page *page, const json_t *stack, const json_t *key
 		   whole ? 0 : LINES_OF_A_STACK);
 }
 
-static void show_stacks(struct cli *cli, struct page *page, const json_t *row, const json_t *keys)
+static void show_stacks(struct cli *cli, struct page *page, const json_t *row, json_t *keys)
 {
 	bool asked = cli_value(cli, "limit");
 	uint64_t total = json_u64(row, "total_stacks");
@@ -84,6 +84,7 @@ static void show_stacks(struct cli *cli, struct page *page, const json_t *row, c
 	page_blank(page);
 	page_line(page, STYLE_BOLD, "%s", json_text(row, "cause"));
 	page_blockers_of(page, json_text(row, "cause"), CHAIN_INDENT);
+	keys_add_container(keys, json_object_get(row, "stacks"));
 	json_array_foreach(json_object_get(row, "stacks"), shown, stack) {
 		if (shown && !asked && json_double(stack, "percent") < LEAST_PERCENT)
 			break;

@@ -153,13 +153,15 @@ static json_t *pick_slowest(struct fetching *fetching, const json_t *reply, cons
 		if (json_array_size(picked) == SLOWEST_PER_SLICE ||
 		    !streq(json_text(call, "name"), name))
 			continue;
-		if (json_push(picked,
-			      json_pack("{ss sO sO* ss ss sO* sO}", "time", json_text(call, "time"),
-					"duration_ns", json_object_get(call, "duration_ns"), "pid",
-					json_object_get(call, "pid"), "comm",
-					json_text(call, "comm"), "error", json_text(call, "error"),
-					"fields", json_object_get(call, "fields"), "stack",
-					stack_id(fetching, call))) < 0)
+		if (json_push(picked, json_pack("{ss sO sO* ss ss ss sO* sO}", "time",
+						json_text(call, "time"), "duration_ns",
+						json_object_get(call, "duration_ns"), "pid",
+						json_object_get(call, "pid"), "comm",
+						json_text(call, "comm"), "container",
+						json_text(call, "container"), "error",
+						json_text(call, "error"), "fields",
+						json_object_get(call, "fields"), "stack",
+						stack_id(fetching, call))) < 0)
 			return NULL;
 	}
 	return TAKE(picked);

@@ -161,8 +161,11 @@ static void add_calls(struct page *page, const json_t *calls, size_t limit, bool
 	bool named = !json_object_get(page->json, "name");
 	bool split = ended && (any_row_has(calls, "on_cpu_ns") || any_row_has(calls, "blocked_ns"));
 	struct table *table = calls_table(page, named, ended, split);
+	bool contained = any_row_has(calls, "container");
 	const json_t *above = NULL;
 
+	if (contained)
+		table_column(table, "Container", COLUMN_SHRINK | COLUMN_MINOR);
 	for (size_t i = 0; i < MIN(json_array_size(calls), limit); i++) {
 		const json_t *call = json_array_get(calls, i),
 			     *frames = json_object_get(call, "frames");
@@ -181,6 +184,8 @@ static void add_calls(struct page *page, const json_t *calls, size_t limit, bool
 			add_share(table, call, "blocked_ns");
 		}
 		add_who(table, call);
+		if (contained)
+			table_field(table, "container");
 		add_fields(page, table, call);
 		if (json_array_size(frames) && json_equal(frames, above))
 			table_detail(table, STYLE_DIM, "%*s(the same stack)", DETAIL_INDENT, "");

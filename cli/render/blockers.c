@@ -13,8 +13,10 @@ void page_blockers_of(struct page *page, const char *cause, size_t indent)
 		page_mark_row(page, row);
 		page_append(page, STYLE_BOLD, "%s", json_text(row, "name"));
 		if (json_i64(row, "pid"))
-			page_append(page, STYLE_DIM, " (pid %lld)",
-				    (long long)json_i64(row, "pid"));
+			page_append(page, STYLE_DIM, " (pid %lld%s%s)",
+				    (long long)json_i64(row, "pid"),
+				    *json_text(row, "container") ? " in " : "",
+				    json_text(row, "container"));
 		if (*json_text(row, "activity"))
 			page_append(page, STYLE_PLAIN, ", %s", json_text(row, "activity"));
 	}

@@ -46,6 +46,30 @@ static bool has_key(const json_t *keys, const char *name)
 	return false;
 }
 
+void keys_add_container(json_t *keys, const json_t *rows)
+{
+	json_t *key;
+	size_t i;
+
+	if (has_key(keys, "container") || !any_row_has(rows, "container"))
+		return;
+	json_array_foreach(keys, i, key)
+		if (streq(json_string_value(key), "pid"))
+			json_array_insert_new(keys, i + 1, json_string("container"));
+}
+
+const char *service_title(const json_t *rows)
+{
+	if (any_row_has(rows, "container"))
+		return "Container or unit";
+	return any_row_has(rows, "unit") ? "Unit" : NULL;
+}
+
+void table_service(struct table *table, const json_t *row)
+{
+	table_field(table, *json_text(row, "container") ? "container" : "unit");
+}
+
 void table_key_columns(struct table *table, const json_t *keys)
 {
 	json_t *key;

@@ -12,6 +12,12 @@
 /* `keys` is a list of their names. */
 void table_key_columns(struct table *table, const json_t *keys);
 void table_key_cells(struct table *table, const json_t *keys, const json_t *row);
+/* Adds "container" after "pid", if that is among the keys and some row's process is in one. */
+void keys_add_container(json_t *keys, const json_t *rows);
+/* A column with each process's container, or else its unit. It has no title if no row has either.
+ */
+const char *service_title(const json_t *rows);
+void table_service(struct table *table, const json_t *row);
 /* A row's "symbol", after [k] for the kernel or [.] for user code, as perf marks them. */
 void table_symbol(struct table *table, const char *prefix, const json_t *row);
 

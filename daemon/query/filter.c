@@ -79,7 +79,7 @@ static bool inside_slow_call(const struct query *query, uint32_t labels)
 	return false;
 }
 
-static uint8_t examine_labels(const struct query *query, uint32_t labels)
+static uint8_t examine_labels(struct query *query, uint32_t labels)
 {
 	const struct labels *set = dict_labels(query->dict, labels);
 	uint8_t verdict = KNOWN | MATCHES;
@@ -87,6 +87,7 @@ static uint8_t examine_labels(const struct query *query, uint32_t labels)
 	if (!labels_match(&query->filter, query->dict, labels) ||
 	    (query->filter.under && !descendants_match(query, labels)))
 		return KNOWN;
+	query_note_container(query, labels);
 	if (!query->filter.slower_than_ns || inside_slow_call(query, labels))
 		verdict |= SLOW;
 	if (set->value[LABEL_IDLE] && !set->value[LABEL_DURING])

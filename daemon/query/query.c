@@ -53,11 +53,29 @@ uint32_t query_comm(const struct query *query, uint32_t labels)
 	return label[by_command ? LABEL_COMMAND : LABEL_COMM];
 }
 
-static uint32_t mask_labels(const struct query *query, uint32_t labels, label_mask mask)
+void query_note_container(struct query *query, uint32_t labels)
+{
+	const uint32_t *label = dict_labels(query->dict, labels)->value;
+
+	if (!label[LABEL_PID] || !label[LABEL_CONTAINER])
+		return;
+	for (int by_comm = 0; by_comm <= 1; by_comm++) {
+		struct tally_key key = { label[LABEL_PID],
+					 by_comm ? query_comm(query, labels) : 0 };
+		struct tally *known = table_find(query->pool, &query->seen.containers.list, key);
+
+		if (known)
+			known->value = label[LABEL_CONTAINER];
+	}
+}
+
+static uint32_t mask_labels(struct query *query, uint32_t labels, label_mask mask)
 {
 	struct dict *dict = query->dict;
 	struct labels kept = *dict_labels(dict, labels);
 
+	if (mask & LABEL_BIT(LABEL_PID))
+		query_note_container(query, labels);
 	if (!(mask & LABEL_BIT(LABEL_COMMAND)))
 		kept.value[LABEL_COMM] = query_comm(query, labels);
 	for (int label = 0; label < LABEL_COUNT; label++)

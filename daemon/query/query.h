@@ -51,6 +51,7 @@ struct query_seen {
 	uint32_t parts;		       /* Of all scans. */
 	struct tallies losses;	       /* By cause. */
 	struct tallies stored_notices; /* How long each held, by sentence and topic. */
+	struct tallies containers;     /* Their names, by pid and query_comm(), and by pid alone. */
 	TABLE(uint32_t) watched_calls; /* Only if the filter names a call. */
 	/* What roll-ups had taken away, of that which the scans asked for. See `struct scan`. */
 	label_mask labels_gone;
@@ -103,6 +104,9 @@ int query_check(struct query *query, struct error *error);
 void query_notice(struct query *query, const char *format, ...) PRINTF(2, 3);
 /* The string to show for LABEL_COMM. */
 uint32_t query_comm(const struct query *query, uint32_t labels);
+/* A process's container is told beside its row, and is no key: a late name must not split the row.
+ */
+void query_note_container(struct query *query, uint32_t labels);
 /* The label set with only the labels in `mask`: equal ids are one group. */
 uint32_t query_keep_labels(struct query *query, uint32_t labels, label_mask mask);
 

@@ -32,8 +32,20 @@ json_t *put_list(json_t *object, const char *name)
 	return json_put(object, name, list) < 0 ? NULL : list;
 }
 
+static void put_container(json_t *row, const struct query *query, uint32_t labels)
+{
+	struct tally_key key = { dict_labels(query->dict, labels)->value[LABEL_PID],
+				 query_comm(query, labels) };
+	const struct tally *known = table_get(&query->seen.containers.list, key);
+
+	if (known)
+		PUT(row, STRING("container", query, (uint32_t)known->value));
+}
+
 void put_labels(json_t *row, const struct query *query, uint32_t labels, label_mask mask)
 {
+	if (mask & LABEL_BIT(LABEL_PID) && !(mask & LABEL_BIT(LABEL_CONTAINER)))
+		put_container(row, query, labels);
 	for (int label = 0; label < LABEL_COUNT; label++) {
 		const char *text = dict_label(query->dict, labels, label);
 

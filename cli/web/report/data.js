@@ -32,7 +32,7 @@
  *
  * @typedef {{frames: string[], kernel_frames?: number, language_frame?: number}} Chain
  * @typedef {{time: string, duration_ns: number, pid?: number, comm: string, error: string,
- *   fields?: Record<string, string>}} CallFacts
+ *   container?: string, fields?: Record<string, string>}} CallFacts
  * @typedef {Chain & CallFacts} SingleCall
  *
  * @typedef {object} WhyData As io.profd.latency.Why answers.

@@ -84,6 +84,7 @@ function singleCall(call) {
   const about = [
     formatTime(Date.parse(call.time)),
     `${call.comm} ${call.pid ?? ""}`,
+    call.container,
     ...fields,
     call.error,
   ];

@@ -12,7 +12,8 @@ function tabOfSignal(signal) {
 /** @param {Who} who */
 function nameOfWho({ pid, comm, command, unit, container, cgroup }) {
   const name = command || comm || unit || container || cgroup || "";
-  return pid ? `${name} (${pid})` : name;
+  if (!pid) return name;
+  return container ? `${name} (${pid} in ${container})` : `${name} (${pid})`;
 }
 
 /**

@@ -10,7 +10,7 @@
 #define CALL_LABELS                                                                                \
 	(LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_THREAD) |                  \
 	 LABEL_BIT(LABEL_CGROUP) | LABEL_BIT(LABEL_UNIT) | LABEL_BIT(LABEL_DURING) |               \
-	 LABEL_BIT(LABEL_ERROR))
+	 LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_ERROR))
 
 EMBED(latency_description, "include/varlink/io.profd.latency.varlink");
 
