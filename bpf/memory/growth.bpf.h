@@ -49,7 +49,8 @@ __noinline int watch_growth(__u64 now)
 		return 0;
 	bytes = (pages_of(mm, PAGES_ANON) + pages_of(mm, PAGES_SWAP) + pages_of(mm, PAGES_SHMEM))
 		<< ARCH_PAGE_SHIFT;
-	if (is_new && bytes < SMALL_PROCESS_BYTES)
+	/* The scope comes last, since it takes the most reads that miss the processor's cache. */
+	if ((is_new && bytes < SMALL_PROCESS_BYTES) || !task_in_scope(task))
 		return 0;
 	/* A new program has gained all that it has, but a forked process got it from its parent. */
 	first.bytes = is_new && !(leader->flags & PF_FORKNOEXEC) ? 0 : bytes;
@@ -86,8 +87,10 @@ static __always_inline void charge_candidate(__u64 now)
 SEC("raw_tp/hrtimer_expire_entry")
 int on_timer(void *ctx)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
+
 	count(MEMORY_TIMERS);
-	if (task_in_scope(bpf_get_current_task_btf()))
+	if (PEEK(task, mm))
 		watch_growth(bpf_ktime_get_ns());
 	return 0;
 }

@@ -4,6 +4,7 @@ import time
 import pytest
 from harness import wait_until
 from live.growing import kept, row_of
+from live.stacks import collector
 
 CONFIG = ("interval = 2s\nbudget = 0\n[runtimes]\nenabled = no\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
           "[waits]\nenabled = no\n[cpu]\nfrequency = 1\n")
@@ -59,3 +60,13 @@ def test_pages_stay_with_their_stack_through_compaction_and_swap(guest):
         wait_until(lambda: kept(row_of(guest, pid), "keep_mmap") == 0, timeout=30, interval=1)
     finally:
         guest.sh("swapoff /swapfile; rm /swapfile")
+
+
+@pytest.mark.wide
+def test_growth_brings_the_hook_back_after_pages_have_only_turned_over(guest):
+    guest.start_profd(CONFIG.replace("2s", "1h"))
+    pid = start_grower(guest)
+    wait_until(lambda: ask(guest, "faults 512") or not collector(guest.json("status"), "memory")["sampling"], timeout=400)
+    ask(guest, "mmap 200")
+    row = row_of(guest, pid)
+    assert (kept(row, "keep_mmap"), kept(row, "churn")) == (about(200), 0)
