@@ -238,15 +238,18 @@ static int examine(const struct sandbox_job *job)
 
 int binary_examine(const struct opener *opener, struct binary *binary)
 {
-	struct elf_facts *facts = &binary->facts;
-	struct sandbox_job job = {
-		.run = examine,
-		.fds = { binary->fd },
-		.result = facts,
-		.result_size = sizeof(*facts),
-	};
-	int r = sandbox_run(&opener->sandbox, &job);
+	return binary_examine_with(opener, binary,
+				   (struct sandbox_job){ .run = examine, .fds = { binary->fd } });
+}
 
+int binary_examine_with(const struct opener *opener, struct binary *binary, struct sandbox_job job)
+{
+	struct elf_facts *facts = &binary->facts;
+	int r;
+
+	job.result = facts;
+	job.result_size = sizeof(*facts);
+	r = sandbox_run(&opener->sandbox, &job);
 	/* These become parts of paths. */
 	hex_copy(facts->build_id, facts->build_id, sizeof(facts->build_id));
 	hex_copy(facts->alt_build_id, facts->alt_build_id, sizeof(facts->alt_build_id));

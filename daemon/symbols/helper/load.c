@@ -9,10 +9,14 @@
 #include "daemon/symbols/unwind/table.h"
 #include "lib/file.h"
 
+/* Up to this size, a file's tables take less time to make than a parser takes to start. */
+#define SMALL_FILE_BYTES (256 * KIB)
+
 enum {
 	FD_OUT,
 	FD_CODE,
-	FD_DEBUG
+	FD_DEBUG,
+	FD_NAMES /* For a job that makes both tables. */
 };
 
 static int make_unwind_table(const struct sandbox_job *job)
@@ -119,6 +123,11 @@ static int load_unwind_table(struct opener *opener, const struct file_key *key,
 	return r;
 }
 
+static bool may_have_debug_file(const struct elf_facts *facts)
+{
+	return !facts->has_symtab || facts->debuglink[0];
+}
+
 static struct file_key key_of(const struct binary *code)
 {
 	struct file_key key = { 0 };
@@ -168,7 +177,7 @@ static int load_tables(struct opener *opener, const struct binary *code, bool ne
 	__cleanup(binary_close) struct binary debug = NO_BINARY;
 	struct file_key *key = &opener->reply.key, debugged = *key;
 
-	if ((needs_table || needs_names) && (!code->facts.has_symtab || code->facts.debuglink[0]))
+	if ((needs_table || needs_names) && may_have_debug_file(&code->facts))
 		open_debug_file(opener, code, &debug, &debugged);
 	/* A file whose .eh_frame is broken may still have names. */
 	if (needs_table && load_unwind_table(opener, &debugged, code, debug.fd) == HELPER_GONE)
@@ -183,6 +192,67 @@ static int load_tables(struct opener *opener, const struct binary *code, bool ne
 	return 0;
 }
 
+static int examine_and_make_tables(const struct sandbox_job *job)
+{
+	Elf *code = elf_from_fd(job->fds[FD_CODE]);
+	struct elf_facts *facts = job->result;
+	int r;
+
+	if (!code)
+		return HELPER_NOT_ELF;
+	elf_read_facts(code, facts);
+	if (may_have_debug_file(facts))
+		return 0;
+	r = make_unwind_table(job);
+	return r < 0 ? r
+		     : names_write(code, NULL, facts->has_bias ? facts->bias : 0,
+				   &(struct symbol_list){ 0 }, job->fds[FD_NAMES]);
+}
+
+/* If this fails, the table is made again in the usual way, which reports why. */
+static void keep_table(struct opener *opener, const struct file_key *key, enum cache_kind kind,
+		       int fd)
+{
+	const char *state_dir = opener->settings.state_dir;
+	__cleanup(cache_draft_discard) struct cache_draft draft = { 0 };
+	__autofree char *table = NULL;
+	size_t size;
+	int64_t bytes;
+
+	if (fd_read_all(fd, 4 * SMALL_FILE_BYTES, &table, &size) < 0 || !size ||
+	    cache_has(state_dir, key, kind) || cache_draft_open(state_dir, &draft) < 0 ||
+	    fd_write_all(draft.fd, table, size) < 0)
+		return;
+	bytes = cache_draft_commit(&draft, state_dir, key, kind);
+	opener->reply.cached_bytes += MAX(bytes, 0);
+}
+
+/*
+ * Test suites and `configure` run small programs that are new each time. One parser then does the
+ * work of three, and leaves both tables in the cache.
+ */
+static int examine_small_file(struct opener *opener, struct binary *code)
+{
+	__autoclose int unwind_fd = memfd_create("unwind", MFD_CLOEXEC);
+	__autoclose int names_fd = memfd_create("names", MFD_CLOEXEC);
+	struct sandbox_job job = {
+		.run = examine_and_make_tables,
+		.fds = { [FD_OUT] = unwind_fd,
+			 [FD_CODE] = code->fd,
+			 [FD_DEBUG] = -1,
+			 [FD_NAMES] = names_fd },
+		.output_bytes = CACHE_TABLE_MAX(opener->settings.cache_bytes),
+	};
+	struct file_key key;
+
+	if (binary_examine_with(opener, code, job) < 0 || binary_changed(code))
+		return binary_examine(opener, code);
+	key = key_of(code);
+	keep_table(opener, &key, CACHE_UNWIND, unwind_fd);
+	keep_table(opener, &key, CACHE_NAMES, names_fd);
+	return 0;
+}
+
 int opener_load(struct opener *opener)
 {
 	__cleanup(binary_close) struct binary code = NO_BINARY;
@@ -194,7 +264,10 @@ int opener_load(struct opener *opener)
 	if (has_names && send_cached_table(opener, request->key))
 		return 0;
 	r = binary_open_mapped(request, opener->fds[0], &code);
-	if (r == 0)
+	if (r == 0 && !has_names && request->wants_table &&
+	    (uint64_t)code.status.st_size <= SMALL_FILE_BYTES)
+		r = examine_small_file(opener, &code);
+	else if (r == 0)
 		r = binary_examine(opener, &code);
 	if (r < 0)
 		return r;

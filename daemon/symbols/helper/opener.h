@@ -84,6 +84,8 @@ int binary_digest(struct binary *binary);
 bool binary_changed(const struct binary *binary);
 /* Has a parser fill in the facts. */
 int binary_examine(const struct opener *opener, struct binary *binary);
+/* The same with a job of the caller's, whose result is the facts. */
+int binary_examine_with(const struct opener *opener, struct binary *binary, struct sandbox_job job);
 
 /*
  * Finding debug files: debug.c. Anyone can forge a build id or plant a link, so a file is used only
