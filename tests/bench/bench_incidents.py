@@ -93,13 +93,15 @@ def troubled_fortnight(second):
 
 
 def bench_incidents_over_fourteen_days(daemon, report, tmp_path):
-    """Each store has what the other lacks: incidents, and the bulk of a busy machine's samples."""
+    """This store has incidents, and the next has the bulk of a busy machine's samples."""
     d = daemon("--no-collect", state_dir=record(tmp_path, intervals(troubled_fortnight, -14 * DAY, 0, step=300)))
     rows = d.json("incidents", "--since", "15d", "--limit", "0")["rows"]
     assert len(rows) >= 40
     report(f"incidents: listing {len(rows)} in 14 days", median_ms(lambda: d.ctl("incidents", "--since", "15d")), "ms", at_most=100)
     report("incidents: explain of one of those", median_ms(lambda: d.ctl("explain", rows[0]["id"])), "ms", at_most=500)
 
+
+def bench_no_incidents_in_fourteen_days_of_16_cores(daemon, report, tmp_path):
     fourteen_days(tmp_path / "large")
     large = daemon("--no-collect", state_dir=tmp_path / "large")
     report("incidents: finding none in 14 days of 16 cores", median_ms(lambda: large.ctl("incidents", "--since", "15d")),
