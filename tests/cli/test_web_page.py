@@ -332,6 +332,13 @@ def test_processes_memory_blockers_events_and_the_machine_follow_the_window(open
     assert (page.text("#filters"), page.text("#total")[:16]) == ("Unitshop.service", "CPU time: 60.0 s")
 
 
+def test_a_wait_leads_to_its_blocker(open_page, incident):
+    page = open_page(f"#tab=Waits&view=Summary&from={data.STALL}000&to={data.STALL + 60}000", at=incident)
+    assert page.text(".behind") == "7m 00s behind python3 (12), computing in rebuild_index"
+    page.click_on(".behind button")
+    assert "waited 7m 00s for python3 (mutex)" in page["main"].text and "[unassigned]" not in page["main"].text
+
+
 def test_a_saved_explanation_opens_on_the_finding_and_has_the_other_views(open_page, incident, driver, tmp_path):
     d, saved = incident.daemon, tmp_path / "incident.html"
     d.ctl("explain", d.json("incidents", *data.WHOLE_WINDOW)["rows"][0]["id"], "-o", saved)

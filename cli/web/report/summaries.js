@@ -6,6 +6,9 @@
  * @typedef {{cause: string, percent: number, wait_ns: number, threads: number,
  *   stacks: (WaitStack & {comm: string, type: string})[]}} WaitCause
  *
+ * @typedef {{cause: string, wait_ns: number, name: string, pid?: number | null,
+ *   activity: string}} LeadingBlocker
+ *
  * @typedef {object} BlockerFacts
  * @property {string} kind
  * @property {string} name
@@ -46,7 +49,21 @@ function sentence(text) {
   return text.split("`").map((part, i) => (i % 2 ? element("code", "code", part) : part));
 }
 
-/** @param {Answer<{rows: WaitCause[]}>} answer */
+/**
+ * Its name leads to the blockers of the same victims.
+ * @param {LeadingBlocker} blocker
+ */
+function leadingBlocker({ wait_ns, name, pid, activity }) {
+  return element(
+    "p",
+    "behind",
+    `${formatDuration(wait_ns)} behind `,
+    button("link", () => openTab("Blockers"), nameOfWho({ comm: name, pid })),
+    ...sentence(activity && `, ${activity}`),
+  );
+}
+
+/** @param {Answer<{rows: WaitCause[], blockers?: LeadingBlocker[]}>} answer */
 function waitNodes({ json }) {
   if (!json.rows.length) return [emptyMessage("No thread was held up", json.empty)];
   return json.rows.map(({ cause, percent, wait_ns, threads, stacks }) =>
@@ -57,6 +74,7 @@ function waitNodes({ json }) {
         LIVE ? button("link", () => setView(FLAME_VIEW, { cause }), cause) : cause,
         aside(`${percent.toFixed(1)}%, ${formatRate(threads)} threads on average`),
       ],
+      ...(json.blockers ?? []).filter((it) => it.cause === cause).map(leadingBlocker),
       ...stacks.map((it) =>
         chainDetails(`${it.percent.toFixed(1)}%`, `${it.comm} (${it.type || it.state})`, it),
       ),
@@ -89,11 +107,27 @@ function blockerEntry(blocker) {
   );
 }
 
-/** @param {Answer<{rows: (Who & BlockerFacts)[]}>} answer */
+/**
+ * @typedef {{total_ns: number, unassigned_ns: number,
+ *   unassigned: {cause: string, wait_ns: number}[]}} Unassigned
+ * @param {Unassigned} reply
+ */
+function unassignedEntry({ total_ns, unassigned_ns, unassigned }) {
+  const percent = (100 * unassigned_ns) / total_ns;
+  const causes = unassigned.map((it) => `${it.cause} ${formatDuration(it.wait_ns)}`);
+  return entry(
+    formatDuration(unassigned_ns),
+    percent,
+    ["[unassigned]", aside(`${percent.toFixed(1)}% of the waiting`)],
+    element("p", "", `No blocker is known for these waits: ${causes.join(", ")}.`),
+  );
+}
+
+/** @param {Answer<{rows: (Who & BlockerFacts)[]} & Unassigned>} answer */
 function blockerNodes({ json }) {
-  return json.rows.length
-    ? json.rows.map(blockerEntry)
-    : [emptyMessage("No blocker was found", json.empty)];
+  const entries = json.rows.map(blockerEntry);
+  if (json.unassigned_ns) entries.push(unassignedEntry(json));
+  return entries.length ? entries : [emptyMessage("No blocker was found", json.empty)];
 }
 
 /** @param {Answer<{rows: Grower[], machine?: {name: string, change_bytes: number}[]}>} answer */
