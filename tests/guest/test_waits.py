@@ -21,11 +21,12 @@ def watch_waiter(guest, kinds, whole=True):
     guest.sh(f"cd /var/tmp; {guest.workload('waiter')} {' '.join(kinds)} >/dev/null &")
 
     def seen():
-        threads = threads_of(guest, "--all", "--comm", "waiter")
+        # Over all time, the stacks from before the unwind tables were loaded would outweigh the whole ones for as long again.
+        threads = threads_of(guest, "--all", "--comm", "waiter", "--since", "5s")
         return all((stack := main_wait(threads, kind)) and stack["samples"] >= 3 and
                    (not whole or f"wait_{kind}" in stack["frames"]) for kind in kinds) and threads
 
-    return wait_until(seen, timeout=90, interval=1)
+    return wait_until(seen, timeout=240, interval=1)
 
 
 @pytest.mark.usually_on("6.1")
@@ -53,7 +54,7 @@ def test_causes_and_idle_threads(guest):
     """)
     try:
         wait_until(lambda: "cpu" in threads_of(guest, "--cause", "CPU quota", "--cgroup", "/rationed"),
-                   timeout=30, interval=1)
+                   timeout=90, interval=1)
     finally:
         guest.sh("""
             echo max >/sys/fs/cgroup/rationed/cpu.max

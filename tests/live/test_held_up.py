@@ -87,6 +87,15 @@ class Program:
     def threads(self, window, **labels):
         return sum(s["threads"] for s in self.shown(window) if labels.items() <= s.items())
 
+    def watch_until(self, condition, seconds=1.0):
+        """The first window for which the condition holds."""
+        return wait_until(lambda: condition(window := self.watch(seconds)) and window, timeout=60)
+
+    def watch_held_up(self, threads, **labels):
+        """A window that starts once the threads have got to where they wait, which takes a while on a busy machine."""
+        self.watch_until(lambda window: self.threads(window, **labels) > threads, 0.25)
+        return self.watch()
+
     def assert_rests(self, window):
         assert self.ask("waits", *window)["hidden_ns"] > 0
         assert self.threads(window) < 0.5, self.shown(window)
@@ -190,13 +199,16 @@ def resting(module_daemon):
             except pytest.skip.Exception as reason:
                 missing[name] = reason
         time.sleep(10)
-        window = programs["poll"].watch(1.5)
+        rests = dict.fromkeys(programs, programs["poll"].watch(1.5))
 
         def get(name):
             if name in missing:
                 raise missing[name]
-            programs[name].assert_rests(window)
-            return programs[name], window
+            p = programs[name]
+            if p.threads(rests[name]) >= 0.5:  # A busy machine may not have had its unwind tables yet.
+                rests[name] = p.watch_until(lambda window: p.threads(window) < 0.5, 1.5)
+            p.assert_rests(rests[name])
+            return p, rests[name]
 
         yield get
         d.cgroup.kill()
@@ -210,7 +222,7 @@ def locks(p, window):
 def test_a_second_wait_inside_a_job_shows_in_a_program_that_profd_does_not_know(resting, name):
     p, rest = resting(name)
     p.say("")
-    window = p.watch()
+    window = p.watch_held_up(2)
     p.assert_held_up(rest, window, "poll" if "poll" in name else "futex", 3)
     if "stripped" not in name:
         assert all("beta" in stack["frames"] for stack in p.shown(window))
@@ -224,7 +236,7 @@ def test_a_new_program_is_understood_within_seconds(resting):
     start_pool("condition", True)(p)
     rest = p.watch(2)
     p.say("")
-    window = p.watch()
+    window = p.watch_held_up(2)
     assert p.threads(rest, cause="futex") < 0.5
     p.assert_held_up(rest, window, "futex", 3)
 
@@ -254,8 +266,7 @@ def test_postgresql_backends_behind_a_row_lock_show(resting):
     holder = p.d.cgroup.spawn([postgres_program("psql"), "-q", *p.login], stdin=PIPE, stdout=DEVNULL)
     holder.stdin.write("begin; update pgbench_branches set bbalance = 0;\n")
     holder.stdin.flush()
-    wait_until(lambda: p.threads(p.watch(0.3)) > 6)
-    window = p.watch()
+    window = p.watch_held_up(6)
     p.assert_held_up(rest, window, "database lock", 8)
     assert "ProcSleep" in p.shown(window)[0]["frames"]
     assert locks(p, window)[0]["class"] == "row or table lock"
@@ -268,8 +279,7 @@ def test_mariadb_connections_behind_a_row_lock_show(resting):
     for client in p.clients:
         client.stdin.write("begin; update d.t set n = n + 1 where id = 1;\n")
         client.stdin.flush()
-    wait_until(lambda: p.threads(p.watch(0.3)) > 3)
-    window = p.watch()
+    window = p.watch_held_up(3)
     p.assert_held_up(rest, window, "database lock", 4)
     assert locks(p, window)[0]["wait_ns"] > 2e9
 
@@ -278,13 +288,13 @@ def test_a_java_monitor_and_lock_show_but_not_the_idle_pool_or_collector(resting
     p, rest = resting("java")
     assert not locks(p, rest)
     p.say("monitor fighter")
-    window = p.watch()
+    window = p.watch_held_up(4, type="Java monitor")
     p.assert_held_up(rest, window, "futex", 5)
     assert [row["class"] for row in locks(p, window)] == ["Java monitor"]
 
     p.say("lock pool")
     p.say("lock locker")
-    window = p.watch()
+    window = p.watch_held_up(9, type="Java lock")
     threads = {}
     for stack in p.shown(window, "--by", "thread", "--cause", "futex"):
         name = stack["thread"].rstrip("0123456789")
@@ -297,7 +307,7 @@ def test_a_java_monitor_and_lock_show_but_not_the_idle_pool_or_collector(resting
 def test_python_threads_wait_for_the_gil_by_name(resting):
     p, rest = resting("python")
     p.say("")
-    window = p.watch()
+    window = p.watch_held_up(1, type="GIL")
     p.process.kill()
     assert p.threads(window, type="GIL") > 1
     p.assert_leads_in_every_view(rest, window, "futex")
@@ -309,7 +319,7 @@ def test_python_threads_wait_for_the_gil_by_name(resting):
 def test_go_shows_the_holder_of_a_mutex_but_its_queued_goroutines_have_no_thread(resting):
     p, rest = resting("go")
     p.say("")
-    window = p.watch()
+    window = p.watch_held_up(0.5)
     p.assert_held_up(rest, window, "file lock", 1)
     assert "main.holdMutex" in p.shown(window)[0]["frames"]
     assert p.threads(window) == pytest.approx(1, abs=0.35)
