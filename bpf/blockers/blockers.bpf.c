@@ -128,10 +128,12 @@ int find_channel_ends(struct bpf_iter__task_file *context)
 
 	if (!task || !context->file)
 		return 0;
-	end.channel = channel_key(as_number(context->file), THIS_END);
-	if (!end.channel || !bpf_map_lookup_elem(&wanted_channels, &end.channel))
+	end.channel = channel_key(as_number(context->file), THIS_END)
+			      ?: open_file_key(as_number(context->file));
+	if (!bpf_map_lookup_elem(&wanted_channels, &end.channel))
 		return 0;
 	end.pid = task_in_scope(task) ? task->tgid : 0;
+	end.start_ns = task->start_time;
 	bpf_seq_write(context->meta->seq, &end, sizeof(end));
 	return 0;
 }

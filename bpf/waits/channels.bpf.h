@@ -39,6 +39,7 @@ struct sock_common___channels {
 		void *net;
 	} skc_net;
 	struct in6_addr___channels {
+		char unread; /* Clang 19 crashes on an empty one. */
 	} skc_v6_daddr, skc_v6_rcv_saddr;
 };
 
@@ -91,6 +92,11 @@ __noinline __u64 endpoint_key(__u64 socket, int side)
 	    (address[3] == bpf_htonl(1) || bpf_ntohl(address[3]) >> 24 == LOOPBACK_NETWORK))
 		key = hash_add(key, (__u64)BPF_CORE_READ(sk, skc_net.net));
 	return key;
+}
+
+static __always_inline __u64 open_file_key(__u64 file)
+{
+	return file ? hash_add(0, file) : 0;
 }
 
 /* Addresses are soon used again, so each key has an inode's number or a port in it. 0: none. */

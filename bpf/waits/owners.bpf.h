@@ -45,11 +45,13 @@ struct task_struct___owners {
 struct file_lock___owners {
 	struct list_head___owners fl_list, fl_blocked_requests, fl_blocked_member;
 	int fl_pid;
+	struct file *fl_file;
 };
 
 struct file_lock_core___owners {
 	struct list_head___owners flc_list, flc_blocked_requests, flc_blocked_member;
 	int flc_pid;
+	struct file *flc_file;
 };
 
 struct file_lock_context___owners {
@@ -204,8 +206,9 @@ static __always_inline __u32 pid_of_file_lock(__u64 lock)
  */
 static volatile struct {
 	__u64 head, node;
+	__u64 file; /* The open file to which the owner's lock belongs, if flock() took it. */
 	__u32 waiter, owner;
-	bool ambiguous;
+	bool ambiguous, of_flock;
 } lock_walk;
 
 static long visit_file_lock(__u64 index, void *unused)
@@ -213,6 +216,7 @@ static long visit_file_lock(__u64 index, void *unused)
 	__u64 lock = lock_walk.node - FILE_LOCK_OFFSET(list);
 	__u64 requests = lock + FILE_LOCK_OFFSET(blocked_requests), first = next_in_list(requests);
 	__u32 pid = pid_of_file_lock(lock);
+	__u64 file = 0;
 
 	if (!lock_walk.node || lock_walk.node == lock_walk.head)
 		return 1;
@@ -221,6 +225,9 @@ static long visit_file_lock(__u64 index, void *unused)
 		return 0;
 	lock_walk.ambiguous |= lock_walk.owner && lock_walk.owner != pid;
 	lock_walk.owner = pid;
+	if (lock_walk.of_flock)
+		bpf_probe_read_kernel(&file, sizeof(file), (void *)(lock + FILE_LOCK_OFFSET(file)));
+	lock_walk.file = file;
 	if (pid_of_file_lock(first - FILE_LOCK_OFFSET(blocked_member)) != lock_walk.waiter)
 		return 0;
 	lock_walk.ambiguous = false;
@@ -237,9 +244,11 @@ __noinline int file_lock_owner(__u64 file, __u32 waiter)
 	lock_walk.waiter = waiter;
 	lock_walk.owner = 0;
 	lock_walk.ambiguous = false;
+	lock_walk.of_flock = true;
 	lock_walk.head = context + OFFSET_IN(file_lock_context___owners, flc_flock);
 	lock_walk.node = next_in_list(lock_walk.head);
 	bpf_loop(FILE_LOCKS_SEARCHED, visit_file_lock, NULL, 0);
+	lock_walk.of_flock = false;
 	lock_walk.head = context + OFFSET_IN(file_lock_context___owners, flc_posix);
 	lock_walk.node = next_in_list(lock_walk.head);
 	bpf_loop(FILE_LOCKS_SEARCHED, visit_file_lock, NULL, 0);

@@ -230,6 +230,7 @@ static __always_inline enum target_kind aim_at_file_lock(struct task_struct *tas
 	struct file___targets *file = (void *)file_of(task, fd);
 
 	seen.target.owner = file_lock_owner((__u64)file, task->tgid);
+	seen.target.channel = seen.target.owner ? open_file_key(lock_walk.file) : 0;
 	seen.target.file = (struct locked_file){ BPF_CORE_READ(file, f_inode, i_ino),
 						 BPF_CORE_READ(file, f_inode, i_sb, s_dev), fd };
 	return TARGET_FILE_LOCK;
@@ -307,7 +308,7 @@ __noinline int describe_thread(__u64 address, __u64 file)
 
 	seen.inner_tid = BPF_CORE_READ(inner, nr);
 	seen.pid_namespace = BPF_CORE_READ(inner, ns, ns.inum);
-	seen.thread_pointer = arch_thread_pointer(address);
+	seen.thread_pointer = arch_pthread_self(address);
 	seen.cpu = BPF_CORE_READ(task, thread_info.cpu);
 	if (disk)
 		seen.disk =

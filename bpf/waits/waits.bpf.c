@@ -353,11 +353,11 @@ static __always_inline void add_target(struct thread *thread, struct task_struct
 
 	seen.tid = task->pid;
 	seen.switches = thread->switches;
-	seen.waited_ns = time_since_arrival(task);
 	seen.target.kind = TARGET_UNCHANGED;
 	if (!has_run && (state == WAIT_SLEEPING || state == WAIT_IDLE) &&
 	    !target_has_owner(thread->target_kind))
 		return;
+	seen.waited_ns = time_since_arrival(task);
 	find_target(task, has_run);
 	thread->target_kind = seen.target.kind;
 }

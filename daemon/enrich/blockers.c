@@ -4,6 +4,7 @@
  */
 #include "daemon/enrich/blockers.h"
 
+#include "daemon/enrich/names.h"
 #include "daemon/model/blockers.h"
 #include "daemon/model/command_line.h"
 
@@ -102,6 +103,54 @@ static struct blame cut_chain(const struct raw_chain *chain, const struct party 
 	return blame;
 }
 
+/*
+ * The C library's locks enter the kernel by themselves. Go's, and those that call syscall(), have
+ * anything where those have their owner, and it may look like a thread's id.
+ */
+static bool has_false_owner(const struct dict *dict, const struct party *party)
+{
+	size_t depth, first = 0;
+	const uint32_t *frames = dict_stack(dict, party->sample.stack, &depth);
+
+	while (first < depth && dict_frame_is_kernel(dict, frames[first]))
+		first++;
+	return party->raw->link == LINK_LOCK_WORD && first < depth &&
+	       (streq(function_of(dict, frames[first]), "syscall") ||
+		skip_prefix(function_of(dict, frames[first]), "runtime.futex"));
+}
+
+/* 0 if its stack does not tell. */
+static uint64_t pool_of(const struct dict *dict, const struct party *party)
+{
+	struct idle_question question = { 0 };
+
+	idle_locate(&question, dict, &party->sample);
+	return question.pool;
+}
+
+/* Workers take a lock by turns with their own kind, but get their jobs from another. */
+static bool may_await_job(const struct dict *dict, const struct party *waiter,
+			  const struct party *next)
+{
+	uint64_t pool = waiter->verdict.may_rest ? pool_of(dict, waiter) : 0;
+
+	return waiter->verdict.may_rest && (!pool || pool != pool_of(dict, next));
+}
+
+/* Ends the chain at the first thread that may not have been held up by the next. */
+static void cut_doubtful_links(const struct dict *dict, struct blame *blame)
+{
+	for (size_t i = 0; i + 1 < blame->length; i++)
+		if (has_false_owner(dict, blame->threads[i]) ||
+		    (blame->kind != BLOCKER_DEADLOCK &&
+		     may_await_job(dict, blame->threads[i], blame->threads[i + 1]))) {
+			blame->length = i + 1;
+			blame->kind = BLOCKER_THREAD;
+			blame->name = 0;
+			blame->whole_process = false;
+		}
+}
+
 /* Whether the last thread only hands out work to the one before it. */
 static bool hands_out_work(const struct blame *blame)
 {
@@ -198,6 +247,7 @@ static int add_sample(struct interval *interval, const struct raw_chain *chain,
 	const struct party *victim = &parties[chain->threads[0]];
 	struct labels labels = *dict_labels(dict, victim->sample.labels);
 
+	cut_doubtful_links(dict, &blame);
 	while (blame.kind == BLOCKER_THREAD && blame.length > 1 && hands_out_work(&blame)) {
 		blame.length--;
 		blame.whole_process = false;

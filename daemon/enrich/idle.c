@@ -66,8 +66,9 @@ void idle_locate(struct idle_question *question, const struct dict *dict,
 	}
 	if (!site.depth)
 		return;
-	question->group = hash_thread_name(hash_u64(pid << 16 | site.path[0]),
-					   dict_label(dict, sample->labels, LABEL_THREAD));
+	question->pool = hash_thread_name(hash_u64(site.path[0]),
+					  dict_label(dict, sample->labels, LABEL_THREAD));
+	question->group = hash_u64(question->pool ^ pid);
 	question->site = site;
 }
 
@@ -218,6 +219,25 @@ static bool is_at_resting_place(struct resting_places *places, const struct idle
 		return question->flags & WAIT_USUAL;
 	return !is_in_doubt(group, question->site.first_ns) &&
 	       is_same_site(&question->site, &group->resting);
+}
+
+bool idle_is_undecided(struct resting_places *places, const struct idle_question *question)
+{
+	const struct thread_group *group =
+		question->group ? group_of(places, question, false) : NULL;
+	const struct wait_site *site = &question->site;
+
+	if (!group)
+		return question->flags & WAIT_YOUNG;
+	if (is_in_doubt(group, site->first_ns))
+		return is_same_site(site, &group->resting) ||
+		       (is_same_site(site, &group->candidate) &&
+			site->depth == group->resting.depth);
+	/* A new group that has not been back to its first site may have been starting up there. */
+	return question->flags & WAIT_YOUNG && group->resting.depth &&
+	       is_same_site(site, &group->candidate) &&
+	       site->last_ns - group->resting.first_ns < (int64_t)WAIT_LONG_NS &&
+	       group->resting.last_ns - group->candidate.first_ns < SAME_TIME_NS;
 }
 
 /* A shell's loop starts a new `sleep` each time. Together they count as one old thread. */

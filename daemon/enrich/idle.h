@@ -37,6 +37,7 @@ struct idle_question {
 	enum idle_test test;
 	uint32_t flags;	  /* Of `struct wait_facts`. */
 	uint64_t group;	  /* A hash. 0 if the stack does not tell the site. */
+	uint64_t pool;	  /* The same without the process, for workers that are processes. */
 	uint64_t program; /* For a sleep: a hash of the cgroup and the process's name. */
 	struct wait_site site;
 };
@@ -58,3 +59,5 @@ void idle_locate(struct idle_question *question, const struct dict *dict,
 /* Give it all of an interval's waits, the earliest first, before asking about any. */
 void idle_learn(struct resting_places *places, const struct idle_question *question);
 bool idle_decide(struct resting_places *places, const struct idle_question *question);
+/* Whether the site may yet turn out to be its group's resting place. */
+bool idle_is_undecided(struct resting_places *places, const struct idle_question *question);

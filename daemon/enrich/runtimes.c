@@ -12,6 +12,7 @@
 /* Distributions strip their programs, so where it can a rule names functions that are exported. */
 static const struct runtime_rule rules[] = {
 	/* PostgreSQL waits for nearly everything in one epoll_wait(). */
+	{ NAMES("pg_advisory_"), .reach = 7, .causes = ON(POLL), DATABASE_LOCK("advisory lock") },
 	{ NAMES("ProcSleep"), .reach = 4, DATABASE_LOCK("row or table lock") },
 	{ NAMES("LWLockAcquire", "LWLockWaitForVar"), .reach = 1, DATABASE_LOCK("LWLock") },
 	{ NAMES("SyncRepWaitForLSN", "ProcWaitForSignal", "ConditionVariableTimedSleep",

@@ -24,13 +24,13 @@ static size_t scheduler_frames(const struct dict *dict, const uint32_t *frames, 
 		const char *name = function_of(dict, frames[i]);
 
 		name += strspn(name, "_");
-		if (has_any_prefix(name,
-				   NAMES("asm_sysvec_", "asm_common_interrupt", "el1h_64_irq")) ||
+		if (has_any_prefix(name, NAMES("asm_sysvec_", "asm_common_interrupt", "el1h_64_irq",
+					       "el0t_64_irq")) ||
 		    (i == count &&
 		     has_any_prefix(name, NAMES("schedule", "io_schedule", "preempt_schedule",
 						"cond_resched", "finish_task_switch", "switch_to",
 						"exit_to_user_mode", "syscall_exit_to_user_mode",
-						"irqentry_exit"))))
+						"irqentry_exit", "do_notify_resume"))))
 			count = i + 1;
 	}
 	return count;
@@ -205,6 +205,9 @@ struct wait_verdict label_wait(const struct address_key *key, struct resting_pla
 		wait.question.test = IDLE_IF_RESTING;
 		verdict.may_rest = idle_decide(places, &wait.question);
 	}
+	if (wait.question.test == IDLE_IF_RESTING && !verdict.idle &&
+	    (wait.cause == CAUSE_FUTEX || wait.cause == CAUSE_POLL || wait.cause == CAUSE_DEVICE))
+		verdict.may_rest |= idle_is_undecided(places, &wait.question);
 	set_labels(key, classifier->dict, raw, &wait, verdict.idle, sample);
 	return verdict;
 }

@@ -19,8 +19,7 @@ void classifier_done(struct classifier *classifier);
 struct wait_verdict {
 	enum wait_cause cause;
 	bool idle;
-	bool may_rest; /* It is where it usually waits, but has not been there long enough to tell.
-			*/
+	bool may_rest; /* It may be waiting for its next job, but it is too early to tell. */
 };
 
 /* The same for one more sample, from which nothing is learned about resting places. */

@@ -42,6 +42,7 @@ static inline const char *blocker_kind_name(enum blocker_kind kind)
 /* What kind of thing joins a waiting thread to the next one. */
 enum wait_link {
 	LINK_OTHER,
+	LINK_LOCK_WORD, /* The owner was read as if the lock were the C library's. */
 	LINK_DISK,
 	LINK_CHILD,
 	LINK_PIPE, /* This and the rest are channels. */

@@ -20,13 +20,19 @@ void resting_sites_learn(struct resting_sites *sites, const struct interval *int
 	if (interval->partial)
 		return;
 	LOCKED(&sites->lock);
-	if (sites->idle.count > MOST_SITES)
+	if (sites->idle.count > MOST_SITES) {
 		u64map_free(&sites->idle);
-	u64map_foreach(verdict, &sites->verdicts)
+		sites->changes++;
+	}
+	u64map_foreach(verdict, &sites->verdicts) {
+		size_t before = sites->idle.count;
+
 		if (verdict->value)
 			u64map_remove(&sites->idle, verdict->key);
 		else
 			u64map_slot(&sites->idle, verdict->key);
+		sites->changes += sites->idle.count != before;
+	}
 	u64map_free(&sites->verdicts);
 }
 

@@ -12,6 +12,7 @@ struct resting_sites {
 	struct u64map verdicts; /* Those of the open interval, by wait_site(). */
 	pthread_mutex_t lock;	/* Over the next. */
 	struct u64map idle;
+	_Atomic uint32_t changes; /* Counts those to `idle`. */
 };
 
 /* Call after enrich_waits(). Only a closed interval changes the answers, so asking does not. */

@@ -54,6 +54,15 @@ static const char *state_in_words(struct query *query, const char *state)
 	return query_text(query, "waiting (%s)", state);
 }
 
+/* In the words of pg_stat_activity. Only a transaction keeps a row or a table locked. */
+static const char *idle_backend_in_words(const struct query *query, const struct blocker *blocker)
+{
+	vec_foreach(chain, &blocker->chains.list)
+		if (streq(chain_last_link(query, chain), "row or table lock"))
+			return "idle in transaction, waiting for its client";
+	return "idle, waiting for its client";
+}
+
 const char *blocker_activity(struct query *query, const struct blocker *blocker)
 {
 	const struct tally *most = blocker->activities.list.items;
@@ -64,6 +73,9 @@ const char *blocker_activity(struct query *query, const struct blocker *blocker)
 	state = state_in_words(query, dict_string(query->dict, most->key.name));
 	if (!most->key.detail)
 		return state;
+	if (streq(state, BLOCKER_IDLE) &&
+	    streq(dict_string(query->dict, most->key.detail), "secure_read"))
+		return idle_backend_in_words(query, blocker);
 	return query_text(query, "%s in `%s`", state, dict_string(query->dict, most->key.detail));
 }
 

@@ -47,7 +47,7 @@ struct wait_target {
 	__u16 is_shared;   /* The owner of a lock word may be in another process. */
 	__u32 quota_level; /* How far below the root the throttled cgroup is, or 0. */
 	__u64 owner;
-	__u64 channel; /* The key of its other end. */
+	__u64 channel; /* The key of its other end, or of the open file that has a flock() lock. */
 	union {
 		char name[TARGET_NAME_SIZE]; /* Of a disk, or an NFS mount's source. */
 		struct {
@@ -62,6 +62,12 @@ struct wait_target {
 		} file;
 	};
 };
+
+/* Such a lock belongs to an open file. Its `owner` only took it, and may have ended since. */
+static inline int target_is_flock(const struct wait_target *target)
+{
+	return target->kind == TARGET_FILE_LOCK && target->channel;
+}
 
 /* What a pass writes for each thread. Only `record` is filled in unless the pass is observed. */
 struct seen_thread {
@@ -98,6 +104,7 @@ struct wake {
 /* A process that has one of the wanted channels open. Its id is 0 if it is out of scope. */
 struct channel_end {
 	__u64 channel, pid;
+	__u64 start_ns; /* Of the process. */
 };
 
 #define WANTED_CHANNELS 256

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import wait_until
-from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in
+from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, watch_cases
 
 CONFIG = "budget = off\n[runtimes]\nenabled = no\n[cpu]\nfrequency = 9\n"
 CGROUPS = "/sys/fs/cgroup/blocked"
@@ -23,25 +23,33 @@ def folder(name):
 
 
 def plant(guest, name, case, before=""):
+    """On an emulated machine a queue takes long to drain, so a holder that sleeps does so for longer."""
+    holder = case.holder.replace("sleeps", "lingers")
     arguments = case.arguments.replace("FILE", f"/tmp/{folder(name)}")
     guest.sh(f"""mkdir -p {CGROUPS}/{folder(name)}; : >/tmp/ready
-        (echo 0 >{CGROUPS}/{folder(name)}/cgroup.procs; HOLDER={case.holder} exec {before} {guest.workload("blocked")} {arguments}) >/tmp/ready 2>&1 &
+        (echo 0 >{CGROUPS}/{folder(name)}/cgroup.procs; HOLDER={holder} exec {before} {guest.workload("blocked")} {arguments}) >/tmp/ready 2>&1 &
         until [ -s /tmp/ready ]; do sleep 0.05; done; grep ready /tmp/ready""")
 
 
-def watch(guest, seconds):
-    since = guest.json("waits")["until"]
-    time.sleep(seconds)
-    window = "--since", since, "--until", guest.json("waits")["until"]
+def watch(guest, functions, *flags):
+    """Ends the cases after watch_cases(), and returns each one's blockers."""
+    replies = {}
+
+    def ask(name, window):
+        replies[name] = guest.json("blockers", *window, "--cgroup", f"/blocked/{folder(name)}", *flags,
+                                   *([] if name == "rationed" else ["--thread", "victim"]))
+        return replies[name]
+
+    watch_cases(lambda: guest.json("waits", "--since", "1s")["until"], ask, functions, 6, timeout=180)
     guest.sh(f"echo 1 >{CGROUPS}/cgroup.kill")
-    return lambda name, *flags: guest.json("blockers", *window, "--cgroup", f"/blocked/{folder(name)}", *flags)
+    return replies
 
 
 @pytest.fixture
 def started(guest):
     guest.start_profd(CONFIG)
     plant(guest, "innocent", Case("innocent", ""))
-    wait_until(lambda: any(entry.get("loaded") for entry in guest.json("status")["collectors"]), timeout=60, interval=1)
+    wait_until(lambda: any(entry.get("loaded") for entry in guest.json("status")["collectors"]), timeout=180, interval=1)
     yield guest
     if guest.usable:
         guest.sh(f"""echo 1 >{CGROUPS}/cgroup.kill; ip netns delete back || true
@@ -60,12 +68,12 @@ def test_locks_channels_and_a_quota_have_their_blockers(started):
     guest.sh(f"""echo +cpu >/sys/fs/cgroup/cgroup.subtree_control; echo +cpu >{CGROUPS}/cgroup.subtree_control
         mkdir {CGROUPS}/rationed; echo 5000 100000 >{CGROUPS}/rationed/cpu.max""")
     plant(guest, "rationed/inner", Case("cpu holder", ""))
-    ask = watch(guest, 6)
+    replies = watch(guest, {**dict.fromkeys([*SOME, "front"], "doze"), "deadlock": "planted_member", "rationed": "planted"})
     for name in SOME:
-        assert_leads(ask(name, "--thread", "victim"), CASES[name].link)
-    assert_leads(ask("front", "--thread", "victim"), "socket;middle;TCP")
-    assert len(ask("deadlock")["rows"][0]["circle"]) == 2
-    quota = ask("rationed")["rows"][0]
+        assert_leads(replies[name], CASES[name].link)
+    assert_leads(replies["front"], "socket;middle;TCP")
+    assert len(replies["deadlock"]["rows"][0]["circle"]) == 2
+    quota = replies["rationed"]["rows"][0]
     assert (quota["kind"], quota["cgroup"]) == ("quota", "/blocked/rationed"), quota
     assert quota["percent"] > 80 and share_in(quota, "planted") > 80, quota
 
@@ -74,9 +82,8 @@ def test_locks_channels_and_a_quota_have_their_blockers(started):
 def test_the_holders_of_kernel_locks_come_first(started):
     for name, case in KERNEL_CASES.items():
         plant(started, name, case)
-    ask = watch(started, 6)
-    for name in KERNEL_CASES:
-        assert_holds_kernel_lock(ask(name, "--thread", "victim", "--cause", "kernel lock"))
+    for reply in watch(started, dict.fromkeys(KERNEL_CASES, "planted"), "--cause", "kernel lock").values():
+        assert_holds_kernel_lock(reply)
 
 
 @pytest.mark.wide

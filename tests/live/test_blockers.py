@@ -13,7 +13,7 @@ from subprocess import PIPE
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, without_cpus
+from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, watch_cases, without_cpus
 from live.test_held_up import postgres_program
 
 pytestmark = pytest.mark.timing
@@ -39,11 +39,26 @@ for work in victim, victim, holder:
     threading.Thread(target=work).start()
 print("ready", flush=True)
 """
+# flock takes the lock through the shell's descriptor, and ends. The shell's command inherits it.
+SCRIPT = """
+exec 9>script; flock 9
+ln -s "$(type -P flock)" victim
+(./victim script true 9>&- &)
+echo ready
+sleep 600; exit
+"""
 
 
 class Stage:
     def __init__(self, daemon, folder):
-        self.d, self.dir, self.window = daemon, folder, ()
+        self.d, self.dir, self.windows = daemon, folder, {}
+
+    @property
+    def window(self):
+        return self.windows[None]
+
+    def now(self):
+        return self.d.json("waits", "--since", "1s")["until"]
 
     def cgroup(self, name):
         return self.d.cgroup.child(name.replace(" ", "-"))
@@ -57,16 +72,16 @@ class Stage:
         arguments = [self.dir / name if word == "FILE" else word for word in case.arguments.split()]
         return self.spawn(name, [*before, workload("blocked"), *arguments], env={"HOLDER": case.holder})
 
-    def watch(self, seconds=SECONDS):
-        """Fixes the window, once the programs that watch wake-ups are loaded."""
+    def watch(self, functions, *flags, seconds=2, **options):
+        """Fixes the windows, as watch_cases() does, and ends the cases."""
         wait_until(lambda: collector(self.d)["loaded"], timeout=60)
-        time.sleep(1)
-        since = self.d.json("waits")["until"]
-        time.sleep(seconds)
-        self.window = "--since", since, "--until", self.d.json("waits")["until"]
+        try:
+            self.windows = watch_cases(self.now, lambda name, window: self.ask(name, *flags, window=window), functions, seconds, **options)
+        finally:
+            self.end()
 
-    def ask(self, name, *flags, command="blockers", thread="victim"):
-        return self.d.json(command, *self.window, "--cgroup", self.cgroup(name).name,
+    def ask(self, name, *flags, command="blockers", thread="victim", window=None):
+        return self.d.json(command, *(window or self.windows.get(name) or self.window), "--cgroup", self.cgroup(name).name,
                            *(["--thread", thread] if thread else []), *flags)
 
     def end(self):
@@ -110,15 +125,18 @@ def staged(shared):
         stage.plant(name, Case(name, ""), before=REAL_TIME)
     (stage.dir / "gil.py").write_text(PYTHON)
     stage.plant("pool", Case("pool", ""), before=REAL_TIME)
+    stage.plant("busy pool", Case("pool", "", "computes"))
+    stage.spawn("script", ["bash", "-c", SCRIPT], cwd=stage.dir)
     stage.plant("pid namespace", CASES["mutex never released"], before=["unshare", "--pid", "--fork", "--mount-proc"])
-    stage.spawn("GIL", ["/usr/bin/python3", stage.dir / "gil.py", "300000"])
+    stage.spawn("GIL", ["/usr/bin/python3", stage.dir / "gil.py", "1000000"])
     stage.spawn("GIL never released", ["/usr/bin/python3", "-c", PYTHON, "600000000"])
     listener = socket.create_server(("127.0.0.1", 0))
     stage.peer = f"127.0.0.1:{listener.getsockname()[1]}"
     threading.Thread(target=serve_slowly, args=[listener], daemon=True).start()
     stage.plant("peer", Case(f"front {stage.peer}", ""))
-    stage.watch()
-    stage.end()
+    stage.watch({**{name: case.function for name, case in CASES.items()}, "pid namespace": "doze", "peer": "middle", "script": "nanosleep",
+                 "GIL": "planted", "GIL never released": "planted", "deadlock 2": "planted_member", "deadlock 3": "planted_member"},
+                seconds=SECONDS)
     return stage
 
 
@@ -148,6 +166,10 @@ def test_a_runtime_goes_by_its_command(staged):
     row = staged.ask("GIL", "--cause", "futex")["rows"][0]
     assert (row["comm"], row["name"]) == ("python3", "thread holder of python3 gil.py")
     assert row["summary"].startswith("python3 gil.py waited ")
+
+
+def test_a_file_lock_whose_taker_has_ended_is_charged_to_the_script_and_its_command(staged):
+    assert_leads(staged.ask("script"), "file lock;bash;child", thread="sleep", function="nanosleep")
 
 
 @pytest.mark.parametrize("language", ["rust", "go"])
@@ -196,6 +218,13 @@ def test_a_dispatcher_and_a_thread_that_a_timer_interrupted_block_nobody(staged)
     assert {chain["cause"] for row in innocent for chain in row["chains"]} <= {"run queue"}
 
 
+def test_a_dispatcher_that_computes_blocks_nobody_even_while_its_pool_is_new(staged):
+    since_its_start = "--since", "10m", *staged.window[2:]
+    assert staged.ask("busy pool", "--all", command="waits", thread=None)["total_ns"] > 5 * SECONDS * 1e9
+    rows = staged.ask("busy pool", thread=None, window=since_its_start)["rows"]
+    assert {chain["cause"] for row in rows if row["thread"] == "holder" for chain in row["chains"]} <= {"run queue", "kernel lock"}, rows
+
+
 def test_waits_names_the_blocker_under_its_cause(staged):
     leader = next(row for row in staged.ask("flock", command="waits")["blockers"] if row["cause"] == "file lock")
     assert leader["comm"] == "holder"
@@ -226,8 +255,7 @@ def test_a_locked_files_path_is_only_for_those_who_may_read_it(staged):
 def test_the_holder_of_a_kernel_lock_comes_first(shared, name):
     stage = new_stage(shared)
     stage.plant(name, KERNEL_CASES[name], before=REAL_TIME)
-    stage.watch(2)
-    stage.end()
+    stage.watch({name: "planted"}, "--cause", "kernel lock")
     assert_holds_kernel_lock(stage.ask(name, "--cause", "kernel lock"))
 
 
@@ -236,8 +264,7 @@ def test_a_neighbour_on_the_same_cpu_comes_first(shared):
     on_one_cpu = [*REAL_TIME, "taskset", "-c", str(max(os.sched_getaffinity(0)))]
     stage.plant("neighbour", Case("cpu holder", ""), before=on_one_cpu)
     stage.plant("crowded", Case("cpu victim", ""), before=on_one_cpu)
-    stage.watch(2)
-    stage.end()
+    stage.watch({"crowded": "planted"}, enough=lambda reply: reply["total_ns"] > 1.5e9)
     row = assert_leads(stage.ask("crowded"), "run queue")
     assert row["percent"] >= 80 and row["cgroup"] == stage.cgroup("neighbour").name
     assert stage.ask("crowded", "--by", "cgroup")["rows"][0]["name"] == row["cgroup"]
@@ -249,8 +276,7 @@ def test_a_writer_that_floods_the_disk_is_behind_anothers_fsync(shared):
         pytest.skip("/var/tmp is not on a disk")
     stage.d.ctl("probe", "add", "syscall:fsync")
     stage.plant("disk", Case(f"disk {stage.dir}", ""))
-    stage.watch(2)
-    stage.end()
+    stage.watch({"disk": "planted"}, "--cause", "disk")
     assert_leads(stage.ask("disk", "--cause", "disk"), "disk")
     assert stage.ask("disk", "--cause", "disk", thread="holder")["rows"][0]["kind"] == "disk"
     why = stage.ask("disk", "fsync", command="why")
@@ -260,9 +286,9 @@ def test_a_writer_that_floods_the_disk_is_behind_anothers_fsync(shared):
 def test_a_java_monitors_holder_is_shown_in_its_method_and_a_deadlock_as_a_circle(shared):
     stage = new_stage(shared)
     stage.spawn("java", [require("java"), "-XX:TieredStopAtLevel=1", TOP / "tests/live/servers/Blocked.java"])
-    wait_until(lambda: "Blocked.planted" in str(stage.d.json("waits", "--all", "--thread", "holder", "--since", "2s")), timeout=60)
-    stage.watch(3)
-    stage.end()
+    for thread in "left", "right":
+        wait_until(lambda: "Blocked.cross" in str(stage.d.json("waits", "--all", "--thread", thread, "--since", "2s")), timeout=60)
+    stage.watch({"java": "Blocked.planted"}, seconds=3)
     assert_leads(stage.ask("java"), "Java monitor", function="Blocked.planted")
     [deadlock] = [row for row in stage.ask("java", thread=None)["rows"] if row["kind"] == "deadlock"]
     assert sorted(member["thread"] for member in deadlock["circle"]) == ["left", "right"]
@@ -284,25 +310,34 @@ def test_the_backend_that_holds_a_row_is_charged_when_it_lets_go(shared):
         session.stdin.flush()
         return int(session.stdout.readline()) if answers else None
 
-    for session in sessions:
-        say(session, "")
-    time.sleep(1)  # Each backend is first seen where it waits for its client.
-    for meanwhile, state, function in ("", "idle", "secure_read"), ("do $$ begin perform pg_sleep(2.5); end $$", "poll", "pg_sleep"):
-        stage.window = "--since", stage.d.json("waits")["until"]
-        holder = say(sessions[0], "begin; update t set n = n + 1")
+    def seen_in(function, pids):
+        window = "--since", stage.now()
+        time.sleep(0.15)
+        rows = stage.ask("postgres", "--all", "--by", "pid", "-n", "0", command="waits", thread=None, window=window)["rows"]
+        return set(pids) <= {stack["pid"] for row in rows for stack in row["stacks"] if function in stack["frames"]}
+
+    def blockers():
+        return stage.ask("postgres", "--cause", "database lock", thread=None)
+
+    holder, *waiters = [say(session, "") for session in sessions]
+    wait_until(lambda: seen_in("secure_read", [holder, *waiters]), timeout=60)
+    for meanwhile, function, activity in (
+            ("", "secure_read", "idle in transaction, waiting for its client"),
+            ("do $$ begin perform pg_sleep(2.5); end $$", "pg_sleep", "waiting (poll) in `pg_sleep`")):
+        say(sessions[0], "begin; update t set n = n + 1")
+        stage.windows = {None: ("--since", stage.now())}
+        # A second into its wait each backend wakes by itself, to look for a deadlock.
         for session in sessions[1:]:
             say(session, "update t set n = n + 1", answers=False)
-        say(sessions[0], meanwhile)
         if not meanwhile:
-            time.sleep(2.5)
-            unended = stage.ask("postgres", "--cause", "database lock", thread=None)
-            assert not unended["rows"] and unended["unassigned_ns"] == unended["total_ns"] > 3e9
-        say(sessions[0], "commit")
+            unended = wait_until(lambda: (reply := blockers())["total_ns"] > 6e9 and reply, timeout=30, interval=0.3)
+            assert not unended["rows"] and unended["unassigned_ns"] == unended["total_ns"]
+        say(sessions[0], meanwhile + "; commit")
         for session in sessions[1:]:
             session.stdout.readline()
-        time.sleep(0.3)
-        row = assert_leads(stage.ask("postgres", "--cause", "database lock", thread=None), "row or table lock", "postgres", function, queue=True)
-        assert row["pid"] == holder and row["stacks"][0]["state"] == state and row["wait_ns"] > 5e9
+        wait_until(lambda: seen_in("secure_read", waiters), timeout=30)
+        row = assert_leads(blockers(), "row or table lock", "postgres", function, queue=True)
+        assert (row["pid"], row["activity"]) == (holder, activity) and row["wait_ns"] > 5e9
     stage.end()
 
 

@@ -8,7 +8,10 @@
 
 #include "daemon/collect/blockers/chains.h"
 #include "daemon/collect/blockers/owners.h"
+#include "daemon/collect/blockers/sleepers.h"
+#include "daemon/enrich/blockers.h"
 #include "daemon/store/reduce.h"
+#include "tests/unit/support/planted.h"
 
 #define PASS_NS (100 * NS_PER_MS)
 
@@ -23,6 +26,7 @@ static void world_free(struct world *world)
 {
 	sightings_free(&world->sightings);
 	chain_table_free(&world->table);
+	u64map_free(&world->channels.ends);
 }
 
 static struct seen_thread waiter(uint32_t tid, enum target_kind kind, uint32_t owner)
@@ -126,6 +130,166 @@ static void a_file_locks_sleeping_holder_is_charged_and_not_the_thread_that_join
 	assert_int_equal(charged(&world, BLOCKER_THREAD, 10), 50 * PASS_NS);
 }
 
+static void wake(struct world *world, const struct seen_thread *sleeper, uint32_t waker)
+{
+	const struct wake woken = { sleeper->tid, waker, 1, .switches = sleeper->switches };
+
+	assert_non_null(sightings_wake(&world->sightings, &woken));
+}
+
+static struct seen_thread in_run_queue(struct seen_thread thread)
+{
+	thread.record.facts.state = WAIT_RUNNABLE;
+	thread.target.kind = TARGET_CPU;
+	thread.cpu = 7;
+	return thread;
+}
+
+/* The time charged for 20 s of waiting, in the middle of which a timer has the waiter do this. */
+static uint64_t charged_around_work(uint64_t work_ns)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	struct seen_thread victim = waiter(2, TARGET_UNKNOWN, 0), retrier = runner(2, 0);
+
+	for (int i = 0; i < 100; i++)
+		PASS(&world, victim, runner(3, 10));
+	PASS(&world, in_run_queue(victim), runner(3, 10));
+	victim.run_ns = retrier.run_ns = work_ns;
+	retrier.cpu = 1;
+	PASS(&world, retrier, runner(3, 10));
+	victim.switches++;
+	for (int i = 0; i < 100; i++)
+		PASS(&world, victim, runner(3, 10));
+	wake(&world, &victim, 3);
+	PASS(&world, retrier, runner(3, 20));
+	assert_int_equal(world.sightings.snapshots.count, 0);
+	return charged(&world, BLOCKER_THREAD, 10);
+}
+
+static void a_wait_goes_on_after_its_thread_is_caught_retrying_but_not_after_work(void **state)
+{
+	assert_int_equal(charged_around_work(NS_PER_MS), 200 * PASS_NS);
+	assert_in_range(charged_around_work(50 * NS_PER_MS), 100 * PASS_NS, 101 * PASS_NS);
+}
+
+static void the_head_of_a_queue_is_not_blamed_when_its_own_blocker_is_unknown(void **state)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	struct seen_thread head = waiter(2, TARGET_UNKNOWN, 0), next = waiter(3, TARGET_UNKNOWN, 0);
+
+	head.record.stack = next.record.stack = 10;
+	for (int i = 0; i < 10; i++)
+		PASS(&world, head, next);
+	wake(&world, &next, 2);
+	PASS(&world, runner(3, 0));
+	assert_int_equal(world.sightings.snapshots.count, 0);
+	assert_int_equal(world.table.totals.count, 0);
+}
+
+static struct seen_thread process(uint32_t pid)
+{
+	struct seen_thread thread = runner(pid, pid);
+
+	thread.record.task.pid = pid;
+	return thread;
+}
+
+/* Who is charged for a lock that the id 5 took, if these have its file open. Of 4, 5 and 6. */
+static uint32_t flock_holder_among(const struct channel_end *ends, size_t count)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	__cleanup(u64map_free) struct u64map wanted = { 0 };
+	struct seen_thread victim = waiter(2, TARGET_FILE_LOCK, 5);
+	uint32_t holder = 0;
+
+	victim.target.channel = 99;
+	for (int i = 0; i < 10; i++)
+		PASS(&world, victim, process(4), process(5), process(6));
+	channels_list_unknown(&world.channels, &world.sightings, world.now_ns, &wanted);
+	channels_learn_search(&world.channels, &wanted, ends, count, world.now_ns);
+	PASS(&world, victim, process(4), process(5), process(6));
+	for (uint32_t pid = 4; pid <= 6; pid++)
+		if (charged(&world, BLOCKER_THREAD, pid) == 11 * PASS_NS)
+			holder = pid;
+	assert_int_equal(world.table.totals.count, holder != 0);
+	return holder;
+}
+
+static void flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id(void **state)
+{
+	const struct channel_end ends[] = { { 99, 4, 200 }, { 99, 6, 100 }, { 99, 5, 300 } };
+
+	assert_int_equal(flock_holder_among(ends, 0), 0);
+	assert_int_equal(flock_holder_among(ends, 2), 6);
+	assert_int_equal(flock_holder_among(ends, 3), 5);
+}
+
+static void a_sleeper_is_skipped_only_while_nothing_about_it_changes(void **state)
+{
+	__cleanup(sleepers_free) struct sleepers sleepers = { 0 };
+	struct seen_thread threads[5];
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		threads[i] = waiter(i + 1, TARGET_UNCHANGED, 0);
+		sleepers_add(&sleepers, &threads[i]);
+	}
+	sleepers_begin_pass(&sleepers, false);
+	threads[1].record.facts.flags |= WAIT_LONG;
+	threads[2].target.kind = TARGET_UNKNOWN;
+	assert_false(sleepers_skip(&sleepers, &threads[1]));
+	assert_false(sleepers_skip(&sleepers, &threads[2]));
+	assert_true(sleepers_skip(&sleepers, &threads[3]));
+	assert_true(sleepers_skip(&sleepers, &threads[4]));
+	sleepers_begin_pass(&sleepers, false);
+	assert_false(sleepers_skip(&sleepers, &threads[0]));
+	assert_true(sleepers_skip(&sleepers, &threads[3]));
+	sleepers_begin_pass(&sleepers, true);
+	assert_false(sleepers_skip(&sleepers, &threads[3]));
+}
+
+/* Whether the first of two threads of a new program, with these stacks, is charged to the other. */
+static bool is_blamed(enum wait_link link, enum wait_futex futex, const char *waiting,
+		      const char *running)
+{
+	__cleanup(interval_freep) struct interval *interval = interval_new();
+	static struct resting_places places;
+	struct raw_thread waits = { .wait.facts = { WAIT_SLEEPING, WAIT_CALL_FUTEX, .futex = futex,
+						    .flags = WAIT_USUAL | WAIT_YOUNG },
+				    .link = link };
+	struct raw_thread runs = { .wait.sample = 1, .running = true };
+
+	for (int i = 0; i < 2; i++) {
+		struct sample sample = { .stack = planted_stack(interval->dict,
+								i ? running : waiting) };
+
+		assert_int_equal(vec_push(&interval->samples[SIGNAL_BLOCKERS], sample), 0);
+		assert_int_equal(vec_push(&interval->raw_threads, i ? runs : waits), 0);
+	}
+	assert_int_equal(vec_push(&interval->raw_chains,
+				  (struct raw_chain){ { 0, 1 }, 2, .count = 1, .ns = PASS_NS }),
+			 0);
+	enrich_blockers(&(struct address_key){ 0 }, &places, interval);
+	return interval->samples[SIGNAL_BLOCKERS].count;
+}
+
+static void only_the_c_librarys_mutex_is_believed_to_name_its_owner(void **state)
+{
+	assert_true(is_blamed(LINK_LOCK_WORD, WAIT_FUTEX_MUTEX, "main;libc.so.6!0x1234", "work"));
+	assert_true(is_blamed(LINK_LOCK_WORD, WAIT_FUTEX_MUTEX, "main;__lll_lock_wait", "work"));
+	assert_false(is_blamed(LINK_LOCK_WORD, WAIT_FUTEX_MUTEX,
+			       "runtime.lock2;runtime.futex.abi0;futex_wait_[k]", "work"));
+	assert_true(is_blamed(LINK_OTHER, WAIT_FUTEX_MUTEX, "runtime.lock2;runtime.futex.abi0",
+			      "work"));
+}
+
+static void a_semaphore_is_a_lock_among_workers_but_a_queue_if_another_posts_it(void **state)
+{
+	const char *waiting = "worker;libc.so.6!sem_wait";
+
+	assert_true(is_blamed(LINK_OTHER, WAIT_FUTEX_CONDITION, waiting, "worker;compute"));
+	assert_false(is_blamed(LINK_OTHER, WAIT_FUTEX_CONDITION, waiting, "dispatcher;compute"));
+}
+
 static void add_row(struct table *table, const char *name, uint32_t pid, uint64_t ns)
 {
 	struct dict *dict = table->dict;
@@ -175,6 +339,14 @@ int main(void)
 		cmocka_unit_test(a_circle_is_a_deadlock_only_if_nobody_in_it_runs),
 		cmocka_unit_test(
 			a_file_locks_sleeping_holder_is_charged_and_not_the_thread_that_joins_it),
+		cmocka_unit_test(
+			a_wait_goes_on_after_its_thread_is_caught_retrying_but_not_after_work),
+		cmocka_unit_test(the_head_of_a_queue_is_not_blamed_when_its_own_blocker_is_unknown),
+		cmocka_unit_test(flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id),
+		cmocka_unit_test(a_sleeper_is_skipped_only_while_nothing_about_it_changes),
+		cmocka_unit_test(only_the_c_librarys_mutex_is_believed_to_name_its_owner),
+		cmocka_unit_test(
+			a_semaphore_is_a_lock_among_workers_but_a_queue_if_another_posts_it),
 		cmocka_unit_test(a_roll_up_keeps_a_heavy_blocker_whole_and_light_ones_by_name),
 	};
 

@@ -335,6 +335,9 @@ static void runtimes_are_known_by_their_functions(void **state)
 	INTERVAL(
 		{ USUAL, "ProcSleep;WaitLatch;WaitEventSetWait",
 		  .expected = "database lock/row or table lock" },
+		{ USUAL,
+		  "pg_advisory_lock_int8;LockAcquireExtended;app!0x10;ProcSleep;WaitLatch;WaitEventSetWait",
+		  .expected = "database lock/advisory lock" },
 		{ UNUSUAL, "PostgresMain;secure_read;WaitEventSetWait", RESTS },
 		{ UNUSUAL, "uv_run;app!0x10", RESTS },
 		{ UNUSUAL, "uv_run;app!0x20;app!0x30", SHOWS },

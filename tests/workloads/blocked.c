@@ -6,6 +6,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -25,6 +26,7 @@
 
 #define DISTINCT __attribute__((noinline))
 #define HOLD_MS 400
+#define LONG_HOLD_MS 2000
 #define TURN_MS 1000
 #define QUICK_MS 150
 #define FOREVER_MS 3600000
@@ -35,6 +37,11 @@ static const char *argument;
 static void (*work)(long ms), (*take)(bool holder), (*give)(void);
 static long hold_ms = HOLD_MS;
 static int fd;
+
+static bool is(const char *name, const char *wanted)
+{
+	return !strcmp(name, wanted);
+}
 
 static long now_ms(void)
 {
@@ -64,10 +71,10 @@ DISTINCT static void planted(void)
 	__asm__ volatile("");
 }
 
-/* What the holder does for as long again, while it is in nobody's way. */
+/* What the holder does while it is in nobody's way. */
 DISTINCT static void decoy(void)
 {
-	work(hold_ms + 1);
+	work(HOLD_MS + 1);
 	__asm__ volatile("");
 }
 
@@ -402,37 +409,57 @@ static void *syncer(void *unused)
 
 /* Waits that have no blocker. */
 
+static const char *const workers[] = { "reads", "counts", "ticks", "rests", "receives", "starts" };
+static pthread_cond_t jobs[2] = { PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER };
 static sem_t semaphore;
+static int pair[2];
 
-static void *worker(void *kind)
+static void *worker(void *number)
 {
 	struct itimerspec often = { { 0, 30000000 }, { 0, 30000000 } };
 	int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+	pthread_mutex_t own = PTHREAD_MUTEX_INITIALIZER;
+	const char *name = workers[(long)number];
 
 	timerfd_settime(timer, 0, &often, NULL);
-	while ((long)kind == 0)
+	while (is(name, "reads"))
 		check(read(ends[0], block, 1), "read");
-	while ((long)kind == 1)
+	while (is(name, "counts"))
 		sem_wait(&semaphore);
-	while ((long)kind == 2)
+	while (is(name, "ticks"))
 		check(read(timer, block, 8), "read");
-	for (pthread_mutex_lock(mutexes);;)
-		pthread_cond_wait(&condition, mutexes);
+	while (is(name, "receives"))
+		check(read(pair[0], block, 1), "read");
+	if (is(name, "starts")) /* It is first seen somewhere else than where it rests. */
+		poll(NULL, 0, QUICK_MS);
+	for (pthread_mutex_lock(&own);;)
+		pthread_cond_wait(&jobs[is(name, "starts")], &own);
 }
 
 static void *dispatcher(void *unused)
 {
 	for (;; planted()) {
 		check(write(ends[1], block, 1), "write");
+		check(write(pair[1], block, 1), "write");
 		sem_post(&semaphore);
-		pthread_cond_signal(&condition);
+		pthread_cond_signal(&jobs[0]);
+		pthread_cond_signal(&jobs[1]);
 	}
+}
+
+static void pool(void)
+{
+	check(pipe(ends), "pipe");
+	check(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), "socketpair");
+	for (size_t i = 0; i < sizeof(workers) / sizeof(*workers); i++)
+		thread(workers[i], worker, (long)i);
+	thread("holder", dispatcher, 0);
 }
 
 /* Rust's mutex has its data where glibc's has its owner, and Go's has whatever comes next. */
 static void *waits_beside_an_id(void *is_rusts)
 {
-	const unsigned int words[10] = { 2, 0, getpid(), 1, is_rusts ? 0 : 5000 };
+	const unsigned int words[10] = { 2, 0, getpid(), 1 };
 
 	for (;;)
 		syscall(SYS_futex, words, is_rusts ? FUTEX_WAIT_BITSET_PRIVATE : FUTEX_WAIT_PRIVATE,
@@ -449,11 +476,6 @@ static void *spinner(void *unused)
 {
 	for (;;)
 		spin(1);
-}
-
-static bool is(const char *name, const char *wanted)
-{
-	return !strcmp(name, wanted);
 }
 
 static void start_lock_case(const char *name)
@@ -502,17 +524,16 @@ static void start_case(const char *name)
 		work = compute;
 		process("innocent", busy_holder, 0);
 	} else if (is(name, "pool")) {
-		check(pipe(ends), "pipe");
-		for (int kind = 0; kind < 4; kind++)
-			thread((const char *[]){ "reads", "counts", "ticks", "rests" }[kind],
-			       worker, kind);
-		thread("holder", dispatcher, 0);
+		pool();
 	} else {
 		start_lock_case(name);
 	}
 }
 
-/* HOLDER=computes has it compute and not sleep, and HOLDER=hangs has it never let go. */
+/*
+ * HOLDER=computes has it compute and not sleep, HOLDER=lingers has it sleep longer, for a slow
+ * machine, and HOLDER=hangs has it never let go.
+ */
 int main(int count, char **arguments)
 {
 	const char *manner = getenv("HOLDER") ?: "";
@@ -521,7 +542,10 @@ int main(int count, char **arguments)
 		errx(2, "usage: blocked CASE [ARGUMENT]");
 	argument = count > 2 ? arguments[2] : "";
 	work = is(manner, "computes") ? compute : doze;
-	hold_ms = is(manner, "hangs") ? FOREVER_MS : HOLD_MS;
+	if (is(manner, "lingers"))
+		hold_ms = LONG_HOLD_MS;
+	if (is(manner, "hangs"))
+		hold_ms = FOREVER_MS;
 	start_case(arguments[1]);
 	puts("ready");
 	fflush(stdout);

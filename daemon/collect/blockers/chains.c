@@ -34,9 +34,11 @@ void chain_table_free(struct chain_table *table)
 	vec_free(&table->totals);
 }
 
-static enum wait_link link_of(enum target_kind kind)
+static enum wait_link link_of(const struct node *node)
 {
-	switch (kind) {
+	switch (node->sighting->seen.target.kind) {
+	case TARGET_LOCK_WORD:
+		return node->owner ? LINK_LOCK_WORD : LINK_OTHER;
 	case TARGET_DISK:
 		return LINK_DISK;
 	case TARGET_CHILD:
@@ -57,11 +59,11 @@ static enum wait_link link_of(enum target_kind kind)
 }
 
 /* A chain that is too long keeps its start and its root. */
-static int add_thread(struct walk *walk, struct chain *chain, const struct sighting *sighting)
+static int add_thread(struct walk *walk, struct chain *chain, const struct node *node)
 {
-	const struct seen_thread *seen = &sighting->seen;
+	const struct seen_thread *seen = &node->sighting->seen;
 	struct chain_thread thread = { seen->record, .running = seen->running,
-				       .link = link_of(seen->target.kind) };
+				       .link = link_of(node) };
 	struct chain_table *table = walk->table;
 	int64_t id;
 
@@ -78,7 +80,7 @@ static int add_thread(struct walk *walk, struct chain *chain, const struct sight
 	if (id < 0)
 		return (int)id;
 	table->seen_ns.count += (size_t)id == table->seen_ns.count;
-	table->seen_ns.items[id] = sighting->last_ns;
+	table->seen_ns.items[id] = node->sighting->last_ns;
 	chain->length = MIN(chain->length + 1, CHAIN_MAX_THREADS);
 	chain->threads[chain->length - 1] = (uint32_t)id;
 	return 0;
@@ -116,7 +118,8 @@ static bool is_only_ahead(const struct hop *before, const struct hop *hop)
 	const struct wait_record *a = &before->node->sighting->seen.record;
 	const struct wait_record *b = &hop->node->sighting->seen.record;
 
-	return before->step.by_waker && hop->step.kind == STEP_THREAD && !hop->step.last &&
+	return before->step.by_waker && is_held_up(hop->node->sighting) &&
+	       hop->node->sighting->seen.target.kind < TARGET_CPU && !hop->step.last &&
 	       !memcmp(a->task.comm, b->task.comm, COMM_SIZE) && a->facts.call == b->facts.call &&
 	       a->stack == b->stack;
 }
@@ -130,9 +133,9 @@ static int charge(struct walk *walk, struct chain *chain, size_t length, const s
 
 	for (size_t i = 0; id == 0 && i < length; i++)
 		if (!i || (i + 1 == length && !last) || !is_only_ahead(&path[i - 1], &path[i]))
-			id = add_thread(walk, chain, path[i].node->sighting);
+			id = add_thread(walk, chain, path[i].node);
 	if (id == 0 && last)
-		id = add_thread(walk, chain, last->sighting);
+		id = add_thread(walk, chain, last);
 	if (id == 0)
 		id = table->totals.count < walk->limit && vec_reserve(&table->totals, 1) == 0
 			     ? intern_add(&table->chains, chain, sizeof(*chain))
@@ -192,6 +195,7 @@ static int follow(struct walk *walk, struct node *victim)
 	int64_t age_ns = walk->stepper.now_ns - walk->stepper.snapshot->time_ns;
 	struct chain chain = { 0 };
 	const struct hop *last = NULL;
+	size_t length;
 
 	for (struct node *node = victim; node; node = last->step.next) {
 		struct hop hop = { .node = node };
@@ -210,12 +214,16 @@ static int follow(struct walk *walk, struct node *victim)
 	    (last->step.kind == STEP_OPEN &&
 	     (walk->path.count == 1 || age_ns < ONWARD_PATIENCE_NS)))
 		return -EAGAIN;
-	if (last->step.kind == STEP_END)
+	if (last->step.kind == STEP_END) {
 		set_end(&chain, last);
-	else if (walk->path.count == 1 &&
-		 victim->sighting->seen.record.facts.state != WAIT_UNINTERRUPTIBLE)
+		return charge(walk, &chain, walk->path.count, NULL);
+	}
+	/* If the head of a queue has no known blocker, neither have those behind it. */
+	for (length = walk->path.count; length > 1 && is_only_ahead(last - 1, last); last--)
+		length--;
+	if (length == 1 && victim->sighting->seen.record.facts.state != WAIT_UNINTERRUPTIBLE)
 		return 0;
-	return charge(walk, &chain, walk->path.count, NULL);
+	return charge(walk, &chain, length, NULL);
 }
 
 static void follow_snapshot(struct walk *walk, struct snapshot *snapshot)

@@ -1,4 +1,7 @@
-/* Remembers which process has the other end of a pipe or a socket. A zeroed one is empty. */
+/*
+ * Remembers which process has the other end of a pipe or a socket, or the open file that a flock()
+ * lock belongs to. A zeroed one is empty.
+ */
 #pragma once
 
 #include "daemon/collect/blockers/sightings.h"
@@ -16,9 +19,12 @@ struct channels {
 };
 
 uint32_t channels_end(const struct channels *channels, uint64_t channel, int64_t now_ns);
+/* The same for what a thread waits on. */
+uint32_t channels_end_of(const struct channels *channels, const struct wait_target *target,
+			 int64_t now_ns);
 void channels_learn(struct channels *channels, uint64_t channel, uint32_t pid, int64_t now_ns);
 
-/* Up to WANTED_CHANNELS of those that have been waited on for long: the waiter's pid, by key. */
+/* Up to WANTED_CHANNELS of those that have been waited on for long: a waiter's sighting, by key. */
 void channels_list_unknown(const struct channels *channels, const struct sightings *sightings,
 			   int64_t now_ns, struct u64map *ret);
 /* Takes in all the ends that a search for those has found. */

@@ -8,6 +8,7 @@
 #include "daemon/collect/blockers/locked_files.h"
 #include "daemon/collect/blockers/owners.h"
 #include "daemon/collect/blockers/programs.h"
+#include "daemon/collect/blockers/sleepers.h"
 #include "daemon/collect/stacks/stacks.h"
 #include "daemon/collect/waits/collector.h"
 #include "daemon/model/resting.h"
@@ -42,6 +43,9 @@ struct blockers {
 	/* The passes' thread has these to itself. */
 	struct channels channels;
 	int64_t search_due_ns;
+	struct sleepers sleepers;
+	uint32_t resting_changes; /* As of the start of this pass. */
+	int64_t pass_ns;	  /* When that was. */
 	bool in_pass;
 
 	pthread_mutex_t lock; /* Over the rest. */
@@ -69,7 +73,7 @@ static void load(void *argument)
 static bool has_one_peer(const struct blockers *blockers, const struct wait_target *target,
 			 const struct wake *wake)
 {
-	return target->channel && target->kind != TARGET_PIPE &&
+	return target->channel && target->kind != TARGET_PIPE && !target_is_flock(target) &&
 	       channels_end(&blockers->channels, target->channel, (int64_t)wake->time_ns) !=
 		       END_SEVERAL;
 }
@@ -95,23 +99,36 @@ static void apply_wakes(struct blockers *blockers)
 	wakes->count = blockers->in_pass ? kept : 0;
 }
 
+static void begin_pass(struct blockers *blockers, uint32_t resting_changes, int64_t now_ns)
+{
+	sleepers_begin_pass(&blockers->sleepers, resting_changes != blockers->resting_changes);
+	blockers->resting_changes = resting_changes;
+	blockers->pass_ns = now_ns;
+	blockers->in_pass = true;
+}
+
 static void on_threads(void *data, const struct seen_thread *threads, size_t count, int64_t now_ns)
 {
 	struct blockers *blockers = data;
 	struct resting_sites *resting = collect_hooks(blockers->collect)->resting;
 	LOCKED(&blockers->lock);
 
-	blockers->in_pass = true;
+	if (now_ns != blockers->pass_ns)
+		begin_pass(blockers, resting->changes, now_ns);
 	apply_wakes(blockers);
 	for (const struct seen_thread *seen = threads; seen < threads + count; seen++) {
-		struct sighting *sighting =
-			sightings_see(&blockers->sightings, seen, now_ns, blockers->hooked);
+		struct sighting *sighting;
 
-		if (sighting)
-			sightings_set_resting(
-				&blockers->sightings, sighting,
-				seen->record.facts.state == WAIT_SLEEPING &&
-					resting_sites_has(resting, wait_site(&seen->record)));
+		if (sleepers_skip(&blockers->sleepers, seen))
+			continue;
+		sighting = sightings_see(&blockers->sightings, seen, now_ns, blockers->hooked);
+		if (!sighting)
+			continue;
+		sightings_set_resting(&blockers->sightings, sighting,
+				      seen->record.facts.state == WAIT_SLEEPING &&
+					      resting_sites_has(resting, wait_site(&seen->record)));
+		if (!is_held_up(sighting))
+			sleepers_add(&blockers->sleepers, seen);
 	}
 }
 
@@ -137,6 +154,22 @@ static void sample_running_threads(struct blockers *blockers, const struct snaps
 	}
 }
 
+/*
+ * A build is full of new processes that wait for a child or for their input, and are gone before
+ * they are known to be idle. The child or the pipe's other end is found without the hook.
+ */
+static bool is_worth_the_hook(const struct sighting *sighting, int64_t now_ns)
+{
+	const struct seen_thread *seen = &sighting->seen;
+	const struct wait_facts *facts = &seen->record.facts;
+
+	if (seen->target.kind == TARGET_CHILD ||
+	    (seen->target.kind == TARGET_PIPE && facts->call != WAIT_CALL_WRITE &&
+	     facts->flags & WAIT_YOUNG))
+		return false;
+	return seen->waited_ns >= SHORTEST_WAIT_NS || sighting->first_ns < now_ns;
+}
+
 static void take_snapshot(struct blockers *blockers, int64_t now_ns, uint64_t weight_ns)
 {
 	struct snapshot *snapshot = sightings_snapshot(&blockers->sightings, now_ns, weight_ns);
@@ -152,9 +185,9 @@ static void take_snapshot(struct blockers *blockers, int64_t now_ns, uint64_t we
 
 		if (!needs_waker(node, &blockers->channels, now_ns))
 			continue;
-		any_waker = true;
-		if (sighting->seen.waited_ns >= SHORTEST_WAIT_NS || sighting->first_ns < now_ns)
+		if (is_worth_the_hook(sighting, now_ns))
 			blockers->hook_needed_ns = now_ns;
+		any_waker = now_ns - blockers->hook_needed_ns < HOOK_LINGER_NS;
 		if (blockers->loaded && !sighting->ended)
 			hook_mark(&blockers->programs, &sighting->seen);
 	}
@@ -190,7 +223,8 @@ static void search_ends(struct blockers *blockers, int64_t now_ns)
 	__cleanup(u64map_free) struct u64map wanted = { 0 };
 	int64_t began_ns;
 
-	if (now_ns < blockers->search_due_ns || !blockers->divisor)
+	if (now_ns < blockers->search_due_ns || !blockers->divisor ||
+	    !blockers->sightings.snapshots.count)
 		return;
 	channels_list_unknown(&blockers->channels, &blockers->sightings, now_ns, &wanted);
 	if (!wanted.count)
@@ -204,16 +238,34 @@ static void search_ends(struct blockers *blockers, int64_t now_ns)
 		MAX(SEARCH_GAP_NS, SEARCH_SHARE * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns));
 }
 
+/* Whether nobody is held up, has ended, or has time that is still to be charged. */
+static bool is_all_at_rest(const struct blockers *blockers)
+{
+	return blockers->sleepers.current.count == blockers->sightings.current.count &&
+	       !blockers->sightings.snapshots.count;
+}
+
+static void end_pass(struct blockers *blockers, int64_t now_ns, uint64_t weight_ns)
+{
+	vec_foreach(sleeper, &blockers->sleepers.current)
+		if (sleeper->skipped)
+			sightings_see_again(&blockers->sightings, sleeper->tid, now_ns);
+	sightings_end_pass(&blockers->sightings, now_ns);
+	take_snapshot(blockers, now_ns, weight_ns);
+}
+
 static void on_pass(void *data, int64_t now_ns, uint64_t weight_ns)
 {
 	struct blockers *blockers = data;
 	size_t three_quarters = blockers->sightings.limit / 4 * 3, before;
 
 	pthread_mutex_lock(&blockers->lock);
+	if (now_ns != blockers->pass_ns) /* It found no thread. */
+		begin_pass(blockers, blockers->resting_changes, now_ns);
 	blockers->in_pass = false;
 	apply_wakes(blockers);
-	sightings_end_pass(&blockers->sightings, now_ns);
-	take_snapshot(blockers, now_ns, weight_ns);
+	if (!is_all_at_rest(blockers))
+		end_pass(blockers, now_ns, weight_ns);
 	blockers->hooked_switches += blockers->hooked ? blockers->sightings.switches : 0;
 	blockers->hooked_passes += blockers->hooked;
 	blockers->sightings.switches = 0;
@@ -314,19 +366,26 @@ static void detach_unused_hook(struct blockers *blockers)
 	pthread_mutex_unlock(&blockers->hook_lock);
 }
 
+/* Those of the snapshots. The waits collector keeps the stacks that threads have now. */
+static void keep_stacks(struct blockers *blockers)
+{
+	for (const struct sighting *sighting = LIST_FIRST(&blockers->sightings.all); sighting;
+	     sighting = LIST_NEXT(sighting, link))
+		stacks_keep(blockers->stacks, sighting->seen.record.stack);
+}
+
 static int drain(void *state, uint32_t side, struct interval *interval)
 {
 	__cleanup(chain_table_free) struct chain_table table = { 0 };
 	struct blockers *blockers = state;
-	const struct sighting *sighting;
 	int r;
 
 	detach_unused_hook(blockers);
 	pthread_mutex_lock(&blockers->lock);
 	table = blockers->table;
 	blockers->table = (struct chain_table){ 0 };
-	LIST_FOREACH(sighting, &blockers->sightings.all, link)
-	stacks_keep(blockers->stacks, sighting->seen.record.stack);
+	if (blockers->sightings.snapshots.count)
+		keep_stacks(blockers);
 	interval_count(interval, COUNTER_COST, TOPIC, "", blockers->hooked_switches * HOOK_COST_NS);
 	interval_count(interval, COUNTER_TALLY, TOPIC, "hooked_passes", blockers->hooked_passes);
 	interval_count(interval, COUNTER_LOSS, TOPIC, "too_many_threads",
@@ -390,6 +449,7 @@ static void stop(void *state)
 	worker_free(blockers->loading);
 	blocker_programs_free(&blockers->programs);
 	sightings_free(&blockers->sightings);
+	sleepers_free(&blockers->sleepers);
 	chain_table_free(&blockers->table);
 	locked_files_free(&blockers->files);
 	u64map_free(&blockers->channels.ends);

@@ -119,7 +119,7 @@ static uint64_t owner_of(const struct sightings *sightings, const struct snapsho
 		return holder ? sighting_key(holder) : 0;
 	case TARGET_FILE_LOCK:
 	case TARGET_CHILD:
-		return thread_key((uint32_t)owner, 0);
+		return target_is_flock(&seen->target) ? 0 : thread_key((uint32_t)owner, 0);
 	case TARGET_CPU:
 		return look_up(index, alias(BY_CPU, 0, seen->cpu));
 	case TARGET_DISK:

@@ -3,7 +3,8 @@
 #define MOST_SNAPSHOTS 64
 #define NODES_PER_SIGHTING 4
 #define IO_MEMORY_NS (3 * NS_PER_SEC)
-/* A thread that used no more than this share of a CPU between two passes has only retried. */
+/* A thread that used no more than this time, or this share of a CPU, has only retried. */
+#define RETRY_NS (5 * NS_PER_MS)
 #define RETRY_SHARE 10
 
 static void release(struct sightings *sightings, struct sighting *sighting)
@@ -28,6 +29,18 @@ static void end(struct sightings *sightings, struct sighting *sighting)
 	sighting->ended = true;
 }
 
+/* For one that is no longer its thread's latest. */
+static void retire(struct sightings *sightings, struct sighting *sighting)
+{
+	while (sighting) {
+		struct sighting *suspended = TAKE(sighting->suspended);
+
+		end(sightings, sighting);
+		release(sightings, sighting);
+		sighting = suspended;
+	}
+}
+
 struct sighting *sightings_find(const struct sightings *sightings, uint32_t tid)
 {
 	const uint64_t *value = u64map_find(&sightings->current, tid);
@@ -46,7 +59,17 @@ static bool has_only_retried(const struct sighting *known, const struct seen_thr
 	       seen->record.stack == before->record.stack &&
 	       seen->target.channel == before->target.channel &&
 	       seen->record.futex_address / 8 == before->record.futex_address / 8 &&
-	       seen->run_ns - before->run_ns <= (uint64_t)(now_ns - known->last_ns) / RETRY_SHARE;
+	       seen->run_ns - before->run_ns <=
+		       (uint64_t)MAX(RETRY_NS, (now_ns - known->last_ns) / RETRY_SHARE);
+}
+
+/* On a busy machine a pass may well find such a waiter on its way back to sleep. */
+static bool may_be_retrying(const struct sighting *known, const struct seen_thread *seen,
+			    bool watched)
+{
+	return watched && !known->ended && is_held_up(known) &&
+	       known->seen.target.kind < TARGET_CPU && seen->record.facts.state == WAIT_RUNNABLE &&
+	       seen->run_ns - known->seen.run_ns <= RETRY_NS;
 }
 
 static bool goes_on(const struct sighting *known, const struct seen_thread *seen, int64_t now_ns,
@@ -59,10 +82,8 @@ static bool goes_on(const struct sighting *known, const struct seen_thread *seen
 	       has_only_retried(known, seen, now_ns, watched);
 }
 
-static float io_rate_of(const struct sighting *known, const struct seen_thread *seen,
-			int64_t now_ns)
+static float io_rate_of(const struct sighting *known, uint64_t bytes, int64_t now_ns)
 {
-	uint64_t bytes = seen->io_bytes - MIN(seen->io_bytes, known->seen.io_bytes);
 	double span_ns = (double)(IO_MEMORY_NS + now_ns - known->last_ns);
 
 	return (float)(((double)known->io_rate * IO_MEMORY_NS + (double)bytes * NS_PER_SEC) /
@@ -83,10 +104,35 @@ static struct sighting *add_sighting(struct sightings *sightings, uint32_t tid, 
 	return sighting;
 }
 
+/* The sighting that goes on with what is seen now, or else a new one. `known` may be NULL. */
+static struct sighting *next_sighting(struct sightings *sightings, struct sighting *known,
+				      const struct seen_thread *seen, int64_t now_ns, bool watched)
+{
+	struct sighting *sighting;
+
+	if (known && known->suspended && !goes_on(known, seen, now_ns, watched)) {
+		sighting = TAKE(known->suspended);
+		*u64map_find(&sightings->current, seen->tid) = (uintptr_t)sighting;
+		retire(sightings, known);
+		known = sighting;
+	}
+	if (known && goes_on(known, seen, now_ns, watched)) {
+		if (seen->switches != known->seen.switches)
+			known->ran_ns = now_ns;
+		return known;
+	}
+	sighting = add_sighting(sightings, seen->tid, now_ns);
+	if (sighting && known && may_be_retrying(known, seen, watched))
+		sighting->suspended = known;
+	else if (sighting)
+		retire(sightings, known);
+	return sighting;
+}
+
 struct sighting *sightings_see(struct sightings *sightings, const struct seen_thread *seen,
 			       int64_t now_ns, bool watched)
 {
-	struct sighting *known = sightings_find(sightings, seen->tid), *sighting = known;
+	struct sighting *known = sightings_find(sightings, seen->tid), *sighting;
 	struct seen_thread whole = *seen;
 	uint32_t disk = seen->disk;
 	float io_rate = 0;
@@ -94,29 +140,21 @@ struct sighting *sightings_see(struct sightings *sightings, const struct seen_th
 	if (known && seen->target.kind == TARGET_UNCHANGED) {
 		whole = known->seen;
 		whole.record = seen->record;
-		whole.waited_ns = seen->waited_ns;
 	} else if (seen->target.kind == TARGET_UNCHANGED) {
 		whole.target.kind = TARGET_NONE;
 	}
 	if (known) {
 		sightings->switches += whole.switches - MIN(whole.switches, known->seen.switches);
-		io_rate = io_rate_of(known, &whole, now_ns);
+		io_rate = io_rate_of(
+			known, whole.io_bytes - MIN(whole.io_bytes, known->seen.io_bytes), now_ns);
 		disk = disk ?: known->disk;
 	} else if (sightings->current.count >= sightings->limit / 2) {
 		sightings->untracked++;
 		return NULL;
 	}
-	if (!known || !goes_on(known, &whole, now_ns, watched)) {
-		sighting = add_sighting(sightings, seen->tid, now_ns);
-		if (!sighting)
-			return NULL;
-		if (known) {
-			end(sightings, known);
-			release(sightings, known);
-		}
-	} else if (whole.switches != known->seen.switches) {
-		sighting->ran_ns = now_ns;
-	}
+	sighting = next_sighting(sightings, known, &whole, now_ns, watched);
+	if (!sighting)
+		return NULL;
 	if (whole.target.owner != sighting->seen.target.owner)
 		sighting->owner_ns = now_ns;
 	sighting->seen = whole;
@@ -126,10 +164,22 @@ struct sighting *sightings_see(struct sightings *sightings, const struct seen_th
 	return sighting;
 }
 
+void sightings_see_again(struct sightings *sightings, uint32_t tid, int64_t now_ns)
+{
+	struct sighting *sighting = sightings_find(sightings, tid);
+
+	if (!sighting)
+		return;
+	sighting->io_rate = io_rate_of(sighting, 0, now_ns);
+	sighting->last_ns = now_ns;
+}
+
 struct sighting *sightings_wake(struct sightings *sightings, const struct wake *wake)
 {
 	struct sighting *sighting = sightings_find(sightings, wake->tid);
 
+	if (sighting && sighting->suspended)
+		sighting = sighting->suspended;
 	if (!sighting || sighting->ended || sighting->seen.switches != wake->switches)
 		return NULL;
 	sighting->wake = *wake;
@@ -152,8 +202,7 @@ void sightings_end_pass(struct sightings *sightings, int64_t now_ns)
 						   vec_push(&gone, sighting) < 0) break;
 	vec_foreach(sighting, &gone) {
 		u64map_remove(&sightings->current, (*sighting)->seen.tid);
-		end(sightings, *sighting);
-		release(sightings, *sighting);
+		retire(sightings, *sighting);
 	}
 }
 
@@ -222,22 +271,29 @@ static void remove_snapshot(struct sightings *sightings, size_t index)
 	memmove(snapshot, snapshot + 1, (--sightings->snapshots.count - index) * sizeof(*snapshot));
 }
 
-/* A wait that has not ended is in every later snapshot, so the next one can stand for both. */
+/* False if the wait is not in that snapshot. */
+static bool move_pending(const struct node *node, struct snapshot *to)
+{
+	struct node *heir = snapshot_find(to, sighting_key(node->sighting));
+
+	if (!heir || heir->sighting != node->sighting)
+		return false;
+	to->pending += !heir->pending_count;
+	heir->pending_ns += node->pending_ns;
+	heir->pending_count += node->pending_count;
+	return true;
+}
+
+/* A wait that has not ended is in the later snapshots, but for those that caught it retrying. */
 static void merge_into_next(struct sightings *sightings, size_t index)
 {
 	struct snapshot *snapshot = &sightings->snapshots.items[index], *next = snapshot + 1;
+	const struct snapshot *last = &sightings->snapshots.items[sightings->snapshots.count - 1];
 
-	vec_foreach(node, &snapshot->nodes) {
-		struct node *heir = node->pending_count
-					    ? snapshot_find(next, sighting_key(node->sighting))
-					    : NULL;
-
-		if (!heir || heir->sighting != node->sighting)
-			continue;
-		next->pending += !heir->pending_count;
-		heir->pending_ns += node->pending_ns;
-		heir->pending_count += node->pending_count;
-	}
+	vec_foreach(node, &snapshot->nodes)
+		for (struct snapshot *to = next; node->pending_count && to <= last; to++)
+			if (move_pending(node, to) || node->sighting->ended)
+				break;
 	next->weight_ns += snapshot->weight_ns;
 	remove_snapshot(sightings, index);
 }
@@ -279,7 +335,7 @@ void sightings_free(struct sightings *sightings)
 {
 	while (sightings->snapshots.count)
 		remove_snapshot(sightings, sightings->snapshots.count - 1);
-	sightings_foreach(sighting, sightings) release(sightings, sighting);
+	sightings_foreach(sighting, sightings) retire(sightings, sighting);
 	vec_free(&sightings->snapshots);
 	u64map_free(&sightings->current);
 }

@@ -24,6 +24,9 @@ struct sighting {
 	bool ended;
 	bool interrupted; /* To take its stack. */
 	struct wake wake; /* Zeros if its end was not seen. */
+	/* The wait that it was in, while it is on a CPU or in line for one, perhaps only to retry.
+	 */
+	struct sighting *suspended;
 
 	/* These two pass on to the thread's next sighting. */
 	uint32_t disk; /* The last that it used. */
@@ -89,6 +92,8 @@ struct sighting *sightings_find(const struct sightings *sightings, uint32_t tid)
  */
 struct sighting *sightings_see(struct sightings *sightings, const struct seen_thread *seen,
 			       int64_t now_ns, bool watched);
+/* The same for a thread of which nothing has changed. */
+void sightings_see_again(struct sightings *sightings, uint32_t tid, int64_t now_ns);
 /* Ends the wait that a wake-up belongs to, and returns it. NULL if it is not a current one. */
 struct sighting *sightings_wake(struct sightings *sightings, const struct wake *wake);
 void sightings_set_resting(struct sightings *sightings, struct sighting *sighting, bool resting);

@@ -111,11 +111,23 @@ static struct step step_over_channel(const struct stepper *stepper, const struct
 	return step;
 }
 
+/* 0 if the lock names a thread, or nobody. */
+static uint32_t owning_process(const struct stepper *stepper, const struct node *node)
+{
+	const struct sighting *sighting = node->sighting;
+	uint32_t pid;
+
+	if (!target_is_flock(&sighting->seen.target))
+		return (uint32_t)node->owner ? 0 : (uint32_t)(node->owner >> 32);
+	pid = channels_end_of(stepper->channels, &sighting->seen.target, stepper->now_ns);
+	return pid != END_ELSEWHERE && sighting->owner_ns <= stepper->snapshot->time_ns ? pid : 0;
+}
+
 static struct step step_to_holder(const struct stepper *stepper, const struct node *node)
 {
 	const struct sighting *sighting = node->sighting;
 	const struct wake *wake = wake_of(stepper, sighting);
-	uint32_t owner_pid = (uint32_t)node->owner ? 0 : (uint32_t)(node->owner >> 32);
+	uint32_t owner_pid = owning_process(stepper, node);
 	struct node *next = snapshot_find(stepper->snapshot, node->owner);
 	struct step step = { .kind = STEP_NONE };
 
@@ -128,7 +140,7 @@ static struct step step_to_holder(const struct stepper *stepper, const struct no
 	next = snapshot_find(stepper->snapshot, thread_key(wake->waker_pid, wake->waker_tid));
 	if (next)
 		return (struct step){ STEP_THREAD, next, .by_waker = true };
-	if (sighting->seen.target.channel)
+	if (sighting->seen.target.channel && !target_is_flock(&sighting->seen.target))
 		return step_over_channel(stepper, node);
 	if (sighting->seen.target.kind == TARGET_UNKNOWN &&
 	    sighting->seen.record.facts.state == WAIT_UNINTERRUPTIBLE &&
