@@ -166,7 +166,7 @@ static char *live_through(struct fuse *fuse, struct fuse fault, struct interval 
 
 static void sweep(struct fuse *fuse, bool lasting, long least, long stride)
 {
-	struct generator generator = { 1, 1, 1, 1, 30 * NS_PER_SEC, EPOCH_NS, 0 };
+	struct generator generator = { 1, 1, 1, 1, 30 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
 	struct interval *intervals[STAGE_INTERVALS];
 	__autofree char *expected = NULL;
 	bool blown;
@@ -259,7 +259,7 @@ static void an_interrupted_migration_loses_nothing(void **state)
 
 static struct generator writing_from(int64_t next_ns)
 {
-	return (struct generator){ 5, 1, 2, 5, 30 * NS_PER_SEC, next_ns, 0 };
+	return (struct generator){ 5, 1, 2, 5, 30 * NS_PER_SEC, next_ns, .boot = 0 };
 }
 
 /* Writes and tidies until it is killed, and tells the end of each interval once that is written. */

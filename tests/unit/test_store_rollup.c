@@ -169,9 +169,9 @@ static void write_next(struct store *store, struct generator *generator, history
 /* Days of intervals from milliseconds to minutes long, with gaps, reboots and changes of rate. */
 static void write_random_history(struct store *store, uint64_t *seed, history *intervals)
 {
-	struct generator generator = { *seed, 1, 3,
-				       5,     0, EPOCH_NS + (int64_t)draw(seed, NS_PER_DAY),
-				       0 };
+	struct generator generator = { *seed,	 1, 3,
+				       5,	 0, EPOCH_NS + (int64_t)draw(seed, NS_PER_DAY),
+				       .boot = 0 };
 
 	for (int i = 0; i < 150; i++) {
 		generator.interval_ns =
@@ -254,7 +254,7 @@ static uint64_t bytes_on_disk(struct store *store)
 static void a_tiny_store_stays_in_its_limit_with_true_totals(void **state)
 {
 	__cleanup(history_free) history intervals = { 0 };
-	struct generator generator = { 7, 2, 5, 49, 10 * NS_PER_SEC, EPOCH_NS, 0 };
+	struct generator generator = { 7, 2, 5, 49, 10 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
 	struct config config = fresh_config();
 	__totals read = { 0 };
 	__totals truth = { 0 };
@@ -278,7 +278,7 @@ static void a_tiny_store_stays_in_its_limit_with_true_totals(void **state)
 
 static void a_lower_limit_really_shrinks_the_file(void **state)
 {
-	struct generator generator = { 1, 4, 5, 99, 10 * NS_PER_SEC, EPOCH_NS, 0 };
+	struct generator generator = { 1, 4, 5, 99, 10 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
 	__totals before = { 0 };
@@ -324,7 +324,7 @@ static void old_intervals_expire_and_younger_ones_do_not(void **state)
 static struct store *one_minute_of(struct config *config, uint32_t cpus, uint32_t cgroups,
 				   history *intervals)
 {
-	struct generator generator = { 3, cpus, cgroups, 99, 20 * NS_PER_SEC, EPOCH_NS, 0 };
+	struct generator generator = { 3, cpus, cgroups, 99, 20 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
 	struct store *store = must_open(config);
 
 	for (int i = 0; i < 3; i++)

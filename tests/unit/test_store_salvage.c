@@ -176,7 +176,7 @@ static void what_is_only_in_the_log_is_salvaged_too(void **state)
 
 static void writes_go_on_during_a_salvage_and_a_restart_takes_it_up(void **state)
 {
-	struct generator generator = { 1, 4, 5, 99, 10 * NS_PER_SEC, EPOCH_NS, 0 };
+	struct generator generator = { 1, 4, 5, 99, 10 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
 	struct config sound = fresh_config(), config;
 	struct store *store = must_open(&sound);
 	struct scan old = { .until_ns = EPOCH_NS + 3 * NS_PER_MIN, .parts = ALL_PARTS };
