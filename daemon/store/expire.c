@@ -141,13 +141,17 @@ static int make_room_from_names(struct store *store, const struct level_usage *u
 	return r < 0 ? r : oldest != NULL;
 }
 
-/* A level that does not reach as far back as it should may have a third more than its share. */
+/*
+ * A level that does not reach as far back as it should may have a third more than its share. Hours
+ * may have over twice theirs: where they end, a timeline has only days.
+ */
 static double fullness(const struct level_usage *usage, const int64_t *meta, int level)
 {
 	int64_t reach_ns = meta[META_REACHED_NS] - usage->oldest[level].start_ns;
 	bool short_reach = reach_ns < levels[level].span_ns * levels[level].intervals;
+	double allowance = levels[level].span_ns == NS_PER_HOUR ? 2.4 : 4.0 / 3;
 
-	return (double)usage->bytes[level] / levels[level].share / (short_reach ? 4 : 3);
+	return (double)usage->bytes[level] / levels[level].share / (short_reach ? allowance : 1);
 }
 
 /* Takes from the level that is furthest over its share, but only what a coarser level has too. */

@@ -107,7 +107,7 @@ def bench_fourteen_days_of_16_cores(daemon, report, tmp_path):
     assert d.json(*fortnight)["samples"] >= 14 * DAY * 16 * 99
     report("store: top over 14 days of 16 cores", median_ms(lambda: d.ctl(*fortnight)), "ms", at_most=500)
     report("store: top over five minutes of 16 cores", median_ms(lambda: d.ctl("top")), "ms", at_most=50)
-    night = end // NS - 23 * HOUR
+    night = max(end // NS - 23 * HOUR, levels["minute"]["since_ns"] // NS)
     pids = d.json("top", "--sort", "pid", "-n", "0", "--since", f"@{night}", "--until", f"@{night + 1}")
     assert pids["observed_ns"] == 60 * NS and all(row["pid"] for row in pids["rows"])
 
