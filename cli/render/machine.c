@@ -190,6 +190,9 @@ void machine_charts(struct page *page, bool all)
 			page_note(page, "%zu more %s shown by 'profctl machine %s'.", hidden,
 				  hidden == 1 ? "is" : "are", group->name);
 	}
+	/* The web page draws its own charts. */
+	if (page->audience == AUDIENCE_FILE)
+		return;
 	page_note(
 		page,
 		"Value is the mean, or for a size or a fullness the latest. A chart's top is 100%%, or else its "

@@ -14,6 +14,8 @@ class FlameGraph {
     /** @type {PlacedBox[][]} */
     this.rows = [];
     this.focusDepth = 0;
+    /** @type {WeakMap<Func, string>[]} Those of the light and of the dark scheme. */
+    this.colours = [new WeakMap(), new WeakMap()];
     this.canvas.onmousemove = (event) => showTip(event, this.describe(this.boxAt(event)));
     this.canvas.onmouseleave = (event) => showTip(event, undefined);
     this.canvas.onclick = (event) => this.zoom(this.boxAt(event));
@@ -148,8 +150,7 @@ class FlameGraph {
     const pen = freshCanvas(this.canvas, this.rows.length * FLAME_ROW);
     const ink = isDark() ? "#f3f5f7" : "#14171a";
     const highlight = isDark() ? "#c2298a" : "#ff7ccd";
-    /** @type {Map<Func, string>} */
-    const colours = new Map();
+    const colours = this.colours[Number(isDark())];
     const colourOf = (/** @type {Box} */ { func, sides }) => {
       if (sides) return changeColour(sides);
       if (!colours.has(func)) colours.set(func, kindColour(func.kind, func.name));

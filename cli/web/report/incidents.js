@@ -6,7 +6,7 @@
  *   summary: string, harm: string, cause: string}} Incident
  * @typedef {Who & Chain & {time: string, last_time: string, count: number, kind: string, summary: string,
  *   log?: string[]}} MachineEvent
- * @typedef {Who & Chain & {kind: string, summary: string, function: string}} Cause
+ * @typedef {Who & Chain & {kind: string, summary: string, function: string, signal: string}} Cause
  *
  * @typedef {object} Finding As io.profd.incidents.Explain answers.
  * @property {string} [id]
@@ -28,7 +28,6 @@
  */
 
 const GRAVE_EVENTS = ["oom-kill", "crash", "restart-loop", "hung-task", "kernel-warning"];
-const WAITING_CAUSES = ["deadlock", "disk", "file-server", "remote-peer", "stopped", "writer"];
 
 /** @param {MachineEvent} event */
 function spanOfEvent({ time, last_time }) {
@@ -147,24 +146,12 @@ function timelineMarkers() {
 }
 
 /**
- * The profile that has a cause's function. A thread that holds others up while it sleeps is in no
- * profile of CPU time.
- * @param {Cause} cause
- */
-function signalOfCause({ kind, summary }) {
-  if (["leak", "memory"].includes(kind)) return "memory";
-  if (kind === "kernel-lock") return "locks";
-  if (["lock", "process"].includes(kind)) return summary.includes(" computing") ? "cpu" : "waits";
-  return WAITING_CAUSES.includes(kind) ? "waits" : "cpu";
-}
-
-/**
  * The views that look closer at a cause of this kind.
  * @param {Finding} finding
  * @param {Cause} cause
  */
 function causeActions(finding, cause) {
-  const signal = signalOfCause(cause);
+  const { signal } = cause;
   const window = selectionState(spanOfRow(finding), true);
   const look = {
     ...window,

@@ -1,7 +1,8 @@
 // The timeline: a chart with the incidents and events above it. Dragging selects a part of it.
 "use strict";
 
-const TIMELINE = { height: 118, strip: 14, top: 20, bottom: 98, left: 56 };
+/** Incidents are marked above `strip`, and events between that and the chart. */
+const TIMELINE = { height: 118, strip: 10, top: 20, bottom: 98, left: 56 };
 
 /**
  * @typedef {Span & {colour: string, band: boolean, lines: string[], open: () => void}} Marker
@@ -106,9 +107,10 @@ class Timeline {
   /** @param {PointerEvent} event */
   markerAt({ offsetX, offsetY }) {
     if (offsetY >= TIMELINE.top) return undefined;
-    return this.markers.find(
+    const near = this.markers.filter(
       (it) => offsetX >= this.x(it.start) - 5 && offsetX <= this.x(it.end) + 5,
     );
+    return near.find((it) => it.band === offsetY < TIMELINE.strip) ?? near[0];
   }
 
   /** @param {number} x */
@@ -205,8 +207,8 @@ class Timeline {
       const width = Math.max(this.x(end) - from, 6);
       pen.fillStyle = colour;
       pen.beginPath();
-      if (band) pen.rect(from, 4, width, TIMELINE.strip - 6);
-      else pen.arc(from, TIMELINE.strip / 2 + 1, 3.5, 0, 2 * Math.PI);
+      if (band) pen.rect(from, 2, width, TIMELINE.strip - 3);
+      else pen.arc(from, TIMELINE.strip + 4, 3.5, 0, 2 * Math.PI);
       pen.fill();
       pen.globalAlpha = 0.1;
       if (band) pen.fillRect(from, TIMELINE.strip - 2, width, TIMELINE.bottom - TIMELINE.strip + 2);
