@@ -12,9 +12,10 @@ struct encoder {
 	const struct profile *profile;
 	label_mask group_labels;
 	struct stacks stacks;
-	uint32_t *ranks;      /* Each path's index in `stacks.order`. */
-	struct intern groups; /* Label sets that have only `group_labels`. */
-	struct sample *sums;  /* For each group, within one slice. */
+	uint32_t *ranks;	/* Each path's index in `stacks.order`. */
+	struct intern groups;	/* Label sets that have only `group_labels`. */
+	uint32_t *known_groups; /* By label set: its group + 1, or 0. */
+	struct sample *sums;	/* For each group, within one slice. */
 	VEC(char) numbers;
 	bool failed;
 };
@@ -33,6 +34,7 @@ static void encoder_free(struct encoder *encoder)
 	stacks_free(&encoder->stacks);
 	free(encoder->ranks);
 	intern_free(&encoder->groups);
+	free(encoder->known_groups);
 	free(encoder->sums);
 	vec_free(&encoder->numbers);
 }
@@ -40,16 +42,22 @@ static void encoder_free(struct encoder *encoder)
 /* There are millions of numbers, for which JSON arrays and printf() are too slow. */
 static void add_number(struct encoder *encoder, uint64_t number)
 {
-	char digits[24];
+	char digits[24], *out;
 	size_t count = 0;
 
+	if (vec_reserve(&encoder->numbers, sizeof(digits)) < 0) {
+		encoder->failed = true;
+		return;
+	}
 	do
 		digits[count++] = (char)('0' + number % 10);
 	while (number /= 10);
 	if (encoder->numbers.count)
 		digits[count++] = ',';
+	out = encoder->numbers.items + encoder->numbers.count;
+	encoder->numbers.count += count;
 	while (count--)
-		encoder->failed |= vec_push(&encoder->numbers, digits[count]) < 0;
+		*out++ = digits[count];
 }
 
 /* The numbers added since the last call, as one string. */
@@ -103,17 +111,26 @@ static json_t *paths_json(struct encoder *encoder)
 	return take_numbers(encoder);
 }
 
+static int64_t group_of(struct encoder *encoder, uint32_t labels)
+{
+	int64_t group = (int64_t)encoder->known_groups[labels] - 1;
+	struct labels kept;
+
+	if (group >= 0)
+		return group;
+	kept = *dict_labels(encoder->profile->dict, labels);
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (!(encoder->group_labels & LABEL_BIT(label)))
+			kept.value[label] = 0;
+	group = intern_add(&encoder->groups, &kept, sizeof(kept));
+	encoder->known_groups[labels] = (uint32_t)MAX(group + 1, 0);
+	return group;
+}
+
 static void add_to_group(struct encoder *encoder, const struct sample *sample)
 {
-	const struct profile *profile = encoder->profile;
-	struct labels kept = { 0 };
-	int64_t group;
+	int64_t group = group_of(encoder, sample->labels);
 
-	for (enum label label = 0; label < LABEL_COUNT; label++)
-		if (encoder->group_labels & LABEL_BIT(label))
-			kept.value[label] =
-				dict_labels(profile->dict, sample->labels)->value[label];
-	group = intern_add(&encoder->groups, &kept, sizeof(kept));
 	encoder->failed |= group < 0;
 	if (group < 0)
 		return;
@@ -206,7 +223,9 @@ json_t *report_signal(const struct profile *profile)
 
 	encoder.ranks = calloc(profile->samples.count + 1, sizeof(*encoder.ranks));
 	encoder.sums = calloc(intern_count(&profile->dict->label_sets), sizeof(*encoder.sums));
-	if (!encoder.ranks || !encoder.sums || stacks_add(&encoder.stacks, profile) < 0)
+	encoder.known_groups = calloc(intern_count(&profile->dict->label_sets), sizeof(uint32_t));
+	if (!encoder.ranks || !encoder.known_groups || !encoder.sums ||
+	    stacks_add(&encoder.stacks, profile) < 0)
 		return NULL;
 	for (size_t i = 0; i < stacks_count(&encoder.stacks); i++)
 		encoder.ranks[encoder.stacks.order[i]] = (uint32_t)i;

@@ -18,12 +18,14 @@ struct reader {
 	struct stacks *stacks;
 	struct dict *dict;
 	uint32_t *known; /* For each frame and kind of kernel work, its function + 1. */
+	uint32_t *roots; /* For each label set, its process's function + 1. */
 	VEC(uint32_t) path;
 };
 
 static void reader_free(struct reader *reader)
 {
 	free(reader->known);
+	free(reader->roots);
 	vec_free(&reader->path);
 }
 
@@ -101,11 +103,21 @@ static int64_t function_of(struct reader *reader, uint32_t frame, enum code_kind
 	return id;
 }
 
+static int64_t root_of(struct reader *reader, uint32_t labels)
+{
+	const char *comm = dict_label(reader->dict, labels, LABEL_COMM);
+	int64_t id = (int64_t)reader->roots[labels] - 1;
+
+	if (id < 0)
+		id = add_function(reader->stacks, *comm ? comm : "[unknown]", "", CODE_PROCESS, 0);
+	reader->roots[labels] = (uint32_t)MAX(id + 1, 0);
+	return id;
+}
+
 /* The id of a sample's path, or -ENOMEM. */
 static int64_t path_of(struct reader *reader, const struct sample *sample)
 {
 	const struct dict *dict = reader->dict;
-	const char *comm = dict_label(dict, sample->labels, LABEL_COMM);
 	enum code_kind kernel_kind = kernel_kind_of(dict, sample->labels);
 	size_t depth;
 	const uint32_t *frames = export_stack(dict, sample->stack, &depth);
@@ -113,8 +125,7 @@ static int64_t path_of(struct reader *reader, const struct sample *sample)
 	reader->path.count = 0;
 	for (size_t i = 0; i <= depth; i++) {
 		int64_t id = i ? function_of(reader, frames[depth - i], kernel_kind)
-			       : add_function(reader->stacks, *comm ? comm : "[unknown]", "",
-					      CODE_PROCESS, 0);
+			       : root_of(reader, sample->labels);
 
 		if (id < 0 || vec_push(&reader->path, (uint32_t)id) < 0)
 			return -ENOMEM;
@@ -177,10 +188,12 @@ int stacks_add(struct stacks *stacks, const struct profile *profile)
 
 	free_sums(stacks);
 	reader.known = calloc(profile->dict->frames.count, KERNEL_KINDS * sizeof(uint32_t));
+	reader.roots = calloc(intern_count(&profile->dict->label_sets), sizeof(uint32_t));
 	stacks->sample_paths = calloc(most, sizeof(*stacks->sample_paths));
 	stacks->values = calloc(most, sizeof(*stacks->values));
 	stacks->order = calloc(most, sizeof(*stacks->order));
-	if (!reader.known || !stacks->sample_paths || !stacks->values || !stacks->order)
+	if (!reader.known || !reader.roots || !stacks->sample_paths || !stacks->values ||
+	    !stacks->order)
 		return -ENOMEM;
 	vec_foreach(sample, &profile->samples) {
 		int64_t path = path_of(&reader, sample);

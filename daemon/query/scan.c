@@ -145,6 +145,9 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	scan.until_ns = query->until_ns - (query->reaches_now ? 0 : graze);
 	scan.labels |= filtered | signals[query->signal].measure;
 	scan.summing.labels = labels_read(scan.labels);
+	/* A filter could be left with a handful of rows, and a release with none to cancel. */
+	if (!query_matches_all(query, query->signal) || query->signal == SIGNAL_MEMORY)
+		scan.summing.estimate = NULL;
 	/* A release is matched with its gain by the whole stack. */
 	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY))
 		scan.detail = MAX(scan.detail, DETAIL_FUNCTIONS);

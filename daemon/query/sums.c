@@ -105,9 +105,10 @@ int sums_scan(struct sums *sums, enum detail detail, struct error *error)
 		.parts = PART_SAMPLES(sums->signal),
 		.detail = detail,
 		.step_ns = sums->step_ns,
-		.coarse = sums->coarse || sums->labels_only,
+		.coarse = sums->estimate || sums->labels_only,
 		.labels = sums->labels,
 		.summing.by = sums->labels_only ? SUM_BY_OBJECT : SUM_BY_FUNCTION,
+		.summing.estimate = sums->estimate,
 		.each = add_interval,
 		.data = sums,
 	};

@@ -19,10 +19,10 @@ struct sample_key {
 struct sums {
 	struct query *query;
 	enum signal_kind signal;
-	label_mask labels;    /* The labels that the rows keep. */
-	int64_t step_ns;      /* As in `struct scan`. */
-	bool coarse;	      /* The same. */
-	bool labels_only;     /* The rows keep no stacks. */
+	label_mask labels;	   /* The labels that the rows keep. */
+	int64_t step_ns;	   /* As in `struct scan`. */
+	struct estimate *estimate; /* As in `struct summing`. The scan is then `coarse` too. */
+	bool labels_only;	   /* The rows keep no stacks. */
 	bool no_kernel_total; /* `total.kernel` is not wanted, which saves a look at each stack. */
 	/*
 	 * For a caller that can work through a window in parts, and keeps no stack's id. Whenever

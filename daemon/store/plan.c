@@ -76,7 +76,9 @@ static int wants_finer(const struct planner *planner, const struct entry *entry,
 {
 	const struct scan *scan = planner->scan;
 	int64_t length = MIN(entry->end_ns - entry->start_ns, levels[entry->level].span_ns);
-	bool too_long = entry->start_ns < since || entry->end_ns > until ||
+	/* Queries ask for a hair less than their window, which is no reason to read more. */
+	int64_t slack = scan->coarse ? JITTER_NS : 0;
+	bool too_long = entry->start_ns + slack < since || entry->end_ns - slack > until ||
 			(scan->step_ns > 0 && length > scan->step_ns);
 
 	for (int level = entry->level - 1; level >= 0; level--) {

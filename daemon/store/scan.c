@@ -7,6 +7,7 @@ struct scanner {
 	struct scan *scan;
 	struct name_reader names;
 	struct ids leaf_stacks;
+	size_t thinned_rows;
 	struct table tables[TABLE_COUNT]; /* Their rows serve every interval in turn. */
 };
 
@@ -22,10 +23,10 @@ static int load_variant(struct scanner *scanner, const struct entry *entry, stru
 			enum variant variant)
 {
 	struct catalog *catalog = scanner->reader->catalog;
-	struct unpacker unpacker = {
-		&catalog->codec, scanner->scan->detail, name_reader_frame,
-		&scanner->names, &scanner->leaf_stacks, scanner->scan->summing
-	};
+	struct unpacker unpacker = { &catalog->codec,	    scanner->scan->detail,
+				     name_reader_frame,	    &scanner->names,
+				     &scanner->leaf_stacks, scanner->scan->summing,
+				     scanner->thinned_rows };
 
 	if (table->kind == TABLE_CALLS && unpacker.detail == DETAIL_LEAF)
 		unpacker.detail = DETAIL_FUNCTIONS;
@@ -120,6 +121,14 @@ static const char *notice_of_damage(const struct store_reader *reader, const str
 		       : NULL;
 }
 
+/* The intervals share twice the rows of the estimate, but any one of them may hold a burst. */
+static size_t share_of_estimate(const struct estimate *estimate, size_t intervals)
+{
+	size_t rows = estimate ? estimate->rows : 0;
+
+	return 1 + MAX(2 * rows / MAX(intervals, 1), rows / 4);
+}
+
 int store_scan(struct store_reader *reader, struct scan *scan, struct error *error)
 {
 	/* A damaged copy is refused, as it can be made again. The store's damage shows as a loss.
@@ -137,6 +146,7 @@ int store_scan(struct store_reader *reader, struct scan *scan, struct error *err
 	int r = plan_scan(reader, scan, &plan);
 
 	reader->catalog->codec.spent = 0;
+	scanner.thinned_rows = share_of_estimate(scan->summing.estimate, plan.list.count);
 	scan->damage = notice_of_damage(reader, scan, &plan);
 	for (int kind = 0; kind < TABLE_COUNT; kind++)
 		scanner.tables[kind] = table_empty(kind, scan->dict);

@@ -106,17 +106,24 @@ enum detail {
 	DETAIL_OFFSETS,	  /* Whole stacks as they were sampled, where roll-ups have left them. */
 };
 
-/*
- * For a caller that only adds samples up, with DETAIL_LEAF. Those that it cannot tell apart may
- * then come as one row, which is many times quicker.
+/* In an interval with more than `rows` samples, a light one may stand for others with its labels.
+ */
+struct estimate {
+	uint32_t rows;
+	bool thinned; /* Set by the scan if any does. */
+};
+
+/* For a caller that only adds samples up. Several may then come as one row, which is much quicker.
  */
 struct summing {
+	/* With DETAIL_LEAF: the samples that the caller cannot tell apart. */
 	enum {
 		SUM_NOTHING,
 		SUM_BY_FUNCTION,
 		SUM_BY_OBJECT, /* A leaf may be [other], in the object that it was in. */
 	} by;
-	label_mask labels; /* Any other label may be empty. */
+	label_mask labels;	   /* Any other label may be empty. */
+	struct estimate *estimate; /* With whole stacks; NULL unless an estimate will do. */
 };
 
 struct scan {

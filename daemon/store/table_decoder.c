@@ -103,12 +103,14 @@ uint32_t decoder_leaf_stack(const struct table_decoder *decoder, uint32_t leaf, 
 }
 
 /* NULL for the empty string. */
-static struct stored_string *get_stored_string(struct table_decoder *decoder)
+static inline struct stored_string *get_stored_string(struct table_decoder *decoder)
 {
-	uint64_t number = cursor_get_below(&decoder->cursor, decoder->strings.count + 2);
+	uint64_t number = cursor_get(&decoder->cursor);
 	const char *text;
 	size_t length;
 
+	if (number >= decoder->strings.count + 2)
+		number = cursor_fail(&decoder->cursor);
 	if (number != 1)
 		return number ? &decoder->strings.items[number - 2] : NULL;
 	text = cursor_get_text(&decoder->cursor, &length);

@@ -19,6 +19,7 @@ struct unpacker {
 	void *data;
 	struct ids *leaf_stacks; /* For DETAIL_LEAF: by frame, the stack of it alone, or 0. */
 	struct summing summing;
+	size_t thinned_rows; /* For an estimate: about how many a table keeps. Not 0. */
 };
 
 /* Rows that follow each other and have the same labels. */
@@ -33,6 +34,7 @@ struct table_decoder {
 	const struct stored_table *stored;
 	size_t first, count; /* The rows that are being filled. */
 	uint64_t flags;
+	bool thinned; /* Rows with no count and no value need no stack, and are removed. */
 	struct cursor cursor;
 	struct stored_frames leaves;
 	struct ids leaf_frames;

@@ -1,11 +1,13 @@
 #include "daemon/store/unpack.h"
 
+#include "daemon/store/thin.h"
 #include "daemon/store/unpack_stacks.h"
 #include "daemon/store/unpack_sums.h"
 
 static int get_labels(struct table_decoder *decoder)
 {
-	int r = decoder_get_runs(decoder, ALL_LABELS);
+	int r = decoder_get_runs(decoder,
+				 decoder->thinned ? decoder->unpacker->summing.labels : ALL_LABELS);
 	size_t row = 0;
 
 	vec_foreach(run, &decoder->runs)
@@ -108,6 +110,7 @@ static int get_header(struct table_decoder *decoder, label_mask *ret_dropped)
 	decoder->count = cursor_get_count(cursor, columns - 1);
 	if (!decoder->count)
 		return -EBADMSG;
+	decoder->thinned = thin_is_wanted(decoder);
 	return decoder_charge(decoder, decoder->count * decoder->table->layout.row_size);
 }
 
@@ -161,7 +164,12 @@ static int get_rows(struct table_decoder *decoder, const struct bytes *deep)
 	if (decoder->unpacker->detail == DETAIL_LEAF)
 		return make_leaf_stacks(decoder);
 	decoder->cursor = cursor_over(deep);
-	return unpack_stacks(decoder);
+	r = decoder->thinned ? thin_rows(decoder) : 0;
+	if (r == 0)
+		r = unpack_stacks(decoder);
+	if (r == 0 && decoder->thinned)
+		thin_remove_empty(decoder);
+	return r;
 }
 
 int table_unpack(struct table *table, const struct unpacker *unpacker,

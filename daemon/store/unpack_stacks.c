@@ -1,5 +1,7 @@
 #include "daemon/store/unpack_stacks.h"
 
+#include "daemon/store/thin.h"
+
 #define WALKS_AT_ONCE 16
 
 /* The tree of callers, and the columns that give each row its branch. */
@@ -13,6 +15,22 @@ struct branches {
 static void branches_free(struct branches *branches)
 {
 	vec_free(&branches->nodes);
+}
+
+static int get_node_frames(struct cursor *from, const struct ids *frames, struct node *nodes,
+			   size_t count)
+{
+	struct cursor cursor = *from; /* A copy can stay in registers. */
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t number = cursor_get(&cursor);
+
+		if (number >= frames->list.count)
+			return -EBADMSG;
+		nodes[i].frame = frames->list.items[number];
+	}
+	*from = cursor;
+	return cursor.failed ? -EBADMSG : 0;
 }
 
 static int get_nodes(struct table_decoder *decoder, struct branches *branches)
@@ -31,15 +49,9 @@ static int get_nodes(struct table_decoder *decoder, struct branches *branches)
 		r = vec_reserve(&branches->nodes, count + 1);
 	if (r < 0)
 		return r;
-	branches->nodes.items[branches->nodes.count++] = (struct node){ 0 };
-	for (size_t i = 0; i < count; i++) {
-		size_t number = cursor_get_below(&decoder->cursor, frames.list.count);
-
-		if (decoder->cursor.failed)
-			return -EBADMSG;
-		branches->nodes.items[branches->nodes.count++].frame = frames.list.items[number];
-	}
-	return 0;
+	branches->nodes.items[0] = (struct node){ 0 };
+	branches->nodes.count = count + 1;
+	return get_node_frames(&decoder->cursor, &frames, branches->nodes.items + 1, count);
 }
 
 /* A row's walk from its leaf to the root. */
@@ -136,6 +148,8 @@ int unpack_stacks(struct table_decoder *decoder)
 		walk->frames[0] = (uint32_t)leaf;
 		if (branches.parents.failed || branches.lengths.failed || branches.offsets.failed)
 			return -EBADMSG;
+		if (decoder->thinned && thin_is_empty(decoder_row(decoder, i)))
+			continue;
 		if (++count == WALKS_AT_ONCE) {
 			r = add_stacks(decoder, &branches, walks, count);
 			count = 0;

@@ -94,8 +94,8 @@ static void scan(struct catalog *catalog, const struct store_format *format, enu
 								 .offsets =
 									 detail == DETAIL_OFFSETS };
 	__cleanup(vec_free) struct ids leaf_stacks = { 0 };
-	struct unpacker unpacker = { &catalog->codec, detail,	    name_reader_frame,
-				     &names,	      &leaf_stacks, summing };
+	struct unpacker unpacker = { &catalog->codec, detail,  name_reader_frame, &names,
+				     &leaf_stacks,    summing, .thinned_rows = 2 };
 	__cleanup(table_release) struct table table = table_empty(kind, dict);
 
 	if (table_unpack(&table, &unpacker, format, blobs) == 0)
@@ -161,7 +161,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		scan(catalog, format, kind, data[0] / POSITIONS % 3, (struct summing){ 0 }, blobs);
 		for (int by = SUM_BY_FUNCTION; by <= SUM_BY_OBJECT; by++)
 			scan(catalog, format, kind, DETAIL_LEAF,
-			     (struct summing){ by, LABEL_BIT(LABEL_COMM) }, blobs);
+			     (struct summing){ by, .labels = LABEL_BIT(LABEL_COMM) }, blobs);
+		scan(catalog, format, kind, DETAIL_FUNCTIONS,
+		     (struct summing){ .estimate = &(struct estimate){ .rows = 1 } }, blobs);
 		roll_up(catalog, format, kind, blobs);
 	}
 	blob_expand(&catalog->codec, data, size, &blobs[FLAT]);

@@ -84,7 +84,7 @@ static void a_scan_that_sums_gives_the_same_figures_in_fewer_rows(void **state)
 		   " {'stack': 'python:/a.py!g@2;python=py!eval'}, {'stack': 'python=py!eval'},"
 		   " {'stack': 'main;python:/a.py!g@3;python=py!eval'}]}]");
 	plain = must_read(store, scan);
-	scan.summing = (struct summing){ SUM_BY_FUNCTION, ALL_LABELS };
+	scan.summing = (struct summing){ SUM_BY_FUNCTION, .labels = ALL_LABELS };
 	summed = must_read(store, scan);
 	assert_string_equal(summed.text, plain.text);
 	assert_true(summed.rows < plain.rows);
@@ -101,11 +101,37 @@ static void a_scan_by_object_keeps_only_the_labels_that_it_asks_for(void **state
 			  " {'pid': 7, 'comm': '7', 'stack': 'main;read', 'count': 3},"
 			  " {'pid': 8, 'comm': '7', 'stack': 'main;write', 'count': 2, 'ns': 17},"
 			  " {'pid': 9, 'comm': 'b', 'stack': 'vfs_read_[k]'}]}]");
-	summed = must_read(store,
-			   (struct scan){ .parts = PART_SAMPLES(SIGNAL_CPU),
-					  .summing = { SUM_BY_OBJECT, LABEL_BIT(LABEL_COMM) } });
+	summed = must_read(store, (struct scan){ .parts = PART_SAMPLES(SIGNAL_CPU),
+						 .summing = { SUM_BY_OBJECT,
+							      .labels = LABEL_BIT(LABEL_COMM) } });
 	assert_has_line(&summed, "cpu comm=7 [other]: 5 30000017 0");
 	assert_has_line(&summed, "cpu comm=b [other]: 1 10000000 0");
+	store_close(store);
+}
+
+static void an_estimate_has_few_stacks_and_exact_totals_by_label(void **state)
+{
+	struct generator generator = { 1, 4, 3, 99, 10 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
+	struct estimate estimate = { .rows = 200 };
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	struct scan scan = { .parts = PART_SAMPLES(SIGNAL_CPU), .detail = DETAIL_FUNCTIONS };
+	__reading whole = { 0 };
+	__reading thinned = { 0 };
+	const struct store_reading *readings[] = { &whole, &thinned };
+	unsigned long counts[2] = { 0 };
+
+	must_generate(store, &generator, EPOCH_NS + 10 * NS_PER_SEC);
+	whole = must_read(store, scan);
+	scan.summing = (struct summing){ .labels = LABEL_BIT(LABEL_COMM), .estimate = &estimate };
+	thinned = must_read(store, scan);
+	assert_true(estimate.thinned);
+	assert_in_range(thinned.rows, 200, 800);
+	for (int i = 0; i < 2; i++)
+		for (const char *at = readings[i]->text; (at = strstr(at, "comm=as ")); at++)
+			counts[i] += strtoul(strstr(at, ": ") + 1, NULL, 10);
+	assert_true(counts[0] > 300);
+	assert_int_equal(counts[1], counts[0]);
 	store_close(store);
 }
 
@@ -326,6 +352,7 @@ int main(void)
 		cmocka_unit_test(less_detail_merges_offsets_and_then_callers),
 		cmocka_unit_test(a_scan_that_sums_gives_the_same_figures_in_fewer_rows),
 		cmocka_unit_test(a_scan_by_object_keeps_only_the_labels_that_it_asks_for),
+		cmocka_unit_test(an_estimate_has_few_stacks_and_exact_totals_by_label),
 		cmocka_unit_test(a_scan_reads_whole_intervals_that_overlap_its_window),
 		cmocka_unit_test(a_reader_sees_one_state_and_holds_up_no_writer),
 		cmocka_unit_test(deep_stacks_and_long_names_are_cut_to_the_limits),

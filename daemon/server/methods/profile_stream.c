@@ -45,7 +45,7 @@ struct sender {
 	json_t *new_strings;
 	ARRAY(char) lists[LIST_COUNT];
 	size_t bytes;
-	bool failed;
+	bool failed, is_estimate;
 };
 
 static void put(struct sender *sender, enum list list, uint64_t number)
@@ -269,13 +269,34 @@ static int add_interval(void *data, const struct interval *interval)
 	return sums_add(&sender->slice, interval);
 }
 
+/* Inlined frames take a second scan, for which only a preview that is the whole profile waits. */
+static int scan_preview(struct sender *sender, enum detail detail, bool inlined,
+			struct error *error)
+{
+	const struct query_seen *seen = &sender->query->seen;
+	struct inlining inlining = { sender->query, .keep_offsets = detail == DETAIL_OFFSETS };
+	struct sums *sums = &sender->slice;
+	int r = sums_scan(sums, detail, error);
+
+	if (r < 0)
+		return r;
+	sender->is_estimate = sums_thin(sums, sums->estimate->rows) || sums->estimate->thinned ||
+			      seen->stacks_folded || seen->leaves_folded;
+	if (sender->is_estimate || !inlined)
+		return 0;
+	r = inlining_list_sources(&inlining, sums);
+	return r < 0 ? r : inlining_rescan(&inlining, sums, error);
+}
+
 static int scan_window(struct sender *sender, struct scan *scan, bool inlined, struct error *error)
 {
 	struct query *query = sender->query;
 	int r = 0;
 
-	if (inlined && !sender->step_ns) { /* One slice needs no scan beforehand. */
-		r = sums_scan_inlined(&sender->slice, scan->detail, error);
+	/* One slice needs no scan beforehand. */
+	if (sender->slice.estimate || (inlined && !sender->step_ns)) {
+		r = sender->slice.estimate ? scan_preview(sender, scan->detail, inlined, error)
+					   : sums_scan_inlined(&sender->slice, scan->detail, error);
 		sender->start_ns = query->seen.since_ns;
 		sender->end_ns = query->seen.until_ns;
 		sender->duration_ns = query->seen.observed_ns;
@@ -292,12 +313,16 @@ static int scan_window(struct sender *sender, struct scan *scan, bool inlined, s
 int method_profile(struct request *request, struct query *query, json_t *reply, struct error *error)
 {
 	const json_t *parameters = request->parameters;
-	size_t preview = (size_t)MAX(json_i64(parameters, "preview"), 0);
+	int64_t preview = CLAMP(json_i64(parameters, "preview"), 0, INT32_MAX);
+	struct estimate estimate = { .rows = (uint32_t)preview };
 	json_auto_t *new_strings = json_array();
 	struct sender sender = {
 		.request = request,
 		.query = query,
-		.slice = { .query = query, .signal = query->signal, .coarse = preview },
+		.slice = { .query = query,
+			   .signal = query->signal,
+			   .estimate = preview ? &estimate : NULL,
+			   .no_kernel_total = true },
 		.step_ns = MAX(json_i64(parameters, "step_ns"), 0),
 		.strings.fixed = 1,
 		.objects.fixed = 1,
@@ -310,7 +335,6 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 		.parts = PART_SAMPLES(query->signal),
 		.detail = json_flag(parameters, "offsets") ? DETAIL_OFFSETS : DETAIL_FUNCTIONS,
 		.step_ns = sender.step_ns,
-		.coarse = preview,
 		.each = add_interval,
 		.data = &sender,
 	};
@@ -327,9 +351,7 @@ int method_profile(struct request *request, struct query *query, json_t *reply, 
 	if (r >= 0)
 		r = scan_window(&sender, &scan, json_flag(parameters, "inlined"), error);
 	if (r >= 0 && preview)
-		json_put(reply, "estimate",
-			 json_boolean(sums_thin(&sender.slice, preview) ||
-				      query->seen.stacks_folded || query->seen.leaves_folded));
+		json_put(reply, "estimate", json_boolean(sender.is_estimate));
 	if (r >= 0 && sender.end_ns)
 		r = send_slice(&sender);
 	put_totals(reply, query, &sender.total);

@@ -1,0 +1,16 @@
+/* Leaves out most light samples before their stacks are built, which is most of an estimate's work.
+ */
+#pragma once
+
+#include "daemon/store/table_decoder.h"
+
+/* Whether this table is to be thinned. Its number of rows must be known. */
+bool thin_is_wanted(const struct table_decoder *decoder);
+/* Empties light rows into others with the same labels, so the totals by label stay exact. */
+int thin_rows(struct table_decoder *decoder);
+void thin_remove_empty(struct table_decoder *decoder);
+
+static inline bool thin_is_empty(const struct sample *row)
+{
+	return !row->count && !row->value;
+}
