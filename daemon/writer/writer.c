@@ -348,6 +348,9 @@ static void process_next(void *argument)
 	asked = interval->partial;
 	began_ns = asked ? cpu_ns(writer) : 0;
 	stepped_back = interval->start_ns < writer->reached_ns;
+	/* A gap may be a step forward of the clock, which moves history too. */
+	if (interval->start_ns > writer->reached_ns)
+		writer->idle_due_ns = 0;
 	writer->reached_ns = interval->end_ns;
 	waiting = recent_unwritten(writer->stages.recent)->list.count;
 	name_and_keep(writer, interval);

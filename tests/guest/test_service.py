@@ -56,6 +56,19 @@ def test_the_service_reloads_restarts_and_stays_stopped(guest):
     assert guest.json("top", "--comm", "sh")["samples"] >= before
 
 
+@pytest.mark.wide
+@pytest.mark.usually_on("6.1")
+def test_the_service_keeps_the_intervals_that_wait_when_it_is_killed(guest):
+    guest.start_profd(config="interval = 1s\nwrite_interval = 1h\n")
+    until = wait_until(lambda: guest.json("status")["spooled_until_ns"], timeout=60)
+    assert guest.json("status")["store"]["until_ns"] < until
+    before = guest.json("top", "--since", "1d", "--until", f"@{until / 1e9 - 0.01}")
+    guest.sh("systemctl kill --kill-whom=main --signal=KILL profd\n"
+             "until [ $(systemctl show --value -p NRestarts profd) = 1 ] && systemctl is-active profd; do sleep 1; done", timeout=120)
+    after = guest.json("top", "--since", "1d", "--until", f"@{until / 1e9 - 0.01}")
+    assert after["observed_ns"] == before["observed_ns"]
+
+
 @pytest.mark.usually_on("6.1")
 def test_the_watchdog_is_fed(guest):
     drop_in = "/run/systemd/system/profd.service.d"
