@@ -106,6 +106,7 @@ static int serve(struct profd *process, struct error *error)
 			log_info("version " PROFD_VERSION " is ready");
 		sd_notify(false, "READY=1");
 		heap_tidy(); /* Loading BPF leaves megabytes free. */
+		heap_release_code();
 		r = sd_event_loop(event);
 		worker_free(process->reloader);
 		sd_notify(false, "STOPPING=1");

@@ -4,7 +4,9 @@
  */
 #include "lib/heap.h"
 
+#include <link.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include "lib/file.h"
 
@@ -31,6 +33,35 @@ uint64_t heap_resident_bytes(void)
 				    : NULL;
 
 	return pages ? strtoull(pages, NULL, 10) * (uint64_t)getpagesize() : 0;
+}
+
+void heap_release_pages(const void *data, size_t size)
+{
+	size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
+
+	if (size > skipped)
+		madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+static int release_segments(struct dl_phdr_info *object, size_t size, void *data)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+		char *start = (char *)object->dlpi_addr + segment->p_vaddr;
+		size_t into_page = (uintptr_t)start % (size_t)getpagesize();
+
+		if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
+			continue;
+		/* Otherwise the next use of one page may map the whole huge page around it. */
+		madvise(start - into_page, into_page + segment->p_filesz, MADV_NOHUGEPAGE);
+		heap_release_pages(start, segment->p_filesz);
+	}
+	return 0;
+}
+
+void heap_release_code(void)
+{
+	dl_iterate_phdr(release_segments, NULL);
 }
 
 void heap_tidy(void)

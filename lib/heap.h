@@ -1,4 +1,4 @@
-/* When freed memory goes back to the system. */
+/* When freed memory, and code that has done its job, go back to the system. */
 #pragma once
 
 #include "lib/util.h"
@@ -7,5 +7,12 @@
 void heap_configure(uint64_t limit_bytes);
 /* Gives free memory back, if the daemon has grown enough since it last did. Any thread. */
 void heap_tidy(void);
+/*
+ * Unmaps the resident pages of all code and constants; those that are used again come back from the
+ * page cache. It is for the end of a start, and also removes the breakpoints of a debugger.
+ */
+void heap_release_code(void);
+/* Gives back the whole pages in a range. Those of the heap then read as zeros. */
+void heap_release_pages(const void *data, size_t size);
 /* 0 if it is not known. */
 uint64_t heap_resident_bytes(void);

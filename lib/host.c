@@ -18,23 +18,28 @@ static bool btf_has_name(const char *btf, size_t size, const char *prefix, const
 		      (size_t)snprintf(entry + 1, sizeof(entry) - 1, "%s%s", prefix, name) + 2);
 }
 
-struct kernel_features host_kernel_features(void)
+struct kernel_features kernel_features_in(const void *btf, size_t size)
 {
 	static const char *const helpers[] = { "bpf_task_pt_regs", "bpf_loop", "bpf_strncmp",
 					       "bpf_copy_from_user_task" };
-	struct kernel_features features = { 0 };
-	__autofree char *btf = NULL;
-	size_t size;
+	struct kernel_features features = { .has_btf = true };
 
-	if (file_read(HOST_BTF, BTF_MAX_BYTES, &btf, &size) < 0 || !size)
-		return features;
-	features.has_btf = true;
 	/* Each helper has a typedef. Its function may be left out, as Debian 11's build does. */
 	for (size_t i = 0; i < ARRAY_SIZE(helpers) && !features.missing_helper; i++)
 		if (!btf_has_name(btf, size, "btf_", helpers[i]))
 			features.missing_helper = helpers[i];
 	features.has_maple_tree = btf_has_name(btf, size, "", "mm_mt");
 	return features;
+}
+
+struct kernel_features host_kernel_features(void)
+{
+	__autofree char *btf = NULL;
+	size_t size;
+
+	if (file_read(HOST_BTF, BTF_MAX_BYTES, &btf, &size) < 0 || !size)
+		return (struct kernel_features){ 0 };
+	return kernel_features_in(btf, size);
 }
 
 enum lockdown host_lockdown(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* It has every feature. An older kernel may have had them backported, so this is only advice. */
 #define HOST_ADVISED_KERNEL "6.1"
@@ -23,6 +24,8 @@ struct kernel_features {
 };
 
 struct kernel_features host_kernel_features(void);
+/* The same, from the bytes of the BTF. */
+struct kernel_features kernel_features_in(const void *btf, size_t size);
 enum lockdown host_lockdown(void);
 /* These two are about the calling process. */
 bool host_may_load_bpf(void);

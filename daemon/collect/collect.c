@@ -7,23 +7,26 @@
 #include "lib/worker.h"
 
 /* Gives the reasons for which nothing at all can be collected, each with its remedy. */
-static int check_host(const struct kernel_features *kernel, struct error *error)
+static int check_host(struct collect *collect, struct error *error)
 {
+	struct kernel_features kernel = loader_kernel_features(collect->loader);
+
+	collect->has_maple_tree = kernel.has_maple_tree;
 	if (!host_may_load_bpf())
 		return error_set(
 			error, -EPERM,
 			"no privilege to load BPF programs; run as root, or use --no-collect to serve a store");
-	if (!kernel->has_btf)
+	if (!kernel.has_btf)
 		return error_set(
 			error, -EOPNOTSUPP,
 			"this kernel has no BTF at " HOST_BTF
 			"; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
-	if (kernel->missing_helper)
+	if (kernel.missing_helper)
 		return error_set(
 			error, -EOPNOTSUPP,
 			"this kernel lacks the BPF helper %s; boot Linux " HOST_ADVISED_KERNEL
 			" or later",
-			kernel->missing_helper);
+			kernel.missing_helper);
 	/* BPF reports the host's pids, which would name the wrong processes in here. */
 	if (host_in_pid_namespace())
 		return error_set(
@@ -48,22 +51,19 @@ static int set_scope(struct collect *collect, struct error *error)
 int collect_new(const struct config *config, const struct collect_hooks *hooks,
 		struct collect **ret, struct error *error)
 {
-	struct collect *collect;
-	struct kernel_features kernel = host_kernel_features();
-	int r = check_host(&kernel, error);
+	struct collect *collect = calloc(1, sizeof(*collect));
+	int r;
 
-	if (r < 0)
-		return r;
-	collect = calloc(1, sizeof(*collect));
 	if (!collect)
 		return -ENOMEM;
 	collect->config = *config;
 	collect->hooks = *hooks;
-	collect->has_maple_tree = kernel.has_maple_tree;
 	collect->close_timer_fd = timer_new();
 	r = loop_init(&collect->loop);
 	if (r == 0)
 		r = loader_new(&collect->loader);
+	if (r == 0)
+		r = check_host(collect, error);
 	if (r == 0)
 		r = maps_create_common(collect, error);
 	if (r == 0)

@@ -7,7 +7,7 @@
 #include "daemon/collect/host_facts.h"
 #include "daemon/collect/kernel_types.h"
 #include "lib/file.h"
-#include "lib/host.h"
+#include "lib/heap.h"
 #include "lib/lock.h"
 #include "lib/log.h"
 #include "lib/vec.h"
@@ -82,20 +82,38 @@ static int load_sharing(struct loader *loader, struct bpf_object_skeleton *skele
 	return r;
 }
 
+static int read_kernel_types(struct loader *loader)
+{
+	if (loader->kernel)
+		return 0;
+	loader->kernel = btf__parse_raw(HOST_BTF);
+	if (!loader->kernel)
+		return -errno;
+	host_facts_find(loader->kernel, loader->facts);
+	return 0;
+}
+
+struct kernel_features loader_kernel_features(struct loader *loader)
+{
+	LOCKED(&loader->lock);
+	uint32_t size = 0;
+	const void *bytes =
+		read_kernel_types(loader) == 0 ? btf__raw_data(loader->kernel, &size) : NULL;
+
+	/* If the file is there but cannot be parsed, the first load tells why. */
+	return bytes ? kernel_features_in(bytes, size) : host_kernel_features();
+}
+
 /* Fills the file that the options name. */
 static int write_types(struct loader *loader, const struct bpf_object *object)
 {
 	__cleanup(btf__freep) struct btf *picked = NULL;
 	const void *bytes;
 	uint32_t size;
-	int r;
+	int r = read_kernel_types(loader);
 
-	if (!loader->kernel) {
-		loader->kernel = btf__parse_raw(HOST_BTF);
-		if (!loader->kernel)
-			return -errno;
-		host_facts_find(loader->kernel, loader->facts);
-	}
+	if (r < 0)
+		return r;
 	r = kernel_types_pick(loader->kernel, bpf_object__btf(object), &picked);
 	if (r == 0)
 		r = host_facts_add(picked, loader->facts);
@@ -110,31 +128,33 @@ static int write_types(struct loader *loader, const struct bpf_object *object)
 	return fd_write_all(loader->types_fd, bytes, size);
 }
 
-static void release_pages(const void *data, size_t size)
-{
-	size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
-
-	if (size > skipped)
-		madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
-}
-
 /* The object lies in the daemon's read-only data, from where it can be read again. */
 static void release_image(const struct bpf_object_skeleton *skeleton)
 {
-	release_pages(skeleton->data, skeleton->data_sz);
+	heap_release_pages(skeleton->data, skeleton->data_sz);
+}
+
+/* Once libbpf has added to an object's types, it has their names twice. */
+static void release_types(const struct btf *types)
+{
+	uint32_t size;
+	const struct btf_header *whole = btf__raw_data(types, &size);
+
+	if (!whole)
+		return;
+	heap_release_pages(btf__name_by_offset(types, 0), whole->str_len);
+	heap_release_pages(whole, size);
 }
 
 /* libbpf keeps megabytes of instructions and types that it never reads once they are loaded. */
 static void release_code(const struct bpf_object *object)
 {
 	struct bpf_program *program;
-	uint32_t size = 0;
-	const void *types = btf__raw_data(bpf_object__btf(object), &size);
 
-	release_pages(types, types ? size : 0);
+	release_types(bpf_object__btf(object));
 	bpf_object__for_each_program(program, object)
-		release_pages(bpf_program__insns(program),
-			      bpf_program__insn_cnt(program) * sizeof(struct bpf_insn));
+		heap_release_pages(bpf_program__insns(program),
+				   bpf_program__insn_cnt(program) * sizeof(struct bpf_insn));
 }
 
 int loader_load(struct loader *loader, struct bpf_object_skeleton *skeleton, struct error *error)

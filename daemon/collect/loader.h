@@ -5,11 +5,14 @@
 
 #include "include/bpf/host.h"
 #include "lib/error.h"
+#include "lib/host.h"
 
 struct loader;
 
 int loader_new(struct loader **ret);
 void loader_free(struct loader *loader);
+/* As host_kernel_features(), but the BTF that it reads is kept for the first load. */
+struct kernel_features loader_kernel_features(struct loader *loader);
 /* For opening a skeleton that is to be loaded here. */
 const struct bpf_object_open_opts *loader_options(const struct loader *loader);
 /*

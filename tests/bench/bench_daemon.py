@@ -133,7 +133,7 @@ def bench_cpu_under_sched_messaging(daemon, cgroup, report):
 def bench_idle(daemon, cgroup, report):
     d, own = start(daemon, cgroup)
     time.sleep(5)
-    report("CPU when idle", watch(own, min(SECONDS, 60))[0], "%", at_most=0.1)
+    report("CPU when idle", watch(own, min(SECONDS, 60))[0], "%", at_most=0.04)
 
     def restart():
         d.stop()
@@ -150,3 +150,12 @@ def bench_small_preset(daemon, cgroup, report):
     time.sleep(15)
     resident = watch(own, min(SECONDS, 70))[1]
     report("peak memory with preset = small, maps included", (resident + d.json("status")["map_bytes"]) / MB, "MB", at_most=20)
+
+    def peak_bytes():
+        return int(re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{d.pid}/status").read())[1]) * 1024
+
+    run(f"echo 5 >/proc/{d.pid}/clear_refs")  # The peak starts again from what is resident now.
+    before = peak_bytes()
+    for query in (["top", "--children"], ["dump", "--format", "html"], ["timeline"], ["ps"], ["explain"]):
+        d.ctl(*query, "--since", "1h")
+    report("what the largest of five queries adds to that", (peak_bytes() - before) / MB, "MB", at_most=16)

@@ -137,6 +137,35 @@ static void test_bpf_programs_are_bounded(void **state)
 	check(&map, MODULES + 0x400, 20, 30, "");
 }
 
+/* The least CPU time, in three tries, to read a list of so many BPF programs twice. */
+static int64_t time_to_read_programs(size_t count)
+{
+	__autofree char *symbols = malloc(64 * count);
+	char *end = symbols;
+	int64_t least_ns = INT64_MAX;
+
+	for (size_t i = 0; i < count; i++)
+		end += sprintf(end, "%" PRIx64 " t bpf_prog_%zu\t[bpf]\n", MODULES + 0x100 * i, i);
+	for (int try = 0; try < 3; try++) {
+		__cleanup(kernel_map_free) struct kernel_map map = { 0 };
+		int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), taken_ns;
+
+		load(&map, "", symbols, 0);
+		assert_int_equal(kernel_map_read(&map, true, 1), 0);
+		taken_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+		least_ns = MIN(least_ns, taken_ns);
+		assert_int_equal(map.regions.count, count);
+		check(&map, MODULES + 0x100 * 99 + 0xff, 0, 5, "bpf bpf_prog_99");
+	}
+	return least_ns;
+}
+
+/* With 32 times as many, quadratic work takes up to 1,024 times as long. */
+static void test_the_time_to_read_bpf_programs_grows_with_their_number(void **state)
+{
+	assert_in_range(time_to_read_programs(8000) / time_to_read_programs(250), 0, 128);
+}
+
 static void test_hidden_addresses_are_noticed_and_may_come_back(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { .root = getenv("TMPDIR") ?: "/tmp" };
@@ -188,6 +217,7 @@ int main(void)
 		cmocka_unit_test(test_variables_are_named_but_not_by_markers),
 		cmocka_unit_test(test_an_address_is_named_by_the_module_that_had_it_then),
 		cmocka_unit_test(test_bpf_programs_are_bounded),
+		cmocka_unit_test(test_the_time_to_read_bpf_programs_grows_with_their_number),
 		cmocka_unit_test(test_hidden_addresses_are_noticed_and_may_come_back),
 		cmocka_unit_test(test_packed_symbols_read_back),
 	};

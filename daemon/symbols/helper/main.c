@@ -8,6 +8,7 @@
 #include "daemon/symbols/proc.h"
 #include "daemon/symbols/symbols.h"
 #include "lib/file.h"
+#include "lib/heap.h"
 #include "lib/log.h"
 
 static void parser_started(pid_t parser)
@@ -63,6 +64,7 @@ static int serve(struct opener *opener)
 	r = sandbox_prepare(&opener->sandbox);
 	if (r < 0)
 		return r;
+	heap_release_code(); /* Linking touched every library, and a helper needs few of them. */
 	while (helper_receive(HELPER_SOCKET_FD, &opener->request, sizeof(opener->request),
 			      opener->fds) == 0) {
 		if (opener->request.operation >= HELPER_OPERATION_COUNT)

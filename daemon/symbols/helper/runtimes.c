@@ -7,6 +7,7 @@
 #include "daemon/symbols/proc.h"
 #include "daemon/symbols/runtimes/confined/reader.h"
 #include "lib/file.h"
+#include "lib/heap.h"
 
 #define READER_MEMORY_BYTES (16 * MIB + SOURCE_LENGTH_MAX)
 
@@ -70,6 +71,7 @@ int opener_list_mapped_files(struct opener *opener)
 
 static int serve(const struct sandbox_job *job)
 {
+	heap_release_code();
 	return runtime_serve(job->fds[0], job->fds[1]);
 }
 
