@@ -92,6 +92,9 @@ static void check_kernel(struct doctor *doctor)
 	else
 		report(doctor, "kernel", LEVEL_OK, NULL, "Linux %s on %s", names.release,
 		       names.machine);
+	if (streq(names.machine, "aarch64"))
+		report(doctor, "kernel", LEVEL_NOTE, "build such programs for 64 bits",
+		       "on arm64, the stack of a 32-bit program has only its innermost frame");
 	if (kernel.has_btf)
 		report(doctor, "BTF", LEVEL_OK, NULL, "at " HOST_BTF);
 	else
@@ -138,7 +141,7 @@ static void check_lockdown(struct doctor *doctor)
 
 static void check_sources(struct doctor *doctor)
 {
-	if (exists("/sys/bus/event_source/devices/{cpu,cpu_core}"))
+	if (exists("/sys/bus/event_source/devices/{cpu,*/cpus}"))
 		report(doctor, "PMU", LEVEL_OK, NULL,
 		       "present, so hardware events such as cycles can be used");
 	else

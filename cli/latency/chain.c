@@ -9,14 +9,15 @@
 static bool is_boilerplate(const char *name)
 {
 	static const char *const prefixes[] = {
-		"entry_SYS",	 "do_syscall_",	  "x64_sys_call",
-		"ret_from_fork", "__libc_start_", "asm_exc_",
+		"entry_SYS", "do_syscall_", "x64_sys_call", "ret_from_fork", "__libc_start_",
+		"asm_exc_",  "el0t_64_",    "el0_",	    "do_el0_",	     "invoke_syscall",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 		if (skip_prefix(name, prefixes[i]))
 			return true;
-	return streq(name, "_start") || streq(name, "clone3") || streq(name, "start_thread");
+	return streq(name, "_start") || streq(name, "clone3") || streq(name, "start_thread") ||
+	       streq(name, "thread_start");
 }
 
 struct chain chain_of(struct page *page, const json_t *row, size_t first, size_t end)

@@ -8,7 +8,7 @@ from harness import require, run, tool, wait_until
 FAST = "budget = 0\n[cpu]\nfrequency = 999\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
 
 # The C library's own frames have no names unless its debug file is installed.
-LIBC = r"(?:\[libc[^;]*|_*libc_[^;]*|start_thread|_*clone3?|_*restore_rt|[^;]*pthread_kill[^;]*|g?signal|raise)"
+LIBC = r"(?:\[libc[^;]*|_*libc_[^;]*|start_thread|_*clone3?|_*restore_rt|__kernel_rt_sigreturn|[^;]*pthread_kill[^;]*|g?signal|raise)"
 MAIN = rf"_start;{LIBC};{LIBC};main"
 KERNEL = r"(?:;[^;]*_\[k\])"
 
@@ -24,10 +24,10 @@ SHAPES = {
     "garbage": (r";spin$", r"\[truncated\];with_garbage;inner;spin"),
     "plt": (r"getconcurrency@plt$", rf"{MAIN};plt;pthread_getconcurrency@plt"),
     "loader": (r"(_dl_|\[ld-linux)[^;]*$", rf"{MAIN};[^\[].*"),
-    "vdso": (r";vdso;.*(__vdso_[^;]*|\[vdso[^;]*)$", rf"{MAIN};vdso;(seconds;)?_*clock_gettime;.*"),
+    "vdso": (r";vdso;.*(__(vdso|kernel)_[^;]*|\[vdso[^;]*)$", rf"{MAIN};vdso;(seconds;)?_*clock_gettime;.*"),
     "copy": (r"(;\[libc|memmove|memcpy)[^;]*$", rf"{MAIN};copy;[^;]+"),
     "syscall": (r";syscall;.*_\[k\]$", rf"{MAIN};system_call;syscall{KERNEL}+"),
-    "fault": (r"exc_page_fault", rf"{MAIN};fault{KERNEL}+"),
+    "fault": (r"exc_page_fault|do_mem_abort", rf"{MAIN};fault{KERNEL}+"),
 }
 
 
@@ -75,8 +75,8 @@ def warm(d, argv, comm, judged=""):
     return wait_until(once, timeout=30)
 
 
-def check_shape(stacks, shape, least=10):
-    judged, expected = SHAPES[shape]
+def check_shape(stacks, shape, least=10, shapes=SHAPES):
+    judged, expected = shapes[shape]
     found = matching(stacks, judged)
     wrong = found - matching(found, rf"^{expected}$")
     assert found.total() >= least, (shape, stacks.most_common(5))

@@ -187,6 +187,7 @@ KEEP void thread(void)
  */
 void with_frame_pointer(void);
 void with_garbage(const void *bait);
+#ifdef __x86_64__
 __asm__(".text\n.balign 16\n.type with_frame_pointer, @function\nwith_frame_pointer:\n"
 	"push %rbp; mov %rsp, %rbp; mov $64, %eax; sub %rax, %rsp; call inner; .nops 32; leave; ret\n"
 	".size with_frame_pointer, . - with_frame_pointer\n"
@@ -194,6 +195,35 @@ __asm__(".text\n.balign 16\n.type with_frame_pointer, @function\nwith_frame_poin
 	"push %rbp; mov %rdi, %rbp; mov $64, %eax; sub %rax, %rsp; call inner; .nops 32\n"
 	"mov $64, %eax; add %rax, %rsp; pop %rbp; ret\n"
 	".size with_garbage, . - with_garbage\n");
+#else
+__asm__(".text\n.balign 16\n.type with_frame_pointer, @function\nwith_frame_pointer:\n"
+	"stp x29, x30, [sp, #-48]!; mov x29, sp; and x9, x0, #16; sub sp, sp, x9; bl inner\n"
+	"mov sp, x29; ldp x29, x30, [sp], #48; ret\n"
+	".size with_frame_pointer, . - with_frame_pointer\n"
+	".type with_garbage, @function\nwith_garbage:\n"
+	"stp x29, x30, [sp, #-16]!; mov x29, x0; and x9, x0, #16; sub sp, sp, x9; bl inner\n"
+	"and x9, x29, #16; add sp, sp, x9; ldp x29, x30, [sp], #16; ret\n"
+	".size with_garbage, . - with_garbage\n");
+
+/* Generated code whose frame pointer says nothing of where its caller's frame begins. */
+KEEP void generated(void)
+{
+	/* stp x29, x30, [sp, #-48]!; mov x29, sp; ldr x1, [x0]; blr x1; ldp ...; ret */
+	static const uint32_t code[] = { 0xa9bd7bfd, 0x910003fd, 0xf9400001,
+					 0xd63f0020, 0xa8c37bfd, 0xd65f03c0 };
+	static char *copy;
+	void (*callees[])(void) = { inner, inner };
+
+	if (!copy) {
+		copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		memcpy(copy, code, sizeof(code));
+		__builtin___clear_cache(copy, copy + sizeof(code));
+	}
+	qsort(callees, 2, sizeof(*callees), (int (*)(const void *, const void *))copy);
+	USE(0);
+}
+#endif
 
 KEEP void no_row(void)
 {
@@ -203,7 +233,7 @@ KEEP void no_row(void)
 
 KEEP void never_called(void)
 {
-	__asm__ volatile(".nops 64");
+	__asm__ volatile(".rept 64\nnop\n.endr");
 }
 
 KEEP void garbage(void)
@@ -357,6 +387,9 @@ static const struct {
 	{ "periodic", periodic },
 	{ "mappings", outer },
 	{ "nothing", outer },
+#ifdef __aarch64__
+	{ "generated", generated },
+#endif
 };
 
 int main(int argc, char **argv)

@@ -48,12 +48,14 @@ static int visit(void *data, uint64_t address, void *state, struct machine_instr
 	struct link_frame *frame = state;
 	struct unwind_rule rule = link_frame_rule(frame);
 	const struct elf_bytes *code;
+	uint32_t word;
 	size_t index;
 
 	if (!survey_find(survey, address, &index) ||
 	    (address != deriver->start && marks_show_function(survey->marks[index])))
 		return leave(&rule);
 	code = &survey->stretches.items[survey->last_stretch].bytes;
+	word = (uint32_t)number_at(code, address - code->address, STEP);
 	if (tracer_rule(tracer, index)) {
 		const struct unwind_rule *known = tracer_rule(tracer, index);
 
@@ -64,7 +66,7 @@ static int visit(void *data, uint64_t address, void *state, struct machine_instr
 	}
 	if (!survey_decode(survey, address, at))
 		return CONTRADICTION;
-	if (at->flow == FLOW_CALL && at->operation != OPERATION_SYSTEM_CALL &&
+	if (at->flow == FLOW_CALL && word != ARCH_SYSCALL_CODE &&
 	    frame->link.place == PLACE_UNKNOWN) {
 		/* It cannot return, which is right only for the new thread's side of clone(). */
 		frame->is_outermost |= frame->made_system_call;
@@ -81,7 +83,7 @@ static int visit(void *data, uint64_t address, void *state, struct machine_instr
 	    (u64map_set(&deriver->frame_numbers, index + 1, deriver->frames.count) < 0 ||
 	     vec_push(&deriver->frames, *frame) < 0))
 		return -ENOMEM;
-	link_frame_step(frame, (uint32_t)number_at(code, address - code->address, STEP));
+	link_frame_step(frame, word);
 	return at->flow == FLOW_CALL && !survey_after_call(survey, at) ? PATH_ENDS : PATH_GOES_ON;
 }
 
