@@ -50,7 +50,7 @@
 #define EMBED(name, path)                                                                          \
 	__asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n"                \
 		".popsection");                                                                    \
-	extern const char name[]
+	extern const char name[] __attribute__((visibility("hidden")))
 
 static inline int take_fd(int *fd)
 {

@@ -38,7 +38,7 @@ struct frame {
 	uint64_t system_call; /* The address after the last one, if no other call has followed. */
 	/* A bit for each register that no longer has the caller's value, and for each that is
 	 * saved. */
-	uint16_t changed, saved;
+	uint32_t changed, saved;
 	uint8_t compared; /* The register that the stack pointer was just compared with, or none. */
 	bool is_built;	  /* The prologue is over, */
 	bool has_arguments; /* and something has been pushed since. */

@@ -7,7 +7,7 @@
 #include "daemon/symbols/code/instruction.h"
 #include "lib/vec.h"
 
-#define PATH_STATE_MAX 256
+#define PATH_STATE_MAX 512
 #define PATHS_TOO_LONG (-E2BIG)
 
 enum {
