@@ -80,7 +80,8 @@ def watch_cases(now, ask, functions, seconds, enough=has_enough, timeout=60):
         try:
             wait_until(poll, timeout=timeout, interval=0.2, what="each case's blockers")
         finally:
-            print(*lacking, sep="\n")
+            for name, reply in lacking:
+                print(name, reply)
         return windows
 
     def shows_function(name, reply):

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.timing
 SECONDS = 4
 # What else runs on the machine then gets in the way of no planted thread.
 REAL_TIME = ["chrt", "--rr", "1"]
+ON_ONE_CPU = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 PYTHON = """
 import ctypes, sys, threading, time
 def name(text):
@@ -254,16 +255,16 @@ def test_a_locked_files_path_is_only_for_those_who_may_read_it(staged):
 @pytest.mark.parametrize("name", KERNEL_CASES)
 def test_the_holder_of_a_kernel_lock_comes_first(shared, name):
     stage = new_stage(shared)
-    stage.plant(name, KERNEL_CASES[name], before=REAL_TIME)
+    # A mutex's waiter does not sleep, but spins, while the holder runs on another CPU.
+    stage.plant(name, KERNEL_CASES[name], before=ON_ONE_CPU if name == "kernel mutex" else REAL_TIME)
     stage.watch({name: "planted"}, "--cause", "kernel lock")
     assert_holds_kernel_lock(stage.ask(name, "--cause", "kernel lock"))
 
 
 def test_a_neighbour_on_the_same_cpu_comes_first(shared):
     stage = new_stage(shared)
-    on_one_cpu = [*REAL_TIME, "taskset", "-c", str(max(os.sched_getaffinity(0)))]
-    stage.plant("neighbour", Case("cpu holder", ""), before=on_one_cpu)
-    stage.plant("crowded", Case("cpu victim", ""), before=on_one_cpu)
+    stage.plant("neighbour", Case("cpu holder", ""), before=REAL_TIME + ON_ONE_CPU)
+    stage.plant("crowded", Case("cpu victim", ""), before=REAL_TIME + ON_ONE_CPU)
     stage.watch({"crowded": "planted"}, enough=lambda reply: reply["total_ns"] > 1.5e9)
     row = assert_leads(stage.ask("crowded"), "run queue")
     assert row["percent"] >= 80 and row["cgroup"] == stage.cgroup("neighbour").name
