@@ -1,16 +1,35 @@
 """Each kind of package on another suite of Debian than the one that built it."""
 import pytest
-from guest.packages import check_main_job, guest_of, make_deb, portable  # noqa: F401
+from guest.packages import check_main_job, guest_of, make_deb, portable, released_package  # noqa: F401
 from harness import TOP
 
 pytestmark = [pytest.mark.wide, pytest.mark.timeout(3600)]
 INSTALL = "tar -xf {} -C /tmp && /tmp/profd-*/install.sh"
 
 
-def test_the_package_for_debian_13_runs_on_the_newest_kernel_and_is_purged(guest_of, tmp_path):
-    package = make_deb(TOP, tmp_path, "SUITE=trixie")
+@pytest.fixture(scope="session")
+def trixie_package(tmp_path_factory):
+    return make_deb(TOP, tmp_path_factory.mktemp("trixie"), "SUITE=trixie")
+
+
+def test_the_package_for_debian_13_replaces_the_last_release_on_the_newest_kernel_and_is_purged(
+        guest_of, released_package, trixie_package):
     guest = guest_of("trixie")
-    guest.sh(f"dpkg --force-confold -i {guest.put(package)}", timeout=600)
+    # As an upgrade from Debian 12 leaves it: that package needs a library that Debian 13 lacks.
+    guest.sh(f"dpkg --force-confold --force-depends -i {guest.put(released_package)}", timeout=600)
+    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine")
+    guest.sh("for i in 1 2 3 4; do dd if=/dev/urandom of=/root/f bs=1M count=4 conv=fsync; done")
+    window = ["--since", "1h", "--until", guest.sh("date +@%s.%N").stdout.strip(), "--comm", "dd"]
+
+    def history():
+        assert guest.json("latency", "ext4_sync_file", *window)["count"] == 4
+        return sorted(guest.ctl("dump", "--kernel", *window).stdout.splitlines())
+
+    before, pid = history(), guest.json("status")["pid"]
+    guest.sh(f"dpkg --force-confold -i {guest.put(trixie_package)}; grep -q 'budget = off' /etc/profd/profd.conf", timeout=600)
+    assert guest.json("status")["pid"] != pid
+    assert before and history() == before
+    assert "mine" in guest.ctl("probe", "list").stdout
     check_main_job(guest)
     assert "ret" in guest.ctl("annotate", "read", "--comm", "dd").stdout  # This opens capstone.
     guest.sh("dpkg --purge profd; ! pgrep -x profd && ! ls -d /var/lib/profd", timeout=300)
