@@ -1,9 +1,10 @@
 # What the arm64 guest runs.
 
-ARM64_WORKLOADS := blocked calls contender events family grower waiter stack_shapes_signed stack_shapes_bare
+ARM64_WORKLOADS := blocked events family grower waiter stack_shapes_signed stack_shapes_bare
 
 .PHONY: arm64-programs
 arm64-programs: ## cross-compile what the arm64 guest runs
+	$(Q)scripts/install-deps build cross arm64
 	$(Q)$(MAKE) $(PARALLEL) ARCH=arm64 BUILD=build-arm64 SANITIZE= \
 		$(addprefix build-arm64/,profd profctl $(ARM64_WORKLOADS:%=tests/workloads/%))
 

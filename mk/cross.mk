@@ -2,6 +2,12 @@
 
 ifneq ($(ARCH),$(NATIVE_ARCH))
 
+# These run or inspect what they build with this machine's own tools.
+NATIVE_GOALS := $(filter deb bundle portable image demo test test-all bench soak fuzz,$(MAKECMDGOALS))
+ifneq ($(NATIVE_GOALS),)
+$(error 'make $(NATIVE_GOALS)' cannot cross-compile; run it on an $(ARCH) machine)
+endif
+
 ifndef SYSROOT
 SYSROOT := $(shell scripts/sysroot $(patsubst x86,amd64,$(ARCH)))
 endif

@@ -43,7 +43,7 @@ test-setup:
 test: test-setup ## run the tests (as root)
 	$(Q)$(RUN_TESTS) $(ARGS)
 
-test-all: test-setup ## run the tests with the wide matrices, and on both guest kernels (as root)
+test-all: test-setup arm64-programs ## run the tests with the wide matrices, and on both guest kernels (as root)
 	$(Q)$(RUN_TESTS) --wide --both-kernels $(ARGS)
 
 bench: test-setup ## measure profd beside its peers (as root)

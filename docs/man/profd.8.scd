@@ -14,7 +14,7 @@ profd - always-on profiler for Linux
 
 *profd* counts CPU samples, waiting threads, lock contention and the latency of kernel calls in BPF
 maps. It reads those every ten seconds, resolves the symbols, and keeps 14 days of history in at most 512 MB.
-*profctl*(1) asks about it. It needs Linux 6.1 or later with BTF, on x86-64.
+*profctl*(1) asks about it. It needs Linux 6.1 or later with BTF, on x86-64 or arm64.
 
 It runs in the foreground and logs to standard error. It never uses the network. It measures its
 own cost, and collects less if that exceeds 1% of the machine.

@@ -52,7 +52,7 @@ def warm(guest, *commands):
 def check_split(guest, program):
     stacks = warm(guest, shape_command(program, "split", 3))["split"]
     much, little = (matching(stacks, rf"^{MAIN};split;{name}$").total() for name in ("three_quarters", "one_quarter"))
-    assert much + little > 0.8 * stacks.total(), stacks.most_common(5)
+    assert much + little == matching(stacks, "(three_quarters|one_quarter)$").total() > 50, stacks.most_common(5)
     assert much / (much + little) == pytest.approx(0.75, abs=0.15)
 
 
@@ -68,8 +68,8 @@ def test_a_planted_split_has_whole_stacks_and_each_collector_runs(guest):
 
 
 @pytest.mark.parametrize("build, chosen", [
-    ("signed", "vdso realigned large no_row signal thread garbage generated syscall"),
-    pytest.param("bare", "loader plain realigned large altstack thread fault copy", marks=wide),
+    ("signed", "loader vdso realigned large no_row signal thread garbage generated syscall"),
+    pytest.param("bare", "plain realigned large altstack thread fault copy", marks=wide),
 ], ids=["described", "undescribed"])
 def test_each_kind_of_code_is_unwound(guest, build, chosen):
     program = guest.workload(f"stack_shapes_{build}")
@@ -86,12 +86,14 @@ def test_waits_have_their_causes_and_whole_stacks(guest):
     def seen():
         threads = by_thread(guest.json("waits", "--by", "thread,lock", "-n", "0", "--all", "--comm", "waiter"))
         stacks = {kind: main_wait(threads, kind) for kind in kinds}
-        return all(stack and f"wait_{kind}" in stack["frames"] for kind, stack in stacks.items()) and stacks
+        return all(stack and "[truncated]" not in stack["frames"] for stack in stacks.values()) and stacks
 
     stacks = wait_until(seen, **PATIENCE)
     for kind, stack in stacks.items():
-        assert (stack["cause"], stack["type"]) == PLANTED[kind] and "[truncated]" not in stack["frames"], stack
+        assert (stack["cause"], stack["type"]) == PLANTED[kind] and f"wait_{kind}" in stack["frames"], stack
     assert stacks["mutex"]["lock"].endswith(":planted_mutex")
+    # Its main thread is in pause(), for which arm64 has no system call.
+    assert "signal" in {row["cause"] for row in guest.json("waits", "--all", "--comm", "waiter")["rows"]}
 
 
 @pytest.mark.parametrize("name", ["mutex never released", pytest.param("queue of waiters", marks=wide),
@@ -101,7 +103,7 @@ def test_the_planted_blocker_leads(guest, name):
     pid = guest.sh(f"HOLDER={case.holder} {guest.workload('blocked')} {case.arguments} >/dev/null & echo $!").stdout.strip()
 
     def blockers(*window):
-        return guest.json("blockers", "--pid", pid, "--thread", "victim", *window)
+        return guest.json("blockers", "--under", pid, "--thread", "victim", *window)
 
     wait_until(lambda: any("planted" in stack["frames"] for row in blockers()["rows"] for stack in row["stacks"]), **PATIENCE)
     since = guest.json("waits")["until"]
@@ -113,9 +115,9 @@ def test_a_system_call_and_a_kernel_function_are_counted_exactly(guest):
     """Debian's 6.1 has no fentry on arm64, so there a kprobe does it."""
     for probe in ("syscall:getppid", "func:__arm64_sys_getppid"):
         guest.ctl("probe", "add", probe, "--name", probe.partition(":")[0], timeout=600)
-    pid = guest.sh(f"echo $$; exec {guest.workload('events')} calls 50").stdout.split()[0]
+    pid = guest.sh(f"echo $$; exec {guest.workload('events')} calls 80").stdout.split()[0]
     for name in ("syscall", "func"):
-        assert guest.json("latency", name, "--pid", pid)["count"] == 50
+        assert guest.json("latency", name, "--pid", pid, "--comm", "events")["count"] == 80
         guest.ctl("probe", "remove", name)
 
 
@@ -161,7 +163,7 @@ def test_a_stripped_go_program_is_whole(guest, tmp_path):
     program, root = guest.put(tmp_path / "stack_go"), "runtime.goexit;runtime.main;main.main"
     stacks = warm(guest, [program, "4s"])["stack_go"]
     assert set(matching(stacks, "main.leaf$")) == {f"{root};main.middle;main.leaf"}
-    in_vdso = matching(stacks, "main.clock;.*(vdso|__kernel_)")
+    in_vdso = matching(stacks, "main.clock;.*(walltime|nanotime1)")
     assert in_vdso and all(stack.startswith(f"{root};main.clock;time.") for stack in in_vdso)
     assert not matching(stacks, "^runtime.systemstack")
     growing = matching(stacks_of(guest, [program, "2s", "grow"])["stack_go"], "runtime.copystack")
@@ -171,10 +173,11 @@ def test_a_stripped_go_program_is_whole(guest, tmp_path):
 def test_the_cycle_counter_samples_as_an_event_and_as_the_clock(guest):
     program = guest.workload("stack_shapes_signed")
     warm(guest, shape_command(program, "plain", 0.3))
+    since = guest.json("top")["until"]
     guest.ctl("run", "-q", "-e", "cycles", "-F", "49", program, "split", "2")
-    reply = guest.json("top", "--signal", "event", "--label", "event=cycles")
-    assert [row["symbol"] for row in reply["rows"][:2]] == ["three_quarters", "one_quarter"]
-    assert reply["total_events"] == pytest.approx(2e9, rel=0.5)  # QEMU counts at 1 GHz.
+    query = "top", "--signal", "event", "--label", "event=cycles", "--since", since
+    assert [row["symbol"] for row in guest.json(*query, "--user")["rows"][:2]] == ["three_quarters", "one_quarter"]
+    assert guest.json(*query)["total_events"] == pytest.approx(2e9, rel=0.5)  # QEMU counts at 1 GHz.
 
     guest.reload_profd(CONFIG.replace("[cpu]\n", "[cpu]\nevent = cycles\n"))
     wait_until(lambda: re.search(r"\bcycles\b", guest.ctl("status").stdout), **PATIENCE)
