@@ -245,7 +245,7 @@ static void the_cpp_library_steps_as_in_libdw(void **unused)
 /* Its table is large enough for three levels. */
 static void the_compiler_steps_as_in_libdw(void **unused)
 {
-	compare_file("/usr/lib/gcc/x86_64-linux-gnu/*/cc1", 200);
+	compare_file("/usr/lib*/gcc/x86_64-linux-gnu/*/cc1", 200);
 }
 
 static int table_of_bytes(char *bytes, size_t size, uint64_t *ret_digest)
