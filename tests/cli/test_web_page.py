@@ -6,7 +6,7 @@ import pytest
 
 from cli import views_data as data
 from cli.chromium import chromium, phone, prefer, requested
-from cli.page import DOWN, ENTER, ESCAPE, RIGHT, SHIFT, LivePage, Page
+from cli.page import DOWN, ENTER, ESCAPE, RIGHT, SCALE, SHIFT, LivePage, Page
 from cli.web import serving
 from harness import TOP, require, run, wait_until
 
@@ -293,6 +293,16 @@ def test_the_cause_is_one_click_from_the_first_screen_and_its_code_is_two(open_p
     assert page.place("#search")["top"] < page.place("#views")["bottom"]
     page.click("Source")
     assert page.rows() == [["100.00%", "100.00%", "6,000", "9", ""]]
+
+
+def test_an_event_inside_an_incident_has_its_own_mark_on_the_timeline(open_page, incident, profctl):
+    page = open_page(at=incident)
+    event = printed(profctl, page, "#panels > .card > .foot")["rows"][0]
+    (start, end), box = page.shown_range(), page.place("#timeline")
+    share = (page.script("return Date.parse(arguments[0]) / 1000", event["time"]) - start) / (end - start)
+    for kind in "mousePressed", "mouseReleased":
+        page.mouse(kind, box["x"] + SCALE + share * (box["width"] - SCALE), box["y"] + 14, pressed=True)
+    assert page.settle().script("return chosenTab().title") == "Events"
 
 
 def test_a_holder_that_sleeps_is_shown_among_the_waits(open_page, daemon, tmp_path):
