@@ -100,7 +100,7 @@ static __always_inline __u64 read_system_call(struct wait_record *record, struct
 	OPAQUE(number);
 	if (number >= WAIT_SYSTEM_CALLS || arch_is_32_bit(&entry_regs))
 		return place;
-	facts->call = system_call_kinds[number];
+	facts->call = arch_is_pause(&entry_regs) ? WAIT_CALL_SIGNAL : system_call_kinds[number];
 	first = arch_system_call_argument(&entry_regs, 0);
 	if (facts->call >= WAIT_CALL_READ && facts->call <= WAIT_CALL_FILE)
 		facts->file = kind_of_file((__u64)file_of(task, first));

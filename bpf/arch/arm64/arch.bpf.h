@@ -16,6 +16,7 @@ struct arch_regs {
 #define ARCH_PSTATE_LEVEL 0xf /* 0 in user mode. */
 #define ARCH_PSTATE_32_BIT 0x10
 #define ARCH_TIF_32BIT 22
+#define ARCH_PPOLL 73
 
 /* The C library's struct of a thread lies just below its thread-local storage. */
 #define ARCH_GLIBC_ROBUST_LIST 0xe0
@@ -82,6 +83,12 @@ static __always_inline __u64 arch_system_call_number(const struct arch_regs *reg
 static __always_inline __u64 arch_system_call_argument(const struct arch_regs *regs, int index)
 {
 	return index ? regs->regs[index] : regs->orig_x0;
+}
+
+/* There is no such call, so the C library polls no descriptors with no timeout. */
+static __always_inline bool arch_is_pause(const struct arch_regs *regs)
+{
+	return regs->syscallno == ARCH_PPOLL && !(regs->regs[1] | regs->regs[2]);
 }
 
 /* The registers with which a task, a BTF pointer, last entered the kernel. */

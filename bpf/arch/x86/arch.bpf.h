@@ -81,6 +81,12 @@ static __always_inline __u64 arch_system_call_argument(const struct arch_regs *r
 	return arguments[index];
 }
 
+/* Whether another system call stands in for pause(). */
+static __always_inline bool arch_is_pause(const struct arch_regs *regs)
+{
+	return false;
+}
+
 /* The registers with which a task, a BTF pointer, last entered the kernel. */
 static __always_inline bool arch_read_regs(struct task_struct *task, struct arch_regs *ret)
 {

@@ -250,6 +250,12 @@ static void add_saved_registers(const struct row *row, struct unwind_rule *rule)
 	struct column fp = row->columns[ARCH_FP], base = row->columns[ARCH_BASE];
 	enum saved from = fp.saved == SAVED_AT_FP ? SAVED_AT_FP : SAVED_AT_CFA;
 
+	/* glibc's resolver of lazy calls leaves the PLT's two words out of its frame. */
+	if (ARCH_HAS_LINK_REGISTER && base.saved == SAVED_AT_CFA && base.value == 8 &&
+	    rule->offset < INT16_MAX) {
+		rule->offset += 16;
+		base.value -= 16;
+	}
 	if (ARCH_HAS_LINK_REGISTER && rule->kind == UNWIND_OFFSET && from == SAVED_AT_CFA &&
 	    (slot_of(&fp, from) == UNWIND_SLOT_LOST || slot_of(&base, from) == UNWIND_SLOT_LOST)) {
 		rule->kind |= UNWIND_SLOTS_FROM_REG;

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <linux/types.h>
 
+#include "include/isa/arm64.h"
+
 #define ARCH_ELF_MACHINE 183	     /* EM_AARCH64 */
 #define ARCH_AUDIT_32_BIT 0x40000028 /* AUDIT_ARCH_ARM */
 /* The kernel is built for pages of 4, 16 or 64 KB, so this is no constant to the compiler. */
@@ -49,7 +51,7 @@
 #define ARCH_RELOCATION_TLS_MODULE 1028 /* R_AARCH64_TLS_DTPMOD */
 #define ARCH_TLS_TABLE 0
 
-#define ARCH_INSTRUCTION_ALIGNMENT 4
+#define ARCH_INSTRUCTION_ALIGNMENT A64_SIZE
 #define ARCH_PLT_ENTRY_SIZE 16
 #define ARCH_SYSCALL_SIZE ARCH_INSTRUCTION_ALIGNMENT
 #define ARCH_SYSCALL_CODE 0xd4000001 /* svc #0 */
@@ -70,25 +72,19 @@ ARCH_INLINE bool arch_is_sigreturn(__u64 code)
 /* 0 if 8 bytes of code start with a return, or by pushing x29 and x30. Otherwise -1. */
 ARCH_INLINE int arch_words_pushed(__u64 code)
 {
-	return (__u32)code == 0xd65f03c0 || (code & 0xffe07fff) == 0xa9a07bfd ? 0 : -1;
-}
-
-/* The signed number that some bits of an instruction hold. */
-ARCH_INLINE __s64 arch_signed_field(__u32 instruction, int lowest, int bits)
-{
-	return (__s64)((__u64)instruction << (64 - lowest - bits)) >> (64 - bits);
+	return (__u32)code == A64_RET || a64_pushes_record((__u32)code) ? 0 : -1;
 }
 
 /* Where the direct call goes that 8 bytes of code end with, from their end. 0 if there is none. */
 ARCH_INLINE __s64 arch_call_distance(__u64 code)
 {
-	return code >> 58 == 0x25 ? 4 * arch_signed_field(code >> 32, 0, 26) - 4 : 0;
+	return a64_is_call(code >> 32) ? a64_distance(code >> 32) - A64_SIZE : 0;
 }
 
 /* Whether 8 bytes of code end with bl, or with blr in any of its forms. */
 ARCH_INLINE bool arch_ends_with_call(__u64 code)
 {
-	return code >> 58 == 0x25 || (code >> 32 & 0xfefff000) == 0xd63f0000;
+	return a64_is_call(code >> 32) || a64_is_indirect_call(code >> 32);
 }
 
 /* Go's assembler writes its NOP as mov x0, x0. */
@@ -100,9 +96,8 @@ ARCH_INLINE bool arch_ends_with_go_nop(__u64 code)
 /* How far from its start the jump at the start of 8 bytes of code goes, or 0 if none is. */
 ARCH_INLINE __s64 arch_jump_distance(__u64 code, bool conditional)
 {
-	if (!conditional)
-		return (code & 0xfc000000) == 0x14000000 ? 4 * arch_signed_field(code, 0, 26) : 0;
-	if ((code & 0xff000000) == 0x54000000 || (code & 0x7e000000) == 0x34000000) /* b.cc, cbz */
-		return 4 * arch_signed_field(code, 5, 19);
-	return (code & 0x7e000000) == 0x36000000 ? 4 * arch_signed_field(code, 5, 14) : 0; /* tbz */
+	__u32 word = (__u32)code;
+
+	return (conditional ? a64_is_conditional(word) : a64_is_jump(word)) ? a64_distance(word)
+									    : 0;
 }

@@ -17,11 +17,6 @@ struct access {
 	bool whole;   /* It moves all 64 bits of each. */
 };
 
-static uint32_t bits(uint32_t instruction, int lowest, int count)
-{
-	return instruction >> lowest & ((1U << count) - 1);
-}
-
 struct link_frame link_frame_at_entry(void)
 {
 	return (struct link_frame){ .fp = PLACE_UNKNOWN,
@@ -60,34 +55,35 @@ static void set_register(struct link_frame *frame, uint32_t reg, int32_t place)
 
 static bool decode_access(uint32_t code, struct access *ret)
 {
-	bool is_vector = bits(code, 26, 1);
-	uint32_t size = bits(code, 30, 2);
+	bool is_vector = a64_bits(code, 26, 1);
+	uint32_t size = a64_bits(code, 30, 2);
 
 	if ((code & 0x3a000000) == 0x28000000) { /* ldp, stp */
 		int scale = is_vector ? 4 << size : 4 << size / 2;
 
-		*ret = (struct access){ (int32_t)arch_signed_field(code, 15, 7) * scale,
-					bits(code, 23, 2), bits(code, 22, 1), is_vector ? 0 : 2,
-					size == 2 };
+		*ret = (struct access){ (int32_t)a64_signed_bits(code, 15, 7) * scale,
+					a64_bits(code, 23, 2), a64_bits(code, 22, 1),
+					is_vector ? 0 : 2, size == 2 };
 		return true;
 	}
-	*ret = (struct access){ (int32_t)bits(code, 10, 12) << size, .loads = bits(code, 22, 2),
-				.count = !is_vector, .whole = size == 3 };
+	*ret = (struct access){ (int32_t)a64_bits(code, 10, 12) << size,
+				.loads = a64_bits(code, 22, 2), .count = !is_vector,
+				.whole = size == 3 };
 	if ((code & 0x3b200000) != 0x38000000)
 		return (code & 0x3b000000) == 0x39000000;
-	ret->offset = (int32_t)arch_signed_field(code, 12, 9);
-	ret->indexing = bits(code, 10, 2);
+	ret->offset = (int32_t)a64_signed_bits(code, 12, 9);
+	ret->indexing = a64_bits(code, 10, 2);
 	return true;
 }
 
 static void step_access(struct link_frame *frame, uint32_t code, const struct access *access)
 {
-	uint32_t base = bits(code, 5, 5);
+	uint32_t base = a64_source(code);
 	int32_t moved = place_of(frame, base, access->offset);
 	int32_t first = access->indexing == INDEX_AFTER ? place_of(frame, base, 0) : moved;
 
 	for (size_t i = 0; i < access->count; i++) {
-		uint32_t reg = bits(code, 10 * (int)i, 5);
+		uint32_t reg = a64_bits(code, 10 * (int)i, 5);
 		struct kept_register *it = kept(frame, reg);
 		bool is_placed = it && access->whole && first != PLACE_UNKNOWN;
 		int32_t place = first + 8 * (int32_t)i;
@@ -105,15 +101,14 @@ static void step_access(struct link_frame *frame, uint32_t code, const struct ac
 
 static void step_arithmetic(struct link_frame *frame, uint32_t code)
 {
-	uint32_t to = bits(code, 0, 5), from = bits(code, 5, 5);
-	int32_t sign = bits(code, 30, 1) ? -1 : 1;
+	uint32_t to = a64_destination(code), from = a64_source(code);
+	int32_t sign = a64_bits(code, 30, 1) ? -1 : 1;
 
-	if ((code & 0xbf800000) == 0x91000000) { /* add or sub, of a number */
-		int32_t number = (int32_t)bits(code, 10, 12) << 12 * bits(code, 22, 1);
-
-		set_register(frame, to, place_of(frame, from, sign * number));
-	} else if ((code & 0xbfe00000) == 0x8b200000) { /* The same, of a register. */
-		bool is_known = bits(code, 16, 5) == frame->constant_register && !bits(code, 10, 3);
+	if (a64_adds_constant(code)) {
+		set_register(frame, to, place_of(frame, from, a64_constant_added(code)));
+	} else if ((code & 0xbfe00000) == 0x8b200000) { /* add or sub, of a register */
+		bool is_known =
+			a64_bits(code, 16, 5) == frame->constant_register && !a64_bits(code, 10, 3);
 
 		set_register(frame, to,
 			     is_known ? place_of(frame, from, sign * frame->constant)
@@ -122,7 +117,7 @@ static void step_arithmetic(struct link_frame *frame, uint32_t code)
 		set_register(frame, to, PLACE_UNKNOWN);
 	}
 	if ((code & 0x7fe00000) == 0x52800000) { /* mov, of a number */
-		frame->constant = (uint16_t)bits(code, 5, 16);
+		frame->constant = (uint16_t)a64_bits(code, 5, 16);
 		frame->constant_register = (uint8_t)to;
 	}
 }
@@ -138,7 +133,7 @@ void link_frame_step(struct link_frame *frame, uint32_t code)
 		frame->constant_register = ARCH_IP;
 	} else if (decode_access(code, &access)) {
 		step_access(frame, code, &access);
-	} else if (bits(code, 26, 3) == 4 || bits(code, 25, 3) == 5) {
+	} else if (a64_bits(code, 26, 3) == 4 || a64_bits(code, 25, 3) == 5) {
 		step_arithmetic(frame, code);
 	}
 }
