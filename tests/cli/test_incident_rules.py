@@ -120,6 +120,8 @@ FAULTS = {
     "deadlock": (deadlock, "stall", "deadlock", 100, "`refund`"),
     "quota": (lambda t: [api(waiting(0.8, "CPU quota"), cpu={"main;handle;render": 0.1})], "stall", "quota", 100,
               "quota of /system.slice/api.service"),
+    "a quota that was lowered": (lambda t: [api(waiting(0.8, "CPU quota"), cpu={s: c / 4 for s, c in WORK.items()})],
+                                 "stall", "quota", 100, "in `render`"),
     "noisy neighbour": (lambda t: [api(held(1.5, "run queue", "run queue")), job({"main;copy_all": 1.7})],
                         "stall", "neighbour", 4121, "`copy_all`"),
     "noisy neighbour, with no blockers": (lambda t: [api(waiting(1.5, "run queue")), job({"main;squeeze": 1.7})],

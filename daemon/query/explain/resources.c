@@ -138,8 +138,12 @@ int explain_quota(struct inquiry *inquiry, const struct symptom *symptom, const 
 		    (!user || it->mean[NOW].sum > user->mean[NOW].sum))
 			user = it;
 	cause.labels = user ? user->labels : symptom->labels;
-	r = locate_cause(inquiry, symptom,
-			 &(struct stack_choice){ SIGNAL_CPU, .service = cause.labels }, &cause);
+	/* Under a quota that was lowered all code gets less, and the lightest loses least. */
+	r = locate_cause(
+		inquiry, symptom,
+		&(struct stack_choice){ SIGNAL_CPU, .service = cause.labels,
+					.busiest = !user || surveyed_rise(survey, user) <= 0 },
+		&cause);
 	if (!name)
 		name = query_text(query, "the CPU quota of %s", dict_string(query->dict, cgroup));
 	cause.summary =

@@ -141,7 +141,7 @@ int compare_stacks(const struct inquiry *inquiry, const struct symptom *symptom,
 	*ret = (struct grown_stacks){ 0 };
 	if (r == 0)
 		r = inquiry_derive(inquiry, symptom, NOW, choice->service, &during);
-	if (r == 0)
+	if (r == 0 && !choice->busiest)
 		r = add_side(&it, &before, BASE, choice, inquiry->error);
 	if (r == 0)
 		r = add_side(&it, &during, NOW, choice, inquiry->error);

@@ -10,6 +10,7 @@ struct stack_choice {
 	bool (*wanted)(const struct dict *dict, const struct sample *sample, enum measure measure);
 	enum measure measure;
 	const char *during; /* Only inside this watched call. NULL: anywhere. */
+	bool busiest;	    /* Nothing need have grown: the time before counts as nothing. */
 };
 
 struct grown_stacks {

@@ -377,7 +377,7 @@ int explain_waits(struct inquiry *inquiry, const struct symptom *symptom)
 {
 	const char *call = watched_call(inquiry, symptom);
 	struct stack_choice choice = { SIGNAL_WAITS, symptom->labels, call ? NULL : is_wait_of,
-				       symptom->measure, call };
+				       symptom->measure, .during = call };
 	size_t known = inquiry->causes_found;
 	struct query *query = inquiry->query;
 	enum measure measure = symptom->measure;
