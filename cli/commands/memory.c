@@ -93,10 +93,18 @@ static void show_stack(struct page *page, const json_t *stack, bool whole)
 		   whole ? 0 : LINES_OF_A_STACK);
 }
 
+/* The growth that no stack explains, or 0 if that may be the error of sampling. */
+static uint64_t unsampled_bytes(const json_t *row, uint64_t least_bytes)
+{
+	uint64_t grown = json_u64(row, "grown_bytes"), kept = json_u64(row, "kept_bytes");
+
+	return grown > kept && grown - kept > MAX(grown / 5, 4 * least_bytes) ? grown - kept : 0;
+}
+
 static void show_stacks(struct page *page, const json_t *row, uint64_t least_bytes, bool asked)
 {
-	uint64_t total = json_u64(row, "total_stacks"), grown = json_u64(row, "grown_bytes");
-	uint64_t kept = json_u64(row, "kept_bytes"), rest = kept;
+	uint64_t total = json_u64(row, "total_stacks"), rest = json_u64(row, "kept_bytes");
+	uint64_t unsampled = unsampled_bytes(row, least_bytes);
 	const json_t *stack;
 	size_t shown;
 
@@ -116,10 +124,9 @@ static void show_stacks(struct page *page, const json_t *row, uint64_t least_byt
 		page_line(page, STYLE_DIM, "%*s  in %s more stack%s", CHAIN_INDENT - 2,
 			  format_size(rest).text, format_count(total - shown).text,
 			  plural(total - shown));
-	/* A smaller gap is the error of sampling. */
-	if (grown > kept && grown - kept > MAX(grown / 5, 4 * least_bytes))
+	if (unsampled)
 		page_line(page, STYLE_DIM, "%*s  in no stack that was sampled", CHAIN_INDENT - 2,
-			  format_size(grown - kept).text);
+			  format_size(unsampled).text);
 }
 
 static void share_row(struct table *table, const json_t *share)
@@ -175,7 +182,7 @@ static void show_machine(struct page *page, const json_t *reply)
 
 static int view_memory(struct cli *cli, struct page *page, struct error *error)
 {
-	bool asked = cli_value(cli, "stacks"), explained = false;
+	bool asked = cli_value(cli, "stacks"), explained = false, any_stacks;
 	uint64_t stacks = cli->json ? 0 : DEFAULT_STACKS, least_bytes;
 	int r = cli_number(cli, "stacks", 0, UINT32_MAX, &stacks, error);
 	const json_t *rows, *row;
@@ -195,8 +202,10 @@ static int view_memory(struct cli *cli, struct page *page, struct error *error)
 	least_bytes = (uint64_t)(json_double(json_array_get(rows, 0), "grown_bytes") *
 				 LEAST_PERCENT / 100);
 	least_bytes = MAX(least_bytes, LEAST_BYTES);
+	any_stacks = any_row_has(rows, "total_stacks");
 	json_array_foreach(rows, i, row) {
-		if (!json_u64(row, "total_stacks") || json_u64(row, "grown_bytes") < least_bytes)
+		if (!any_stacks || json_u64(row, "grown_bytes") < least_bytes ||
+		    (!json_u64(row, "total_stacks") && !unsampled_bytes(row, least_bytes)))
 			continue;
 		show_stacks(page, row, least_bytes, asked);
 		explained = true;

@@ -1,6 +1,7 @@
 """`memory` and --signal memory, over planted stores."""
 import contextlib
 import json
+import re
 
 import pytest
 
@@ -136,3 +137,16 @@ def test_a_process_that_gave_its_memory_back_shows_its_peak(daemon, tmp_path):
     job, = d.json("memory", "--since", at(0), "--until", at(20))["rows"]
     assert (job["grown_bytes"], job["peak_rss_bytes"]) == (2 * MB, 300 * MB)
     assert "300 MB" in d.ctl("memory", "--since", at(0), "--until", at(20)).stdout
+
+
+def test_growth_that_no_stack_explains_is_shown_unless_sampling_could_account_for_it(daemon, tmp_path):
+    grown_and_sampled = {"close": (100, 85), "partly": (100, 40), "missed": (50, 0), "slight": (3, 0)}
+    processes, memory = [], []
+    for pid, (comm, (grown, sampled)) in enumerate(grown_and_sampled.items(), 1):
+        processes.append({"pid": pid, "comm": comm, "grown_bytes": grown * MB})
+        memory += [row({**SHOP, "pid": pid, "comm": comm}, "main;load", sampled)] if sampled else []
+    d = serve(daemon, tmp_path, [interval(0, processes=processes, memory=memory)])
+    sections = re.findall(r"(?m)^(\w+) \(\d\) holds:\n((?: .*\n)*)", d.ctl("memory", "--since", at(0)).stdout)
+    assert {comm: re.findall(r"([\d.]+) MB  in no stack that was sampled", text) for comm, text in sections} == {
+        "close": [], "partly": ["60.0"], "missed": ["50.0"]}
+    assert "holds:" not in d.ctl("memory", "--since", at(0), "--comm", "missed").stdout
