@@ -151,6 +151,29 @@ int spool_add(struct spool *spool, const struct interval *interval)
 	return r;
 }
 
+int spool_replace(struct spool *spool, struct interval *const *intervals, size_t count)
+{
+	struct spool next = { .owner = spool->owner, .fd = -1 };
+	int r;
+
+	if ((size_t)snprintf(next.path, sizeof(next.path), "%s.new", spool->path) >=
+	    sizeof(next.path))
+		return -ENAMETOOLONG;
+	r = create_file(&next);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = spool_add(&next, intervals[i]);
+	if (r == 0 && rename(next.path, spool->path) < 0)
+		r = -errno;
+	if (r < 0) {
+		spool_clear(&next);
+		return r;
+	}
+	spool_close(spool);
+	spool->fd = next.fd;
+	spool->bytes = next.bytes;
+	return 0;
+}
+
 void spool_close(struct spool *spool)
 {
 	closep(&spool->fd);

@@ -17,6 +17,8 @@ struct spool {
 void spool_init(struct spool *spool, const struct config *config);
 /* Appends a named interval. A failure harms none of the earlier ones. */
 int spool_add(struct spool *spool, const struct interval *interval);
+/* Puts these intervals in place of all that it has, in one step. A failure changes nothing. */
+int spool_replace(struct spool *spool, struct interval *const *intervals, size_t count);
 /* Removes the file, once its intervals are stored. */
 void spool_clear(struct spool *spool);
 /* Leaves the file for the next daemon. */

@@ -305,6 +305,29 @@ static int name_stored(void *data, struct dict *dict, uint32_t object)
 	return symbols_name_stored(data, dict, object);
 }
 
+static size_t named_frames(struct interval *const *intervals, size_t count)
+{
+	size_t named = 0;
+
+	for (size_t i = 0; i < count; i++)
+		vec_foreach(frame, &intervals[i]->dict->frames)
+			named += frame->symbol != 0;
+	return named;
+}
+
+/* The spool needs the names too: the map of a process that has ended cannot be read again. */
+static void rename_recent(struct writer *writer, const char *key)
+{
+	const struct writer_stages *stages = &writer->stages;
+	struct interval *const *waiting = recent_unwritten(stages->recent)->list.items;
+	size_t before = named_frames(waiting, writer->spooled);
+
+	recent_rename(stages->recent, key, name_stored, stages->symbols);
+	if (named_frames(waiting, writer->spooled) != before &&
+	    spool_replace(&writer->spool, waiting, writer->spooled) < 0)
+		writer->idle_due_ns = 0;
+}
+
 static void add_late_names(struct writer *writer)
 {
 	const struct writer_stages *stages = &writer->stages;
@@ -317,7 +340,7 @@ static void add_late_names(struct writer *writer)
 
 		if (!key)
 			return;
-		recent_rename(stages->recent, key, name_stored, stages->symbols);
+		rename_recent(writer, key);
 		r = store_rename(stages->store, key, name_stored, stages->symbols, &error);
 		if (r < 0 && r != -ENOENT)
 			log_warning("cannot add names to history: %s", error_text(&error, r));

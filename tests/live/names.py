@@ -139,3 +139,11 @@ def churn(d, directory, numbers, batch=100):
         for path in paths:
             path.unlink()
     return functions
+
+
+def start_jit(d, when, *names):
+    """In a container of its own, whose /tmp goes with it."""
+    script = 'exec 3<"$0"; mount -t tmpfs none /tmp; exec /proc/self/fd/3 "$@"'
+    return d.spawn(["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", script,
+                    workload("names_jit"), when, "0.3", *names],
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)

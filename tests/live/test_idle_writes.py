@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import wait_until
+from live.names import samples, start_jit
 from live.storing import BUSY, CPU_ONLY
 
 
@@ -67,3 +68,18 @@ def test_idle_intervals_are_written_at_once_if_there_can_be_no_spool(daemon):
     d.start()
     ends = set()
     wait_until(lambda: ends.add(stored_until(d)) or len(ends - {0}) == 3, timeout=60)
+
+
+@pytest.mark.wide
+def test_names_that_came_late_to_waiting_intervals_outlive_a_kill(daemon):
+    d = daemon("--interval", "500ms", config="write_interval = 1h\n" + CPU_ONLY)
+    wait_until(lambda: spooled_until(d), timeout=60)
+    jit = start_jit(d, "after", "told at last")
+    jit.stdout.readline()
+    ended_ns = time.time_ns()
+    wait_until(lambda: spooled_until(d) > ended_ns, timeout=60)
+    jit.communicate("\n")
+    named = wait_until(lambda: samples(d, "--dso", "[[]jit]")["told at last"], timeout=60)
+    d.kill()
+    d.start()
+    assert samples(d, "--dso", "[[]jit]")["told at last"] == named

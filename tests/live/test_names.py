@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, require, run, wait_until, workload
 from live.names import (CONFIG, FLAGS, SPINNER, assert_mostly, build_id, by_build_id,
-                        compile_program, problems, public_directory, samples, spinner, split_debug)
+                        compile_program, problems, public_directory, samples, spinner, split_debug, start_jit)
 
 SECONDS = "0.1"
 
@@ -378,14 +378,6 @@ def test_inlined_functions_are_named_from_dwarf_shared_through_dwz(d, tmp_path, 
     d.run([first])
     row = d.json("top", "--dso", "dwz1", "--sort", "srcline")["rows"][0]
     assert (row["srcline"], row["function"]) == ("dwz1.c:4", "inner_with_a_long_name")
-
-
-def start_jit(d, when, *names):
-    """In a container of its own, whose /tmp goes with it."""
-    script = 'exec 3<"$0"; mount -t tmpfs none /tmp; exec /proc/self/fd/3 "$@"'
-    return d.spawn(["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", script,
-                    workload("names_jit"), when, "0.3", *names],
-                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 @pytest.mark.sanitize

@@ -156,6 +156,23 @@ static void a_spool_that_was_removed_takes_no_more(void **unused)
 	spool_clear(&spool);
 }
 
+static void a_spool_that_was_replaced_has_the_new_intervals_and_takes_more(void **unused)
+{
+	__cleanup(interval_freep) struct interval *interval = interval_of(varied, 0);
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+	struct spool spool;
+
+	spool_init(&spool, &config);
+	must_spool(&spool, 5, 8);
+	assert_int_equal(spool_replace(&spool, &interval, 1), 0);
+	must_spool(&spool, 1, 2);
+	assert_int_equal(spool_recover(&spool, write_to, store), 0);
+	assert_has_intervals(store, 2);
+	spool_clear(&spool);
+	store_close(store);
+}
+
 static void only_an_interval_with_little_work_and_no_trouble_is_idle(void **unused)
 {
 	static const struct {
@@ -189,6 +206,7 @@ int main(void)
 		cmocka_unit_test(a_spool_cut_at_any_byte_gives_its_whole_intervals),
 		cmocka_unit_test(damage_is_reported_and_another_stores_spool_is_passed_over),
 		cmocka_unit_test(a_spool_that_was_removed_takes_no_more),
+		cmocka_unit_test(a_spool_that_was_replaced_has_the_new_intervals_and_takes_more),
 		cmocka_unit_test(only_an_interval_with_little_work_and_no_trouble_is_idle),
 	};
 
