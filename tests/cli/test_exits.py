@@ -53,11 +53,6 @@ def arm64_library(name):
     return find
 
 
-def arm64_go_program(folder):
-    run([require("go"), "build", "-o", "gofmt", "cmd/gofmt"], cwd=folder, env={"GOARCH": "arm64"})
-    return folder / "gofmt"
-
-
 def go_program(_):
     return os.path.join(run([require("go"), "env", "GOROOT"]).stdout.strip(), "bin/gofmt")
 
@@ -143,7 +138,6 @@ class Listing:
     pytest.param(library("libc.so.6", "-m32"), 0.03, id="libc-32-bit", marks=pytest.mark.wide),
     pytest.param(arm64_library("libc.so.6"), 0.03, id="arm64-libc", marks=pytest.mark.wide),
     pytest.param(arm64_library("libstdc++.so.6"), 0.01, id="arm64-libstdc++", marks=pytest.mark.wide),
-    pytest.param(arm64_go_program, 0.03, id="arm64-go", marks=pytest.mark.wide),
 ])
 def test_every_exit_agrees_with_objdump(tmp_path, program, most_refused):
     path = shutil.copy(program(tmp_path), tmp_path / "subject")

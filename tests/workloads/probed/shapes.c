@@ -78,13 +78,13 @@ PROBED long with_switch(long n)
 	}
 }
 
-#ifdef __x86_64__
 long conditional_tail_call(long n), loops_to_entry(long n), only_returns(long n);
 
 #define FUNCTION(name, code)                                                                       \
 	__asm__(".text\n.globl " name "\n.type " name ",@function\n" name ":\n" code "\n"          \
 		".size " name ",.-" name)
 
+#ifdef __x86_64__
 FUNCTION("conditional_tail_call", "cmp $50,%rdi; jl labs@PLT; lea 2(%rdi),%rax; ret");
 FUNCTION("loops_to_entry", "sub $7,%rdi; jg loops_to_entry; mov %rdi,%rax; ret");
 FUNCTION("only_returns", "ret");
@@ -103,6 +103,13 @@ FUNCTION("takes_a_fixed_address", "mov $1f,%edi; call puts; ret; 1: .byte 0xc3")
 FUNCTION("holds_garbage", "ret; .byte 0x06");
 FUNCTION("never_ends", "inc %eax");
 FUNCTION("hinted_exit", "test %edi,%edi; .byte 0x3e; jne labs@PLT; ret");
+#elif defined(__aarch64__)
+FUNCTION("conditional_tail_call", "cmp x0,#50; b.lt labs; add x0,x0,#2; ret");
+FUNCTION("loops_to_entry", "sub x0,x0,#7; tbz x0,#63,loops_to_entry; ret");
+FUNCTION("only_returns", "ret");
+FUNCTION("holds_data", "ldr w0,1f; ret; 1: .word 0xd65f03c0");
+FUNCTION("authenticates", "hint #25; .inst 0xd65f0bff"); /* paciasp; retaa */
+FUNCTION("spins", "mov w2,#1; ldaxr w1,[x0]; cbnz w1,spins; stxr w1,w2,[x0]; cbnz w1,spins; ret");
 #else
 #define conditional_tail_call(n) 0
 #define loops_to_entry(n) 0

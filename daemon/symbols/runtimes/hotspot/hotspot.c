@@ -4,7 +4,7 @@
 #include "daemon/symbols/runtimes/hotspot/frames.h"
 
 #define KNOWN_MAJORS (1U << 8 | 1U << 11 | 1U << 17 | 0x3fU << 20)
-#define MAJORS_ON_ARM64 (1U << 17 | 0x1fU << 21)
+#define MAJORS_ON_ARM64 (1U << 17 | 1U << 21)
 #define VERSION_TEXT_SIZE 96
 #define START_PAUSE_US 5000
 #define START_PAUSES_MAX 100
@@ -47,8 +47,7 @@ static bool inspect(const struct image *image, struct runtime_build *build)
 	if (jvm->major >= 32 || !(KNOWN_MAJORS >> jvm->major & 1))
 		return build_refuse(build, "profd knows the server VMs of 8, 11, 17 and 20 to 25");
 	if (ARCH_ELF_MACHINE == EM_AARCH64 && !(MAJORS_ON_ARM64 >> jvm->major & 1))
-		return build_refuse(build,
-				    "on arm64 profd knows the server VMs of 17 and 21 to 25");
+		return build_refuse(build, "on arm64 profd knows the server VMs of 17 and 21");
 	return true;
 }
 
