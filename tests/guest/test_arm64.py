@@ -12,7 +12,7 @@ from live.stacks import LIBC, MAIN, SHAPES, check_shape, complete_share, folded,
 from live.waiting import PLANTED, by_thread, main_wait
 
 # Emulation makes profd look dear, and a higher rate would leave the guest no time but for sampling.
-CONFIG = "budget = 0\n[symbols]\ntimeout = 5m\n[cpu]\nfrequency = 49\n[latency]\ndefaults = no\n"
+CONFIG = "budget = 0\n[runtimes]\nenabled = no\n[symbols]\ntimeout = 5m\n[cpu]\nfrequency = 49\n[latency]\ndefaults = no\n"
 ALL_SHAPES = {**SHAPES, "generated": (r";spin$", rf"{MAIN};generated(;({LIBC}|qsort\w*))+;\[jit[^;]*;inner;spin")}
 PATIENCE = {"timeout": 300, "interval": 1}
 
