@@ -17,7 +17,7 @@ def test_the_package_for_debian_13_replaces_the_last_release_on_the_newest_kerne
     guest = guest_of("trixie")
     # As an upgrade from Debian 12 leaves it: that package needs a library that Debian 13 lacks.
     guest.sh(f"dpkg --force-confold --force-depends -i {guest.put(released_package)}", timeout=600)
-    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine")
+    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine", "--save")
     guest.sh("for i in 1 2 3 4; do dd if=/dev/urandom of=/root/f bs=1M count=4 conv=fsync; done")
     window = ["--since", "1h", "--until", guest.sh("date +@%s.%N").stdout.strip(), "--comm", "dd"]
 

@@ -45,7 +45,7 @@ def test_the_last_release_is_upgraded_with_its_history_and_probes_and_then_purge
     mount = guest.mount_nfs()
     guest.sh(f"dpkg -i {guest.put(released_package)}; systemctl is-enabled profd; useradd -M -G profd member", timeout=300)
     guest.sh(f"for i in 1 2 3; do dd if=/dev/zero of={mount}/f bs=64k count=8 conv=fsync; done")
-    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine")
+    guest.ctl("probe", "add", "syscall:getppid", "--name", "mine", "--save")
     until = guest.sh("date +@%s.%N").stdout.strip()
 
     def history():
