@@ -224,6 +224,18 @@ static void flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id(voi
 	assert_int_equal(flock_holder_among(ends, 3), 5);
 }
 
+static void a_flock_wait_that_is_too_short_for_a_search_is_charged_to_the_taker(void **state)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	struct seen_thread victim = waiter(2, TARGET_FILE_LOCK, 5);
+
+	victim.target.channel = 99;
+	PASS(&world, victim, process(4), process(5));
+	for (int i = 0; i < 10; i++)
+		PASS(&world, runner(2, 0), process(4), process(5));
+	assert_int_equal(charged(&world, BLOCKER_THREAD, 5), PASS_NS);
+}
+
 static void a_sleeper_is_skipped_only_while_nothing_about_it_changes(void **state)
 {
 	__cleanup(sleepers_free) struct sleepers sleepers = { 0 };
@@ -343,6 +355,8 @@ int main(void)
 			a_wait_goes_on_after_its_thread_is_caught_retrying_but_not_after_work),
 		cmocka_unit_test(the_head_of_a_queue_is_not_blamed_when_its_own_blocker_is_unknown),
 		cmocka_unit_test(flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id),
+		cmocka_unit_test(
+			a_flock_wait_that_is_too_short_for_a_search_is_charged_to_the_taker),
 		cmocka_unit_test(a_sleeper_is_skipped_only_while_nothing_about_it_changes),
 		cmocka_unit_test(only_the_c_librarys_mutex_is_believed_to_name_its_owner),
 		cmocka_unit_test(

@@ -120,6 +120,10 @@ static uint32_t owning_process(const struct stepper *stepper, const struct node 
 	if (!target_is_flock(&sighting->seen.target))
 		return (uint32_t)node->owner ? 0 : (uint32_t)(node->owner >> 32);
 	pid = channels_end_of(stepper->channels, &sighting->seen.target, stepper->now_ns);
+	/* Nothing else is known of a wait that was too short for the search and for the hook. */
+	if (pid == END_UNKNOWN && sighting->ended && !sighting->wake.waker_tid &&
+	    sighting->last_ns - sighting->first_ns < CHANNEL_PATIENCE_NS)
+		pid = (uint32_t)sighting->seen.target.owner;
 	return pid != END_ELSEWHERE && sighting->owner_ns <= stepper->snapshot->time_ns ? pid : 0;
 }
 
