@@ -227,12 +227,14 @@ static void flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id(voi
 static void a_flock_wait_that_is_too_short_for_a_search_is_charged_to_the_taker(void **state)
 {
 	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
-	struct seen_thread victim = waiter(2, TARGET_FILE_LOCK, 5);
+	struct seen_thread victim = waiter(2, TARGET_FILE_LOCK, 5), at_work = runner(2, 0);
 
 	victim.target.channel = 99;
 	PASS(&world, victim, process(4), process(5));
-	for (int i = 0; i < 10; i++)
-		PASS(&world, runner(2, 0), process(4), process(5));
+	for (int i = 0; i < 10; i++) {
+		at_work.run_ns += PASS_NS;
+		PASS(&world, at_work, process(4), process(5));
+	}
 	assert_int_equal(charged(&world, BLOCKER_THREAD, 5), PASS_NS);
 }
 
