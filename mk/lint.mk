@@ -18,7 +18,9 @@ SHELL_FILES = $(sort $(filter %.sh %.bash,$(LINT_FILES)) $(call scripts_in,sh|ba
 PYTHON_FILES = $(filter-out tests/%,$(sort $(filter %.py,$(LINT_FILES)) $(call scripts_in,python3)))
 TS_CONFIGS = $(if $(filter cli/%.js,$(LINT_FILES)),$(call find,cli,%/tsconfig.json))
 
-TIDY_CFLAGS = $(if $(filter %.bpf.c,$<),$(BPF_CFLAGS),-std=gnu11 -O2 \
+TIDY_ARM64 = $(if $(and $(findstring /arch/arm64/,$<),$(filter x86,$(NATIVE_ARCH))), \
+	--target=aarch64-linux-gnu --sysroot=$(shell scripts/sysroot arm64))
+TIDY_CFLAGS = $(if $(filter %.bpf.c,$<),$(BPF_CFLAGS),-std=gnu11 -O2 $(TIDY_ARM64) \
 	$(filter-out $(FORTIFY),$(ALL_CPPFLAGS)) \
 	$(addprefix -isystem ,$(wildcard /usr/include/fuse3 /usr/include/python3.*)))
 # A tenth of the analyzer's default effort for each function keeps the whole tree within minutes.
