@@ -186,9 +186,15 @@ def test_php_has_a_planted_split(guest, mode):
 def test_a_waiting_thread_of_python_and_of_java_has_its_frames(guest, classes):
     python = start(guest, ["python3", "/opt/runtimes/shapes.py", "threads"], "worker", config=FOR_WAITS)
     assert_waits_in(guest, python, "Thread.run", "sleeper")
-    jvm = start(guest, ["/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "-Xint", "-cp", classes, "com.shop.Shapes", "threads"],
-                *shapes("split"), config=FOR_WAITS)
-    assert_waits_in(guest, jvm, "java.lang.Thread.run", *shapes("sleeper"), "java.util.concurrent.locks.LockSupport.park")
+    guest.end_jobs()
+    argv = ["/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "-Xint", "-cp", classes, "com.shop.Shapes", "threads"]
+
+    def parks_with_frames():
+        """A thread that parked before the step was loaded keeps the stack that it had, so each try starts anew."""
+        found = stacks(guest, start(guest, argv, *shapes("split"), config=FOR_WAITS), "--signal", "waits", "--all")
+        guest.end_jobs()
+        return holding(whole(found), "java.lang.Thread.run", *shapes("sleeper"), "java.util.concurrent.locks.LockSupport.park")
+    wait_until(parks_with_frames, timeout=900)
 
 
 def cross_compile(source, program, *flags):
