@@ -57,7 +57,7 @@ static inline uint32_t *decoder_stack(const struct table_decoder *decoder, size_
 /* As blob_charge(), but -EBADMSG if the cursor has failed. */
 int decoder_charge(const struct table_decoder *decoder, uint64_t bytes);
 /* Reads the list of frames with which either half begins, in place of what `ret` holds. */
-int frames_unpack(struct cursor *cursor, struct stored_frames *ret);
+int frames_unpack(struct cursor *from, struct stored_frames *ret);
 /* A frame's id in the dictionary, or a negative errno. */
 int64_t decoder_frame(const struct table_decoder *decoder, struct stored_frame frame);
 /* Appends the id of each frame. */

@@ -47,7 +47,7 @@ static int get_nodes(struct table_decoder *decoder, struct branches *branches)
 					     : decoder_charge(decoder, count * sizeof(struct node));
 	if (r == 0)
 		r = vec_reserve(&branches->nodes, count + 1);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	branches->nodes.items[0] = (struct node){ 0 };
 	branches->nodes.count = count + 1;

@@ -118,8 +118,8 @@ static bool print_guard(uint32_t word, struct instruction *ret)
 	for (size_t i = 0; i < ARRAY_SIZE(guards); i++) {
 		if (guards[i].word != word)
 			continue;
-		strcpy(ret->mnemonic, guards[i].mnemonic);
-		strcpy(ret->operands, guards[i].operands);
+		snprintf(ret->mnemonic, sizeof(ret->mnemonic), "%s", guards[i].mnemonic);
+		snprintf(ret->operands, sizeof(ret->operands), "%s", guards[i].operands);
 		return true;
 	}
 	return false;

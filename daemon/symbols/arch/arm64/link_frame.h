@@ -23,6 +23,6 @@ struct link_frame {
 };
 
 struct link_frame link_frame_at_entry(void);
-void link_frame_step(struct link_frame *frame, uint32_t instruction);
+void link_frame_step(struct link_frame *frame, uint32_t code);
 /* UNWIND_NO_ROW if nothing leads to the caller. */
 struct unwind_rule link_frame_rule(const struct link_frame *frame);

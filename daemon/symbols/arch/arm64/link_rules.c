@@ -137,6 +137,7 @@ static void guess_the_rest(struct deriver *deriver, const struct stretch *stretc
 		else if (!tracer->numbers[index])
 			follows_known_code = true;
 		number = u64map_find(&deriver->frame_numbers, index + 1);
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a number has its frame. */
 		if (number && tracer->numbers[index] && deriver->frames.items[*number].sp)
 			at_switch = deriver->frames.items[*number];
 	}
