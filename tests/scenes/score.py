@@ -142,7 +142,7 @@ def _watch_fault(take, stage, sharing):
 
 
 def _explain(take, stage):
-    """Keeps what a user would read, and the data behind it."""
+    """Keeps what a user would read."""
     text = stage.ctl("incidents")
     for incident in take.raised:
         began = time.perf_counter()
@@ -150,8 +150,11 @@ def _explain(take, stage):
         take.explain_ms.append(1000 * (time.perf_counter() - began))
         take.findings.append(stage.json("explain", incident)["findings"][0])
     (RESULTS / f"{stage.name}.txt").write_text(f"{take.truths} at {time.ctime(take.began)}\n\n{text}")
-    (RESULTS / f"{stage.name}.profd").unlink(missing_ok=True)
-    stage.save_snapshot(RESULTS / f"{stage.name}.profd")
+
+
+def _save_snapshot(stage, name):
+    (RESULTS / f"{name}.profd").unlink(missing_ok=True)
+    stage.save_snapshot(RESULTS / f"{name}.profd")
 
 
 def _await_turn(earlier, sharing):
@@ -181,7 +184,9 @@ def _play(take, stage, start, earlier, sharing):
             # A second incident for the same fault may come late. In a shared machine the next turn's would too.
             time.sleep(0 if sharing else AFTERMATH)
             _note_incidents(take, stage, sharing)
-            _explain(take, stage)
+            if not sharing:
+                _explain(take, stage)
+                _save_snapshot(stage, stage.name)
     except (Exception, pytest.fail.Exception, pytest.skip.Exception):
         take.error = traceback.format_exc()
     take.turn_over.set()
@@ -195,6 +200,10 @@ def play(scenes, stages, share_a_daemon=False):
         for take, stage in zip(takes, stages):
             earlier = [other for other in takes if other.scene.turn < take.scene.turn]
             pool.submit(_play, take, stage, start + take.scene.turn * turn, earlier, scenes if share_a_daemon else None)
+    if share_a_daemon:  # Any sooner, this would hold up the later turns.
+        for take, stage in zip(takes, stages):
+            _explain(take, stage)
+        _save_snapshot(stages[0], "guest")
     return takes
 
 

@@ -181,7 +181,7 @@ class GuestStage(Stage):
         return self.sh(["profctl", *arguments])
 
     def save_snapshot(self, path):
-        self.ctl("snapshot", "--since", "5m", "-o", self.dir / "snapshot")
+        self.ctl("snapshot", "--since", "15m", "-o", self.dir / "snapshot")
         path.write_bytes(self._requests.submit(self.guest.get, self.dir / "snapshot").result())
 
     def _build(self, name, function, faulty):
