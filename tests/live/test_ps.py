@@ -185,7 +185,8 @@ def test_a_storm_is_summed_under_its_parent_with_nothing_lost(daemon):
     assert top["minor_faults"] - top["own"]["minor_faults"] == truth["minor_faults"]
     assert top["cpu_ns"] - top["own"]["cpu_ns"] == pytest.approx(truth["cpu_ns"], rel=0.2)
     assert reply["row_count"] < 1000 and reply["summed"] > 2000
-    assert d.json("top", "--under", str(truth["pid"]))["samples"] == d.json("top")["samples"]
+    for context in "user", "kernel":  # An interrupt's samples are no process's.
+        assert d.json("top", "--context", context, "--under", str(truth["pid"]))["samples"] == d.json("top", "--context", context)["samples"]
 
 
 def test_processes_that_were_there_first_are_named_and_start_from_nothing(daemon, cgroup, tmp_path):
