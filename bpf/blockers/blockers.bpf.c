@@ -107,6 +107,9 @@ int BPF_PROG(on_waking, struct task_struct *task)
 		mark->interrupted = true;
 		return 0;
 	}
+	/* While it retries it may wait for something else, as PostgreSQL's deadlock check does. */
+	if (!same_wait && mark->interrupted)
+		return 0;
 	mark->tid = 0;
 	wake.by_network &= same_wait;
 	if (same_wait && task_in_scope(waker) &&

@@ -13,7 +13,7 @@ from subprocess import PIPE
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, watch_cases, without_cpus
+from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, has_enough, share_in, watch_cases, without_cpus
 from live.test_held_up import postgres_program
 
 pytestmark = pytest.mark.timing
@@ -337,7 +337,8 @@ def test_the_backend_that_holds_a_row_is_charged_when_it_lets_go(shared):
         for session in sessions[1:]:
             session.stdout.readline()
         wait_until(lambda: seen_in("secure_read", waiters), timeout=30)
-        row = assert_leads(blockers(), "row or table lock", "postgres", function, queue=True)
+        charged = wait_until(lambda: has_enough(reply := blockers()) and reply, timeout=5)
+        row = assert_leads(charged, "row or table lock", "postgres", function, queue=True)
         assert (row["pid"], row["activity"]) == (holder, activity) and row["wait_ns"] > 5e9
     stage.end()
 

@@ -172,6 +172,35 @@ static void a_wait_goes_on_after_its_thread_is_caught_retrying_but_not_after_wor
 	assert_in_range(charged_around_work(50 * NS_PER_MS), 100 * PASS_NS, 101 * PASS_NS);
 }
 
+/* The same, if the waiter is found in another wait for so many passes, which thread 4 ends. */
+static uint64_t charged_around_another_wait(int passes)
+{
+	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
+	struct seen_thread victim = waiter(2, TARGET_UNKNOWN, 0), elsewhere = victim;
+
+	for (int i = 0; i < 100; i++)
+		PASS(&world, victim, runner(3, 10), runner(4, 40));
+	elsewhere.record.stack = 50;
+	elsewhere.switches = 1;
+	for (int i = 0; i < passes; i++)
+		PASS(&world, elsewhere, runner(3, 10), runner(4, 40));
+	wake(&world, &elsewhere, 4);
+	victim.switches = 2;
+	for (int i = 0; i < 100; i++)
+		PASS(&world, victim, runner(3, 10), runner(4, 40));
+	wake(&world, &victim, 3);
+	PASS(&world, runner(2, 0), runner(3, 20));
+	assert_int_equal(world.sightings.snapshots.count, 0);
+	assert_int_equal(charged(&world, BLOCKER_THREAD, 40), passes * PASS_NS);
+	return charged(&world, BLOCKER_THREAD, 10);
+}
+
+static void a_wait_goes_on_after_a_short_wait_elsewhere_but_not_after_a_long_one(void **state)
+{
+	assert_int_equal(charged_around_another_wait(1), 200 * PASS_NS);
+	assert_int_equal(charged_around_another_wait(2), 100 * PASS_NS);
+}
+
 static void the_head_of_a_queue_is_not_blamed_when_its_own_blocker_is_unknown(void **state)
 {
 	__cleanup(world_free) struct world world = { .sightings.limit = 1000 };
@@ -355,6 +384,8 @@ int main(void)
 			a_file_locks_sleeping_holder_is_charged_and_not_the_thread_that_joins_it),
 		cmocka_unit_test(
 			a_wait_goes_on_after_its_thread_is_caught_retrying_but_not_after_work),
+		cmocka_unit_test(
+			a_wait_goes_on_after_a_short_wait_elsewhere_but_not_after_a_long_one),
 		cmocka_unit_test(the_head_of_a_queue_is_not_blamed_when_its_own_blocker_is_unknown),
 		cmocka_unit_test(flock_is_charged_to_who_has_the_file_open_and_not_to_a_reused_id),
 		cmocka_unit_test(

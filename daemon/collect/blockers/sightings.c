@@ -63,12 +63,12 @@ static bool has_only_retried(const struct sighting *known, const struct seen_thr
 		       (uint64_t)MAX(RETRY_NS, (now_ns - known->last_ns) / RETRY_SHARE);
 }
 
-/* On a busy machine a pass may well find such a waiter on its way back to sleep. */
+/* A pass may find such a waiter on its way back: on a CPU, or in a short wait for another lock. */
 static bool may_be_retrying(const struct sighting *known, const struct seen_thread *seen,
 			    bool watched)
 {
 	return watched && !known->ended && is_held_up(known) &&
-	       known->seen.target.kind < TARGET_CPU && seen->record.facts.state == WAIT_RUNNABLE &&
+	       known->seen.target.kind < TARGET_CPU &&
 	       seen->run_ns - known->seen.run_ns <= RETRY_NS;
 }
 
@@ -119,6 +119,8 @@ static struct sighting *next_sighting(struct sightings *sightings, struct sighti
 	if (known && goes_on(known, seen, now_ns, watched)) {
 		if (seen->switches != known->seen.switches)
 			known->ran_ns = now_ns;
+		if (seen->record.facts.state != WAIT_RUNNABLE) /* This wait is no short one. */
+			retire(sightings, TAKE(known->suspended));
 		return known;
 	}
 	sighting = add_sighting(sightings, seen->tid, now_ns);
@@ -170,6 +172,7 @@ void sightings_see_again(struct sightings *sightings, uint32_t tid, int64_t now_
 
 	if (!sighting)
 		return;
+	retire(sightings, TAKE(sighting->suspended));
 	sighting->io_rate = io_rate_of(sighting, 0, now_ns);
 	sighting->last_ns = now_ns;
 }
@@ -178,7 +181,7 @@ struct sighting *sightings_wake(struct sightings *sightings, const struct wake *
 {
 	struct sighting *sighting = sightings_find(sightings, wake->tid);
 
-	if (sighting && sighting->suspended)
+	if (sighting && sighting->suspended && sighting->suspended->seen.switches == wake->switches)
 		sighting = sighting->suspended;
 	if (!sighting || sighting->ended || sighting->seen.switches != wake->switches)
 		return NULL;

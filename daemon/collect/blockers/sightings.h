@@ -24,8 +24,7 @@ struct sighting {
 	bool ended;
 	bool interrupted; /* To take its stack. */
 	struct wake wake; /* Zeros if its end was not seen. */
-	/* The wait that it was in, while it is on a CPU or in line for one, perhaps only to retry.
-	 */
+	/* The wait that it was in, and may have left only to retry. */
 	struct sighting *suspended;
 
 	/* These two pass on to the thread's next sighting. */
