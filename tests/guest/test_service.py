@@ -69,6 +69,7 @@ def test_the_service_keeps_the_intervals_that_wait_when_it_is_killed(guest):
     assert after["observed_ns"] == before["observed_ns"]
 
 
+@pytest.mark.wide
 @pytest.mark.usually_on("6.1")
 def test_the_watchdog_is_fed(guest):
     drop_in = "/run/systemd/system/profd.service.d"

@@ -77,6 +77,7 @@ def test_an_idle_machine_shows_nobody_held_up(guest):
     wait_until(only_the_asker_waits, timeout=90, interval=4)
 
 
+@pytest.mark.wide
 @pytest.mark.kernels("6.12")
 def test_causes_hold_when_kernel_names_are_hidden(guest):
     kinds = [kind for kind in PLANTED if kind != "cpu"]
@@ -92,6 +93,7 @@ def test_causes_hold_when_kernel_names_are_hidden(guest):
         assert all(frame.startswith("[") for frame in stack["frames"][-stack["kernel_frames"]:])
 
 
+@pytest.mark.wide
 @pytest.mark.usually_on("6.1")
 @pytest.mark.timing
 def test_a_stopped_nfs_server_shows_in_flight_and_why_names_the_rpc(guest):
