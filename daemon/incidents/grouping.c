@@ -6,6 +6,7 @@
 
 enum when {
 	IF_SIMULTANEOUS,
+	IF_NOT_LATER, /* The second began before the first, or with it. */
 	ALWAYS,
 };
 
@@ -26,8 +27,8 @@ static const struct link {
 	{ MEASURE_DISK_WAITS, MEASURE_DISK_WAITS, ALWAYS },
 	{ MEASURE_DISK_WAITS, MEASURE_MEMORY_WAITS, IF_SIMULTANEOUS },
 	{ MEASURE_DISK_WAITS, MEASURE_DISK_FULL, IF_SIMULTANEOUS },
-	{ MEASURE_CRASHES, MEASURE_DISK_FULL, ALWAYS },
-	{ MEASURE_RESTARTS, MEASURE_DISK_FULL, ALWAYS },
+	{ MEASURE_CRASHES, MEASURE_DISK_FULL, IF_NOT_LATER },
+	{ MEASURE_RESTARTS, MEASURE_DISK_FULL, IF_NOT_LATER },
 	{ MEASURE_REMOTE_FILE_WAITS, MEASURE_REMOTE_FILE_WAITS, ALWAYS },
 	{ MEASURE_REMOTE_FILE_WAITS, MEASURE_PACKET_LOSS, IF_SIMULTANEOUS },
 	{ MEASURE_MEMORY_WAITS, MEASURE_MEMORY_WAITS, ALWAYS },
@@ -100,7 +101,9 @@ static bool leads_to(const struct dict *dict, const struct linked_symptom *a,
 		return true;
 	for (const struct link *link = links; link < links + ARRAY_SIZE(links); link++)
 		if (link->first == first && link->second == second)
-			return simultaneous || link->when == ALWAYS;
+			return simultaneous || link->when == ALWAYS ||
+			       (link->when == IF_NOT_LATER &&
+				b->symptom.since_ns < a->symptom.since_ns);
 	return false;
 }
 

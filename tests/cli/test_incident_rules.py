@@ -281,6 +281,16 @@ def test_a_disk_that_is_full_from_the_first_is_raised_once_and_nobody_is_blamed(
     assert "already full" in row["cause"] and "before" not in row["harm"]
 
 
+@pytest.mark.parametrize("full_from, crashing_from, causes", [(START, START + 60, ["writer"]),
+                                                              (START + 60, START, ["crash", "writer"])])
+def test_a_full_disk_explains_a_crash_loop_only_if_it_came_first(ask, full_from, crashing_from, causes):
+    def story(t):
+        writer = [job({"main;dump_all": 0.1}, per_second={"written_bytes": 80 * MB})] * (t >= full_from - 10)
+        return [api(), disk(1 if t >= full_from else 0.6), *writer, *crashing(t) * (t >= crashing_from)]
+    findings = ask(intervals(story, 0, END + 20))("explain", "-S", at(START))["findings"]
+    assert sorted(finding["causes"][0]["kind"] for finding in findings) == causes
+
+
 def test_two_unrelated_faults_at_once_are_two_incidents(ask):
     def both(t):
         return [*FAULTS["file lock"][0](t), Process("back", 300, {**WORK, "main;parse": 0.6})]
