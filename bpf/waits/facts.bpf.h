@@ -73,13 +73,18 @@ static __always_inline void locate_futex(struct wait_record *record, struct task
 }
 
 /* The way in which a blocking client waits with a timeout: poll() on one descriptor. */
-static __always_inline bool poll_awaits_reply(struct task_struct *task, __u64 fds)
+static __always_inline __u32 flags_of_poll(struct task_struct *task, __u64 fds)
 {
 	__u32 fd;
 
-	return arch_system_call_argument(&entry_regs, 1) == 1 && !mm_is_locked((__u64)task->mm) &&
-	       !bpf_copy_from_user_task(&fd, sizeof(fd), (void *)fds, task, 0) &&
-	       state_of_socket(socket_of(file_of(task, fd))) == SOCKET_AWAITS_REPLY;
+	if (arch_system_call_argument(&entry_regs, 1) != 1)
+		return 0;
+	if (mm_is_locked((__u64)task->mm))
+		return WAIT_UNREAD;
+	if (bpf_copy_from_user_task(&fd, sizeof(fd), (void *)fds, task, 0) ||
+	    state_of_socket(socket_of(file_of(task, fd))) != SOCKET_AWAITS_REPLY)
+		return 0;
+	return WAIT_FOR_REPLY;
 }
 
 /*
@@ -94,7 +99,7 @@ static __always_inline __u64 read_system_call(struct wait_record *record, struct
 	if (!arch_read_regs(task, &entry_regs) || !arch_in_system_call(&entry_regs))
 		return 0;
 	facts->call = WAIT_CALL_OTHER;
-	facts->flags &= ~WAIT_FOR_REPLY;
+	facts->flags &= ~(WAIT_FOR_REPLY | WAIT_UNREAD);
 	place = arch_entry_signature(&entry_regs);
 	number = arch_system_call_number(&entry_regs);
 	OPAQUE(number);
@@ -104,8 +109,9 @@ static __always_inline __u64 read_system_call(struct wait_record *record, struct
 	first = arch_system_call_argument(&entry_regs, 0);
 	if (facts->call >= WAIT_CALL_READ && facts->call <= WAIT_CALL_FILE)
 		facts->file = kind_of_file((__u64)file_of(task, first));
-	if ((facts->call == WAIT_CALL_POLL && poll_awaits_reply(task, first)) ||
-	    (facts->call == WAIT_CALL_EPOLL && epoll_awaits_upstream((__u64)file_of(task, first))))
+	if (facts->call == WAIT_CALL_POLL)
+		facts->flags |= flags_of_poll(task, first);
+	if (facts->call == WAIT_CALL_EPOLL && epoll_awaits_upstream((__u64)file_of(task, first)))
 		facts->flags |= WAIT_FOR_REPLY;
 	if (facts->call != WAIT_CALL_FUTEX)
 		return place;

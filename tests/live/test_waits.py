@@ -208,3 +208,14 @@ def test_neither_the_daemon_nor_other_cgroups_are_seen_but_a_stopped_process_is(
     stacks = [s for row in d.json("waits", "--all", "--by", "pid", "-n", "0")["rows"] for s in row["stacks"]]
     assert {stack["pid"] for stack in stacks} == {waiter.pid}
     assert {stack["state"] for stack in stacks if stack["cause"] == "stopped"} == {"stopped"}
+
+
+def test_a_wait_for_a_reply_stays_one_while_its_process_changes_its_mappings(daemon):
+    d = daemon(config="budget = off\n")
+    start_waiter(d, "remap", "reply")
+
+    def samples_of_reply():
+        threads = by_thread(d.json("waits", "--all", "--by", "thread,lock", "-n", "0"))
+        return sum(stack["samples"] for stack in threads.get("reply", []) if stack["type"] == "reply")
+
+    wait_until(lambda: samples_of_reply() >= 15, timeout=30, interval=0.3)

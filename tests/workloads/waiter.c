@@ -213,6 +213,18 @@ PLANTED void wait_kernel_lock(void)
 		must(ioctl(ends[0], FIONREAD, &size));
 }
 
+/* Holds the process's mmap_lock most of the time. */
+PLANTED void wait_remap(void)
+{
+	const size_t size = 4096 * PAGE;
+	char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	for (;; usleep(1))
+		for (int i = 0; i < 4; i++)
+			must(mprotect(pages, size, i % 2 ? PROT_READ | PROT_WRITE : PROT_NONE));
+}
+
 /* All of these share one CPU, so that all but one are in its run queue. */
 PLANTED void wait_cpu(void)
 {
@@ -270,6 +282,7 @@ static const struct kind {
 	{ "fault", wait_fault },	 { "cpu", wait_cpu },
 	{ "reply", wait_reply },	 { "upstream", wait_upstream },
 	{ "periodic", wait_periodic },	 { "kernel_lock", wait_kernel_lock },
+	{ "remap", wait_remap },
 };
 
 static long unnamed; /* Threads that have yet to start. */
