@@ -20,9 +20,8 @@ are yes or no. A list is words between spaces or commas, and grows each time its
 commas inside a pair: SPEC belong to it. *retention* refuses the unit M, which could mean months.
 
 A mistake is reported with its line and cause. *profd --check-config* checks the file and prints
-the values in force; *systemctl reload profd* applies it. The log names any changed key that needs a restart
-instead. Those are the keys marked (restart) below, *entries*, *enabled* for a signal or for incidents, *resctrl_root*, and all of
-the sections symbols and query.
+the values in force; *systemctl reload profd* applies it. The keys marked (restart) below need a
+restart instead, and the log names any of those that has changed.
 
 *preset = small* stands for memory = 20M, store = 64M, interval = 30s, write_interval = 10m,
 idle_write_interval = 1h, frequency = 19 under [cpu] and 2 under [waits], instances = 32, slowest = 3, and
