@@ -12,9 +12,10 @@ profd - always-on profiler for Linux
 
 # DESCRIPTION
 
-*profd* counts CPU samples, waiting threads, lock contention and the latency of kernel calls in BPF
-maps. It reads those every ten seconds, resolves the symbols, and keeps 14 days of history in at most 512 MB.
-*profctl*(1) asks about it. It needs Linux 6.1 or later with BTF, on x86-64 or arm64.
+*profd* counts CPU samples, waiting threads, lock contention, memory growth and the latency of
+calls in BPF maps. It reads those every ten seconds, resolves the symbols, looks for incidents, and
+keeps 14 days of history in at most 512 MB.
+*profctl*(1) asks about that history. *profd* needs Linux 6.1 or later with BTF, on x86-64 or arm64.
 
 It runs in the foreground and logs to standard error. It never uses the network. It measures its
 own cost, and collects less if that exceeds 1% of the machine.
@@ -84,14 +85,11 @@ _/var/lib/profd_
 
 # SECURITY
 
-The unit keeps ten capabilities: CAP_BPF and CAP_PERFMON to load and attach programs;
-CAP_SYS_ADMIN for Debian's perf_event_paranoid=3, modules' BTF and /proc/PID/map_files; CAP_SYSLOG
-for kallsyms; CAP_LEASE to take a probe out of a file before that is overwritten;
-CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH to open other users' programs; and CAP_SETUID,
-CAP_SETGID and CAP_KILL to run and end the unprivileged process that parses them.
+The service runs as root with ten capabilities, and parses untrusted files only in confined
+processes. _security.md_ in the manual gives the reason for each capability.
 
 Members of the group *profd* see what every user's processes ran and waited for, so add only those
-whom you would let read the system journal. _security.md_ in the manual has the details.
+whom you would let read the system journal.
 
 # EXIT STATUS
 
