@@ -25,3 +25,17 @@ ARCH_INLINE enum stack_end step_frame_pointer(struct unwind_state *state, bool t
 	state->in_call = state->by_fp = true;
 	return unwind_arrive(state, fp + 2 * size, ip & mask);
 }
+
+/* For a 32-bit function that has not yet made its frame, or has left it. */
+ARCH_INLINE enum stack_end step_frameless_32_bit(struct unwind_state *state, __u32 words_pushed,
+						 unwind_read_fn read, void *memory)
+{
+	__u64 slot = (__u32)state->registers[ARCH_SP] + 4ULL * words_pushed;
+	__u64 ip = read(memory, slot);
+
+	if (ip == UNWIND_UNREADABLE)
+		return STACK_UNREADABLE;
+	state->return_slot = slot;
+	state->in_call = state->by_fp = true;
+	return unwind_arrive(state, slot + 4, (__u32)ip);
+}

@@ -193,8 +193,7 @@ __noinline int walk_find_rule_by_code(struct capture *capture)
 {
 	int words;
 
-	if (!capture || capture->mapping.code >> CODE_KIND_SHIFT != CODE_ANON ||
-	    capture->state.is_32_bit)
+	if (!capture || capture->mapping.code >> CODE_KIND_SHIFT != CODE_ANON)
 		return 0;
 	words = arch_words_pushed(capture->flags & STACK_OF_OTHER && !capture->mapping.is_shared
 					  ? chunk_word(capture, capture->state.ip)
@@ -206,12 +205,26 @@ __noinline int walk_find_rule_by_code(struct capture *capture)
 	return 1;
 }
 
+/* 32-bit code has no tables, so the ends of its innermost function are known by their code. */
+__noinline int walk_step_32_bit(struct capture *capture)
+{
+	int words = -1;
+
+	if (!capture)
+		return STACK_BAD_ADDRESS;
+	if (!capture->state.in_call)
+		words = arch_words_pushed_32_bit(walk_code_word(capture, capture->state.ip));
+	if (words < 0)
+		return step_frame_pointer(&capture->state, false, walk_read, capture);
+	return step_frameless_32_bit(&capture->state, words, walk_read, capture);
+}
+
 /* Whether a file's code should have had a row. Generated code and old Go keep frame pointers. */
 static __always_inline bool walk_lacks_row(const struct capture *capture)
 {
 	return capture->rule.kind & UNWIND_DERIVED ||
 	       (capture->mapping.table.status != UNWIND_LOADED && capture->control.use_tables &&
-		capture->mapping.code >> CODE_KIND_SHIFT == CODE_FILE && !capture->state.is_32_bit);
+		capture->mapping.code >> CODE_KIND_SHIFT == CODE_FILE);
 }
 
 static __always_inline int walk_step_by_kind(struct capture *capture)
@@ -224,6 +237,8 @@ static __always_inline int walk_step_by_kind(struct capture *capture)
 			return result == RUNTIME_AGAIN ? STACK_GOES_ON : result;
 		runtime_push_native(capture);
 	}
+	if (walk_has_no_row(capture) && capture->state.is_32_bit)
+		return walk_step_32_bit(capture);
 	if (walk_has_no_row(capture) && !walk_find_rule_by_code(capture)) {
 		capture->state.may_skip |= walk_lacks_row(capture);
 		return walk_step_frame_pointer(capture);

@@ -1,4 +1,7 @@
-/* A 32-bit program with frame pointers and no C library, which spins for a moment. */
+/*
+ * A 32-bit program with frame pointers and no C library, which spins for a moment. Its calls are
+ * short, so that many samples fall where a frame is being made or left.
+ */
 	.text
 	.globl _start
 	.type _start, @function
@@ -14,7 +17,10 @@ _start:
 outer:
 	push %ebp
 	mov %esp, %ebp
-	call spin
+	mov $80000000, %esi
+1:	call spin
+	dec %esi
+	jnz 1b
 	leave
 	ret
 	.size outer, . - outer
@@ -23,7 +29,7 @@ outer:
 spin:
 	push %ebp
 	mov %esp, %ebp
-	mov $400000000, %ecx
+	mov $3, %ecx
 1:	dec %ecx
 	jnz 1b
 	leave

@@ -75,6 +75,12 @@ ARCH_INLINE int arch_words_pushed(__u64 code)
 	return (__u32)code == A64_RET || a64_pushes_record((__u32)code) ? 0 : -1;
 }
 
+/* 32-bit code is not unwound here. */
+ARCH_INLINE int arch_words_pushed_32_bit(__u64 code)
+{
+	return -1;
+}
+
 /* Where the direct call goes that 8 bytes of code end with, from their end. 0 if there is none. */
 ARCH_INLINE __s64 arch_call_distance(__u64 code)
 {

@@ -77,6 +77,19 @@ ARCH_INLINE int arch_words_pushed(__u64 code)
 	return (__u8)code == 0xc3 || code == 0x8348d1ff08ec8348ULL ? 0 : -1;
 }
 
+/*
+ * The same for 32-bit code whose frame pointer is its caller's: at endbr32, at either instruction
+ * of push %ebp; mov %esp, %ebp, and at a return.
+ */
+ARCH_INLINE int arch_words_pushed_32_bit(__u64 code)
+{
+	if ((__u16)code == 0xe589)
+		return 1;
+	if ((__u32)code == 0xfb1e0ff3 || (code & 0xffffff) == 0xe58955)
+		return 0;
+	return (__u8)code == 0xc3 || (__u8)code == 0xc2 ? 0 : -1;
+}
+
 /* Where the direct call goes that 8 bytes of code end with, from their end. 0 if there is none. */
 ARCH_INLINE __s64 arch_call_distance(__u64 code)
 {
