@@ -109,12 +109,20 @@ static int put_interval(struct blob_codec *codec, struct bytes *to, const struct
 	return r;
 }
 
+/* A directory that is deleted and made again often gets the same inode, but is born later. */
+static uint64_t directory_identity(const char *path)
+{
+	struct statx it;
+
+	if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &it) < 0)
+		return 0;
+	return it.stx_ino ^ ((uint64_t)it.stx_btime.tv_sec * NS_PER_SEC + it.stx_btime.tv_nsec);
+}
+
 void spool_init(struct spool *spool, const struct config *config)
 {
-	struct stat directory;
-
 	snprintf(spool->path, sizeof(spool->path), "%s.spool", config->socket);
-	spool->owner = stat(config->state_dir, &directory) == 0 ? directory.st_ino : 0;
+	spool->owner = directory_identity(config->state_dir);
 	spool->fd = -1;
 	spool->bytes = 0;
 }

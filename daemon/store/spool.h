@@ -9,7 +9,7 @@
 
 struct spool {
 	char path[PATH_MAX + sizeof(".spool")];
-	uint64_t owner; /* The inode of the state directory. */
+	uint64_t owner; /* Identifies the state directory. */
 	int fd;		/* -1 until an interval is added. */
 	uint64_t bytes;
 };

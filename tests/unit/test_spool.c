@@ -1,4 +1,6 @@
 /* Intervals that wait to be written: which ones may, and that a kill loses none of them. */
+#include <sys/stat.h>
+
 #include "daemon/store/spool.h"
 #include "daemon/writer/idle.h"
 #include "daemon/writer/writer.h"
@@ -142,6 +144,26 @@ static void damage_is_reported_and_another_stores_spool_is_passed_over(void **un
 	spool_clear(&spool);
 }
 
+static void history_that_was_deleted_with_its_directory_does_not_come_back(void **unused)
+{
+	struct config config = fresh_config();
+	struct spool spool;
+	int found = 0;
+
+	snprintf(strchr(config.state_dir, '\0'), sizeof("/state"), "/state");
+	assert_int_equal(mkdir(config.state_dir, 0700), 0);
+	spool_init(&spool, &config);
+	must_spool(&spool, 0, 2);
+	spool_close(&spool);
+	assert_int_equal(rmdir(config.state_dir), 0);
+	usleep(20000); /* The times of files advance by ticks. */
+	assert_int_equal(mkdir(config.state_dir, 0700), 0);
+	spool_init(&spool, &config);
+	assert_int_equal(spool_recover(&spool, count, &found), 0);
+	assert_int_equal(found, 0);
+	spool_clear(&spool);
+}
+
 static void a_spool_that_was_removed_takes_no_more(void **unused)
 {
 	__cleanup(interval_freep) struct interval *interval = interval_of(varied, 1);
@@ -205,6 +227,7 @@ int main(void)
 		cmocka_unit_test(a_new_writer_stores_the_spooled_intervals_that_the_store_lacks),
 		cmocka_unit_test(a_spool_cut_at_any_byte_gives_its_whole_intervals),
 		cmocka_unit_test(damage_is_reported_and_another_stores_spool_is_passed_over),
+		cmocka_unit_test(history_that_was_deleted_with_its_directory_does_not_come_back),
 		cmocka_unit_test(a_spool_that_was_removed_takes_no_more),
 		cmocka_unit_test(a_spool_that_was_replaced_has_the_new_intervals_and_takes_more),
 		cmocka_unit_test(only_an_interval_with_little_work_and_no_trouble_is_idle),
