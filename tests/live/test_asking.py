@@ -7,24 +7,15 @@ from datetime import datetime
 
 import pytest
 from harness import BUILD, wait_until, workload
-from live.storing import BUSY, CPU_ONLY
+from live.storing import BUSY, CPU_ONLY, away_from_the_hour, stored_until
 
 
 def ns_of(text):
     return round(datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() * 1e6) * 1000
 
 
-def stored_until(d):
-    return d.json("status")["store"]["until_ns"]
-
-
 def taken(d):
     return d.json("status")["tallies"]["cpu"]["taken"]
-
-
-def away_from_the_hour():
-    """An interval of an hour closes on the hour."""
-    wait_until(lambda: time.time() % 3600 < 3570, timeout=40)
 
 
 @pytest.mark.sanitize
@@ -143,9 +134,10 @@ def test_polling_is_not_charged_to_the_governor(daemon):
     def cpu_ns():
         return sum(map(int, open(f"/proc/{d.pid}/stat").read().rsplit(")", 1)[1].split()[11:13])) * 1e7
 
-    d = daemon("--interval", "1h", config=CPU_ONLY)
+    # The hook on pages is charged for each page that anything on the machine allocates.
+    d = daemon("--interval", "1h", config=CPU_ONLY + "[memory]\nenabled = no\n")
     before = cpu_ns()
-    while cpu_ns() < before + 2e8:
+    while cpu_ns() < before + max(2e8, before / 5):  # The end of the start is charged too, and takes longer on a slow machine.
         d.call("io.profd.profile.Top", {"query": {"until_ns": 10**9}})
         d.call("io.profd.daemon.Status", {})
     status = d.json("status")

@@ -6,19 +6,15 @@ import time
 import pytest
 from harness import wait_until
 from live.names import samples, start_jit
-from live.storing import BUSY, CPU_ONLY
+from live.storing import BUSY, CPU_ONLY, kill_and_start, stored_until, window_until
 
 
 def spooled_until(d):
     return d.json("status")["spooled_until_ns"]
 
 
-def stored_until(d):
-    return d.json("status")["store"]["until_ns"]
-
-
 def top_until(d, ns):
-    top = d.json("top", "-n", "0", "--since", "1d", "--until", f"@{ns // 10**9}.{ns % 10**9:09}")
+    top = d.json("top", "-n", "0", *window_until(ns))
     return top["samples"], top["observed_ns"], sorted(map(str, top["rows"]))
 
 
@@ -28,13 +24,7 @@ def kill_while_intervals_wait(d, kills):
         until = wait_until(lambda: spooled_until(d), timeout=60)
         before = top_until(d, until)
         assert stored_until(d) < until
-        time.sleep(rng.uniform(0, 0.2))
-        d.kill()
-        if rng.random() < 0.4:  # And once more, while it starts.
-            d.start(wait=False)
-            time.sleep(rng.uniform(0, 1))
-            d.kill()
-        d.start()
+        kill_and_start(d, rng, 0.2, 1)
         assert stored_until(d) >= until and top_until(d, until) == before
     assert "damaged" not in d.log and "lost" not in d.log
     return before[0]
@@ -44,7 +34,7 @@ def kill_while_intervals_wait(d, kills):
 def test_kill_9_loses_no_interval_that_write_interval_holds_back(daemon, kills):
     d = daemon("--interval", "100ms", config="write_interval = 1h\n" + CPU_ONLY)
     d.spawn(BUSY)
-    wait_until(lambda: d.json("top")["samples"] > 10, timeout=30)
+    wait_until(lambda: top_until(d, spooled_until(d))[0] > 10, timeout=30)
     assert kill_while_intervals_wait(d, kills) > 0
     d.stop()
     assert not list(d.dir.glob("*.spool"))

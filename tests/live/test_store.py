@@ -4,12 +4,13 @@ import errno
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing
 from datetime import datetime
 
 import pytest
 from harness import run, wait_until
-from live.storing import BUSY, CPU_ONLY, assert_still_there, closed_so_far, kill_at_random_moments
+from live.storing import BUSY, CPU_ONLY, assert_still_there, closed_so_far, kill_at_random_moments, stored_until
 
 
 def busy_daemon(daemon, **options):
@@ -130,8 +131,10 @@ def test_damage_that_a_query_meets_is_repaired_without_waiting_for_a_write(daemo
     window, samples = closed_so_far(d)
     d.stop()
     d.config.write_text("write_interval = 1h\n" + CPU_ONLY)
+    started_ns = time.time_ns()
     d.start()
-    wait_until(lambda: (d.state_dir / "profd.db-wal").stat().st_size, timeout=30)
+    # The first interval is written at once, and that write must not be what meets the damage.
+    wait_until(lambda: stored_until(d) > started_ns, timeout=30)
     with closing(sqlite3.connect(d.state_dir / "profd.db")) as db:
         db.execute("INSERT INTO marks VALUES (-1, 0)")
         db.commit()
