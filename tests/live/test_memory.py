@@ -12,19 +12,33 @@ from live.languages import now
 from live.stacks import collector
 
 CONFIG = "budget = 0\n[latency]\ndefaults = no\n[runtimes]\nenabled = no\n"
-KINDS = {"malloc": 100, "mmap": 120, "populate": 80, "huge": 140, "shared": 60, "realloc": 90}
+# One page in 64 is sampled, so where free memory is in small pieces, 100 MB come out with a deviation of 5%.
+KINDS = {"malloc": 140, "mmap": 160, "populate": 120, "huge": 180, "shared": 110, "realloc": 130}
+HELD = 150
 
 
 def about(megabytes):
     return pytest.approx(megabytes, rel=0.2)
 
 
-@pytest.fixture(scope="module")
-def d(module_daemon):
-    d = module_daemon("--interval", "1s", config=CONFIG)
+def warmed_up(daemon):
+    d = daemon("--interval", "1s", config=CONFIG)
     with growing(d, [workload("grower")]) as process:
         warm_up(d, process, "malloc 2", "_start", "keep_malloc")
     return d
+
+
+@pytest.fixture(scope="module")
+def d(module_daemon):
+    return warmed_up(module_daemon)
+
+
+@pytest.fixture
+def alone(daemon):
+    """A daemon and a grower for a test that takes so much that samples are fewer for minutes afterwards."""
+    d = warmed_up(daemon)
+    with growing(d, [workload("grower")]) as process:
+        yield d, process
 
 
 @pytest.fixture
@@ -38,7 +52,8 @@ def resident_megabytes(pid):
     return sum(int(kb) for kb in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status)) / 1024
 
 
-def test_a_function_that_keeps_200_mb_ranks_above_one_that_touches_and_frees_2_gb(d, grower):
+def test_a_function_that_keeps_200_mb_ranks_above_one_that_touches_and_frees_2_gb(alone):
+    d, grower = alone
     ask(grower, "churn 2000")
     row = row_of(d, grower.pid)
     assert row["stacks"][0]["frames"][-1] == "keep_amid_churn"
@@ -47,7 +62,8 @@ def test_a_function_that_keeps_200_mb_ranks_above_one_that_touches_and_frees_2_g
     assert (top["symbol"], top["self_bytes"] / MB) == ("keep_amid_churn", about(200))
 
 
-def test_each_way_to_get_memory_is_found_within_a_fifth(d, grower):
+def test_each_way_to_get_memory_is_found_within_a_fifth(alone):
+    d, grower = alone
     ask(grower, *(f"{kind} {size}" for kind, size in KINDS.items()))
     row = row_of(d, grower.pid)
     assert {kind: kept(row, f"keep_{kind}") for kind in KINDS} == {kind: about(size) for kind, size in KINDS.items()}
@@ -67,18 +83,18 @@ def hold_for_a_while(d, process, megabytes):
 
 @pytest.mark.parametrize("how", ["free", "discard"])
 def test_memory_that_is_given_back_later_counts_only_in_a_window_that_ends_before(d, grower, how):
-    hold_for_a_while(d, grower, 100)
+    hold_for_a_while(d, grower, HELD)
     before = now(d)
     ask(grower, how)
     wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") == 0)
-    assert kept(row_of(d, grower.pid, "--until", before), "keep_mmap") == about(100)
+    assert kept(row_of(d, grower.pid, "--until", before), "keep_mmap") == about(HELD)
 
 
 def test_a_buffer_that_is_replaced_at_the_same_address_is_no_leak(d, grower):
-    hold_for_a_while(d, grower, 100)
-    ask(grower, "discard", "again 100")
+    hold_for_a_while(d, grower, HELD)
+    ask(grower, "discard", f"again {HELD}")
     wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") < 10)
-    assert kept(row_of(d, grower.pid), "keep_again") == about(100)
+    assert kept(row_of(d, grower.pid), "keep_again") == about(HELD)
 
 
 def collapse_from_outside(pid, megabytes):
@@ -94,27 +110,27 @@ def collapse_from_outside(pid, megabytes):
 
 
 def test_pages_that_the_kernel_moves_stay_with_their_stack_until_they_are_freed(d, grower):
-    hold_for_a_while(d, grower, 100)
+    hold_for_a_while(d, grower, HELD)
     ask(grower, "allow_huge")
-    if not collapse_from_outside(grower.pid, 100):
+    if not collapse_from_outside(grower.pid, HELD):
         pytest.skip("the kernel did not move the pages into huge ones")
     moved = now(d)
     wait_until(lambda: d.json("top", "--since", moved)["observed_ns"] > 1.5e9)
-    assert kept(row_of(d, grower.pid), "keep_mmap") == about(100)
+    assert kept(row_of(d, grower.pid), "keep_mmap") == about(HELD)
     ask(grower, "free")
     wait_until(lambda: kept(row_of(d, grower.pid), "keep_mmap") == 0)
 
 
 @pytest.mark.parametrize("end", ["killed", "exited"])
 def test_a_process_that_has_ended_still_says_what_it_held(d, grower, end):
-    ask(grower, "mmap 100")
+    ask(grower, f"mmap {HELD}")
     now(d)
-    ask(grower, "malloc 60", "faults 160")
+    ask(grower, "malloc 110", "faults 160")
     grower.kill() if end == "killed" else grower.stdin.close()
     grower.wait()
     row = row_of(d, grower.pid)
-    assert (kept(row, "keep_mmap"), kept(row, "keep_malloc"), kept(row, "churn")) == (about(100), about(60), 0)
-    assert row["ended"] and row["grown_bytes"] / MB == about(160)
+    assert (kept(row, "keep_mmap"), kept(row, "keep_malloc"), kept(row, "churn")) == (about(HELD), about(110), 0)
+    assert row["ended"] and row["grown_bytes"] / MB == about(HELD + 110)
     assert "held at its end" in d.ctl("memory", "--pid", grower.pid).stdout
 
 
@@ -123,11 +139,11 @@ def test_a_file_in_tmpfs_is_charged_to_its_writer_and_the_page_cache_to_nobody(d
         pytest.skip("the temporary folder is in tmpfs")
     script = ("import os, sys\n"
               "for fd in os.memfd_create('kept'), os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY):\n"
-              "    for _ in range(64): os.write(fd, bytes(1 << 20))\n")
+              "    for _ in range(128): os.write(fd, bytes(1 << 20))\n")
     process = d.spawn(["/usr/bin/python3", "-c", script, tmp_path / "file"])
     assert process.wait() == 0
     row = row_of(d, process.pid)
-    assert row["shared_bytes"] / MB == about(64) and row["kept_bytes"] / MB < 90
+    assert row["shared_bytes"] / MB == about(128) and row["kept_bytes"] / MB < 180
 
 
 def test_a_process_outside_the_cgroup_is_not_sampled(d):
