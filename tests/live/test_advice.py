@@ -21,7 +21,8 @@ JAVA = """public class Hot {
     }
 }"""
 SCRIPT = """function plantedLoop() { let n = 0; for (let i = 0; i < 1e6; i++) n = n * 3 + i | 0; return n }
-while (process.cpuUsage().user < 5e5) plantedLoop()
+const used = () => process.cpuUsage().user + process.cpuUsage().system
+for (const end = used() + Math.max(4e5, 2 * used()); used() < end;) plantedLoop()  // However slow the start was.
 console.log()
 process.stdin.resume()"""
 
@@ -68,7 +69,8 @@ def start(d, programs):
 
 
 def remedy(d, problem, *filters):
-    return next(row["remedy"] for row in d.json("symbols", *filters)["rows"] if row["problem"] == problem)
+    return wait_until(lambda: [row["remedy"] for row in d.json("symbols", *filters)["rows"] if row["problem"] == problem],
+                      timeout=30, what=problem)[0]
 
 
 def await_names(d, process, *flags):
@@ -99,7 +101,8 @@ def test_each_command_for_a_missing_perf_map_names_the_code(d, start):
 
 
 def hint(d, process, runtime):
-    return next(notice for notice in d.json("top", "--pid", process.pid)["notices"] if notice.startswith(runtime))
+    return wait_until(lambda: [notice for notice in d.json("top", "--pid", process.pid)["notices"] if notice.startswith(runtime)],
+                      timeout=30, what=f"a hint on {runtime}")[0]
 
 
 @pytest.mark.timing

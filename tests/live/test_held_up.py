@@ -73,11 +73,14 @@ class Program:
     def ask(self, *command):
         return self.d.json(*command, "--cgroup", self.cgroup.name)
 
+    def now(self):
+        return self.d.json("waits", "--since", "1s")["until"]
+
     def watch(self, seconds=1.0):
         """The flags for a window that starts now, once it is over."""
-        since = self.d.json("waits")["until"]
+        since = self.now()
         time.sleep(seconds)
-        return "--since", since, "--until", self.d.json("waits")["until"]
+        return "--since", since, "--until", self.now()
 
     def shown(self, window, *flags):
         """Without the run queue, where any thread may be on a busy machine."""
@@ -234,7 +237,11 @@ def test_a_second_wait_inside_a_job_shows_in_a_program_that_profd_does_not_know(
 def test_a_new_program_is_understood_within_seconds(resting):
     p = Program(resting("poll")[0].d, "new", resting("poll")[0].dir)
     start_pool("condition", True)(p)
-    rest = p.watch(2)
+    since = p.now()
+    # A resting place is learned from whole stacks, and the copy's unwind table is still to come.
+    wait_until(lambda: any(s["cause"] == "futex" and "[truncated]" not in s["frames"]
+                           for s in p.shown(("--since", since), "--all")), interval=0.2)
+    rest = "--since", since, *p.watch(2)[2:]
     p.say("")
     window = p.watch_held_up(2)
     assert p.threads(rest, cause="futex") < 0.5

@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, require, run, wait_until, workload
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="contention takes two CPUs")
-CONFIG = "budget = 0\n"
+CONFIG = "budget = 0\n[runtimes]\nenabled = no\n"
 
 
 def contend(d, mode, seconds=1, *name):
@@ -112,8 +112,10 @@ def test_waits_carry_their_run_and_their_watched_call(daemon):
 @pytest.mark.timing
 def test_futexes_are_shown_by_symbol_and_stack(daemon):
     d = daemon(config=CONFIG)
+    # Stacks are whole only once the unwind tables are in.
+    wait_until(lambda: contend(d, "futex", 0.3) and "fight_for_futex" in str(rows(d, "--user")), timeout=30)
     pid = contend(d, "futex", 3)
-    found = rows(d, "--user")
+    found = rows(d, "--user", "--pid", pid)
     assert {row["lock"] for row in found} == {f"{pid}:planted_mutex"}
     assert found[0]["caller"].startswith("take_planted_mutex")
     assert "fight_for_futex" in ";".join(";".join(row["frames"]) for row in found)

@@ -36,8 +36,14 @@ def d(module_daemon):
 @pytest.fixture(scope="module")
 def known(d, tmp_path_factory):
     lines = d.run([workload("family"), "known", tmp_path_factory.mktemp("known")]).stdout.splitlines()
-    found = {row["pid"]: row for row in rows(d)}
-    return [(truth, found[truth["pid"]]) for truth in map(json.loads, lines)]
+
+    def once_freed():
+        """A process's last CPU time comes when RCU frees it, which can take longer than `ps` waits."""
+        found = {row["pid"]: row for row in rows(d)}
+        pairs = [(truth, found[truth["pid"]]) for truth in map(json.loads, lines)]
+        return all(row["cpu_ns"] >= truth["cpu_ns"] - 5e3 for truth, row in pairs) and pairs
+
+    return wait_until(once_freed, what="each child to have the CPU time that wait4() gave")
 
 
 def test_every_child_agrees_with_wait4(known):
@@ -71,7 +77,8 @@ def test_a_running_process_agrees_with_proc_and_pidstat(d, tmp_path):
                       "print(flush=True); sys.stdin.read()\n")
     process = d.spawn([PYTHON, "rest.py"], cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     process.stdout.readline()
-    wait_until(lambda: open(f"/proc/{process.pid}/stat").read().split()[2] == "S")
+    # Python's join() returns before the thread has ended.
+    wait_until(lambda: re.search(r"State:\tS .*Threads:\t1\n", open(f"/proc/{process.pid}/status").read(), re.S))
     row = row_of(d, process.pid)
     stat = open(f"/proc/{process.pid}/stat").read().split()
     facts = dict(re.findall(r"(\w+):\s+(\d+)", open(f"/proc/{process.pid}/status").read() + open(f"/proc/{process.pid}/io").read()))
@@ -140,7 +147,9 @@ def test_threads_whose_names_are_cut_alike_are_told_apart(d):
     light, heavy = map(int, d.run([workload("family"), "threads"]).stdout.split())
     found = d.json("top", "--sort", "thread,tid", "--comm", "family", "--thread", "request-handler")["rows"]
     assert [(row["thread"], row["tid"]) for row in found] == [("request-handler", heavy), ("request-handler", light)]
-    assert d.json("top", "--tid", str(light))["samples"] == found[1]["samples"]
+    # A thread can be sampled before it has named itself.
+    [whole] = [row for row in d.json("top", "--sort", "tid", "--comm", "family", "--limit", "0")["rows"] if row["tid"] == light]
+    assert d.json("top", "--tid", str(light))["samples"] == whole["samples"] >= found[1]["samples"]
 
 
 def test_calls_are_told_apart_by_thread(d, tmp_path):
@@ -163,6 +172,7 @@ def test_no_argument_but_a_script_that_exists_is_stored(d, tmp_path):
              ([PYTHON, "-Sm", "stat", SECRET], "python3 stat"),
              (["bash", "-c", f"exec -a {SECRET} /bin/true"], "true")]
     pids = [finish(d, argv, cwd=tmp_path, stderr=subprocess.DEVNULL) for argv, _ in cases]
+    wait_until(lambda: "python3 job.py" in {row["command"] for row in rows(d)})
     found = {row["pid"]: row for row in rows(d)}
     assert [found[pid]["command"] for pid in pids] == [command for _, command in cases]
     assert SECRET not in json.dumps(found) + d.ctl("top", "--sort", "comm,command,parent,thread").stdout
@@ -173,6 +183,7 @@ def test_a_user_cannot_learn_whether_a_file_exists_where_it_may_not_look(d, publ
     (public_tmp / "closed").mkdir(0o700)
     (public_tmp / "closed/hidden.sh").write_text("")
     pids = [finish(d, ["bash", public_tmp / name], user=65534, stderr=subprocess.DEVNULL) for name in ("open.sh", "closed/hidden.sh")]
+    wait_until(lambda: row_of(d, pids[0])["command"] != "bash")
     assert [row_of(d, pid)["command"] for pid in pids] == ["bash open.sh", "bash"]
 
 

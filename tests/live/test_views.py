@@ -8,6 +8,7 @@ import pytest
 from cli.export_readers import READERS
 from cli.tmux import Terminal
 from harness import require, run, workload
+from live.stacks import warm
 
 SPIN = "for ((i = 0; i < 200000; i++)); do :; done"
 
@@ -33,6 +34,9 @@ def test_pprof_names_the_binary_and_its_build_id(d, tmp_path):
 
 
 def test_the_browser_follows_the_present_and_annotates(d, public_tmp):
+    # Its unwind table is loaded under a name that the browser leaves out.
+    (public_tmp / "first").symlink_to(workload("hot_loop"))
+    warm(d, [public_tmp / "first", "0.1"], "first", judged="two_loops")
     with contextlib.closing(Terminal(public_tmp, d, "--comm", "hot_loop", size=(120, 40))) as terminal:
         terminal.shows("live, last 5m")
         d.run([workload("hot_loop"), "0.5"])

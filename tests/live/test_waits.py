@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import run, wait_until, workload
+from live.stacks import collector
 from live.waiting import EVERY_KIND, IDLE, PLANTED, blocked, by_thread, main_wait, start_waiter
 
 FAST = "budget = 0\n[waits]\nfrequency = 50\n"
@@ -32,11 +33,15 @@ def planted(module_daemon, tmp_path_factory):
     d = module_daemon(config=FAST)
     directory = tmp_path_factory.mktemp("waiter")
     d.on_disk = run(["stat", "-fc", "%T", directory]).stdout.strip() not in ("tmpfs", "ramfs")
+    # Some kinds show only for nine seconds, which must not be spent on loading the unwind tables.
+    first = start_waiter(d, "long_sleep")
+    wait_until(lambda: "run_kind" in str(threads_of(d, "--all").get("long_sleep")), timeout=60)
+    first.kill()
     waiter = start_waiter(d, *EVERY_KIND, cwd=directory)
     d.waiter = waiter.pid
     kinds = [kind for kind in PLANTED if kind != "disk" or d.on_disk]
     wait_until(lambda: (t := threads_of(d)) and all(is_whole(t, kind) for kind in kinds), timeout=60)
-    waiter.kill()
+    d.cgroup.kill()
     d.shown, d.all = threads_of(d), threads_of(d, "--all")
     return d
 
@@ -83,13 +88,14 @@ def test_futex_words_are_named(planted):
 
 def test_no_futex_address_reaches_an_answer_or_the_store(daemon):
     d = daemon("--interval", "1s", config=FAST)
-    waiters = [start_waiter(d, "semaphore") for _ in range(2)]
+    waiters = [start_waiter(d, "unnamed") for _ in range(2)]
     wait_until(lambda: len(d.json("locks", "--user", "--by", "lock")["rows"]) == 2)
     addresses = [call[1] for waiter in waiters for task in Path(f"/proc/{waiter.pid}/task").iterdir()
-                 if (task / "comm").read_text() == "semaphore\n" and (call := (task / "syscall").read_text().split())]
+                 if (task / "comm").read_text() == "unnamed\n" and (call := (task / "syscall").read_text().split())]
     before = d.ctl("locks", "--user", "--json").stdout + d.ctl("dump", "--signal", "waits", "--format", "json").stdout
     d.restart()
-    wait_until(lambda: d.json("locks", "--user", "--since", "1s")["rows"])
+    since = d.json("waits")["until"]
+    wait_until(lambda: d.json("locks", "--user", "--since", since)["rows"])
     stored = d.json("locks", "--user", "--by", "lock")
     assert len(addresses) == len(stored["rows"]) == 2, "a futex keeps its id when profd restarts"
     assert not any(address[2:] in before + str(stored) for address in addresses)
@@ -143,8 +149,9 @@ def test_threads_past_the_bound_on_storage_are_still_sampled(daemon):
     d = daemon(config="budget = 0\nmemory = 20M\n[waits]\nfrequency = 50\n")
     start_waiter(d, "condition=3000", "pipe")
     wait_until(lambda: "wait_pipe" in (main_wait(threads_of(d, "--all"), "pipe") or {}).get("frames", ""), timeout=30)
-    [entry] = [c for c in d.json("status")["collectors"] if c["name"] == "waits"]
-    assert entry["threads"] > 3000 and 0 < entry["other_map_bytes"] < 2700 * 512
+    # The figures are those of the last pass that has ended.
+    entry = wait_until(lambda: (found := collector(d.json("status"), "waits"))["threads"] > 3000 and found)
+    assert 0 < entry["other_map_bytes"] < 2700 * 512
 
 
 @pytest.mark.timing
@@ -174,7 +181,8 @@ def test_a_reload_changes_the_rate_or_stops_it(daemon):
 @pytest.mark.timing
 def test_the_governor_lowers_the_rate_and_the_waits_still_add_up(daemon):
     d = daemon("--interval", "500ms", config="budget = 0.01%\n[cpu]\nenabled = no\n[waits]\nfrequency = 50\n")
-    start_waiter(d, "pipe", "sleep=200")
+    # With nobody held up, passes would come only once a second, which is too few for the window.
+    start_waiter(d, "pipe", "sleep=200", "mutex")
     wait_until(lambda: any(s["collector"] == "waits" for s in d.json("status")["governor"]["slowed"]), timeout=60)
     since = f"@{time.time():.3f}"
     reply = wait_until(lambda: (r := d.json("waits", "--all", "--thread", "pipe", "--since", since))["observed_ns"] > 3e9 and r,

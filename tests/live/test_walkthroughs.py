@@ -7,6 +7,7 @@ import time
 
 import pytest
 from harness import BUILD, require, wait_until, workload
+from live.stacks import warm
 from manual import SCENES, follow
 
 MAKEFILE = r"""
@@ -37,6 +38,8 @@ def test_a_kernel_build(daemon, tmp_path):
 
 def test_a_contended_lock(daemon):
     d = daemon()
+    # Most stacks are taken of the first waits, so the unwind tables must be in by then.
+    warm(d, [workload("contender"), "cpu", "0.1"], "contender", judged="burn")
     d.spawn([workload("contender"), "mmap", "120", "indexer"])
     wait_until(lambda: sum(row["count"] for row in d.json("locks", "--class", "mmap_lock")["rows"]) > 300,
                timeout=60, interval=0.5)

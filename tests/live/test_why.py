@@ -11,7 +11,8 @@ MS = 10**6
 
 @pytest.fixture(scope="module")
 def d(module_daemon):
-    daemon = module_daemon(config="budget = 0\n[waits]\nfrequency = 100\n")
+    # At 99 Hz, samples can keep step with calls that come every 10 ms, and miss them all.
+    daemon = module_daemon("--frequency", "499", config="budget = 0\n[waits]\nfrequency = 100\n[runtimes]\nenabled = no\n")
     for function in ("handle_request", "fetch_row", "descend"):
         daemon.ctl("probe", "add", f"func:{workload('explained')}:{function}")
     # Stacks are whole only once the unwind tables are in.

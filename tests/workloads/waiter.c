@@ -115,6 +115,15 @@ PLANTED void wait_mutex(void)
 	pthread_mutex_lock(&planted_mutex);
 }
 
+/* On the stack, so it has no symbol. */
+PLANTED void wait_unnamed(void)
+{
+	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+	for (;;)
+		pthread_mutex_lock(&mutex);
+}
+
 PLANTED void wait_rwlock(void)
 {
 	pthread_rwlock_rdlock(&planted_rwlock);
@@ -282,7 +291,7 @@ static const struct kind {
 	{ "fault", wait_fault },	 { "cpu", wait_cpu },
 	{ "reply", wait_reply },	 { "upstream", wait_upstream },
 	{ "periodic", wait_periodic },	 { "kernel_lock", wait_kernel_lock },
-	{ "remap", wait_remap },
+	{ "remap", wait_remap },	 { "unnamed", wait_unnamed },
 };
 
 static long unnamed; /* Threads that have yet to start. */
