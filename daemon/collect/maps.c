@@ -113,6 +113,11 @@ int maps_read_counters(const struct bpf_map *map, const struct counter_spec *spe
 	return 0;
 }
 
+uint32_t maps_round_size(uint64_t wanted, uint32_t least, uint32_t most)
+{
+	return UINT32_C(1) << (63 - __builtin_clzll(CLAMP(wanted, least, most)));
+}
+
 uint64_t maps_bytes(void)
 {
 	__cleanup(closedirp) DIR *folder = opendir("/proc/self/fdinfo");

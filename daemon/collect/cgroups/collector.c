@@ -77,11 +77,9 @@ static void read_events(void *data)
 static int watch_events(struct cgroups *cgroups, struct error *error)
 {
 	uint64_t wanted = config_scale(collect_config(cgroups->collect), USUAL_RING_BYTES);
-	uint32_t bytes = (uint32_t)getpagesize();
+	uint32_t bytes = maps_round_size(wanted, (uint32_t)getpagesize(), 4 * MIB);
 	int r;
 
-	while (bytes < 4 * MIB && bytes * UINT64_C(2) <= wanted)
-		bytes *= 2;
 	cgroups->bpf = cgroups_bpf__open_opts(maps_options(cgroups->collect));
 	if (!cgroups->bpf)
 		return -errno;

@@ -31,11 +31,6 @@ static const struct counter_spec counter_specs[LOCK_COUNTER_COUNT] = {
 	[LOCK_COST_NS] = { COUNTER_COST, TOPIC, "" },
 };
 
-static uint32_t power_of_two_below(uint64_t value)
-{
-	return UINT32_C(1) << (31 - __builtin_clz((uint32_t)CLAMP(value, 1, 1U << 20)));
-}
-
 static int size_maps(struct locks_bpf *bpf, const struct config *config)
 {
 	int cpus = libbpf_num_possible_cpus();
@@ -47,7 +42,7 @@ static int size_maps(struct locks_bpf *bpf, const struct config *config)
 	tallies = MIN(config_scale(config, USUAL_TALLIES) / (uint32_t)cpus,
 		      UINT64_C(4) * config->locks.instances);
 	bpf->rodata->cpu_count = (uint32_t)cpus;
-	bpf->rodata->tally_slots = power_of_two_below(MAX(tallies, LEAST_TALLIES));
+	bpf->rodata->tally_slots = maps_round_size(tallies, LEAST_TALLIES, 1U << 20);
 	bpf->rodata->row_count =
 		config->locks.entries
 			?: (uint32_t)CLAMP(config_scale(config, USUAL_ROWS), LEAST_ROWS, 1U << 16);

@@ -107,12 +107,10 @@ static void processes_stop(void *state)
 static int load(struct processes *processes, struct error *error)
 {
 	uint64_t wanted = config_scale(collect_config(processes->collect), USUAL_RING_BYTES);
+	uint32_t bytes = maps_round_size(wanted, 32 * KIB, 8 * MIB);
 	struct process_settings *settings;
-	uint32_t bytes = 32 * KIB;
 	int r;
 
-	while (bytes < 8 * MIB && bytes * UINT64_C(2) <= wanted)
-		bytes *= 2;
 	processes->bpf = processes_bpf__open_opts(maps_options(processes->collect));
 	if (!processes->bpf)
 		return -errno;

@@ -50,9 +50,7 @@ static void choose_sizes(struct programs *programs, const struct config *config)
 
 static uint32_t ring_size(const struct config *config)
 {
-	uint64_t bytes = CLAMP(config_scale(config, 128 * KIB), 32 * KIB, 2 * MIB);
-
-	return 1U << (63 - __builtin_clzll(bytes));
+	return maps_round_size(config_scale(config, 128 * KIB), 32 * KIB, 2 * MIB);
 }
 
 static int size_maps(const struct programs *programs, struct latency_bpf *skeleton)
