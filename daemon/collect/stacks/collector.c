@@ -406,8 +406,7 @@ static void reconfigure(void *state)
 {
 	struct stacks *stacks = state;
 
-	if (stacks->control.use_tables && !collect_config(stacks->collect)->cpu.unwind)
-		unwind_tables_clear(stacks->programs.tables);
+	unwind_tables_enable(stacks->programs.tables, collect_config(stacks->collect)->cpu.unwind);
 	write_control(stacks);
 }
 

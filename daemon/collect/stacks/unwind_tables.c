@@ -32,7 +32,7 @@ struct unwind_tables {
 	struct unwind_maps maps;
 	struct worker *worker;
 	atomic_uint queued;
-	atomic_bool stopping;
+	atomic_bool stopping, disabled;
 	uint64_t next_key;
 	struct u64map by_digest;
 
@@ -253,7 +253,7 @@ static void run_load(void *argument)
 	__autofree struct load *job = argument;
 	__autoclose int fd = job->fd;
 
-	if (!job->tables->stopping)
+	if (!job->tables->stopping && !job->tables->disabled)
 		load(job->tables, job->id, fd);
 	job->tables->queued--;
 }
@@ -301,9 +301,11 @@ static void remove_all(void *argument)
 		remove_file(tables, &tables->files.items[tables->files.count - 1]);
 }
 
-void unwind_tables_clear(struct unwind_tables *tables)
+void unwind_tables_enable(struct unwind_tables *tables, bool enabled)
 {
-	worker_post(tables->worker, remove_all, tables);
+	tables->disabled = !enabled;
+	if (!enabled)
+		worker_post(tables->worker, remove_all, tables);
 }
 
 struct unwind_usage unwind_tables_usage(struct unwind_tables *tables)

@@ -24,8 +24,8 @@ void unwind_tables_free(struct unwind_tables *tables);
 bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t now);
 /* See unwind_tables_offer(). */
 void unwind_tables_load(struct unwind_tables *tables, uint64_t code_id, int table_fd);
-/* Takes every table out of the kernel, in the background. */
-void unwind_tables_clear(struct unwind_tables *tables);
+/* Turning them off takes every table out of the kernel, and refuses those still on their way. */
+void unwind_tables_enable(struct unwind_tables *tables, bool enabled);
 
 struct unwind_usage {
 	uint64_t files, tables, bytes, limit_bytes, evictions;
