@@ -109,6 +109,11 @@ def problems(d, *filters):
     return {row["dso"]: row["problem"] for row in reversed(rows)}
 
 
+def wait_for_files(d):
+    """A query waits only a few seconds for the files that are being read."""
+    wait_until(lambda: d.json("status")["symbols"]["files_pending"] == 0, timeout=60)
+
+
 def descendants(pid):
     children = run(["pgrep", "-P", str(pid)], check=False).stdout.split()
     return [found for child in map(int, children) for found in (child, *descendants(child))]
@@ -135,6 +140,7 @@ def churn(d, directory, numbers, batch=100):
             paths[-1].write_bytes(image.replace(b"churn_000000", functions[-1].encode()))
             paths[-1].chmod(0o755)
         d.run(["sh", "-c", 'for program; do "$program" 0.003; done', "sh", *paths])
+        wait_for_files(d)
         d.ctl("top", "--since", "1s")
         for path in paths:
             path.unlink()

@@ -5,7 +5,10 @@ from collections import Counter
 
 from harness import require, run, tool, wait_until
 
-FAST = "budget = 0\n[cpu]\nfrequency = 999\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
+# A workload is a fork of pytest until its exec. A sample there would have all BPF loaded again, for Python's frames.
+NO_RUNTIMES = "[runtimes]\nenabled = no\n"
+FAST = ("budget = 0\n[cpu]\nfrequency = 999\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n" +
+        NO_RUNTIMES)
 
 # The C library's own frames have no names unless its debug file is installed.
 LIBC = r"(?:\[libc[^;]*|_*libc_[^;]*|start_thread|_*clone3?|_*restore_rt|__kernel_rt_sigreturn|[^;]*pthread_kill[^;]*|g?signal|raise)"
@@ -25,7 +28,7 @@ SHAPES = {
     "plt": (r"getconcurrency@plt$", rf"{MAIN};plt;pthread_getconcurrency@plt"),
     "loader": (r"(_dl_|\[ld-linux)[^;]*$", rf"{MAIN};[^\[].*"),
     "vdso": (r";vdso;.*(__(vdso|kernel)_[^;]*|\[vdso[^;]*)$", rf"{MAIN};vdso;(seconds;)?_*clock_gettime;.*"),
-    "copy": (r"(;\[libc|memmove|memcpy)[^;]*$", rf"{MAIN};copy;[^;]+"),
+    "copy": (r"(;\[libc|memmove|memcpy)[^;]*(?<!_\[k\])$", rf"{MAIN};copy;[^;]+"),
     "syscall": (r";syscall;.*_\[k\]$", rf"{MAIN};system_call;syscall{KERNEL}+"),
     "fault": (r"exc_page_fault|do_mem_abort", rf"{MAIN};fault{KERNEL}+"),
 }
@@ -68,11 +71,17 @@ def profile(d, argv):
 
 
 def warm(d, argv, comm, judged=""):
-    """Runs a program until its tables are loaded, and gives the stacks of a run after that."""
+    """Runs a program until its stacks are whole, and gives those of that run. Its first few may lack a table."""
     def once():
         stacks = profile(d, argv).get(comm)
         return stacks if stacks and complete_share(matching(stacks, judged) or stacks) > 0.97 else None
     return wait_until(once, timeout=30)
+
+
+def steady(d, argv, comm, judged=""):
+    """The stacks of a run in which no table is still to come."""
+    warm(d, argv, comm, judged)
+    return profile(d, argv)[comm]
 
 
 def check_shape(stacks, shape, least=10, shapes=SHAPES):

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 from harness import BUILD, require, run, wait_until, workload
-from live.stacks import FAST, collector, folded, matching
+from live.stacks import FAST, NO_RUNTIMES, collector, folded, matching
 from live.test_store import fill, small_disk
 
-QUIET = "budget = 0\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
+QUIET = "budget = 0\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\nenabled = no\n" + NO_RUNTIMES
 
 
 def shapes(*arguments):

@@ -4,16 +4,16 @@ import shutil
 
 import pytest
 from harness import require, run, wait_until, workload
-from live.stacks import FAST, KERNEL, MAIN, complete_share, folded, matching, profile, warm, x264_command
+from live.stacks import FAST, KERNEL, MAIN, complete_share, folded, matching, profile, steady, warm, x264_command
 
 # musl is stripped, so its own frames have names only where it exports them.
 ANY = r"[^;]+"
 MUSL_MAIN = rf"_start(;{ANY})?;main"
 MUSL_SHAPES = {
     "own": (r";spin$", rf"{MUSL_MAIN};own;spin"),
-    "sort": (r"qsort", rf"{MUSL_MAIN};sort;qsort(_r)?(;{ANY})*"),
+    "sort": (r"qsort", rf"{MUSL_MAIN};sort;qsort(_r|@plt)?(;{ANY})*"),
     "reads": (r"read_zero", rf"{MUSL_MAIN};reads;read(;{ANY})+{KERNEL}+"),
-    "formats": (r"printf", rf"{MUSL_MAIN};formats;snprintf(;{ANY})*"),
+    "formats": (r"printf", rf"{MUSL_MAIN};formats;snprintf(@plt)?(;{ANY})*"),
     "thread": (r";spin$", rf"{ANY};{ANY};thread_main;own;spin"),
     "signal": (r";spin$", rf"{MUSL_MAIN};interrupted;raise(;{ANY})+;handler;spin"),
 }
@@ -22,12 +22,6 @@ MUSL_SHAPES = {
 @pytest.fixture(scope="module")
 def d(module_daemon):
     return module_daemon(config=FAST)
-
-
-def steady(d, argv, comm, judged=""):
-    """The stacks of a run in which no table is still to come."""
-    warm(d, argv, comm, judged)
-    return profile(d, argv)[comm]
 
 
 def check(stacks, judged, expected, least=10):

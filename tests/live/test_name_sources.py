@@ -32,7 +32,7 @@ def test_a_file_with_dwarf_and_no_symbol_table_is_named(d, tmp_path, compression
 @pytest.mark.parametrize("style", ["gnu", "sysv"])
 def test_exported_functions_are_named_without_section_headers(d, tmp_path, style):
     functions = [f"exported_{i}" for i in range(6)]
-    source = "".join(f"void {name}(void) {{ for (volatile int i = 0; i < 8000000; i++) ; }}\n" for name in functions)
+    source = "".join(f"void {name}(void) {{ for (volatile int i = 0; i < 24000000; i++) ; }}\n" for name in functions)
     program = compile_program(tmp_path / f"bare-{style}", f"{source}int main(void) {{ {'(); '.join(functions)}(); }}",
                               "-O0", "-rdynamic", f"-Wl,--hash-style={style}")
     image = bytearray(program.read_bytes())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, require, run, wait_until, workload
+from live.languages import running
 from live.names import (CONFIG, FLAGS, SPINNER, assert_mostly, build_id, by_build_id,
                         compile_program, problems, public_directory, samples, spinner, split_debug, start_jit)
 
@@ -28,6 +29,12 @@ def d(module_daemon, debug_dir):
 
 def user_samples(d, program):
     return samples(d, "--user", "--comm", program.name)
+
+
+def run_until_named(d, argv, function, **options):
+    """For a program whose file is out of reach once it has ended."""
+    with running(d, argv, **options) as process:
+        wait_until(lambda: samples(d, "--pid", process.pid)[function] >= 100, timeout=30)
 
 
 @pytest.mark.timing
@@ -53,9 +60,9 @@ def test_one_path_in_two_mount_namespaces(d, tmp_path):
     spinner(tmp_path / "a/twin", "on_a_tmpfs")
     spinner(tmp_path / "b/twin", "on_an_overlay")
     (tmp_path / "empty").mkdir()
-    for mount in ("mount -t tmpfs none host; cp a/twin host",
-                  "mount -t overlay none -o lowerdir=b:empty host", "true"):
-        d.run(["unshare", "-m", "sh", "-ec", f"{mount}; host/twin 0.3"], cwd=tmp_path)
+    for mount, function in (("mount -t tmpfs none host; cp a/twin host", "on_a_tmpfs"),
+                            ("mount -t overlay none -o lowerdir=b:empty host", "on_an_overlay"), ("true", "on_the_host")):
+        run_until_named(d, ["unshare", "-m", "sh", "-ec", f"{mount}; exec host/twin 60"], function, cwd=tmp_path)
     assert_mostly(samples(d, "--user", "--comm", "twin"),
                   "on_the_host", "on_a_tmpfs", "on_an_overlay")
 
@@ -78,7 +85,7 @@ def test_a_file_is_found_through_the_other_processes_of_its_container(d, tmp_pat
 
 def test_a_deleted_binary_is_named_while_it_runs(d, tmp_path):
     program = spinner(tmp_path / "deleted", "deleted_spin")
-    d.run(f"exec 3<{program}; rm {program}; /proc/self/fd/3 0.3")
+    run_until_named(d, f"exec 3<{program}; rm {program}; exec /proc/self/fd/3 60", "deleted_spin")
     assert_mostly(samples(d, "--dso", "deleted"), "deleted_spin")
 
 
@@ -179,7 +186,7 @@ def test_symbols_kept_elsewhere(d, tmp_path, debug_dir, keep, identity):
 @pytest.mark.parametrize("identity", ["sha1", "none"])
 def test_another_builds_debug_file_is_not_used(d, tmp_path, debug_dir, identity):
     flag = f"-Wl,--build-id={identity}"
-    program = spinner(tmp_path / f"mismatch-{identity}", "right_spin", flag)
+    program = spinner(tmp_path / f"mismatch-{identity}", "right_spin", flag, "-fno-plt")  # A stub would have a name.
     split_debug(spinner(tmp_path / "other", "wrong_spin", flag), keep_by_link(program, debug_dir))
     d.run([program, SECONDS])
     counts = samples(d, "--dso", program.name)
@@ -191,8 +198,8 @@ def test_a_debug_file_inside_a_container(d, tmp_path):
     program = spinner(root / "contained", "contained_spin", "-static")
     split_debug(program, by_build_id(root / "usr/lib/debug", program))
     (root / "old").mkdir()
-    d.run(["unshare", "-m", "sh", "-ec",
-           "mount --bind root root; cd root; pivot_root . old; exec /contained 1"], cwd=tmp_path)
+    script = "mount --bind root root; cd root; pivot_root . old; exec /contained 60"
+    run_until_named(d, ["unshare", "-m", "sh", "-ec", script], "contained_spin", cwd=tmp_path)
     assert_mostly(samples(d, "--dso", "contained"), "contained_spin")
 
 

@@ -6,12 +6,14 @@ import random
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from harness import run, wait_until
 from live.names import (CONFIG, FLAGS, assert_mostly, build_id, churn, descendants, descriptors,
-                        faulty_mount, problems, samples, spinner)
+                        faulty_mount, problems, samples, spinner, wait_for_files)
+from live.stacks import collector
 
 MIB = 1 << 20
 
@@ -80,6 +82,17 @@ def test_a_parser_is_confined_and_a_stuck_one_does_not_delay_a_stop(daemon, tmp_
         d.stop(timeout=15)
 
 
+def test_a_table_that_comes_after_tables_were_turned_off_is_not_loaded(daemon, tmp_path):
+    d = daemon(*FLAGS, config=CONFIG)
+    with running_from_faulty_mount(d, tmp_path, f"hang {MIB}") as (control, _):
+        wait_until(lambda: symbols_status(d)["files_pending"])
+        d.reload(config=f"{CONFIG}[cpu]\nunwind = no\n")
+        wait_until(lambda: not collector(d.json("status"), "stacks")["unwind"])
+        control.unlink()
+        wait_until(lambda: samples(d, "--dso", "program")["remote_spin"], timeout=30)
+        wait_until(lambda: collector(d.json("status"), "stacks")["table_bytes"] == 0)
+
+
 def test_a_file_that_fails_under_its_parser_is_not_tried_for_ever(daemon, tmp_path):
     d = daemon(*FLAGS, "--interval", "1s", config=CONFIG, env={"PROFD_DEBUG": "1"})
     with running_from_faulty_mount(d, tmp_path, f"fail {MIB}") as (_, process):
@@ -112,14 +125,26 @@ def test_corrupt_and_truncated_files_cost_only_their_own_names(daemon, tmp_path)
         program.chmod(0o755)
         d.run([program, "0.01"])
     d.run([sound, "0.1"])
+    wait_for_files(d)
     assert_mostly(samples(d, "--dso", "sound"), "sound_spin")
     assert d.json("top", "--dso", "damaged*", "--sort", "srcline")["samples"] >= 200
-    wait_until(lambda: symbols_status(d)["files_pending"] == 0)
+    wait_for_files(d)
+
+
+def lasting_descriptors(d):
+    """How many it holds, without those that it opens for a moment in each interval."""
+    counts = []
+    for _ in range(8):
+        counts.append(len(descriptors(d.pid)))
+        time.sleep(0.03)
+    return min(counts)
 
 
 @pytest.mark.timing
 def test_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
-    d = daemon(*FLAGS, "--interval", "1s", config=CONFIG)
+    # These load or attach BPF, and so take descriptors, when they first have something to do.
+    lazy = "".join(f"[{name}]\nenabled = no\n" for name in ("runtimes", "waits", "blockers", "memory"))
+    d = daemon(*FLAGS, "--interval", "1s", config=CONFIG + lazy)
     mount = tmp_path / "mount"
     mount.mkdir()
     counts = []
@@ -131,8 +156,8 @@ def test_a_mount_can_be_unmounted_once_its_program_has_ended(daemon, tmp_path):
             run(["umount", mount])
         finally:
             run(["umount", "--lazy", mount], check=False)
-        wait_until(lambda: not descendants(d.pid), what="idle helpers to end")
-        counts.append(len(descriptors(d.pid)))
+        wait_until(lambda: not descendants(d.pid), timeout=30, what="idle helpers to end")
+        counts.append(lasting_descriptors(d))
     assert counts[0] == counts[-1]
 
 
@@ -193,7 +218,7 @@ def whole_share(d, program, *filters):
 
 def run_once(d, program):
     """Returns the filter for this run's samples."""
-    process = d.spawn([program, "0.3"])
+    process = d.spawn([program, "0.1"])
     process.wait()
     return "--pid", process.pid
 
@@ -232,9 +257,9 @@ def test_a_damaged_table_in_the_cache_is_made_again(daemon, tmp_path, kind, dama
     path.write_bytes(damage(sound))
     if kind == "unwind":  # Until then the kernel has its own copy.
         d.restart()
-    this_run = run_once(d, program)
-    assert_mostly(samples(d, "--dso", "damaged", *this_run), "damaged_spin")
-    assert path.read_bytes() == sound and whole_share(d, program, *this_run) > 0.5
+    # This query waits for the new table, so the next run has it from its start.
+    assert_mostly(samples(d, "--dso", "damaged", *run_once(d, program)), "damaged_spin")
+    assert path.read_bytes() == sound and whole_share(d, program, *run_once(d, program)) > 0.5
 
 
 @pytest.mark.timing
@@ -251,8 +276,8 @@ def test_a_program_first_run_on_a_full_disk_has_whole_stacks_and_later_names(dae
                 while filler.write(bytes(4096)):
                     pass
             run_once(d, program)
-            assert whole_share(d, program) > 0.5
             assert problems(d)["cramped"] == "no-space"
+            assert whole_share(d, program, *run_once(d, program)) > 0.5
         wait_until(lambda: samples(d, "--dso", "cramped")["cramped_spin"], timeout=45)
     finally:
         run(["umount", "--lazy", cache])

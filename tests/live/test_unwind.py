@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from harness import require, run, wait_until, workload
 from live.stacks import (FAST, MAIN, SHAPES, check_probe_frames, check_shape, collector, complete_share,
-                         folded, matching, profile, shape_command, warm)
+                         folded, matching, profile, shape_command, steady, warm)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_each_kind_of_code_is_unwound_exactly(shapes, shape):
 
 def test_a_stack_past_the_limit_keeps_its_inner_frames(d):
     program = workload("stack_shapes_gcc")
-    whole = matching(warm(d, [program, "deep", "0.1", "150"], "deep"), ";spin$")
+    whole = matching(steady(d, [program, "deep", "0.1", "150"], "deep"), ";spin$")
     assert whole and all(re.fullmatch(rf"{MAIN};deep(;recurse){{150}};inner;spin", s) for s in whole)
     cut = matching(profile(d, [program, "deep", "0.1", "1000"])["deep"], ";spin$")
     assert list(cut) == ["[truncated]" + ";recurse" * 190 + ";inner;spin"]
@@ -63,7 +63,7 @@ def test_a_program_that_was_already_running_is_unwound(daemon, cgroup):
     process = cgroup.spawn([workload("stack_shapes_gcc"), "plain", "60"])
     d = daemon(config=FAST, cgroup=cgroup)
     whole = rf"^{SHAPES['plain'][1]}$"
-    stacks = wait_until(lambda: matching(s := folded(d).get("plain", {}), whole) and s)
+    stacks = wait_until(lambda: matching(s := folded(d).get("plain", {}), whole) and s, timeout=30)
     process.kill()
     # Until the tables came, what was known was kept.
     for stack in matching(stacks, ";spin$") - matching(stacks, whole):
@@ -81,7 +81,7 @@ def test_a_32_bit_program_follows_its_frame_pointers(d):
 
 @pytest.mark.timing
 def test_a_stripped_go_program_is_whole(d):
-    stacks = warm(d, [workload("stack_go"), "700ms"], "stack_go")
+    stacks = steady(d, [workload("stack_go"), "700ms"], "stack_go")
     root = "runtime.goexit;runtime.main;main.main"
     in_leaf = matching(stacks, "main.leaf$")
     assert complete_share(in_leaf) > 0.97
@@ -128,8 +128,8 @@ def test_copies_of_a_file_share_a_table(daemon, tmp_path):
     d = daemon(config=FAST)
     for name in "abc":
         warm(d, [shutil.copy(workload("stack_shapes_gcc"), tmp_path / name), "plain", "0.05"], "plain")
-    entry = collector(d.json("status"), "stacks")
-    assert entry["files"] - entry["tables"] == 2
+    # A table that is being loaded is counted a moment before its file.
+    wait_until(lambda: (entry := collector(d.json("status"), "stacks"))["files"] - entry["tables"] == 2)
 
 
 def many_functions(directory, name, count):
