@@ -22,13 +22,16 @@ from live.names import (CONFIG, FLAGS, build_id, by_build_id, compile_program, f
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
 
-# Three quarters of the time are in `heavy`, and a quarter in `light`.
+# Three quarters of the time are in `heavy`, and a quarter in `light`. The multiplication sets the pace of both loops,
+# however they are aligned. Their length varies, so that on no machine do they keep in step with the samples.
 NESTED = r"""#include <time.h>
 #define INLINE static inline __attribute__((always_inline))
-INLINE void heavy(void) { for (volatile int i = 0; i < 300000; i++) ; }
-INLINE void light(void) { for (volatile int i = 0; i < 100000; i++) ; }
-INLINE void middle(void) { heavy(); light(); }
-__attribute__((noinline)) void holder(void) { middle(); }
+#define SPIN(rounds) for (unsigned i = 0, x = 3; i < rounds; i++, x *= x) asm volatile("" : "+r"(x))
+static unsigned seed;
+INLINE void heavy(unsigned rounds) { SPIN(3 * rounds); }
+INLINE void light(unsigned rounds) { SPIN(rounds); }
+INLINE void middle(unsigned rounds) { heavy(rounds); light(rounds); }
+__attribute__((noinline)) void holder(void) { middle(70000 + ((seed = seed * 69069 + 1) >> 16)); }
 INLINE void outer(void) { while (clock() < CLOCKS_PER_SEC / 4) holder(); }
 int main(void) { outer(); return 0; }
 """

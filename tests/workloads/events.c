@@ -54,6 +54,7 @@ int main(int argc, char **argv)
 	cause = strcmp(argv[1], "faults") == 0	? touch_pages
 		: strcmp(argv[1], "calls") == 0 ? make_calls
 						: take_naps;
+	cause(0); /* The C library's code is faulted in here, and not in what is counted. */
 	for (int round = 0; round < 10; round++)
 		done += three_quarters(count / 40) + one_quarter(count / 40);
 	return done == 0;

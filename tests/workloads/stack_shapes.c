@@ -56,22 +56,31 @@ KEEP void outer(void)
 	USE(0);
 }
 
-KEEP void three_quarters(void)
+/* Both are aligned, so that a turn of either loop takes the same time. */
+KEEP __attribute__((aligned(64))) void three_quarters(long rounds)
 {
-	for (long i = 0; i < 300000; i++)
+	for (long i = 0; i < 3 * rounds; i++)
 		USE(i);
 }
 
-KEEP void one_quarter(void)
+KEEP __attribute__((aligned(64))) void one_quarter(long rounds)
 {
-	for (long i = 0; i < 100000; i++)
+	for (long i = 0; i < rounds; i++)
 		USE(i);
 }
 
+/* Its length varies, so that on no machine does it keep in step with the samples. */
 KEEP void split(void)
 {
-	three_quarters();
-	one_quarter();
+	static uint32_t seed;
+
+	for (int i = 0; i < 10; i++) {
+		long rounds = 70000 + (long)(seed >> 16);
+
+		three_quarters(rounds);
+		one_quarter(rounds);
+		seed = seed * 69069 + 1;
+	}
 	USE(0);
 }
 
@@ -403,8 +412,9 @@ int main(int argc, char **argv)
 			perror(argv[1]);
 			return 1;
 		}
-		if (shapes[i].run == fault) { /* Its own code must not be what faults. */
-			fault();
+		/* A first run also faults code in and resolves calls, which are other stacks. */
+		if (shapes[i].run == fault || shapes[i].run == copy) {
+			shapes[i].run();
 			seconds(CLOCK_PROCESS_CPUTIME_ID);
 		}
 		set_name(argv[1]);

@@ -39,17 +39,17 @@ def jdk(request, classes):
     return Jdk(request.param, classes)
 
 
-def sampled(d, process, marker, samples=150, thread="java"):
-    """Filters for the samples of one thread, from the time that `marker` first shows in a whole stack."""
-    wait_until(lambda: holding(whole(stacks(d, process.pid)), marker), timeout=30)
+def sampled(d, process, *markers, samples=150, thread="java"):
+    """Filters for the samples of one thread, from the time that these frames first show in a whole stack."""
+    wait_until(lambda: holding(whole(stacks(d, process.pid)), *markers), timeout=30)
     filters = ["--since", now(d), "--thread", thread]
     wait_until(lambda: stacks(d, process.pid, *filters).total() >= samples, timeout=30)
     return filters
 
 
-def steady(d, argv, marker, **options):
+def steady(d, argv, *markers, **options):
     with running(d, argv) as process:
-        return stacks(d, process.pid, *sampled(d, process, marker, **options))
+        return stacks(d, process.pid, *sampled(d, process, *markers, **options))
 
 
 def assert_mostly(found, *frames, least=0.95):
@@ -90,7 +90,7 @@ def test_each_shape_has_its_frames_in_order(d, jdk, shape, frames):
 
 
 def test_a_stub_is_a_frame_under_the_method_that_calls_it(d, jdk):
-    found = steady(d, jdk.runs("stub", options=TIERS["C2"]), "[StubRoutines]")
+    found = steady(d, jdk.runs("stub", options=TIERS["C2"]), *shapes("stub"), "[StubRoutines]")
     assert_mostly(found, *shapes("main", "stub"), "[StubRoutines]", least=0.6)
 
 

@@ -73,7 +73,8 @@ def test_a_planted_split_between_two_methods_is_found_with_its_lines(d, node, re
 ])
 def test_each_shape_has_its_frames_in_order(d, node, records_positions, shape, frames, least):
     flags = ["--expose-gc", "--single-threaded", *([] if records_positions else ["--no-maglev-inlining"])]
-    found = steady_stacks(d, [node, *flags, SHAPES, shape], frames[-1], samples=100)
+    # Node's own start also parses, matches and collects.
+    found = steady_stacks(d, [node, *flags, SHAPES, shape], *frames, samples=300)
     right = holding(whole(found), *frames)
     assert share(right, found) > least, show(found - right)
     assert share(whole(found), found) > 0.95, show(found - whole(found))
@@ -99,7 +100,7 @@ def test_a_thread_that_waits_has_all_of_a_deep_stack(d, node):
     steady_stacks(d, [node, SHAPES, "split"], "spin", samples=1)
     with running(d, [node, SHAPES, "asleep"]) as process:
         wait_until(lambda: holding(whole(stacks(d, process.pid, "--signal", "waits", "--all")),
-                                   "main", *["descend"] * 151, "sleeper"), timeout=15)
+                                   "main", *["descend"] * 151, "sleeper"), timeout=30)
 
 
 def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d, node):
@@ -109,7 +110,7 @@ def test_a_function_that_takes_the_address_of_a_freed_one_never_gets_its_name(d,
 
 
 def test_the_typescript_compiler_has_whole_stacks(d, node):
-    found = steady_stacks(d, [node, PROGRAMS / "typecheck.js", "Infinity"], "check", samples=600)
+    found = steady_stacks(d, [node, PROGRAMS / "typecheck.js", "Infinity"], "check", "createProgram", samples=600)
     assert share(whole(found), found) > 0.95, show(found - whole(found))
     checking = holding(whole(found), "createProgram") + holding(whole(found), "getPreEmitDiagnostics")
     assert checking and holding(checking, "<module>", "check") == checking
@@ -129,7 +130,7 @@ def test_a_large_bundle_has_names(d, node, tmp_path, megabytes, name):
     bundle = tmp_path / "bundle.js"
     bundle.write_text(f"// {'x' * 1020}\n" * 1024 * megabytes + "class Shelf { count() { for (;;); } }\nnew Shelf().count();\n")
     with running(d, [node, bundle]) as process:
-        wait_until(lambda: holding(stacks(d, process.pid), "<module>", name).total() > 20, timeout=15)
+        wait_until(lambda: holding(stacks(d, process.pid), "<module>", name).total() > 20, timeout=30)
 
 
 @pytest.mark.timing
@@ -157,7 +158,9 @@ def test_a_build_that_does_not_describe_its_objects_keeps_native_stacks(daemon, 
     changed.write_bytes(changed.read_bytes().replace(b"v8dbg_TaggedSize\0", b"v8dbg_TaggedGone\0"))
     d = daemon(config=CONFIG)
     with running(d, [node, SHAPES, "split"], env={"LD_LIBRARY_PATH": str(tmp_path)}) as process:
-        entry, = wait_until(lambda: d.json("status")["symbols"]["runtimes"], timeout=30)
+        # CPython is listed too if the process was sampled before its exec.
+        entry, = wait_until(lambda: [entry for entry in d.json("status")["symbols"]["runtimes"]
+                                     if entry["name"] == "V8"], timeout=30)
         assert entry["unsupported"] == "this build does not describe its objects"
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "_start", "node::Start").total() > 100, timeout=30)
     assert not holding(stacks(d, process.pid), "spin")

@@ -19,7 +19,7 @@ class Ruby:
         number, *traits = version.split("-")
         path = os.path.realpath(require("/usr/bin/ruby")) if number == "debian" else conda(f"ruby-{number}", f"ruby={number}") / "ruby"
         self.argv = [path, "--disable-gems", *(["--yjit"] if "yjit" in traits else [])]
-        self.samples = 400 if "yjit" in traits else 100  # The first few in a process's JIT code are cut.
+        self.samples = 400 if "yjit" in traits else 200  # The first few in a process's JIT code are cut.
         self.is_stripped = "stripped" in traits
         if self.is_stripped:
             # Ruby looks for its standard library beside libruby.

@@ -1,8 +1,8 @@
 """Loops with known stacks. Usage: shapes.py SHAPE [SECONDS OF CPU]"""
-import asyncio
 import ctypes
 import gc
 import os
+import random
 import re
 import sys
 import threading
@@ -18,20 +18,22 @@ def spin(rounds):
 
 
 class Cart:
-    def total(self):
-        spin(30000)  # line: heavy call
+    def total(self, rounds):
+        spin(3 * rounds)  # line: heavy call
 
-    def tax(self):
-        spin(10000)
+    def tax(self, rounds):
+        spin(rounds)
 
 
 def split():
-    Cart().total()
-    Cart().tax()
+    """Its length varies, so that on no machine does it keep in step with the samples."""
+    rounds = random.randrange(5000, 15000)
+    Cart().total(rounds)
+    Cart().tax(rounds)
 
 
 def größe():
-    spin(10000)
+    spin(100000)
 
 
 def names():
@@ -47,17 +49,18 @@ def generator():
     sum(numbers())
 
 
-async def handler():
-    await asyncio.sleep(0)
+async def handler(sleep):
+    await sleep(0)
     spin(200000)
 
 
-async def serve():
-    await handler()
+async def serve(sleep):
+    await handler(sleep)
 
 
 def coroutine():
-    asyncio.run(serve())
+    import asyncio  # On a slow machine this would take most of a brief run of another shape.
+    asyncio.run(serve(asyncio.sleep))
 
 
 def compare(left, right):

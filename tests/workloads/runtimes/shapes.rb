@@ -21,15 +21,15 @@ class Cart
 
   def self.create = new.discount
 
-  def total
+  def total(rounds)
     [1, 2, 3].each do
-      spin(10_000)
+      spin(rounds)
     end
   end
 
-  def tax
+  def tax(rounds)
     "a" =~ /a/ # This moves the method's entry out of its frame.
-    spin(10_000)
+    spin(rounds)
   end
 
   def größe = [1].map { [2].each { spin(20_000) } }
@@ -37,9 +37,11 @@ class Cart
   define_method(:defined) { spin(20_000) }
 end
 
+# Its length varies, so that on no machine does it keep in step with the samples.
 def split
-  Cart.new.total
-  Cart.new.tax
+  rounds = rand(5_000..15_000)
+  Cart.new.total(rounds)
+  Cart.new.tax(rounds)
 end
 
 def names = Cart.create

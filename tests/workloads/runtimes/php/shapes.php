@@ -12,14 +12,14 @@ function spin(int $rounds): int
 
 class Cart
 {
-    public function total(): int
+    public function total(int $rounds): int
     {
-        return spin(90000); // line: heavy call
+        return spin(3 * $rounds); // line: heavy call
     }
 
-    public static function tax(): int
+    public static function tax(int $rounds): int
     {
-        return spin(30000);
+        return spin($rounds);
     }
 
     public function __call(string $name, array $arguments): int
@@ -28,10 +28,12 @@ class Cart
     }
 }
 
+// Its length varies, so that on no machine does it keep in step with the samples.
 function split(): void
 {
-    (new Cart())->total();
-    Cart::tax();
+    $rounds = mt_rand(15000, 45000);
+    (new Cart())->total($rounds);
+    Cart::tax($rounds);
 }
 
 function größe(): void
