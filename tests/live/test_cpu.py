@@ -26,7 +26,7 @@ def sampler(d):
 @pytest.mark.sanitize
 @pytest.mark.timing
 def test_a_split_of_75_to_25_is_found(daemon):
-    d = daemon("--interval", "1s", config=FAST)
+    d = daemon("--interval", "1s", "--frequency", "2999", config=FAST)
     d.run(shapes("split", 1.5))
     found = rows(d)
     assert found["three_quarters"]["self_percent"] == pytest.approx(75, abs=5)
