@@ -44,13 +44,39 @@ static void each_way_to_move_the_stack_pointer_is_counted(void **unused)
 
 static void what_the_kernel_refuses_gets_no_probe(void **unused)
 {
-	assert_true(decode(A64_RET).can_probe && decode(0xd503233f).can_probe); /* paciasp */
-	assert_int_equal(decode(0xd65f0bff).flow, FLOW_RETURN);			/* retaa */
+	assert_true(decode(A64_RET).can_probe);
+	assert_int_equal(decode(0xd65f0bff).flow, FLOW_RETURN); /* retaa */
 	assert_false(decode(0xd65f0bff).can_probe);
 	assert_true(decode(0x885ffc01).loads_exclusive); /* ldaxr w1, [x0] */
 	assert_false(decode(0x885ffc01).can_probe);
 	assert_false(decode(0x58000040).can_probe); /* ldr x0, .+8 */
 	assert_false(decode(0xd4000001).can_probe); /* svc #0 */
+}
+
+static void what_may_sign_with_its_own_address_gets_no_probe(void **unused)
+{
+	assert_false(decode(0xd50324ff).can_probe); /* pacm */
+	assert_false(decode(0xd503233f).can_probe); /* paciasp */
+	assert_false(decode(0xdac1a3fe).can_probe); /* paciasppc */
+}
+
+static uint64_t reference_of(const uint32_t words[static 4])
+{
+	struct machine_instruction instruction;
+
+	assert_true(instruction_decode(NULL, EM_AARCH64, (const uint8_t *)words, 4 * A64_SIZE,
+				       0x1000, &instruction));
+	return instruction.reference;
+}
+
+static void the_table_of_a_switch_is_data_but_its_first_case_is_not(void **unused)
+{
+	/* adr x5, .+16; ldrsw x4, [x5 or x6, x4, lsl #2]; add x5, x5, x4; br x5 */
+	const uint32_t to_table[] = { 0x10000085, 0xb8a478a4, 0x8b0400a5, 0xd61f00a0 };
+	const uint32_t to_case[] = { 0x10000085, 0xb8a478c4, 0x8b0400a5, 0xd61f00a0 };
+
+	assert_int_equal(reference_of(to_table), 0x1010);
+	assert_int_equal(reference_of(to_case), 0);
 }
 
 static void a_condition_holds_when_the_processor_would_branch(void **unused)
@@ -116,6 +142,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_way_to_move_the_stack_pointer_is_counted),
 		cmocka_unit_test(what_the_kernel_refuses_gets_no_probe),
+		cmocka_unit_test(what_may_sign_with_its_own_address_gets_no_probe),
+		cmocka_unit_test(the_table_of_a_switch_is_data_but_its_first_case_is_not),
 		cmocka_unit_test(a_condition_holds_when_the_processor_would_branch),
 		cmocka_unit_test(atomics_and_guards_are_listed_by_name),
 		cmocka_unit_test(each_form_of_a_kernel_address_is_found_and_can_be_cleared),

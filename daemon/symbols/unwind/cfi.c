@@ -8,6 +8,7 @@
 
 #define REMEMBERED_MAX 16
 #define COLUMNS (ARCH_IP + 1)
+#define CFA_AARCH64_NEGATE_RA_STATE_WITH_PC 0x2c /* Newer than dwarf.h. */
 
 /* Where the caller's value of a register is. */
 enum saved {
@@ -174,6 +175,7 @@ static bool run_on_row(struct cfi_state *state, uint8_t op, struct cursor *code)
 	switch (op) {
 	case DW_CFA_nop:
 	case DW_CFA_AARCH64_negate_ra_state: /* Signed or not, every return address is stripped. */
+	case CFA_AARCH64_NEGATE_RA_STATE_WITH_PC:
 		return true;
 	case DW_CFA_GNU_args_size:
 		cursor_uleb(code);

@@ -41,12 +41,19 @@ static bool read_indirect(uint32_t word, struct machine_instruction *instruction
 	return kind <= 2;
 }
 
+/*
+ * From Armv9.5 an instruction that signs the return address may mix in its own address. The kernel
+ * runs a probed instruction elsewhere, so the signature would be wrong and the return would crash.
+ */
+static bool signs_pointer(uint32_t word)
+{
+	return word >> 16 == 0xdac1;
+}
+
+/* The hints, such as paciasp, may sign too. */
 static void read_system(uint32_t word, struct machine_instruction *instruction)
 {
-	bool signs_return = (word & 0xffffffbf) == 0xd503233f;
-
-	instruction->is_padding = word == NOP;
-	instruction->can_probe = instruction->is_padding || signs_return;
+	instruction->can_probe = instruction->is_padding = word == NOP;
 	if (word >> 24 != 0xd4)
 		return;
 	instruction->flow = (word & 0xffe0001f) == 0xd4000001 ? FLOW_CALL : FLOW_TRAP; /* svc */
@@ -69,6 +76,11 @@ static bool read_branch(uint32_t word, struct machine_instruction *instruction)
 	}
 	instruction->flow = a64_is_call(word) ? FLOW_CALL : FLOW_JUMP;
 	return a64_is_call(word) || a64_is_jump(word);
+}
+
+static bool is_access(uint32_t word)
+{
+	return (word & 0x0a000000) == 0x08000000;
 }
 
 /* What a load or a store whose base is sp pushes. */
@@ -117,6 +129,8 @@ static bool starts_switch(struct code code)
 
 		if (a64_ends_block(word))
 			return a64_is_indirect(word) && a64_source(word) == sum;
+		if (is_access(word) && a64_source(word) == label)
+			return false; /* The label is that of the table itself. */
 		if (word >> 24 == 0x8b && a64_source(word) == label)
 			sum = a64_destination(word);
 	}
@@ -171,10 +185,12 @@ bool arm64_decode(const uint8_t *bytes, size_t size, uint64_t address,
 		ret->can_probe = false;
 	} else if (group >> 1 == 5) {
 		return read_branch(word, ret);
-	} else if ((group & 5) == 4) {
+	} else if (is_access(word)) {
 		read_access(word, ret);
 	} else if (a64_is_adr(word) || a64_is_adrp(word)) {
 		read_address(code, ret);
+	} else if (signs_pointer(word)) {
+		ret->can_probe = false;
 	} else if (a64_destination(word) == A64_SP) {
 		ret->pushed = pushed_by_computing(word);
 	}

@@ -53,7 +53,8 @@ static __always_inline bool v8_is_outside_frame(struct capture *capture)
 static __always_inline __u64 arch_v8_frameless_return(struct capture *capture, bool in_jit,
 						      bool has_source, __u64 *ret_sp)
 {
-	__u64 link = unwind_register(&capture->state, A64_LR, walk_read, capture);
+	__u64 link =
+		arch_code_address(unwind_register(&capture->state, A64_LR, walk_read, capture));
 	__u64 fp = unwind_register(&capture->state, ARCH_FP, walk_read, capture);
 
 	*ret_sp = capture->state.registers[ARCH_SP];
@@ -63,5 +64,7 @@ static __always_inline __u64 arch_v8_frameless_return(struct capture *capture, b
 	 * A builtin's own frame never holds a function that has source, but for that of the
 	 * interpreter, whose return address is then still in both places.
 	 */
-	return !in_jit && has_source && walk_read(capture, fp + 8) != link ? link : 0;
+	if (in_jit || !has_source)
+		return 0;
+	return arch_code_address(walk_read(capture, fp + 8)) != link ? link : 0;
 }
