@@ -2,10 +2,11 @@
 import contextlib
 import json
 import re
+from collections import Counter
 
 import pytest
 from harness import TOP, require, run, wait_until
-from harness.arm64 import Arm64Guest
+from harness.arm64 import Arm64Guest, guest  # noqa: F401
 from live.blocking import CASES, assert_leads
 from live.growing import kept, row_of
 from live.stacks import LIBC, MAIN, SHAPES, check_shape, complete_share, folded, matching, shape_command
@@ -21,18 +22,11 @@ wide = pytest.mark.wide
 
 
 @pytest.fixture(scope="module", params=[pytest.param(kernel, marks=wide) for kernel in ("6.12", "6.1", "16k")])
-def arm(request):
+def booted(request):
     with contextlib.closing(Arm64Guest(request.param)) as guest:
         guest.start_profd(CONFIG)
         yield guest
         guest.finish_test()
-
-
-@pytest.fixture
-def guest(arm):
-    yield arm
-    arm.end_jobs()
-    arm.check_kernel()
 
 
 def stacks_of(guest, *commands):
@@ -50,9 +44,15 @@ def warm(guest, *commands):
 
 
 def check_split(guest, program):
-    stacks = warm(guest, shape_command(program, "split", 3))["split"]
+    # Even the last of these runs may begin before its tables are loaded, so it does not count.
+    wait_until(lambda: (found := stacks_of(guest, shape_command(program, "split", 0.5)).get("split"))
+               and complete_share(found) > 0.5, **PATIENCE)
+    stacks = Counter()
+    while matching(stacks, "(three_quarters|one_quarter)$").total() < 150:
+        stacks += stacks_of(guest, shape_command(program, "split", 4))["split"]
+        assert complete_share(stacks) > 0.97, stacks.most_common(5)
     much, little = (matching(stacks, rf"^{MAIN};split;{name}$").total() for name in ("three_quarters", "one_quarter"))
-    assert much + little == matching(stacks, "(three_quarters|one_quarter)$").total() > 50, stacks.most_common(5)
+    assert much + little == matching(stacks, "(three_quarters|one_quarter)$").total(), stacks.most_common(5)
     assert much / (much + little) == pytest.approx(0.75, abs=0.15)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import TOP, require, run, wait_until
-from harness.arm64 import Arm64Guest
+from harness.arm64 import Arm64Guest, guest  # noqa: F401
 from live.java import SHAPES as JAVA_SHAPES
 from live.languages import PROGRAMS, holding, now, share, show, stacks, whole
 from live.php import flags as php_flags
@@ -52,13 +52,6 @@ def booted(request):
         guest.put(PROGRAMS, "/opt/runtimes")
         yield guest
         guest.finish_test()
-
-
-@pytest.fixture
-def guest(booted):
-    yield booted
-    booted.end_jobs()
-    booted.check_kernel()
 
 
 def start(guest, argv, *markers, config=FOR_CPU):

@@ -3,6 +3,7 @@
 import functools
 import os
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -34,6 +35,14 @@ def built(relative):
     return BUILD / relative
 
 
+@pytest.fixture
+def guest(booted):
+    """A module imports this, and defines `booted`: the Arm64Guest that its tests share."""
+    yield booted
+    booted.end_jobs()
+    booted.check_kernel()
+
+
 class Arm64Guest(Guest):
     def __init__(self, kernel="6.12", packages=(), memory=1024, **options):
         """The kernel is 6.1, 6.12 or 16k. More `packages` are unpacked, but not configured."""
@@ -59,6 +68,12 @@ class Arm64Guest(Guest):
                     archive.add(path, os.path.relpath(destination, "/"))
         self.sh(f"tar -xf {TRANSFER_DISK} -C /")
 
+    def unpack(self, archive, folder):
+        """Unpack a tar archive of the host's, with its links."""
+        with open(self._share / "transfer", "r+b") as disk, open(archive, "rb") as source:
+            shutil.copyfileobj(source, disk)
+        self.sh(f"mkdir -p {folder}; tar -xf {TRANSFER_DISK} -C {folder}", timeout=600)
+
     def put(self, path, destination=None):
         destination = destination or f"/opt/{Path(path).name}"
         self._put_all({path: destination})
@@ -77,8 +92,8 @@ class Arm64Guest(Guest):
     def install(self):
         self._put_all({built(name): f"/usr/local/bin/{name}" for name in ("profd", "profctl")})
 
-    def start_profd(self, config="", clean=True):
-        """(Re)start profd on the cgroup of the tests' scripts, by default on an empty store."""
+    def start_profd(self, config="", clean=True, whole_machine=False):
+        """(Re)start profd, by default on an empty store and on the cgroup of the tests' scripts."""
         self.stop_profd()
         self.sh(f"""
             {"GLOBIGNORE=/var/lib/profd/symbols; rm -rf /var/lib/profd/*" if clean else ""}
@@ -87,7 +102,7 @@ class Arm64Guest(Guest):
             rm -f /run/profd.status
             echo $$ >/sys/fs/cgroup/profd/cgroup.procs
             (
-                profd --only-cgroup {WATCHED} &
+                profd {"" if whole_machine else f"--only-cgroup {WATCHED}"} &
                 echo $! >/run/profd.pid
                 wait $! && echo 0 >/run/profd.status || echo $? >/run/profd.status
             ) >/run/profd.log 2>&1 &
