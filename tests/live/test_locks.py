@@ -76,7 +76,9 @@ def test_tiny_maps_and_no_instances_lose_no_wait(daemon):
 def test_the_top_callers_agree_with_perf_lock(daemon, cgroup, tmp_path):
     perf, data = require("perf"), tmp_path / "perf.data"
     d = daemon("--interval", "1s", config=CONFIG)
-    loads = "; ".join(f"{workload('contender')} {mode} 1" for mode in ("mmap", "file", "pipe"))
+    # The pipe has most of the waits. Only some 20 a second get a stack, however many there are, so its turn is spread out.
+    contender = workload("contender")
+    loads = f"{contender} mmap 1; {contender} file 1; for i in $(seq 16); do {contender} pipe 0.06; sleep 0.4; done"
     # perf follows only its children, which join the cgroup.
     run([perf, "lock", "record", "-m", "16M", "-o", data, "--", "sh", "-c",
          f"echo $$ >{cgroup.path}/cgroup.procs; {loads}"])
