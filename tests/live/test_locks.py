@@ -55,9 +55,15 @@ def test_two_processes_are_two_locks_of_one_class_and_all_views_add_up(daemon):
 
 @pytest.mark.sanitize
 def test_locks_in_slab_objects_are_named_by_structure_and_field(daemon):
-    d = daemon(config=CONFIG)
-    for mode, name in ("file", "shmem_inode_info.vfs_inode.i_rwsem"), ("pipe", "pipe_inode_info.mutex"):
+    def contended(mode, kind):
+        """Threads that all had to share one CPU may never have met."""
         pid = contend(d, mode)
+        return sum(row["count"] for row in rows(d, "--by", "type", "--pid", pid) if row["type"] == kind) >= 20 and pid
+
+    d = daemon(config=CONFIG)
+    for mode, kind, name in (("file", "rwsem-write", "shmem_inode_info.vfs_inode.i_rwsem"),
+                             ("pipe", "mutex", "pipe_inode_info.mutex")):
+        pid = wait_until(lambda: contended(mode, kind), timeout=60, what=f"waits for a {kind}")
         found = rows(d, "--by", "lock", "--pid", str(pid))
         assert len([row for row in found if re.fullmatch(name + "#[0-9a-f]{8}", row["lock"])]) == 1, found
 
