@@ -72,15 +72,18 @@ static __always_inline void locate_futex(struct wait_record *record, struct task
 	record->futex_code = code_of_vma(task, (__u64)vma);
 }
 
-/* The way in which a blocking client waits with a timeout: poll() on one descriptor. */
-static __always_inline __u32 flags_of_poll(struct task_struct *task, __u64 fds)
+/*
+ * The way in which a blocking client waits with a timeout: poll() on one descriptor. While that
+ * cannot be read, what an earlier pass found of this wait stays.
+ */
+static __always_inline __u32 flags_of_poll(struct task_struct *task, __u64 fds, __u32 found)
 {
 	__u32 fd;
 
 	if (arch_system_call_argument(&entry_regs, 1) != 1)
 		return 0;
 	if (mm_is_locked((__u64)task->mm))
-		return WAIT_UNREAD;
+		return found ?: WAIT_UNREAD;
 	if (bpf_copy_from_user_task(&fd, sizeof(fd), (void *)fds, task, 0) ||
 	    state_of_socket(socket_of(file_of(task, fd))) != SOCKET_AWAITS_REPLY)
 		return 0;
@@ -94,6 +97,7 @@ static __always_inline __u32 flags_of_poll(struct task_struct *task, __u64 fds)
 static __always_inline __u64 read_system_call(struct wait_record *record, struct task_struct *task)
 {
 	struct wait_facts *facts = &record->facts;
+	__u32 found = facts->flags & WAIT_FOR_REPLY;
 	__u64 number, first, place;
 
 	if (!arch_read_regs(task, &entry_regs) || !arch_in_system_call(&entry_regs))
@@ -110,7 +114,7 @@ static __always_inline __u64 read_system_call(struct wait_record *record, struct
 	if (facts->call >= WAIT_CALL_READ && facts->call <= WAIT_CALL_FILE)
 		facts->file = kind_of_file((__u64)file_of(task, first));
 	if (facts->call == WAIT_CALL_POLL)
-		facts->flags |= flags_of_poll(task, first);
+		facts->flags |= flags_of_poll(task, first, found);
 	if (facts->call == WAIT_CALL_EPOLL && epoll_awaits_upstream((__u64)file_of(task, first)))
 		facts->flags |= WAIT_FOR_REPLY;
 	if (facts->call != WAIT_CALL_FUTEX)

@@ -391,12 +391,10 @@ int sample_thread(struct bpf_iter__task *context)
 	switches = task->nvcsw + task->nivcsw;
 	has_run = switches != thread->switches || !thread->generation;
 	thread->switches = switches;
-	/* Another thread may have given up on the reply. What cannot be read now stays as it was.
-	 */
+	/* While this one sleeps, another thread may give up on the reply. */
 	if (has_run)
 		observe(thread, task, state);
-	else if (thread->record.facts.flags & (WAIT_FOR_REPLY | WAIT_UNREAD) &&
-		 !mm_is_locked((__u64)task->mm))
+	else if (thread->record.facts.flags & (WAIT_FOR_REPLY | WAIT_UNREAD))
 		read_system_call(&thread->record, task);
 	if (has_run || pass.relabel || thread->css_set != (__u64)task->cgroups)
 		label(thread, task);
