@@ -41,7 +41,7 @@ __noinline int watch_growth(__u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf(), *leader = task->group_leader;
 	struct mm_struct___totals *mm = (void *)PEEK(task, mm);
-	__u64 key = leader->start_time ^ (__u64)task->tgid << 40, bytes, before, expected_ns;
+	__u64 key = leader->start_time ^ (__u64)task->tgid << 40, bytes, before;
 	bool is_new = now - leader->start_time < NEW_PROCESS_NS;
 	struct growth_mark *mark, first = { .risen_ns = now, .epoch_ns = now };
 
@@ -58,11 +58,8 @@ __noinline int watch_growth(__u64 now)
 	if (!mark)
 		return 0;
 	before = mark->bytes;
-	expected_ns = growth_note(mark, bytes, now);
-	if (!expected_ns)
+	if (!growth_watch_note(&watch, mark, bytes, now))
 		return 0;
-	if (now + expected_ns > watch.growing_until_ns)
-		watch.growing_until_ns = now + expected_ns;
 	if (!watch.sampling)
 		ask_daemon();
 	else if (!before) /* What it used up while it was small was growth after all. */

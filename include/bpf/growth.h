@@ -49,3 +49,15 @@ struct growth_watch {
 	__u64 sampling; /* The daemon clears it before it detaches the hook. */
 	__u64 asked;	/* The daemon has been woken, and has not looked yet. */
 };
+
+/* As growth_note(), and has the hook wanted for that long. */
+static inline __attribute__((always_inline)) __u64
+growth_watch_note(volatile struct growth_watch *watch, struct growth_mark *mark, __u64 bytes,
+		  __u64 now)
+{
+	__u64 expected_ns = growth_note(mark, bytes, now);
+
+	if (expected_ns && now + expected_ns > watch->growing_until_ns)
+		watch->growing_until_ns = now + expected_ns;
+	return expected_ns;
+}

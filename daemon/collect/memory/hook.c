@@ -12,9 +12,9 @@
 #define BURST_PAGES (128 * 1024)
 #define PAGES_PER_SECOND 1000
 
-static int64_t on_all_cpus(int64_t pages)
+static int64_t on_cpus(int64_t pages, int64_t cpus)
 {
-	return pages * MAX(get_nprocs(), 2);
+	return pages * MAX(cpus, 2);
 }
 
 /* What is written to a file in tmpfs adds to no process's size. */
@@ -77,16 +77,14 @@ static void decide(void *argument)
 {
 	struct page_hook *hook = argument;
 	volatile struct growth_watch *watch = &hook->bpf->bss->watch;
-	uint64_t now_ns, expected_ns;
+	uint64_t now_ns;
 	bool wanted;
 
 	LOCKED(&hook->lock);
 	watch->asked = false;
 	atomic_thread_fence(memory_order_seq_cst);
 	now_ns = (uint64_t)clock_ns(CLOCK_MONOTONIC);
-	expected_ns = growth_note(&hook->shared, shared_bytes(), now_ns);
-	if (expected_ns && now_ns + expected_ns > watch->growing_until_ns)
-		watch->growing_until_ns = now_ns + expected_ns;
+	growth_watch_note(watch, &hook->shared, shared_bytes(), now_ns);
 	wanted = watch->credit > 0 || now_ns < watch->growing_until_ns;
 	if (wanted && !watch->sampling)
 		start_sampling(hook->bpf);
@@ -108,14 +106,14 @@ static void read_requests(void *data)
 }
 
 /* Once the credit is used up, faults tell whether more would be used up at once. */
-static void add_credit(struct page_hook *hook)
+static void add_credit(struct page_hook *hook, int64_t cpus)
 {
 	volatile __s64 *credit = &hook->bpf->bss->watch.credit;
-	int64_t pages = on_all_cpus((int64_t)hook->elapsed_ns / (NS_PER_SEC / PAGES_PER_SECOND));
+	int64_t pages = on_cpus((int64_t)hook->elapsed_ns / (NS_PER_SEC / PAGES_PER_SECOND), cpus);
 
 	if (*credit > 0 || hook->faults <= (uint64_t)pages)
 		*credit = MIN(*credit + (pages >> PAGE_BLOCK_ORDER),
-			      on_all_cpus(BURST_PAGES) >> PAGE_BLOCK_ORDER);
+			      on_cpus(BURST_PAGES, cpus) >> PAGE_BLOCK_ORDER);
 	hook->faults = hook->elapsed_ns = 0;
 }
 
@@ -132,7 +130,7 @@ void page_hook_drain(struct page_hook *hook, struct interval *interval)
 	hook->elapsed_ns += interval->duration_ns;
 	if (interval->partial)
 		return;
-	add_credit(hook);
+	add_credit(hook, interval->machine.cpus);
 	if (detached || hook->bpf->bss->watch.asked)
 		collect_defer(hook->collect, decide, hook);
 }
@@ -152,7 +150,7 @@ int page_hook_start(struct page_hook *hook, struct collect *collect, struct memo
 
 	*hook = (struct page_hook){ collect, bpf, .lock = PTHREAD_MUTEX_INITIALIZER,
 				    .shared = { shared_bytes(), now_ns, .epoch_ns = now_ns } };
-	bpf->bss->watch.credit = on_all_cpus(BURST_PAGES) >> PAGE_BLOCK_ORDER;
+	bpf->bss->watch.credit = on_cpus(BURST_PAGES, get_nprocs()) >> PAGE_BLOCK_ORDER;
 	hook->requests =
 		ring_buffer__new(bpf_map__fd(bpf->maps.hook_requests), on_request, hook, NULL);
 	r = hook->requests ? start_sampling(bpf) : -errno;
