@@ -32,6 +32,8 @@ $(WORKLOADS): $(BUILD)/%: %.c
 	$(Q)mkdir -p $(BUILD)/obj/$(*D)
 	$(Q)$(CC) $(WORKLOAD_CFLAGS) -MMD -MP -MF $(BUILD)/obj/$*.d $< $(WORKLOAD_LDLIBS) -lm -o $@
 
+$(BUILD)/tests/workloads/join_cgroup: WORKLOAD_CFLAGS += -static
+
 workloads: $(WORKLOADS)
 
 test-programs: all workloads $(UNIT_TESTS) $(TEST_TOOLS) ## build all that the tests run

@@ -86,6 +86,11 @@ def describe(result):
     return "\n".join(parts)
 
 
+def as_argv(command):
+    """A string is a bash script."""
+    return ["bash", "-ec", command] if isinstance(command, str) else command
+
+
 def _prepare(argv, user=None, groups=(), env=None, text=True, **options):
     if user is not None:
         account = pwd.getpwnam(user) if isinstance(user, str) else pwd.getpwuid(user)
@@ -98,8 +103,7 @@ def _prepare(argv, user=None, groups=(), env=None, text=True, **options):
         options.update(encoding="utf-8", errors="surrogateescape")
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    argv = ["bash", "-ec", argv] if isinstance(argv, str) else argv
-    return [os.fsdecode(arg) if isinstance(arg, bytes) else str(arg) for arg in argv], options
+    return [os.fsdecode(arg) if isinstance(arg, bytes) else str(arg) for arg in as_argv(argv)], options
 
 
 def spawn(argv, **options):

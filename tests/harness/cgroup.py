@@ -41,22 +41,28 @@ class Cgroup:
         return Cgroup(self.path / name, self._spawned)
 
     @contextlib.contextmanager
-    def _joiner(self):
-        # Opened here, because the child may have dropped privilege by the time it writes.
-        with open(self.path / "cgroup.procs", "wb", buffering=0) as procs:
-            yield lambda: procs.write(b"0")
+    def _joining(self, argv):
+        """Yields the command that runs argv inside this cgroup, and the descriptors that it needs."""
+        # Opened here, because the child may have dropped privilege by the time it uses them.
+        with open(self.path / "cgroup.procs", "wb") as procs, open(base.workload("join_cgroup"), "rb") as program:
+            yield ([f"/proc/self/fd/{program.fileno()}", procs.fileno(), *base.as_argv(argv)],
+                   [procs.fileno(), program.fileno()])
 
     def run(self, argv, **options):
         """harness.run() inside this cgroup."""
         __tracebackhide__ = True
-        with self._joiner() as join:
-            return base.run(argv, preexec_fn=join, **options)
+        with self._joining(argv) as (command, fds):
+            return base.run(command, pass_fds=fds, **options)
 
     def spawn(self, argv, **options):
-        """Start a process inside this cgroup, and return its Popen."""
-        with self._joiner() as join:
-            self._spawned.append(base.spawn(argv, preexec_fn=join, **options))
-        return self._spawned[-1]
+        """Start a process inside this cgroup, and return its Popen once the program has been executed."""
+        reader, closed_by_exec = os.pipe()
+        with open(reader, "rb") as pipe:
+            with open(closed_by_exec, "wb"), self._joining(argv) as (command, fds):
+                process = base.spawn(command, pass_fds=[*fds, closed_by_exec], **options)
+            self._spawned.append(process)
+            pipe.read()
+        return process
 
     def cpu_ns(self):
         """The CPU time used here and below, by the kernel's own accounts."""
