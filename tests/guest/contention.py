@@ -24,10 +24,13 @@ def load(guest):
 
 
 def contend(guest, *plans, stdin="/dev/null"):
-    """Runs each (kind, rounds, microseconds) in a process of its own called "waiter"."""
+    """Runs each (kind, rounds, microseconds) in a process of its own called "waiter".
+
+    They take turns on the two CPUs. Each CPU has a budget for describing waits, and under emulation 40 waits can use it up.
+    """
     script = ""
-    for plan in plans:
+    for number, plan in enumerate(plans):
         inner = f"printf waiter >/proc/$$/comm; echo {' '.join(map(str, plan))} >/proc/contend; " \
                 "read -r times </proc/contend; echo $$ $times"
-        script += f"taskset -c 0 dash -ec {shlex.quote(inner)} <{stdin}\n"
+        script += f"taskset -c {number % 2} dash -ec {shlex.quote(inner)} <{stdin}\n"
     return [Planted(*map(int, line.split())) for line in guest.sh(script).stdout.splitlines()]

@@ -2,15 +2,15 @@
 import re
 
 import pytest
-from harness import wait_until
+from harness.guest import FOR_EMULATION
 
 
 @pytest.mark.usually_on("6.1")
 def test_a_modules_code_is_shown_and_members_see_no_address(guest):
-    guest.start_profd(config="frequency = 499\nbudget = off\n")
+    guest.start_profd(config="frequency = 499\nbudget = off\n" + FOR_EMULATION)
     guest.sh("id member || useradd -M -G profd member")
     writes = "timeout 3 sh -c 'while :; do echo x >/var/tmp/f; done' || :"
-    wait_until(lambda: guest.sh(writes) and guest.json("top", "--dso", "[ext4]")["rows"], timeout=120)
+    guest.wait_until(lambda: guest.sh(writes) and guest.json("top", "--dso", "[ext4]")["rows"])
     for dso in ("[ext4]", "[kernel]"):
         symbol = guest.json("top", "--dso", dso)["rows"][0]["symbol"]
         mine = guest.json("annotate", symbol, "--in", dso)["rows"]

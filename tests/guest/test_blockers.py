@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from harness import wait_until
+from harness.guest import FOR_EMULATION, PATIENCE
 from live.blocking import CASES, KERNEL_CASES, Case, assert_holds_kernel_lock, assert_leads, share_in, watch_cases
 
-CONFIG = "budget = off\n[runtimes]\nenabled = no\n[cpu]\nfrequency = 9\n"
+CONFIG = "budget = off\n[cpu]\nfrequency = 9\n" + FOR_EMULATION
 CGROUPS = "/sys/fs/cgroup/blocked"
 SOME = ["mutex never released", "queue of waiters", "flock never released", "fcntl never released", "pipe never read"]
 NAMESPACES = """
@@ -40,7 +40,7 @@ def watch(guest, functions, *flags):
                                    *([] if name == "rationed" else ["--thread", "victim"]))
         return replies[name]
 
-    watch_cases(lambda: guest.json("waits", "--since", "1s")["until"], ask, functions, 6, timeout=180)
+    watch_cases(lambda: guest.json("waits", "--since", "1s")["until"], ask, functions, 6, timeout=PATIENCE)
     guest.sh(f"echo 1 >{CGROUPS}/cgroup.kill")
     return replies
 
@@ -49,7 +49,7 @@ def watch(guest, functions, *flags):
 def started(guest):
     guest.start_profd(CONFIG)
     plant(guest, "innocent", Case("innocent", ""))
-    wait_until(lambda: any(entry.get("loaded") for entry in guest.json("status")["collectors"]), timeout=180, interval=1)
+    guest.wait_until(lambda: any(entry.get("loaded") for entry in guest.json("status")["collectors"]))
     yield guest
     if guest.usable:
         guest.sh(f"""echo 1 >{CGROUPS}/cgroup.kill; ip netns delete back || true
@@ -65,10 +65,12 @@ def test_locks_channels_and_a_quota_have_their_blockers(started):
     plant(guest, "deadlock", Case("deadlock 2", ""))
     plant(guest, "back", Case("back 10.9.0.2:7000", ""), before="nsenter --net=/run/netns/back")
     plant(guest, "front", Case("front 10.9.0.2:7000", ""))
-    guest.sh(f"""echo +cpu >/sys/fs/cgroup/cgroup.subtree_control; echo +cpu >{CGROUPS}/cgroup.subtree_control
-        mkdir {CGROUPS}/rationed; echo 5000 100000 >{CGROUPS}/rationed/cpu.max""")
     plant(guest, "rationed/inner", Case("cpu holder", ""))
+    # With so small a ration, it is hardly ever free to wait for a CPU instead.
+    guest.sh(f"""echo +cpu >/sys/fs/cgroup/cgroup.subtree_control; echo +cpu >{CGROUPS}/cgroup.subtree_control
+        echo 1000 100000 >{CGROUPS}/rationed/cpu.max""")
     replies = watch(guest, {**dict.fromkeys([*SOME, "front"], "doze"), "deadlock": "planted_member", "rationed": "planted"})
+    guest.sh(f"echo max >{CGROUPS}/rationed/cpu.max")  # Exiting takes CPU time too.
     for name in SOME:
         assert_leads(replies[name], CASES[name].link)
     assert_leads(replies["front"], "socket;middle;TCP")

@@ -1,11 +1,11 @@
 """Units, controllers and containers under real systemd, and a host with cgroup v1 only."""
 
 import pytest
-from harness import wait_until
+from harness.guest import FOR_EMULATION
 
 ID = "0123456789abcdef" * 4
-# The harness runs on Python, and loading its step would keep the emulated CPUs from the helper that names a container.
-CONFIG = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("locks", "latency", "runtimes"))
+# Samples keep the container's name as it was at their drain, so none comes before the first query.
+CONFIG = "budget = 0\ninterval = 1h\n[locks]\nenabled = no\n[latency]\nenabled = no\n" + FOR_EMULATION
 
 
 @pytest.mark.usually_on("6.1")
@@ -16,10 +16,10 @@ def test_units_containers_throttling_and_memory(guest):
     guest.sh(f"""
         mkdir -p /var/lib/docker/containers/{ID}
         echo '{{"Name": "/web"}}' >/var/lib/docker/containers/{ID}/config.v2.json
-        systemd-run -q --unit capped -p CPUQuota=20% sh -c '{burn} 2; touch /run/capped; sleep 600'
         systemd-run -q --scope --unit docker-{ID} {burn} 1
-        rm -r /var/lib/docker
-        until rm /run/capped 2>/dev/null; do sleep 0.2; done""")
+        systemd-run -q --unit capped -p CPUQuota=20% sh -c '{burn} 2; touch /run/capped; sleep 600'
+        until rm /run/capped 2>/dev/null; do sleep 0.2; done
+        rm -r /var/lib/docker""")
 
     def caught_up():
         """The service starts its sleep on a ration, and a cgroup may be read a drain late."""
@@ -28,14 +28,14 @@ def test_units_containers_throttling_and_memory(guest):
         return rows["capped.service"]["cpu_ns"] == int(stat["usage_usec"]) * 1000 and (rows, stat)
 
     try:
-        rows, stat = wait_until(caught_up, timeout=180, interval=1)
+        rows, stat = guest.wait_until(caught_up)
     finally:
         guest.sh("systemctl stop capped")
     capped = rows["capped.service"]
     assert capped["throttled_ns"] == pytest.approx(int(stat["throttled_usec"]) * 1000, rel=0.2)
     assert capped["throttled_ns"] > 0 and capped["memory_bytes"] > 0
     assert rows[f"docker-{ID}.scope"]["container"] == "web"
-    assert guest.json("top", "--user", "--container", "web")["rows"][0]["symbol"] == "burn"
+    guest.wait_until(lambda: guest.json("top", "--user", "--container", "web")["rows"][0]["symbol"] == "burn")
 
 
 @pytest.mark.wide

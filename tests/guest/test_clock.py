@@ -1,7 +1,8 @@
 """A step of the wall clock while an interval is open and has been cut by queries."""
 import pytest
+from harness.guest import FOR_EMULATION
 
-CONFIG = "budget = off\ninterval = 1h\n" + "".join(
+CONFIG = "budget = off\ninterval = 1h\n" + FOR_EMULATION + "".join(
     f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
 
 

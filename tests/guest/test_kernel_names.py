@@ -1,10 +1,11 @@
 """Names under the hardened unit, on a kernel whose modules come and go or that hides itself."""
 
 import pytest
-from harness import TOP, wait_until
+from harness import TOP
+from harness.guest import FOR_EMULATION
 
 SOURCE = (TOP / "tests/guest/modules/burn/burn.c").read_text()
-CONFIG = "budget = 0\ninterval = 1m\n" + "".join(
+CONFIG = "budget = 0\ninterval = 1m\n" + FOR_EMULATION + "".join(
     f"[{name}]\nenabled = no\n" for name in ("latency", "locks", "waits"))
 SPIN = "timeout 1 sh -c 'while :; do :; done' || :"
 
@@ -26,13 +27,13 @@ def test_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
     modules = {name: build(guest, tmp_path, name) for name in ("first", "second")}
     guest.start_profd(CONFIG)
     # All are gone by the time of the query, and each is likely to take the last one's address.
-    # Reading kallsyms takes seconds under emulation, so each stays until that is done.
+    # Reading kallsyms takes seconds under emulation, so each stays until the thread that does it waits for news again.
     guest.sh("""
-        reads() { profctl status --json | jq .symbols.kallsyms_reads; }
-        until [ $(reads) -gt 0 ]; do sleep 0.5; done""" + "".join(f"""
-        before=$(reads)
+        comm=$(grep -lx profd-modules /proc/$(systemctl show --value -p MainPID profd)/task/*/comm)
+        await_reading() { until grep -q poll ${comm%comm}wchan; do sleep 0.2; done; }
+        await_reading""" + "".join(f"""
         insmod {modules[name]}
-        until [ $(reads) -gt $before ]; do sleep 0.5; done
+        await_reading
         for i in $(seq 10); do echo 100 >/sys/module/{name}/parameters/ms; done
         rmmod {name}""" for name in ("first", "second", "first")))
     guest.sh([guest.workload("names_bpf"), "planted", "1"])
@@ -57,11 +58,15 @@ def test_modules_and_bpf_programs_that_come_and_go(guest, tmp_path):
 @pytest.mark.usually_on("6.12")
 def test_user_code_is_named_under_the_unit(guest):
     guest.start_profd(CONFIG)
-    guest.sh(f"setpriv --reuid nobody {guest.workload('names_jit')} before 1 generated")
-    wait_until(lambda: samples(guest, "--dso", "[[]jit]").get(("[jit]", "generated"), 0) >= 20, timeout=60)
-    clocks = "timeout 3 python3 -Sc 'from time import *\nwhile True: list(map(clock_gettime, [5] * 99999))' || :"
-    vdso = wait_until(lambda: guest.sh(clocks) and samples(guest, "--comm", "python3", "--dso", "[[]vdso]"), timeout=120)
-    assert set(vdso) == {("[vdso]", "__vdso_clock_gettime")}
+    jit = f"setpriv --reuid nobody {guest.workload('names_jit')} before 1 generated"
+    guest.wait_until(lambda: guest.sh(jit) and samples(guest, "--dso", "[[]jit]").get(("[jit]", "generated"), 0) >= 20)
+    # It takes its name only once it has started, since Python's start calls time() too.
+    guest.sh("""python3 -Sc 'from time import *
+with open("/proc/self/comm", "w") as comm: comm.write("clocks")
+while True: list(map(clock_gettime, [5] * 99999))' &""")
+    wanted = ("[vdso]", "__vdso_clock_gettime")
+    vdso = guest.wait_until(lambda: wanted in (found := samples(guest, "--comm", "clocks", "--dso", "[[]vdso]")) and found)
+    assert set(vdso) == {wanted}
 
 
 @pytest.mark.usually_on("6.12")
@@ -73,7 +78,7 @@ def test_hidden_kernel_addresses(guest):
         assert "kptr_restrict" in guest.ctl("status").stdout
         assert "kptr_restrict" in guest.ctl("top").stdout
         assert set(samples(guest, "--kernel")) == {("[kernel]", "[kernel+0x0]")}
-        wait_until(lambda: guest.sh(SPIN) and sum(samples(guest, "--dso", "dash").values()) >= 10, timeout=120)
+        guest.wait_until(lambda: guest.sh(SPIN) and sum(samples(guest, "--dso", "dash").values()) >= 10)
         assert "ffffffff" not in guest.ctl("dump").stdout
     finally:
         guest.sh("sysctl kernel.kptr_restrict=0")

@@ -5,9 +5,10 @@ import re
 import pytest
 from guest.contention import QUEUED_SPINLOCKS, contend, load
 from harness import TOP
+from harness.guest import FOR_EMULATION
 
 # Emulation makes profd look dear, and the governor would start to sample.
-CONFIG = "budget = 0\n[cpu]\nenabled = no\n[waits]\nenabled = no\n[latency]\nenabled = no\n"
+CONFIG = "budget = 0\n[cpu]\nenabled = no\n[waits]\nenabled = no\n[latency]\nenabled = no\n" + FOR_EMULATION
 ROUNDS, HOLD_US = 3, 60_000
 HOLDER = r"lock-holder\[\d+\]"
 STATIC = {
@@ -65,19 +66,20 @@ def test_each_type_and_each_way_of_naming(guest):
     assert [row["count"] for row in by_class] == [3]
 
     # A sleeping lock has its whole stack, which ends at the caller.
-    folded = guest.ctl("dump", "--signal", "locks", "--pid", str(results[2].pid)).stdout
-    assert re.search(r"^waiter;.*write;.*;vfs_write_\[k\];.*;wait_for_mutex_\[k\] \d+$", folded, re.M)
+    guest.wait_until(lambda: re.search(r"^waiter;.*write;.*;vfs_write_\[k\];.*;wait_for_mutex_\[k\] \d+$",
+                                       guest.ctl("dump", "--signal", "locks", "--pid", str(results[2].pid)).stdout, re.M))
 
     guest.sh("id reader || useradd -G profd reader")
     seen = guest.sh("profctl locks --json -n 0 --by lock,class,caller,owner\n"
                     "profctl dump --signal locks --format json", user="reader").stdout
-    assert "planted_mutex" in seen and not re.search(r"ffff[0-9a-f]{12}|\b1844\d{16}\b", seen)
+    # An address has 16 digits. A build id has 40, which may be any.
+    assert "planted_mutex" in seen and not re.search(r"(?<![0-9a-f])ffff[0-9a-f]{12}(?![0-9a-f])|\b1844\d{16}\b", seen)
 
 
 @pytest.mark.usually_on("6.12")
 def test_instances_are_bounded_and_keep_their_ids(guest):
     load(guest)
-    guest.start_profd(CONFIG + "[profd]\ninterval = 5m\n[locks]\ninstances = 8\n")
+    guest.start_profd(CONFIG + "[profd]\ninterval = 1h\n[locks]\ninstances = 8\n")
     contend(guest, ("heap", 2, HOLD_US))
     before = {row["lock"] for row in planted_rows(guest, "lock")}
     assert len(before) == 2

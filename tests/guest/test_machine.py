@@ -5,10 +5,11 @@ import re
 
 import pytest
 from harness import wait_until
+from harness.guest import FOR_EMULATION
 
 MB = 2**20
-CONFIG = "interval = 2s\nbudget = off\n" + "".join(f"[{name}]\nenabled = no\n"
-                                                   for name in ("cpu", "latency", "locks", "waits", "runtimes"))
+CONFIG = "interval = 2s\nbudget = off\n" + FOR_EMULATION + "".join(
+    f"[{name}]\nenabled = no\n" for name in ("cpu", "latency", "locks", "waits"))
 
 
 def events(guest, kind, *filters, **who):
@@ -23,8 +24,8 @@ def wait_for_names(guest):
     """A first hoarder, held back by MemoryHigh, lives until profd has read the program."""
     guest.sh(["systemd-run", "--collect", "--unit", "first", "-p", "MemoryHigh=32M", "-p", "MemorySwapMax=0",
               guest.workload("hoarder")])
-    wait_until(lambda: any("hoard" in stack["frames"] for row in guest.json("memory", "--unit", "first")["rows"]
-                           for stack in row["stacks"]), timeout=120)
+    guest.wait_until(lambda: any("hoard" in stack["frames"] for row in guest.json("memory", "--unit", "first")["rows"]
+                                 for stack in row["stacks"]))
     guest.sh("systemctl stop first")
 
 
@@ -46,10 +47,10 @@ def test_an_oom_kill_a_restart_loop_and_a_kernel_warning_are_events(guest):
     assert (kill["detail"], kill["limit_bytes"]) == ("/system.slice/limited.service", 64 * MB)
     assert kill["rss_bytes"] == pytest.approx(64 * MB, rel=0.1)
     opened = ["journalctl", "-o", "json", "MESSAGE_ID=6f3c1d0b8a2e4f57b1d94c7e52a08e31", "PROFD_UNIT=limited.service"]
-    entry = json.loads(wait_until(lambda: guest.sh(opened).stdout.splitlines(), timeout=60)[-1])
+    entry = json.loads(guest.wait_until(lambda: guest.sh(opened).stdout.splitlines())[-1])
     assert (entry["PROFD_KIND"], entry["PROFD_STATE"], entry["PRIORITY"]) == ("oom-kill", "opened", "4")
     assert "hoarder" in entry["PROFD_CAUSE"] and f"incident {entry['PROFD_INCIDENT']} opened" in entry["MESSAGE"]
-    [loop] = wait_until(lambda: events(guest, "restart-loop", "--unit", "looping"), timeout=60)
+    [loop] = guest.wait_until(lambda: events(guest, "restart-loop", "--unit", "looping"))
     assert loop["detail"] == "exit status 3"
 
     guest.allow_kernel_message("planted by a test|WARNING|cut here|Call Trace")

@@ -3,11 +3,12 @@ import time
 
 import pytest
 from harness import wait_until
+from harness.guest import FOR_EMULATION
 from live.growing import kept, row_of
 from live.stacks import collector
 
-CONFIG = ("interval = 2s\nbudget = 0\n[runtimes]\nenabled = no\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
-          "[waits]\nenabled = no\n[cpu]\nfrequency = 1\n")
+CONFIG = ("interval = 2s\nbudget = 0\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
+          "[waits]\nenabled = no\n[cpu]\nfrequency = 1\n" + FOR_EMULATION)
 
 
 def start_grower(guest, prepare=""):
@@ -32,11 +33,12 @@ def test_a_process_that_is_killed_for_memory_or_exits_says_what_it_held_but_not_
     pid = start_grower(guest, """mkdir -p /sys/fs/cgroup/small; echo +memory >/sys/fs/cgroup/cgroup.subtree_control
         echo 100M >/sys/fs/cgroup/small/memory.max; echo $BASHPID >/sys/fs/cgroup/small/cgroup.procs;""")
     ask(guest, "huge 30", "churn 40")
-    guest.sh(f"echo mmap 200 >/tmp/commands; while [ -e /proc/{pid}/exe ]; do sleep 0.1; done; rmdir /sys/fs/cgroup/small")
+    guest.sh("echo mmap 200 >/tmp/commands; until rmdir /sys/fs/cgroup/small; do sleep 0.1; done")
+    guest.wait_until(lambda: kept(row_of(guest, pid), "keep_mmap"), what="the program's names")
     row = row_of(guest, pid)
     assert row["ended"] and (kept(row, "keep_huge"), kept(row, "keep_mmap"), kept(row, "churn")) == (about(30), about(65), 0)
-    pid = guest.sh(f"echo $$; exec {guest.workload('grower')} <<<$'populate 20\\nmmap 60\\nfree' >/dev/null").stdout.strip()
-    assert row_of(guest, pid)["kept_bytes"] >> 20 == about(20)
+    pid = guest.sh(f"echo $$; exec {guest.workload('grower')} <<<$'populate 80\\nmmap 60\\nfree' >/dev/null").stdout.strip()
+    assert row_of(guest, pid)["kept_bytes"] >> 20 == about(80)
 
 
 @pytest.mark.wide

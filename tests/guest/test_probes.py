@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from harness import TOP, require, run, wait_until
+from harness import TOP, require, run
+from harness.guest import FOR_EMULATION
 
 # Emulation makes everything dear, and the other signals only slow these tests down.
 QUIET = "budget = 0\ninterval = 2s\n[cpu]\nenabled = no\n[locks]\nenabled = no\n"
-QUIET += "[waits]\nenabled = no\n[latency]\n"
+QUIET += FOR_EMULATION + "[waits]\nenabled = no\n[latency]\n"
 MS = 1_000_000
 
 
@@ -23,8 +24,7 @@ def by(guest, name, *keys, flags=()):
 def unload_nfs(guest):
     guest.sh("""
         umount /mnt/nfs 2>/dev/null || true
-        for try in $(seq 50); do modprobe -r nfsv4 nfs && exit; sleep 0.2; done
-        exit 1
+        until modprobe -r nfsv4 nfs; do sleep 0.2; done
     """)
 
 
@@ -36,8 +36,8 @@ def test_nfs_from_modprobe_to_rmmod(guest):
     assert (waiting["state"], waiting["reason"]) == ("waiting", "the module nfs is not loaded")
 
     mount = guest.mount_nfs()
-    wait_until(lambda: {p["state"] for p in states(guest, "*nfs*").values()
-                        if "source" in p} == {"watched"}, timeout=60, interval=1, what="the NFS probes")
+    guest.wait_until(lambda: {p["state"] for p in states(guest, "*nfs*").values()
+                              if "source" in p} == {"watched"}, what="the NFS probes")
     assert len([p for p in states(guest, "nfs:*").values() if p["state"] == "watched"]) >= 23
     guest.sh(f"""
         for i in 1 2 3; do dd if=/dev/zero of={mount}/f bs=64k count=1 conv=fsync; done
@@ -102,8 +102,7 @@ def test_kernel_functions_and_disks(guest):
     assert "no kernel function" in states(guest, "probed_nest")["probed_nest"]["reason"]
     guest.sh(f"insmod {module}")
     try:
-        wait_until(lambda: states(guest, "probed_nest")["probed_nest"]["state"] == "watched",
-                   timeout=60, interval=1)
+        guest.wait_until(lambda: states(guest, "probed_nest")["probed_nest"]["state"] == "watched")
         check_with_kprobes(guest)
     finally:
         guest.ctl("probe", "remove", "probed_nest")
@@ -134,12 +133,12 @@ def check_with_kprobes(guest):
     assert nested["count"] == 3
     assert all(outer - inner >= 20 * MS for outer, inner in zip(lengths, lengths[1:] + [0]))
 
-    guest.sh(f"echo 60000 >{parameters}/pause_ms; (echo 1 >{parameters}/depth) >/dev/null 2>&1 &")
-    (call,) = wait_until(lambda: guest.json("latency", "probed_nest")["in_flight_calls"])
+    guest.sh(f"echo 600000 >{parameters}/pause_ms; (echo 1 >{parameters}/depth) >/dev/null 2>&1 &")
+    (call,) = guest.wait_until(lambda: guest.json("latency", "probed_nest")["in_flight_calls"])
     assert "probed_nest" in call["frames"]
     guest.sh(f"kill -9 {call['pid']}")
-    ended = wait_until(lambda: (c := guest.json("latency", "probed_nest"))["count"] == 4 and c)
-    assert ended["in_flight"] == 0 and ended["max_ns"] < 60_000 * MS
+    ended = guest.wait_until(lambda: (c := guest.json("latency", "probed_nest"))["count"] == 4 and c)
+    assert ended["in_flight"] == 0 and ended["max_ns"] < 600_000 * MS
 
 
 def check_unsafe_functions(guest):
@@ -178,8 +177,7 @@ def test_a_user_function_is_timed_and_its_file_may_be_overwritten(guest):
     assert (left["count"], left["unmatched"], left["in_flight"]) == (1, 1, 0)
     guest.sh(f"cp /bin/gzip /tmp/deployed; /tmp/deployed <{calls} | gunzip | cmp - {calls}")
     guest.sh(f"cp {calls} /tmp/deployed")
-    wait_until(lambda: guest.sh("/tmp/deployed jump") and guest.json("latency", "leave")["count"] > 1,
-               timeout=60, interval=1)
+    guest.wait_until(lambda: guest.sh("/tmp/deployed jump") and guest.json("latency", "leave")["count"] > 1)
 
 
 @pytest.mark.usually_on("6.12")

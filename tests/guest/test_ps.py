@@ -2,15 +2,18 @@
 import json
 
 import pytest
+from harness.guest import FOR_EMULATION
 
 
 @pytest.mark.usually_on("6.1")
 def test_accounts_agree_with_wait4_and_scripts_are_named_across_mounts(guest):
-    guest.start_profd("budget = off\n")
-    guest.sh("mkdir -p /run/jobs/deep; echo 'sleep 1' >/run/jobs/deep/job.sh; mkdir -p /var/tmp/known")
-    guest.sh("systemd-run --wait -q -u nightly -p PrivateTmp=yes -p WorkingDirectory=/run/jobs bash deep/job.sh secret")
-    truths = map(json.loads, guest.sh([guest.workload("family"), "known", "/var/tmp/known"]).stdout.splitlines())
-    guest.sh("sleep 1")  # An emulated kernel is slow to free a task.
+    guest.start_profd("budget = off\ninterval = 1h\n" + FOR_EMULATION)
+    guest.sh("mkdir -p /run/jobs/deep; echo 'sleep 600' >/run/jobs/deep/job.sh; mkdir -p /var/tmp/known")
+    guest.sh("systemd-run -q -u nightly -p PrivateTmp=yes -p WorkingDirectory=/run/jobs bash deep/job.sh secret")
+    guest.sh("until pgrep -xf 'sleep 600'; do sleep 0.1; done")
+    # On one CPU, or a child that has woken its parent would be charged for as long as the emulator then runs the other.
+    truths = map(json.loads, guest.sh(["taskset", "1", guest.workload("family"), "known", "/var/tmp/known"]).stdout.splitlines())
+    guest.sh("systemctl stop nightly; sleep 1")  # An emulated kernel is slow to free a task.
     reply = guest.json("ps", "--limit", "0")
     rows = {row["pid"]: row for row in reply["rows"]}
     for truth in truths:

@@ -24,9 +24,8 @@ def test_every_program_loads_with_the_steps_of_all_runtimes(guest):
 def test_python_in_its_own_namespaces_has_frames_when_it_runs_and_when_it_waits(guest):
     guest.start_profd(CONFIG)
     pid = guest.sh(CONTAINER.format(shapes=guest.put(PROGRAMS / "shapes.py"))).stdout.strip()
-    wait_until(lambda: holding(whole(stacks(guest, pid)), "Thread.run", "worker", "spin"), timeout=120, interval=1)
-    wait_until(lambda: holding(whole(stacks(guest, pid, "--signal", "waits", "--all")), "Thread.run", "sleeper"),
-               timeout=60, interval=1)
+    guest.wait_until(lambda: holding(whole(stacks(guest, pid)), "Thread.run", "worker", "spin"))
+    guest.wait_until(lambda: holding(whole(stacks(guest, pid, "--signal", "waits", "--all")), "Thread.run", "sleeper"))
 
 
 @pytest.mark.wide

@@ -3,6 +3,7 @@ import re
 
 import pytest
 from harness import wait_until
+from harness.guest import FOR_EMULATION
 
 SPIN = "timeout 2 sh -c 'while :; do :; done' || :"
 
@@ -18,7 +19,7 @@ def test_the_four_commands_work_for_root_and_for_a_member(guest):
     guest.sh("rm -rf /var/lib/profd /etc/profd; systemctl enable --now profd")
     try:
         mount = guest.mount_nfs()
-        wait_until(lambda: guest.json("probe", "list", "nfs_fsync")["probes"][0]["state"] == "watched", timeout=60)
+        guest.wait_until(lambda: guest.json("probe", "list", "nfs_fsync")["probes"][0]["state"] == "watched")
         guest.sh(f"for i in 1 2 3 4 5; do dd if=/dev/zero of={mount}/f bs=64k count=8 conv=fsync; done")
         for user in (None, add_user(guest, "member", "profd")):
             top = guest.json("top", "--kernel", user=user)
@@ -38,11 +39,11 @@ def test_the_four_commands_work_for_root_and_for_a_member(guest):
 
 @pytest.mark.usually_on("6.1")
 def test_the_service_reloads_restarts_and_stays_stopped(guest):
-    guest.start_profd(config="interval = 1s\nbudget = off\n")
-    wait_until(lambda: guest.sh(SPIN) and guest.json("top", "--comm", "sh")["samples"] > 50, timeout=60)
+    guest.start_profd(config="interval = 1s\nbudget = off\n" + FOR_EMULATION)
+    guest.wait_until(lambda: guest.sh(SPIN) and guest.json("top", "--comm", "sh")["samples"] > 50)
     before = guest.json("top", "--comm", "sh")["samples"]
 
-    guest.sh("echo 'frequency = 49' >/etc/profd/profd.conf; systemctl reload profd")
+    guest.sh(f"echo 'frequency = 49\n{FOR_EMULATION}' >/etc/profd/profd.conf; systemctl reload profd")
     guest.sh("until profctl status --json | jq -e '.frequency == 49'; do sleep 0.2; done")
     guest.sh("echo 'frequency = fast' >/etc/profd/profd.conf; ! systemctl reload profd")
     assert guest.json("status")["frequency"] == 49

@@ -3,11 +3,12 @@ import re
 from collections import Counter
 
 import pytest
+from harness.guest import FOR_EMULATION
 from live.stacks import (check_probe_frames, check_shape, collector, complete_share, folded, matching,
                          shape_command)
 
 # Emulation is slow: a higher rate would leave the guest no time but for sampling.
-WITH_PROBES = "budget = 0\n[symbols]\ntimeout = 2m\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
+WITH_PROBES = "budget = 0\n" + FOR_EMULATION + "[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
 CONFIG = WITH_PROBES + "enabled = no\n"
 
 
@@ -18,10 +19,10 @@ def run_and_fold(guest, script):
 
 
 def load_tables(guest, program):
-    for _ in range(10):
+    for _ in range(40):
         found = run_and_fold(guest, "\n".join(" ".join(shape_command(program, shape, 0.5)) for shape in ("loader", "vdso")))
         stacks = found["loader"] + found["vdso"]
-        if complete_share(stacks) > 0.97:
+        if complete_share(stacks) > 0.97 and matching(stacks, "__libc_start_main.*;main;"):
             return
     pytest.fail(f"{matching(stacks, 'truncated').most_common(5)}\n{guest.ctl('status').stdout}")
 
@@ -34,10 +35,11 @@ def test_each_kind_of_code_is_unwound(guest):
     chosen = ["plain", "realigned", "large", "no_row", "signal", "thread", "garbage", "loader", "syscall", "fault"]
     load_tables(guest, "/tmp/shapes")
     script = "".join(" ".join(shape_command("/tmp/shapes", shape, 0.6)) + "\n" for shape in chosen)
-    stacks = run_and_fold(guest, script + "timeout 0.5 /tmp/stack_32 || :")
+    stacks = run_and_fold(guest, script + "(ulimit -t 1; exec /tmp/stack_32) || :")
     for shape in chosen:
         check_shape(stacks[shape], shape, least=3)
-    assert list(matching(stacks["stack_32"], "spin$")) == ["_start;outer;spin"]
+    named = guest.wait_until(lambda: matching(folded(guest, "--comm", "stack_32")["stack_32"], "spin$"))
+    assert list(named) == ["_start;outer;spin"]
     for comm in stacks:
         if re.match("kworker|ksoftirqd|rcu_|migration", comm):
             assert all(frame.endswith("_[k]") for stack in stacks[comm] for frame in stack.split(";"))

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import wait_until
+from harness.guest import FOR_EMULATION
 from live.waiting import EVERY_KIND, IDLE, IDLE_WITH_AGE, PLANTED, blocked, by_thread, main_wait
 
 UNGOVERNED = "budget = 0\n"
@@ -26,12 +27,12 @@ def watch_waiter(guest, kinds, whole=True):
         return all((stack := main_wait(threads, kind)) and stack["samples"] >= 3 and
                    (not whole or f"wait_{kind}" in stack["frames"]) for kind in kinds) and threads
 
-    return wait_until(seen, timeout=240, interval=1)
+    return guest.wait_until(seen)
 
 
 @pytest.mark.usually_on("6.1")
 def test_causes_and_idle_threads(guest):
-    guest.start_profd(UNGOVERNED)
+    guest.start_profd(UNGOVERNED + FOR_EMULATION)
     threads = watch_waiter(guest, EVERY_KIND)
     for kind, expected in {**PLANTED, **IDLE}.items():
         stack = main_wait(threads, kind)
@@ -53,8 +54,7 @@ def test_causes_and_idle_threads(guest):
         pgrep -x waiter >/sys/fs/cgroup/rationed/cgroup.procs
     """)
     try:
-        wait_until(lambda: "cpu" in threads_of(guest, "--cause", "CPU quota", "--cgroup", "/rationed"),
-                   timeout=90, interval=1)
+        guest.wait_until(lambda: "cpu" in threads_of(guest, "--cause", "CPU quota", "--cgroup", "/rationed"))
     finally:
         guest.sh("""
             echo max >/sys/fs/cgroup/rationed/cpu.max
@@ -74,7 +74,7 @@ def test_an_idle_machine_shows_nobody_held_up(guest):
         print(reply["hidden_ns"], reply["observed_ns"], *shown, sep="\n")
         return reply["hidden_ns"] > 50 * reply["observed_ns"] > 1e11 and sum(s["threads"] for s in shown) < 0.5
 
-    wait_until(only_the_asker_waits, timeout=90, interval=4)
+    guest.wait_until(only_the_asker_waits, interval=4)
 
 
 @pytest.mark.wide

@@ -20,6 +20,9 @@ from .daemon import with_json_flag
 KERNELS = ("6.1", "6.12")
 WORKLOADS = "/opt/workloads"
 BOOT_TIMEOUT = 180
+PATIENCE = 300  # Seconds. One step can take a minute under emulation, and several on a slow host.
+# The agent runs on Python, so profd would spend half a minute of one CPU on loading its programs again, with that runtime's step.
+FOR_EMULATION = "[runtimes]\nenabled = no\n[symbols]\ntimeout = 2m\n"
 KERNEL_ARGS = ("console=ttyS0 quiet oops=panic panic=-1 mitigations=off cryptomgr.notests "
                "tsc=reliable no_timer_check")
 KERNEL_TROUBLE = re.compile(
@@ -138,7 +141,7 @@ class Guest:
         self.usable = True
         return reply
 
-    def sh(self, script, timeout=120, check=True, user=None):
+    def sh(self, script, timeout=PATIENCE, check=True, user=None):
         """Run a `bash -e` script, or an argument list, and return a CompletedProcess.
 
         Jobs that it leaves in the background run until the test ends.
@@ -171,6 +174,11 @@ class Guest:
         __tracebackhide__ = True
         return json.loads(self.ctl(*with_json_flag(args), **options).stdout)
 
+    def wait_until(self, condition, interval=1, what=None):
+        """harness.wait_until(), with the patience that emulation needs."""
+        __tracebackhide__ = True
+        return base.wait_until(condition, PATIENCE, interval, what)
+
     def put(self, path, destination=None):
         """Copy a file or folder to the guest's disk (by default into /opt); return its path."""
         destination = destination or f"/opt/{Path(path).name}"
@@ -199,6 +207,8 @@ class Guest:
         (self._share / "install.tar").write_bytes(installation())
         self.sh("tar -xf /share/install.tar -C / --no-overwrite-dir --no-same-owner\n"
                 "systemd-sysusers\n"
+                # A start loads BPF, and a stop waits for a load that is under way.
+                "printf '[Manager]\\nDefaultTimeout%sSec=4min\\n' Start Stop >>/etc/systemd/system.conf\n"
                 "systemctl daemon-reload")
 
     def build_module(self, source_dir):
@@ -248,8 +258,7 @@ class Guest:
         """)
         if (result := self.sh("systemctl start profd", check=False)).returncode != 0:
             pytest.fail(f"{base.describe(result)}\n--- journal\n{self.profd_log}")
-        base.wait_until(lambda: self.ctl("status", check=False).returncode == 0, timeout=90,
-                        what="profd to start")
+        self.wait_until(lambda: self.ctl("status", check=False).returncode == 0, what="profd to start")
 
     def _profd_journal(self):
         # All of it: with a unit filter, systemd 252's --after-cursor drops the first line.

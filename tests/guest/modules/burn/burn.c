@@ -14,9 +14,12 @@ static int set_ms(const char *text, const struct kernel_param *parameter)
 	unsigned int ms;
 	int r = kstrtouint(text, 10, &ms);
 
-	if (r == 0)
-		burn_cycles(jiffies + msecs_to_jiffies(ms));
-	return r;
+	if (r < 0)
+		return r;
+	/* A tick at a time, so that a stall of the CPU, which has no samples, counts as one. */
+	for (unsigned long ticks = msecs_to_jiffies(ms); ticks; ticks--)
+		burn_cycles(jiffies + 1);
+	return 0;
 }
 
 module_param_call(ms, set_ms, NULL, NULL, 0200);

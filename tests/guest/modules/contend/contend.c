@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Plants lock contention. Writing "KIND ROUNDS HOLD_US" to /proc/contend makes the writer wait that
- * many times, in wait_for_KIND(), for a lock that the thread "lock-holder" has on CPU 1. The writer
- * must run on CPU 0.
+ * many times, in wait_for_KIND(), for a lock that the thread "lock-holder" has. The writer must be
+ * bound to CPU 0 or 1, and the holder takes the other.
  *
  * Reading the file gives two pairs of a total and a longest time, between which the truth lies. The
  * first is for how long the holder kept the lock once the kernel had reported the wait. The second
@@ -48,7 +48,7 @@ static DEFINE_MUTEX(one_at_a_time);
 static DECLARE_COMPLETION(finished);
 static struct mm_struct *writers_mm;
 static struct file *writers_input;
-static unsigned int rounds, hold_us, held, arrived, done;
+static unsigned int writers_cpu, rounds, hold_us, held, arrived, done;
 static struct times kept, waited;
 static struct tracepoint *contention_begin;
 static void *wanted_lock;
@@ -88,7 +88,7 @@ static void note_time(struct times *times, u64 start)
 /* Has the lowest priority, so any BPF program on the tracepoint has read its clock by now. */
 static void note_arrival(void *unused, void *lock, unsigned int flags)
 {
-	if (lock == READ_ONCE(wanted_lock) && smp_processor_id() == 0) {
+	if (lock == READ_ONCE(wanted_lock) && smp_processor_id() == writers_cpu) {
 		WRITE_ONCE(wanted_lock, NULL);
 		smp_store_release(&arrived, held);
 	}
@@ -106,7 +106,7 @@ static void spin_interrupt_sleep(unsigned int us)
 {
 	spin_for(us / 4);
 	hold_spinlock(&planted_spinlock);
-	smp_call_function_single(0, wait_in_interrupt, NULL, false);
+	smp_call_function_single(writers_cpu, wait_in_interrupt, NULL, false);
 	while (!(atomic_read(&planted_spinlock.rlock.raw_lock.val) & _Q_TAIL_MASK))
 		cpu_relax();
 	spin_for(us / 4);
@@ -203,7 +203,8 @@ static int contend(const struct kind *kind)
 	held = arrived = done = 0;
 	kept = waited = (struct times){ 0 };
 	writers_mm = current->mm;
-	kthread_bind(thread, 1);
+	writers_cpu = raw_smp_processor_id();
+	kthread_bind(thread, !writers_cpu);
 	wake_up_process(thread);
 	for (unsigned int round = 0; round < rounds; round++) {
 		while (smp_load_acquire(&held) <= round) {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* A function to probe. Writing N to the parameter `depth` nests it N deep, sleeping at each level.
  */
-#include <linux/delay.h>
+#include <linux/hrtimer.h>
 #include <linux/module.h>
+#include <linux/sched.h>
 
 static unsigned int pause_ms = 20;
 module_param(pause_ms, uint, 0600);
@@ -11,8 +12,12 @@ int probed_nest(unsigned int depth);
 
 noinline __noclone int probed_nest(unsigned int depth)
 {
-	int r = msleep_interruptible(pause_ms) ? -EINTR : 0;
+	ktime_t pause = ms_to_ktime(pause_ms);
+	int r;
 
+	/* msleep() counts from jiffies, which lag while the CPU that advances them is stalled. */
+	set_current_state(TASK_INTERRUPTIBLE);
+	r = schedule_hrtimeout(&pause, HRTIMER_MODE_REL);
 	if (r == 0 && depth > 1)
 		r = probed_nest(depth - 1);
 	OPTIMIZER_HIDE_VAR(r); /* Or the recursion would become a loop. */
