@@ -7,7 +7,7 @@ from harness.guest import FOR_EMULATION
 
 @pytest.mark.usually_on("6.1")
 def test_a_modules_code_is_shown_and_members_see_no_address(guest):
-    guest.start_profd(config="frequency = 499\nbudget = off\n" + FOR_EMULATION)
+    guest.start_profd(config="budget = off\n" + FOR_EMULATION)
     guest.sh("id member || useradd -M -G profd member")
     writes = "timeout 3 sh -c 'while :; do echo x >/var/tmp/f; done' || :"
     guest.wait_until(lambda: guest.sh(writes) and guest.json("top", "--dso", "[ext4]")["rows"])
