@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Spins in burn_cycles() for as many milliseconds as are written to its parameter "ms". */
-#include <linux/jiffies.h>
+#include <linux/ktime.h>
 #include <linux/module.h>
 
-static noinline void burn_cycles(unsigned long until)
+#define SAMPLE_PERIOD_NS (10 * NSEC_PER_MSEC)
+
+static noinline void burn_cycles(void)
 {
-	while (time_before(jiffies, until)) /* The hot line. */
+	for (int i = 0; i < 200000; i++) /* The hot line. */
 		barrier();
 }
 
@@ -16,9 +18,13 @@ static int set_ms(const char *text, const struct kernel_param *parameter)
 
 	if (r < 0)
 		return r;
-	/* A tick at a time, so that a stall of the CPU, which has no samples, counts as one. */
-	for (unsigned long ticks = msecs_to_jiffies(ms); ticks; ticks--)
-		burn_cycles(jiffies + 1);
+	/* However long the CPU stalls, that gives one sample, so it counts as one period. */
+	for (s64 left = (s64)ms * NSEC_PER_MSEC; left > 0;) {
+		u64 began = ktime_get_ns();
+
+		burn_cycles();
+		left -= min_t(s64, ktime_get_ns() - began, SAMPLE_PERIOD_NS);
+	}
 	return 0;
 }
 
