@@ -114,6 +114,17 @@ static void test_an_address_is_named_by_the_module_that_had_it_then(void **state
 	assert_int_equal(map.regions.count, 1);
 }
 
+static void test_a_module_that_is_still_listed_after_its_removal_keeps_its_names(void **state)
+{
+	__cleanup(kernel_map_free) struct kernel_map map = { 0 };
+
+	load(&map, "one 4096 0 - Live 0xffffffffc0000000 (O)\n",
+	     "ffffffffc0000000 t one_a\t[one]\n", 10);
+	kernel_map_unload_module(&map, "one", 20);
+	load(&map, "one 4096 -1 - Unloading 0xffffffffc0000000 (O-)\n", "", 20);
+	check(&map, MODULES + 0x10, 0, 40, "one one_a");
+}
+
 static void test_bpf_programs_are_bounded(void **state)
 {
 	__cleanup(kernel_map_free) struct kernel_map map = { 0 };
@@ -216,6 +227,8 @@ int main(void)
 		cmocka_unit_test(test_functions_get_their_ordinary_names),
 		cmocka_unit_test(test_variables_are_named_but_not_by_markers),
 		cmocka_unit_test(test_an_address_is_named_by_the_module_that_had_it_then),
+		cmocka_unit_test(
+			test_a_module_that_is_still_listed_after_its_removal_keeps_its_names),
 		cmocka_unit_test(test_bpf_programs_are_bounded),
 		cmocka_unit_test(test_the_time_to_read_bpf_programs_grows_with_their_number),
 		cmocka_unit_test(test_hidden_addresses_are_noticed_and_may_come_back),

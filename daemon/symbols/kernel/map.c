@@ -149,6 +149,10 @@ static void list_module(struct kernel_map *map, char *line, int64_t now_ns)
 		return;
 	}
 	kernel_map_unload_module(map, name, now_ns);
+	/* Its removal is announced first. A second region, with no symbols, would take its samples.
+	 */
+	if (strstr(line, " Unloading "))
+		return;
 	snprintf(path, sizeof(path), "/sys/module/%s/notes/.note.gnu.build-id", name);
 	read_build_id(map, path, id);
 	/* One that is still being loaded has no notes yet, and is added when it has. */
