@@ -10,7 +10,7 @@ $(BUILD)/manual-commands: $(call objects,docs/man/commands.c) $(CLI_OBJECTS) $(L
 	$(call say,LINK)
 	$(Q)$(CC) $(ALL_LDFLAGS) $^ $(CLI_LDLIBS) $(LDLIBS) -o $@
 
-MANUAL_COMMANDS := $(if $(filter $(NATIVE_ARCH),$(ARCH)),$(BUILD),build)/manual-commands
+MANUAL_COMMANDS := $(BUILD)$(if $(CROSS),/native)/manual-commands
 $(BUILD)/man/profctl.1: docs/man/profctl.1.scd $(MANUAL_COMMANDS)
 	$(call say,MAN)
 	$(Q)$(MANUAL_COMMANDS) >$@.commands

@@ -6,17 +6,22 @@ DIST_FILES := .ci .clang-format .clang-tidy .gitignore CHANGELOG.md LICENSE Make
 PORTABLE := $(DIST)-$(MACHINE)
 BUNDLE := $(BUILD)/bundle
 TAR := tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner
-BUILD_DEB := dpkg-buildpackage --build=binary --no-sign
-DEB_PACKAGES = $(shell sed 's/$(HASH).*//' scripts/packages/build*.txt) debhelper
+# A cross build finds its libraries in SYSROOT, where dpkg's check of what is installed does not look.
+BUILD_DEB := SYSROOT=$(SYSROOT) dpkg-buildpackage --build=binary --no-sign \
+	$(if $(CROSS),--host-arch=$(DEBIAN_ARCH) --no-check-builddeps)
+DEB_PACKAGES = $(shell sed 's/$(HASH).*//' scripts/packages/build*.txt) debhelper \
+	$(if $(CROSS),lld binutils-$(subst _,-,$(MACHINE))-linux-gnu)
+COPY_SYSROOT := --customize-hook='cp -a --parents $(SYSROOT) "$$1"'
 
 .PHONY: dist deb bundle portable image
 
 # Empty programs that link with what profd and profctl open at run time, for tools to follow.
 $(BUILD)/stubs/required: STUB_LDLIBS := -lcapstone -lcurl -lmicrohttpd
 $(BUILD)/stubs/optional: STUB_LDLIBS := -ldebuginfod
-$(BUILD)/stubs/required $(BUILD)/stubs/optional:
+$(BUILD)/stubs/required $(BUILD)/stubs/optional: FORCE
 	$(call say,LINK)
-	$(Q)echo 'int main(void) { return 0; }' | $(CC) -x c - -Wl,--no-as-needed $(STUB_LDLIBS) -o $@
+	$(Q)echo 'int main(void) { return 0; }' | \
+		$(CC) -fPIE -x c - $(ALL_LDFLAGS) -Wl,--no-as-needed $(STUB_LDLIBS) -o $@
 
 dist: ## make build/profd-VERSION.tar.gz, which builds without git
 	$(call say,TAR,$(BUILD)/$(DIST).tar.gz)
@@ -28,7 +33,7 @@ deb: dist ## make build/profd_VERSION_ARCH.deb; with SUITE=trixie, as root, in b
 ifdef SUITE
 	$(Q)scripts/install-deps package && mkdir -p $(BUILD)/$(SUITE)
 	$(Q)env -u MAKEFLAGS -u MAKELEVEL -u MFLAGS -u BUILD -u SUITE scripts/bootstrap $(SUITE) /dev/null \
-		--variant=buildd --include='$(DEB_PACKAGES)' \
+		--variant=buildd --include='$(strip $(DEB_PACKAGES))' $(if $(CROSS),$(COPY_SYSROOT)) \
 		--customize-hook='mkdir "$$1/src" "$$1/out" && tar -xf $(BUILD)/$(DIST).tar.gz -C "$$1/src"' \
 		--customize-hook='chroot "$$1" sh -c "cd /src/$(DIST) && $(BUILD_DEB) && mv ../*.deb /out"' \
 		--customize-hook='sync-out /out $(BUILD)/$(SUITE)'
@@ -44,9 +49,9 @@ bundle:
 	$(Q)scripts/install-deps build package
 	$(Q)rm -rf $(BUNDLE)
 	$(Q)$(MAKE) $(PARALLEL) install $(BUILD)/stubs/required $(BUILD)/stubs/optional \
-		DESTDIR=$(BUNDLE) PREFIX=/opt/profd INSTALL_PROGRAM='install -s'
+		DESTDIR=$(BUNDLE) PREFIX=/opt/profd INSTALL_PROGRAM='install -s --strip-program=$(LLVM_STRIP)'
 	$(Q)install -Dm644 LICENSE $(BUNDLE)/opt/profd/share/licenses/profd
-	$(Q)packaging/bundle $(BUNDLE) $(BUILD)/stubs/*
+	$(Q)SYSROOT=$(SYSROOT) packaging/bundle $(BUNDLE) $(MACHINE) $(BUILD)/stubs/*
 
 portable: bundle ## make build/profd-VERSION-MACHINE.tar.gz, which needs only the host's kernel
 	$(call say,TAR,$(BUILD)/$(PORTABLE).tar.gz)
@@ -55,4 +60,4 @@ portable: bundle ## make build/profd-VERSION-MACHINE.tar.gz, which needs only th
 
 image: bundle ## make build/profd-VERSION-MACHINE.oci.tar, a container image
 	$(call say,OCI,$(BUILD)/$(PORTABLE).oci.tar)
-	$(Q)packaging/oci-image $(BUNDLE) localhost/profd:$(VERSION) $(BUILD)/$(PORTABLE).oci.tar
+	$(Q)packaging/oci-image $(BUNDLE) $(DEBIAN_ARCH) localhost/profd:$(VERSION) $(BUILD)/$(PORTABLE).oci.tar

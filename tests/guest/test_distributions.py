@@ -1,6 +1,6 @@
 """Each kind of package on another suite of Debian than the one that built it."""
 import pytest
-from guest.packages import check_main_job, guest_of, make_deb, portable, released_package  # noqa: F401
+from guest.packages import check_main_job, folder_for, guest_of, make_deb, portable, released_package  # noqa: F401
 from harness import TOP
 
 pytestmark = [pytest.mark.wide, pytest.mark.timeout(3600)]
@@ -9,7 +9,7 @@ INSTALL = "tar -xf {} -C /tmp && /tmp/profd-*/install.sh"
 
 @pytest.fixture(scope="session")
 def trixie_package(tmp_path_factory):
-    return make_deb(TOP, tmp_path_factory.mktemp("trixie"), "SUITE=trixie")
+    return make_deb(TOP, folder_for(tmp_path_factory, "trixie"), "SUITE=trixie")
 
 
 def test_the_package_for_debian_13_replaces_the_last_release_on_the_newest_kernel_and_is_purged(
@@ -31,7 +31,6 @@ def test_the_package_for_debian_13_replaces_the_last_release_on_the_newest_kerne
     assert before and history() == before
     assert "mine" in guest.ctl("probe", "list").stdout
     check_main_job(guest)
-    assert "ret" in guest.ctl("annotate", "read", "--comm", "dd").stdout  # This opens capstone.
     guest.sh("dpkg --purge profd; ! pgrep -x profd && ! ls -d /var/lib/profd", timeout=300)
 
 

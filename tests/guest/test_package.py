@@ -57,7 +57,7 @@ def test_the_last_release_is_upgraded_with_its_history_and_probes_and_then_purge
     before = history()
     guest.sh("echo 'timeout = 2m' >>/etc/profd/profd.conf; systemctl restart profd")
     pid = guest.json("status")["pid"]
-    guest.sh(f"dpkg -i {guest.put(later_package)}; grep -q 'timeout = 2m' /etc/profd/profd.conf", timeout=300)
+    guest.sh(f"dpkg --force-confold -i {guest.put(later_package)}; grep -q 'timeout = 2m' /etc/profd/profd.conf", timeout=300)
     assert guest.json("status")["pid"] != pid
     assert before and history() == before
     assert "mine" in guest.ctl("probe", "list").stdout
