@@ -11,7 +11,7 @@ BUILD_DEB := SYSROOT=$(SYSROOT) dpkg-buildpackage --build=binary --no-sign \
 	$(if $(CROSS),--host-arch=$(DEBIAN_ARCH) --no-check-builddeps)
 DEB_PACKAGES = $(shell sed 's/$(HASH).*//' scripts/packages/build*.txt) debhelper \
 	$(if $(CROSS),lld binutils-$(subst _,-,$(MACHINE))-linux-gnu)
-COPY_SYSROOT := --customize-hook='cp -a --parents $(SYSROOT) "$$1"'
+COPY_SYSROOT := --customize-hook='mkdir -p "$$1$(SYSROOT)" && cp -aT $(SYSROOT) "$$1$(SYSROOT)"'
 
 .PHONY: dist deb bundle portable image
 
