@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -138,3 +139,15 @@ def test_a_hostile_process_name_stays_text(daemon):
     text = d.ctl("locks", "--by", "lock,owner,comm").stdout
     assert f"mmap_lock of {clean}[" in text and "\x1b" not in text
     assert clean in {row["comm"] for row in rows(d, "--by", "comm")}
+
+
+def test_a_wait_that_is_under_way_when_the_programs_are_loaded_again_is_shown_as_lost(daemon):
+    """The first reader of a terminal holds a mutex, for which the second waits."""
+    d = daemon(config="budget = 0\n")
+    controller, terminal = os.openpty()
+    with open(controller, "rb"), open(terminal, "rb"):
+        for _ in range(2):
+            reader = d.spawn(["cat"], stdin=terminal)
+            wait_until(lambda: "n_tty_read" in Path(f"/proc/{reader.pid}/stack").read_text())
+        d.spawn(["/usr/bin/python3", "-c", "while True: pass"])
+        wait_until(lambda: d.json("locks")["losses"].get("lock_wait_cut_off"), timeout=60)

@@ -21,6 +21,7 @@ struct locks {
 	struct lock_fields fields;
 	struct counter_totals counters;
 	uint64_t missed;	   /* Runs that the kernel has skipped so far. */
+	uint64_t forgotten;	   /* Waits cut off by detach() since the last drain. */
 	uint64_t waits, estimated; /* Since the start. */
 };
 
@@ -57,27 +58,35 @@ static int size_maps(struct locks_bpf *bpf, const struct config *config)
 	return 0;
 }
 
-/* Waits that are under way when the programs go would seem to last for ever. */
+/* Waits under way when the programs go would seem to last for ever. Returns their number. */
 static int forget_sleepers(struct locks_bpf *bpf)
 {
 	__cleanup(mapping_close) struct mapping sleepers = { 0 };
-	int r = mapping_open(&sleepers, bpf->maps.shared_lock_sleepers);
+	int r = mapping_open(&sleepers, bpf->maps.shared_lock_sleepers), count = 0;
+	const struct lock_sleeper *table = sleepers.data;
 
-	if (sleepers.data)
-		memset(sleepers.data, 0, sleepers.size);
-	return r;
+	if (!table)
+		return r;
+	for (size_t i = 0; i < sleepers.size / sizeof(*table); i++)
+		count += table[i].tid != 0;
+	memset(sleepers.data, 0, sleepers.size);
+	return count;
 }
 
-static void detach(struct locks_bpf *bpf)
+static void detach(struct locks *locks)
 {
-	bpf_link__destroy(TAKE(bpf->links.lock_wait_begin));
-	bpf_link__destroy(TAKE(bpf->links.lock_wait_end));
-	forget_sleepers(bpf);
+	int forgotten;
+
+	bpf_link__destroy(TAKE(locks->bpf->links.lock_wait_begin));
+	bpf_link__destroy(TAKE(locks->bpf->links.lock_wait_end));
+	forgotten = forget_sleepers(locks->bpf);
+	locks->forgotten += (uint64_t)MAX(forgotten, 0);
 }
 
 /* The end goes first, so that no begin is left without one. */
-static int attach(struct locks_bpf *bpf)
+static int attach(struct locks *locks)
 {
+	struct locks_bpf *bpf = locks->bpf;
 	int r = forget_sleepers(bpf); /* A program may have run on past detach(). */
 
 	if (r < 0)
@@ -88,7 +97,7 @@ static int attach(struct locks_bpf *bpf)
 	if (bpf->links.lock_wait_begin)
 		return 0;
 	r = -errno;
-	detach(bpf);
+	detach(locks);
 	return r;
 }
 
@@ -134,7 +143,7 @@ static int locks_start(struct collect *collect, void **ret_state, struct error *
 	/* If this finds nothing, locks in slab objects go by their callers; `status` says so. */
 	bpf_prog_test_run_opts(bpf_program__fd(locks->bpf->progs.find_page_array), &options);
 	locks_reconfigure(locks);
-	r = attach(locks->bpf);
+	r = attach(locks);
 	if (r < 0)
 		return error_set(error, r, "cannot attach to lock:contention_begin and _end: %s",
 				 strerror(-r));
@@ -225,6 +234,8 @@ static int locks_drain(void *state, uint32_t side, struct interval *interval)
 			interval, TOPIC,
 			"there were too many lock waits to take a stack for each, so their split by caller and process is an estimate");
 	count_missed(locks, interval);
+	interval_count(interval, COUNTER_LOSS, TOPIC, "lock_wait_cut_off", locks->forgotten);
+	locks->forgotten = 0;
 	r = locks_add_rows(locks->collect, &locks->fields, &rows, interval);
 	if (r < 0)
 		return r;
@@ -234,15 +245,16 @@ static int locks_drain(void *state, uint32_t side, struct interval *interval)
 
 static void locks_throttle(void *state, const char *part, uint32_t divisor)
 {
-	struct locks_bpf *bpf = ((struct locks *)state)->bpf;
+	struct locks *locks = state;
+	struct locks_bpf *bpf = locks->bpf;
 	int r;
 
 	if (!divisor) {
-		detach(bpf);
+		detach(locks);
 		return;
 	}
 	bpf->data->divisor = divisor;
-	r = bpf->links.lock_wait_begin ? 0 : attach(bpf);
+	r = bpf->links.lock_wait_begin ? 0 : attach(locks);
 	if (r < 0)
 		log_warning("cannot watch locks again: %s", strerror(-r));
 }
@@ -278,8 +290,8 @@ static int locks_reload(void *state, struct error *error)
 
 	if (r < 0 || !locks->bpf->links.lock_wait_begin)
 		return r;
-	detach(locks->bpf);
-	return attach(locks->bpf);
+	detach(locks);
+	return attach(locks);
 }
 
 const struct collector locks_collector = {
