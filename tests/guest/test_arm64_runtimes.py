@@ -133,10 +133,8 @@ def shapes(*methods):
     return [f"com.shop.Shapes.{method}" for method in methods]
 
 
-def test_java_has_a_planted_split_in_inlined_methods(guest, java, request):
-    # Only a safepoint says which inlined method runs, and with the serial collector 21 needs telling to keep the loop's.
-    safepoints = ["-XX:+UseCountedLoopSafepoints"] * (request.node.callspec.params["java"] == "21")
-    pid = start(guest, java("split", *TIERS["C2"], *safepoints), "com.shop.Cart.tax")
+def test_java_has_a_planted_split_in_inlined_methods(guest, java):
+    pid = start(guest, java("split", *TIERS["C2"]), "com.shop.Cart.tax")
     found = sample(guest, pid, "--native", "--thread", "java")
     assert_split(found, shapes("main", "split"), "com.shop.Cart.total", "com.shop.Cart.tax", *shapes("spin"))
 
