@@ -293,9 +293,9 @@ uint32_t stacks_per_cpu_size(const struct config *config, uint64_t each, uint64_
 			     uint64_t least)
 {
 	uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-	uint64_t size = CLAMP(config_scale(config, MIN(each * cpus, most)), least, 16 * most);
 
-	return 1U << (63 - __builtin_clzll(size));
+	return maps_round_size(config_scale(config, MIN(each * cpus, most)), (uint32_t)least,
+			       (uint32_t)(16 * most));
 }
 
 static int start_parts(struct stacks *stacks)
