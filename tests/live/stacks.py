@@ -5,7 +5,6 @@ from collections import Counter
 
 from harness import require, run, tool, wait_until
 
-# A workload is a fork of pytest until its exec. A sample there would have all BPF loaded again, for Python's frames.
 NO_RUNTIMES = "[runtimes]\nenabled = no\n"
 FAST = ("budget = 0\n[cpu]\nfrequency = 999\n[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n" +
         NO_RUNTIMES)

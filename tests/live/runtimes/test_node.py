@@ -158,9 +158,7 @@ def test_a_build_that_does_not_describe_its_objects_keeps_native_stacks(daemon, 
     changed.write_bytes(changed.read_bytes().replace(b"v8dbg_TaggedSize\0", b"v8dbg_TaggedGone\0"))
     d = daemon(config=CONFIG)
     with running(d, [node, SHAPES, "split"], env={"LD_LIBRARY_PATH": str(tmp_path)}) as process:
-        # CPython is listed too if the process was sampled before its exec.
-        entry, = wait_until(lambda: [entry for entry in d.json("status")["symbols"]["runtimes"]
-                                     if entry["name"] == "V8"], timeout=30)
+        entry, = wait_until(lambda: d.json("status")["symbols"]["runtimes"], timeout=30)
         assert entry["unsupported"] == "this build does not describe its objects"
         wait_until(lambda: holding(whole(stacks(d, process.pid)), "_start", "node::Start").total() > 100, timeout=30)
     assert not holding(stacks(d, process.pid), "spin")
