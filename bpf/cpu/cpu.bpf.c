@@ -8,6 +8,7 @@
 #define RUN_NOTE_GAP_NS 10000000
 
 struct cpu_settings settings;
+struct cpu_activity activity;
 __u64 run_sampled_ns; /* About when a task of any run was last sampled. */
 
 struct {
@@ -16,6 +17,12 @@ struct {
 	__type(key, __u32);
 	__type(value, struct cpu_state);
 } states SEC(".maps");
+
+/* The time of each sample that ends an idle spell. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} idle_ends SEC(".maps");
 
 static __always_inline struct cpu_state *cpu_state(void)
 {
@@ -150,6 +157,8 @@ static __always_inline bool take_sample(void *ctx, __u64 now)
 		run_sampled_ns = now;
 	if (!state->sample.weight)
 		return false;
+	if (cpu_activity_note(&activity, now, state->period))
+		bpf_ringbuf_output(&idle_ends, &now, sizeof(now), 0);
 	sample_label(&state->sample.key, task, tick.context, run);
 	state->sample.key.stack = sample_stack(ctx, task, &tick);
 	state->sample.key.extra = tick.cycles ? bpf_get_smp_processor_id() + 1 : 0;

@@ -40,7 +40,7 @@ struct config {
 
 	struct {
 		bool enabled;
-		uint32_t frequency;
+		uint32_t frequency, idle_frequency;
 		uint32_t event;		/* enum cpu_event */
 		bool unwind;		/* From tables. Off: frame pointers alone. */
 		uint32_t run_frequency; /* The most that `profctl run` may ask for. */

@@ -14,6 +14,29 @@ struct cpu_settings {
 	__u32 cycles;
 };
 
+#define CPU_MANY_SAMPLES 255
+
+/* Whether the machine is idle. All CPUs share it, so a busy one seldom writes to it. */
+struct cpu_activity {
+	__u32 samples;	  /* Since the period last changed, up to CPU_MANY_SAMPLES. */
+	__u32 idle;	  /* The timers run at the idle rate. The daemon sets this. */
+	__u64 sampled_ns; /* The latest tick at that rate that gave a sample. */
+};
+
+/* Counts a sample. True if it ends an idle spell, as the second tick in a second to give one. */
+static inline __attribute__((always_inline)) int cpu_activity_note(struct cpu_activity *activity,
+								   __u64 now, __u64 period)
+{
+	__s64 gap = (__s64)(now - activity->sampled_ns);
+
+	if (activity->samples < CPU_MANY_SAMPLES)
+		activity->samples++;
+	if (!activity->idle || gap < (__s64)(period / 2)) /* The CPUs tick together. */
+		return 0;
+	activity->sampled_ns = now;
+	return gap < 1000000000;
+}
+
 /* One for each CPU. */
 struct cpu_state {
 	__u64 busy_cycles; /* Of every sample that was not idle, whether kept or not. */

@@ -47,6 +47,17 @@ def test_work_in_step_with_the_configured_rate_is_not_mistaken(daemon):
 
 
 @pytest.mark.timing
+def test_the_timer_slows_while_idle_and_a_burst_keeps_its_time(daemon):
+    d = daemon(config=QUIET)
+    wait_until(lambda: sampler(d)["timer_frequency"] == 19, timeout=30)
+    before = d.cgroup.cpu_ns()
+    d.run(shapes("split", 1.5))
+    assert sampler(d)["timer_frequency"] == 99
+    assert sampler(d)["taken"] > 75
+    assert d.json("top")["total_ns"] == pytest.approx(d.cgroup.cpu_ns() - before, rel=0.2)
+
+
+@pytest.mark.timing
 def test_top_kernel_agrees_with_perf_report(daemon, tmp_path):
     d = daemon(config=FAST)
     data = tmp_path / "perf.data"

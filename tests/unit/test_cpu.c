@@ -8,6 +8,7 @@
 #include "daemon/collect/cpu/cycles.h"
 #include "daemon/collect/cpu/period.h"
 #include "daemon/collect/stacks/cache.h"
+#include "include/bpf/cpu.h"
 #include "lib/hash.h"
 
 /* The share of 1,000 samples that land in the first quarter of the work's cycle. */
@@ -37,6 +38,50 @@ static void no_period_is_in_step_with_common_work(void **unused)
 						   0.16);
 		}
 	}
+}
+
+/* The time that is counted for a burst on an idle machine, if the first tick in it is at `tick`. */
+static int64_t time_counted(int64_t burst, int64_t tick, uint64_t seed)
+{
+	struct cpu_activity activity = { .idle = true };
+	int64_t period = (int64_t)cpu_pick_period(19, seed % 2, seed), counted = 0;
+
+	for (tick %= period; tick < burst; tick += period) {
+		counted += period;
+		if (cpu_activity_note(&activity, NS_PER_HOUR + tick, period)) {
+			activity.idle = false;
+			tick += cpu_speed_up_delay(period, 99);
+			period = (int64_t)cpu_pick_period(99, seed / 2 % 2, seed);
+		}
+	}
+	return counted;
+}
+
+static void bursts_of_any_length_get_their_time_on_an_idle_machine(void **unused)
+{
+	const int trials = 4000;
+
+	for (int64_t burst = 2 * NS_PER_MS; burst < NS_PER_SEC; burst += burst / 8) {
+		double mean = 0;
+
+		for (int trial = 0; trial < trials; trial++)
+			mean += (double)time_counted(burst, trial * 6180339887LL, hash_u64(trial)) /
+				trials;
+		assert_float_equal(mean, burst, MIN(7 * NS_PER_MS, burst / 5));
+	}
+}
+
+static void an_idle_spell_ends_at_two_close_ticks_with_samples(void **unused)
+{
+	struct cpu_activity activity = { .idle = true };
+	const int64_t period = 50 * NS_PER_MS;
+
+	assert_false(cpu_activity_note(&activity, 10 * NS_PER_SEC, period));
+	assert_false(cpu_activity_note(&activity, 10 * NS_PER_SEC - 1000, period));
+	assert_false(cpu_activity_note(&activity, 10 * NS_PER_SEC + 1000, period));
+	assert_false(cpu_activity_note(&activity, 12 * NS_PER_SEC, period));
+	assert_true(cpu_activity_note(&activity, 12 * NS_PER_SEC + period, period));
+	assert_int_equal(activity.samples, 5);
 }
 
 static void cycles_share_the_busy_time_of_their_own_cpu(void **unused)
@@ -91,6 +136,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_period_is_in_step_with_common_work),
+		cmocka_unit_test(bursts_of_any_length_get_their_time_on_an_idle_machine),
+		cmocka_unit_test(an_idle_spell_ends_at_two_close_ticks_with_samples),
 		cmocka_unit_test(cycles_share_the_busy_time_of_their_own_cpu),
 		cmocka_unit_test(the_cache_gives_back_what_it_took_until_it_expires),
 	};

@@ -6,11 +6,13 @@
 #include "lib/hash.h"
 #include "lib/log.h"
 #include "lib/uevent.h"
+#include "skel/cpu.skel.h"
 
 #define BEST_PRECISION 3
-/* A change of period loses part of one, so it is rare: every 5 to 15 s. */
-#define LEAST_HOLD_NS (5 * NS_PER_SEC)
-#define HOLD_RANGE_NS (10 * NS_PER_SEC)
+/* A change of period loses part of one, so it is rare, and rarer still when periods are long. */
+#define LEAST_HOLD_NS (4 * NS_PER_SEC)
+#define HOLD_RANGE_NS (6 * NS_PER_SEC)
+#define IDLE_HOLD_FACTOR 5
 
 static uint64_t some_number(void)
 {
@@ -61,45 +63,75 @@ static int open_events(struct cpu_clock *clock, enum cpu_event event, uint32_t h
 	return error_set(error, -EIO, "cannot open a perf event: %s", strerror(-r));
 }
 
-static void hold_period(struct cpu_clock *clock)
+uint32_t cpu_clock_hz(const struct cpu_clock *clock)
 {
-	int64_t ns = LEAST_HOLD_NS + (int64_t)(some_number() % HOLD_RANGE_NS);
-
-	timer_set(clock->timer_fd, clock->hz ? ns : -1);
+	return clock->activity->idle ? clock->pace.idle_hz : clock->pace.hz;
 }
 
+static void hold_period(struct cpu_clock *clock)
+{
+	clock->hold_ns = LEAST_HOLD_NS + (int64_t)(some_number() % HOLD_RANGE_NS);
+	clock->hold_ns *= clock->activity->idle ? IDLE_HOLD_FACTOR : 1;
+	clock->activity->samples = 0;
+	timer_set(clock->timer_fd, clock->pace.hz ? clock->hold_ns : -1);
+}
+
+/* The machine is idle if it gave less than a sample a second. */
 static void change_period(void *data)
 {
 	struct cpu_clock *clock = data;
+	const struct cpu_pace *pace = &clock->pace;
 
-	if (clock->hz)
-		perf_events_set_period(&clock->events, pick_period(clock, clock->event, clock->hz));
+	clock->activity->idle =
+		pace->idle_hz && clock->activity->samples < clock->hold_ns / NS_PER_SEC;
+	if (pace->hz)
+		perf_events_set_period(&clock->events,
+				       pick_period(clock, pace->event, cpu_clock_hz(clock)));
 	hold_period(clock);
 }
 
-int cpu_clock_set(struct cpu_clock *clock, enum cpu_event event, uint32_t hz, struct error *error)
+static int on_idle_end(void *data, void *record, size_t size)
 {
-	bool reopen = !clock->hz || event != clock->event;
+	struct cpu_clock *clock = data;
+	const int64_t *sampled_ns = record;
+	int64_t due_ns;
+
+	if (!clock->activity->idle)
+		return 0;
+	due_ns = *sampled_ns + cpu_speed_up_delay(clock->events.attr.sample_period, clock->pace.hz);
+	clock->activity->samples = CPU_MANY_SAMPLES;
+	timer_set(clock->timer_fd, MAX(due_ns - clock_ns(CLOCK_MONOTONIC), 0));
+	return 0;
+}
+
+static void read_idle_ends(void *data)
+{
+	ring_buffer__consume(((struct cpu_clock *)data)->idle_ends);
+}
+
+int cpu_clock_set(struct cpu_clock *clock, struct cpu_pace pace, struct error *error)
+{
+	bool reopen = !clock->pace.hz || pace.event != clock->pace.event;
 	int r = 0;
 
-	if (!reopen && hz == clock->hz)
+	if (!reopen && pace.hz == clock->pace.hz && pace.idle_hz == clock->pace.idle_hz)
 		return 0;
-	if (hz > perf_event_rate_limit())
+	if (pace.hz > perf_event_rate_limit())
 		return error_set(
 			error, -ERANGE,
 			"%u Hz is more than the kernel allows; ask for at most %ju, or raise "
 			"kernel.perf_event_max_sample_rate",
-			hz, (uintmax_t)perf_event_rate_limit());
-	if (!hz)
+			pace.hz, (uintmax_t)perf_event_rate_limit());
+	if (!pace.hz)
 		perf_events_close(&clock->events);
 	else if (reopen)
-		r = open_events(clock, event, hz, error);
+		r = open_events(clock, pace.event, pace.hz, error);
 	else
-		perf_events_set_period(&clock->events, pick_period(clock, event, hz));
+		perf_events_set_period(&clock->events, pick_period(clock, pace.event, pace.hz));
 	if (r < 0)
 		return r;
-	clock->event = event;
-	clock->hz = hz;
+	clock->pace = pace;
+	clock->activity->idle = false;
 	hold_period(clock);
 	return 0;
 }
@@ -114,7 +146,7 @@ static void on_cpu_online(void *data)
 	perf_events_check(&clock->events);
 }
 
-int cpu_clock_start(struct cpu_clock *clock, struct collect *collect, int program_fd)
+int cpu_clock_start(struct cpu_clock *clock, struct collect *collect, struct cpu_bpf *bpf)
 {
 	/* This lets through the kernel's messages that start with "online@". */
 	struct sock_filter filter[] = {
@@ -123,13 +155,20 @@ int cpu_clock_start(struct cpu_clock *clock, struct collect *collect, int progra
 		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
+	int r;
 
-	*clock = (struct cpu_clock){ .program_fd = program_fd,
+	*clock = (struct cpu_clock){ .activity = &bpf->bss->activity,
+				     .program_fd = bpf_program__fd(bpf->progs.on_sample),
 				     .timer_fd = timer_new(),
 				     .uevent_fd = uevent_open(filter, ARRAY_SIZE(filter)) };
 	if (collect_watch(collect, clock->uevent_fd, on_cpu_online, clock) < 0)
 		log_debug("a CPU that comes online will be sampled only from the next interval");
-	return collect_watch(collect, clock->timer_fd, change_period, clock);
+	clock->idle_ends =
+		ring_buffer__new(bpf_map__fd(bpf->maps.idle_ends), on_idle_end, clock, NULL);
+	if (!clock->idle_ends)
+		return -errno;
+	r = collect_watch(collect, ring_buffer__epoll_fd(clock->idle_ends), read_idle_ends, clock);
+	return r < 0 ? r : collect_watch(collect, clock->timer_fd, change_period, clock);
 }
 
 void cpu_clock_stop(struct cpu_clock *clock)
@@ -137,6 +176,7 @@ void cpu_clock_stop(struct cpu_clock *clock)
 	if (!clock->program_fd)
 		return;
 	perf_events_close(&clock->events);
+	ring_buffer__free(clock->idle_ends);
 	closep(&clock->timer_fd);
 	closep(&clock->uevent_fd);
 }

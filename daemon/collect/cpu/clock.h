@@ -3,18 +3,31 @@
 
 #include "daemon/collect/collector.h"
 #include "daemon/collect/perf_events.h"
+#include "include/bpf/cpu.h"
+
+struct cpu_pace {
+	enum cpu_event event;
+	uint32_t hz;	  /* 0: it does not tick. */
+	uint32_t idle_hz; /* While the machine is idle. 0: no other. */
+};
 
 struct cpu_clock {
 	struct perf_events events;
-	enum cpu_event event;
-	uint32_t hz;
+	struct cpu_pace pace;
+	struct cpu_activity *activity;
+	struct ring_buffer *idle_ends;
 	int program_fd, timer_fd, uevent_fd;
 	uint64_t periods; /* How many have been picked. */
+	int64_t hold_ns;  /* How long the latest is to last. */
 };
 
+struct cpu_bpf;
+
 /* From now on follows CPUs as they come online. It does not tick before cpu_clock_set(). */
-int cpu_clock_start(struct cpu_clock *clock, struct collect *collect, int program_fd);
+int cpu_clock_start(struct cpu_clock *clock, struct collect *collect, struct cpu_bpf *bpf);
 /* Accepts a zeroed one. */
 void cpu_clock_stop(struct cpu_clock *clock);
-/* Ticks by `event` at about `hz`, or not at all at 0. On failure nothing has changed. */
-int cpu_clock_set(struct cpu_clock *clock, enum cpu_event event, uint32_t hz, struct error *error);
+/* On failure nothing has changed. */
+int cpu_clock_set(struct cpu_clock *clock, struct cpu_pace pace, struct error *error);
+/* About how often it ticks now. */
+uint32_t cpu_clock_hz(const struct cpu_clock *clock);

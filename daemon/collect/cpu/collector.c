@@ -15,7 +15,7 @@
 /* All that decides how the sampler runs. */
 struct rates {
 	enum cpu_event event;
-	uint32_t configured_hz, boost_hz, run_hz, divisor;
+	uint32_t configured_hz, idle_hz, boost_hz, run_hz, divisor;
 	uint32_t factor; /* For an incident. */
 };
 
@@ -117,13 +117,24 @@ int64_t cpu_run_sampled_ns(struct collect *collect)
 	return sampler ? (int64_t)sampler->bpf->bss->run_sampled_ns : 0;
 }
 
+/* A cycle counter stands still on an idle CPU by itself, and a rate that was asked for holds. */
+static uint32_t idle_hz(const struct rates *rates)
+{
+	bool asked = rates->boost_hz || rates->run_hz || rates->factor > 1;
+
+	if (rates->event == EVENT_CYCLES || asked || rates->idle_hz >= usual_hz(rates))
+		return 0;
+	return rates->idle_hz;
+}
+
 /* Sets the clock and the program. On failure nothing has changed. */
 static int apply(struct sampler *sampler, struct rates rates, struct error *error)
 {
 	uint32_t kept_hz = rates.boost_hz ?: usual_hz(&rates),
 		 event_hz = MAX(kept_hz, rates.run_hz);
 	bool new_event = rates.event != sampler->rates.event;
-	int r = cpu_clock_set(&sampler->clock, rates.event, event_hz, error);
+	struct cpu_pace pace = { rates.event, event_hz, idle_hz(&rates) };
+	int r = cpu_clock_set(&sampler->clock, pace, error);
 
 	if (r < 0)
 		return r;
@@ -142,6 +153,7 @@ static int apply_config(struct sampler *sampler, struct error *error)
 
 	rates.event = config->cpu.event;
 	rates.configured_hz = config->cpu.frequency;
+	rates.idle_hz = config->cpu.idle_frequency;
 	return apply(sampler, rates, error);
 }
 
@@ -211,7 +223,7 @@ static void status(void *state, json_t *entry)
 			      refusal[0] ? "; " : "", refusal));
 	json_put(entry, "event", json_string(event));
 	json_put(entry, "frequency", json_integer(hz));
-	json_put(entry, "timer_frequency", json_integer(sampler->clock.hz));
+	json_put(entry, "timer_frequency", json_integer(cpu_clock_hz(&sampler->clock)));
 	json_put(entry, "cpus", json_integer(cpus));
 	json_put(entry, "precision", json_integer(sampler->clock.events.attr.precise_ip));
 	json_put(entry, "taken", json_integer((json_int_t)sampler->totals.total[SAMPLES_TAKEN]));
@@ -250,8 +262,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 	r = bpf ? sample_table_load(&sampler->table, bpf->skeleton, &bpf->bss->sample_table, error)
 		: -ENOMEM;
 	if (r == 0)
-		r = cpu_clock_start(&sampler->clock, collect,
-				    bpf_program__fd(bpf->progs.on_sample));
+		r = cpu_clock_start(&sampler->clock, collect, bpf);
 	if (r == 0)
 		r = apply_config(sampler, error);
 	if (r == 0)

@@ -42,3 +42,8 @@ uint64_t cpu_pick_period(uint32_t hz, bool longer, uint64_t seed)
 	}
 	return (uint64_t)period;
 }
+
+int64_t cpu_speed_up_delay(uint64_t idle_period, uint32_t hz)
+{
+	return ((int64_t)idle_period - NS_PER_SEC / hz) / 2;
+}

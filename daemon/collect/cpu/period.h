@@ -5,3 +5,8 @@
 
 /* A period 1% to 3% longer, or shorter, than that of `hz`. `seed` is any random number. */
 uint64_t cpu_pick_period(uint32_t hz, bool longer, uint64_t seed);
+/*
+ * How long after a tick of `idle_period` to restart the timer at `hz`. A sample stands for half a
+ * period on either side of it, so the time of the first quick one begins where the slow one's ends.
+ */
+int64_t cpu_speed_up_delay(uint64_t idle_period, uint32_t hz);
