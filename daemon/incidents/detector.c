@@ -134,6 +134,11 @@ static int64_t event_patience_ns(const struct detector *detector)
 	return 6 * detector->options.min_duration_ns;
 }
 
+static int64_t within_interval(const struct step *step, int64_t time_ns)
+{
+	return CLAMP(time_ns, step->interval->start_ns, step->interval->end_ns);
+}
+
 /* Kills, crashes and restarts need no baseline. They add up for as long as they keep coming. */
 static void count_events(const struct step *step, const struct measurement *events,
 			 int64_t since_ns, double count)
@@ -170,8 +175,7 @@ static void judge_kills_or_crashes(const struct step *step, const struct measure
 	struct service *service = pointer_in(&detector->services, events->service);
 	const struct service_sighting *seen =
 		measurements_service(&detector->measurements, events->service);
-	int64_t since_ns =
-		CLAMP(events->first_ns, step->interval->start_ns, step->interval->end_ns);
+	int64_t since_ns = within_interval(step, events->first_ns);
 	struct streak *streak;
 
 	if (events->measure == MEASURE_OOM_KILLS || !service || service->long_running ||
@@ -212,7 +216,7 @@ static void judge_failures(const struct step *step, struct service *service,
 	      seen->failed_after_ns >= (uint64_t)step->history_ns))
 		return;
 	looping = streak->count >= CRASHES_IN_LOOP;
-	extend_streak(step, streak, step->interval->start_ns, failures->value);
+	extend_streak(step, streak, within_interval(step, seen->first_failure_ns), failures->value);
 	if (streak->count >= CRASHES_IN_LOOP)
 		count_events(step, failures, looping ? step->interval->start_ns : streak->since_ns,
 			     looping ? failures->value : streak->count);

@@ -70,11 +70,11 @@ def leak_until_killed(t):
     return leak(t) + [killed] * (t == END - 10)
 
 
-def failing(t):
+def failing(t, first=0):
     def failed(pid, born, ended):
         return api(pid=pid, born=born, account={"exits": 1, "failures": 1, "status": 3 << 8,
                                                 "lifetime_ns": (ended - born) * SECOND})
-    return [failed(999 + t, -3600 if t == START else t, t + 1), failed(1000 + t, t + 5, t + 6)]
+    return [failed(999 + t, -3600 if t == START else t - 1, t + first), failed(1000 + t, t + 8, t + 9)]
 
 
 def killed_once(t):
@@ -253,6 +253,11 @@ def test_one_crash_has_a_time_and_does_not_go_on(ask, profctl, tmp_path):
     (row,) = query("incidents")["rows"]
     assert (seconds(row["since"]), row["momentary"], row["ongoing"]) == (START + 3, True, False)
     assert f"  crash, incident {row['id']}" in profctl("--file", tmp_path / "state/profd.db", "explain").stdout
+
+
+def test_a_crash_loop_begins_with_its_first_failure(ask):
+    (row,) = ask(intervals(story_of(lambda t: failing(t, first=7)), 0, START + 30))("incidents")["rows"]
+    assert (row["kind"], seconds(row["since"])) == ("crash-loop", START + 7)
 
 
 def crashing(t, times=1):
