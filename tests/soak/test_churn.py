@@ -1,4 +1,4 @@
-"""Processes, cgroups, modules and CPUs come and go; memory and descriptors stay flat."""
+"""Processes, interpreters, locks, incidents, cgroups, modules and CPUs come and go; memory and descriptors stay flat."""
 import os
 import statistics
 import time
@@ -15,6 +15,18 @@ churn 'modprobe nf_conntrack; sleep 2; rmmod nf_conntrack; sleep 2'
 churn 'echo 0 >/sys/devices/system/cpu/cpu1/online; sleep 2; echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 5'
 churn 'dd if=/dev/zero of=/var/tmp/soak bs=64k count=4 conv=fsync; sleep 1'
 churn 'profctl probe add syscall:openat --for 3s; profctl top; profctl latency; profctl metrics; sleep 10'
+churn 'n=$((n + 1)); python3 -IS /tmp/generated.py $n; sleep 2'
+churn 'n=$((n + 1)); touch /tmp/lock$n; flock /tmp/lock$n sleep 4 & sleep 1; flock /tmp/lock$n cat /dev/null; wait; rm /tmp/lock$n'
+churn 'n=$((n + 1)); systemd-run --wait --collect --unit hog$n -p MemoryMax=8M -p MemorySwapMax=0 tail /dev/zero; sleep 70'
+churn 'profctl incidents; profctl explain; profctl blockers; profctl memory; profctl ps; sleep 30'
+"""
+GENERATED = r"""
+cat >/tmp/generated.py <<'END'
+import sys
+for i in range(20):
+    name = f"generated_{sys.argv[1]}_{i}"
+    exec(f"def {name}():\n for _ in range(30000): pass\n{name}()")
+END
 """
 
 
@@ -22,7 +34,7 @@ def test_an_hour_of_churn_leaves_memory_and_descriptors_flat(fresh_guest):
     guest = fresh_guest()
     guest.start_profd(config="budget = off\n")
     pid = guest.json("status")["pid"]
-    guest.sh(CHURN)
+    guest.sh(GENERATED + CHURN)
     memory, descriptors, end = [], [], time.monotonic() + SECONDS
     while time.monotonic() < end:
         time.sleep(SECONDS / 60)
@@ -40,3 +52,7 @@ def test_an_hour_of_churn_leaves_memory_and_descriptors_flat(fresh_guest):
     assert growth(memory) < 2 << 20 and max(memory) < 64 << 20
     assert growth(descriptors) <= 8
     assert guest.json("top", "--since", "1m")["samples"] > 1000
+    recent = ("--since", "10m", "--limit", "0")
+    assert any(row["symbol"].startswith("generated_") for row in guest.json("top", "--comm", "python3", *recent)["rows"])
+    assert guest.json("blockers", "--comm", "flock", *recent)["rows"]
+    assert any(row["kind"] == "oom-kill" for row in guest.json("incidents")["rows"])
