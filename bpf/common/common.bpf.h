@@ -96,7 +96,6 @@ static __always_inline __u64 task_cgroup_id(struct task_struct *task)
 	return task->cgroups->dfl_cgrp->kn->id;
 }
 
-/* Cgroups further than this below the observed one are not seen. */
 /* Where BTF marks a pointer `__rcu`, as in a kernel built by Clang, it must be checked for NULL. */
 static __always_inline __u32 task_uid(struct task_struct *task)
 {
@@ -105,6 +104,7 @@ static __always_inline __u32 task_uid(struct task_struct *task)
 	return cred ? cred->uid.val : 0;
 }
 
+/* Cgroups further than this below the observed one are not seen. */
 #define SCOPE_DEPTH 16
 
 /* Whether to observe a task, which must be a BTF pointer: bpf_get_current_task_btf(), say. */

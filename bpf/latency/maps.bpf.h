@@ -22,13 +22,13 @@ const volatile __u8 generation = 0;
 MAPPED_ARRAY(plans, struct probe_plan);
 MAPPED_ARRAY(usage, struct probe_usage); /* By CPU, then by probe. */
 MAPPED_ARRAY(routes, __u64);
-/* By side: how many cells belong to a series with a thread id. The daemon resets it. */
+
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 2);
 	__type(key, __u32);
-	__type(value, __u32);
-} thread_cell_counts SEC(".maps");
+	__type(value, struct side_usage);
+} side_usages SEC(".maps");
 
 MAPPED_ARRAY(series_table, struct series); /* By side, then by slot. */
 MAPPED_ARRAY(cell_table, struct cell);

@@ -102,14 +102,21 @@ struct tally {
 	__u64 index; /* Of its series. */
 };
 
+static __always_inline struct side_usage *side_usage_of(__u32 side)
+{
+	return bpf_map_lookup_elem(&side_usages, &side);
+}
+
 __noinline int series_fill(const struct tally *tally, const struct call_values *values,
 			   const struct call_measure *measure, const struct call_origin *origin)
 {
+	struct side_usage *used;
 	struct series *series;
 
-	if (!tally || !values || !measure ||
+	if (!tally || !values || !measure || !(used = side_usage_of(measure->side)) ||
 	    !(series = bpf_map_lookup_elem(&series_table, &(__u32){ tally->index })))
 		return 0;
+	used->has_series = true;
 	series->probe = tally->probe;
 	series->error = error_of(measure);
 	series->split = measure->split;
@@ -124,17 +131,13 @@ __noinline int series_fill(const struct tally *tally, const struct call_values *
 	return 0;
 }
 
-static __always_inline __u32 *thread_cell_count(__u32 side)
-{
-	return bpf_map_lookup_elem(&thread_cell_counts, &side);
-}
-
 /* Returns whether there was room. */
 __noinline int series_add(struct tally *tally, const struct call_values *values,
 			  const struct call_measure *measure, const struct call_origin *origin)
 {
+	struct side_usage *used;
 	struct cell *cell;
-	__u32 index, *thread_cells;
+	__u32 index;
 	bool claimed;
 
 	if (!tally || !values || !measure ||
@@ -150,8 +153,8 @@ __noinline int series_add(struct tally *tally, const struct call_values *values,
 	if (!cell)
 		return false;
 	cell_add(cell, measure);
-	if (claimed && tally->tid && (thread_cells = thread_cell_count(measure->side)))
-		__sync_fetch_and_add(thread_cells, 1);
+	if (claimed && tally->tid && (used = side_usage_of(measure->side)))
+		__sync_fetch_and_add(&used->thread_cells, 1);
 	return true;
 }
 
@@ -161,7 +164,7 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 {
 	struct probe_plan *plan = bpf_map_lookup_elem(&plans, &probe);
 	struct tally tally = { .probe = probe };
-	__u32 *thread_cells;
+	struct side_usage *used;
 	__u64 what, who;
 
 	if (!plan || !values || !measure)
@@ -176,8 +179,8 @@ __noinline int tally_call(__u32 probe, const struct call_values *values,
 		tally.tid = is_interrupt(measure->context) ? 0 : (__u32)bpf_get_current_pid_tgid();
 	}
 	/* Telling threads apart may take only the room that the table has beyond its entries. */
-	thread_cells = thread_cell_count(measure->side);
-	if (!thread_cells || *thread_cells > cells_size.fine / 16)
+	used = side_usage_of(measure->side);
+	if (!used || used->thread_cells > cells_size.fine / 16)
 		tally.tid = 0;
 	tally.hash = hash_add(what * GOLDEN_RATIO, who + tally.tid);
 	if (series_add(&tally, values, measure, origin))

@@ -210,6 +210,12 @@ struct table_size {
 	__u32 fine, coarse;
 };
 
+/* What one side of the tables holds. The daemon resets it. */
+struct side_usage {
+	__u32 has_series;
+	__u32 thread_cells; /* Those of series with a thread id. */
+};
+
 /* Reports */
 
 enum report_type {

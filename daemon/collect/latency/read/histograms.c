@@ -68,8 +68,8 @@ static int add_cell(struct rows *rows, struct interval *interval, const struct s
 	return vec_push(&interval->timings, timing);
 }
 
-int histograms_drain(struct rows *rows, uint32_t which, struct interval *interval,
-		     struct call_counts *calls)
+static int drain_side(struct rows *rows, uint32_t which, struct interval *interval,
+		      struct call_counts *calls)
 {
 	const struct programs *programs = rows->programs;
 	/* Mapped only now, or they would count in the daemon's memory as in the kernel's. */
@@ -86,6 +86,8 @@ int histograms_drain(struct rows *rows, uint32_t which, struct interval *interva
 		r = mapping_open(&cell_table, programs->base->maps.cell_table);
 	if (r < 0)
 		return r;
+	bpf_map_update_elem(bpf_map__fd(programs->base->maps.side_usages), &which,
+			    &(struct side_usage){ 0 }, BPF_ANY);
 	side.series = (struct series *)series_table.data + side.first;
 	cells = (struct cell *)cell_table.data + which * cell_count;
 	for (const struct cell *cell = cells; cell < cells + cell_count; cell++)
@@ -98,7 +100,15 @@ int histograms_drain(struct rows *rows, uint32_t which, struct interval *interva
 	}
 	for (uint32_t i = 0; i < side.count; i++)
 		side.series[i].hash = 0;
-	bpf_map_update_elem(bpf_map__fd(programs->base->maps.thread_cell_counts), &which,
-			    &(uint32_t){ 0 }, BPF_ANY);
 	return r;
+}
+
+int histograms_drain(struct rows *rows, uint32_t which, struct interval *interval,
+		     struct call_counts *calls)
+{
+	struct side_usage used;
+	int r = bpf_map_lookup_elem(bpf_map__fd(rows->programs->base->maps.side_usages), &which,
+				    &used);
+
+	return r == 0 && used.has_series ? drain_side(rows, which, interval, calls) : r;
 }
