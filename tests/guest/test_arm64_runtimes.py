@@ -133,8 +133,9 @@ def shapes(*methods):
     return [f"com.shop.Shapes.{method}" for method in methods]
 
 
-def test_java_has_a_planted_split_in_inlined_methods(guest, java):
-    pid = start(guest, java("split", *TIERS["C2"]), "com.shop.Cart.tax")
+@pytest.mark.parametrize("options", [[], ["-XX:+UseCountedLoopSafepoints"]], ids=["serial", "polled"])
+def test_java_has_a_planted_split_in_inlined_methods(guest, java, options):
+    pid = start(guest, java("split", *TIERS["C2"], *options), "com.shop.Cart.tax")
     found = sample(guest, pid, "--native", "--thread", "java")
     assert_split(found, shapes("main", "split"), "com.shop.Cart.total", "com.shop.Cart.tax", *shapes("spin"))
 

@@ -58,10 +58,12 @@ def assert_mostly(found, *frames, least=0.95):
     assert share(whole(found), found) > 0.97, show(found - whole(found))
 
 
-@pytest.mark.parametrize("tier", TIERS)
-def test_a_planted_split_is_found_with_its_file_and_line(d, jdk, tier):
-    """The compilers inline both methods."""
-    with running(d, jdk.runs("split", options=TIERS[tier])) as process:
+@pytest.mark.parametrize("options", [
+    *TIERS.values(), [*TIERS["C2"], "-XX:+UseSerialGC"], [*TIERS["C2"], "-XX:+UseSerialGC", "-XX:+UseCountedLoopSafepoints"],
+], ids=[*TIERS, "serial", "polled"])
+def test_a_planted_split_is_found_with_its_file_and_line(d, jdk, options):
+    """The compilers inline both methods. With the last two options, C2 may put most of a loop after its poll."""
+    with running(d, jdk.runs("split", options=options)) as process:
         filters = sampled(d, process, "com.shop.Cart.tax", samples=400)
         found = stacks(d, process.pid, *filters)
         lines = d.ctl("top", "--pid", process.pid, *filters, "--sort", "srcline", "--limit", "1").stdout

@@ -10,7 +10,7 @@
 
 /* Where an nmethod keeps the records that lead from an address to the methods that run there. */
 struct debug_info {
-	uint64_t code, pcs, pcs_end, scopes, metadata;
+	uint64_t code, code_end, pcs, pcs_end, scopes, metadata;
 };
 
 /* The methods that run at one address, outermost first. They fill the end of the list. */
@@ -41,7 +41,8 @@ static struct debug_info read_debug_info(struct target *target, const struct jvm
 {
 #define FIELD(type, name) TARGET_GET(type, target, nmethod + jvm->at[name])
 	uint64_t data = jvm->major >= 23 ? FIELD(uint64_t, NMETHOD_IMMUTABLE_DATA) : nmethod;
-	struct debug_info info = { .pcs = data + FIELD(uint32_t, NMETHOD_PCS),
+	struct debug_info info = { .code_end = nmethod + FIELD(uint32_t, BLOB_CODE_END),
+				   .pcs = data + FIELD(uint32_t, NMETHOD_PCS),
 				   .pcs_end = data + FIELD(uint32_t, NMETHOD_PCS_END) };
 
 	if (HOTSPOT_HAS_ADDRESSES(jvm->major)) {
@@ -55,25 +56,29 @@ static struct debug_info read_debug_info(struct target *target, const struct jvm
 		info.metadata =
 			FIELD(uint64_t, BLOB_MUTABLE_DATA) + FIELD(uint32_t, NMETHOD_METADATA);
 	else if (jvm->major >= 23)
-		info.metadata = nmethod + FIELD(uint32_t, BLOB_CODE_END) +
-				FIELD(uint16_t, NMETHOD_METADATA);
+		info.metadata = info.code_end + FIELD(uint16_t, NMETHOD_METADATA);
 	else
 		info.metadata = nmethod + FIELD(uint32_t, NMETHOD_METADATA);
 	return info;
 #undef FIELD
 }
 
+static int64_t offset_of(struct target *target, const struct jvm *jvm, uint64_t record)
+{
+	return TARGET_GET(int32_t, target, record + jvm->at[PC_OFFSET]);
+}
+
 /* A record describes the code that ends at its offset. Returns the first that reaches this one. */
 static uint64_t find_record(struct target *target, const struct jvm *jvm,
 			    const struct debug_info *info, int64_t offset)
 {
-	const uint64_t *at = jvm->at, size = MAX(at[PC_SIZE], 1);
+	const uint64_t size = MAX(jvm->at[PC_SIZE], 1);
 	uint64_t low = 0, high = (info->pcs_end - info->pcs) / size;
 
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if (TARGET_GET(int32_t, target, info->pcs + middle * size + at[PC_OFFSET]) < offset)
+		if (offset_of(target, jvm, info->pcs + middle * size) < offset)
 			low = middle + 1;
 		else
 			high = middle;
@@ -121,17 +126,39 @@ static size_t shared_depth(const struct scopes *one, const struct scopes *other)
 	return depth;
 }
 
-/* The last instructions of a loop follow its record, and the next one is of whatever comes after.
+/*
+ * An instruction counts for the next record, unless it is in a loop whose poll is the one before.
+ * If it is in a loop with each, the inner loop is the one that is inlined more deeply.
  */
-static bool is_end_of_loop(struct target *target, const struct jvm *jvm,
-			   const struct debug_info *info, uint64_t record, int64_t offset)
+static uint64_t record_of_instruction(struct target *target, const struct jvm *jvm,
+				      const struct debug_info *info, int64_t offset)
 {
-	int64_t start = TARGET_GET(int32_t, target, record + jvm->at[PC_OFFSET]);
-	uint8_t code[LOOP_END_SIZE];
+	uint64_t next = find_record(target, jvm, info, offset + 1);
+	uint64_t before = next - jvm->at[PC_SIZE], after = next + jvm->at[PC_SIZE];
+	uint8_t bytes[2 * LOOP_REACH];
+	struct scopes of_before, of_next;
+	struct loop_code code;
+	int64_t poll, start, end;
 
-	return start > 0 && offset - start < LOOP_END_SIZE &&
-	       target_read(target, info->code + (uint64_t)start, code, sizeof(code)) &&
-	       loop_ends_after(code, (size_t)(offset - start));
+	if (next <= info->pcs || next >= info->pcs_end)
+		return next;
+	poll = offset_of(target, jvm, before);
+	start = MAX(poll - LOOP_REACH, 0);
+	end = MIN(poll + LOOP_REACH, offset_of(target, jvm, after < info->pcs_end ? after : next));
+	end = MIN(end, (int64_t)(info->code_end - info->code));
+	if (poll <= 0 || poll > offset || offset >= end)
+		return next;
+	code = (struct loop_code){ ARCH_ELF_MACHINE, bytes, (size_t)(end - start),
+				   .before = (size_t)(poll - start),
+				   .next = (size_t)(offset_of(target, jvm, next) - start) };
+	if (!target_read(target, info->code + (uint64_t)start, bytes, code.size) ||
+	    !loop_has_record_before(&code, (size_t)(offset - start)))
+		return next;
+	if (!loop_has_next_record(&code, (size_t)(offset - start)))
+		return before;
+	read_scopes(target, jvm, info, before, &of_before);
+	read_scopes(target, jvm, info, next, &of_next);
+	return of_next.first < of_before.first ? next : before;
 }
 
 /*
@@ -142,15 +169,12 @@ static size_t find_scopes(struct target *target, const struct jvm *jvm,
 			  const struct debug_info *info, int64_t offset, bool interrupted,
 			  struct scopes *ret)
 {
-	uint64_t record = find_record(target, jvm, info, offset + interrupted);
+	uint64_t record = interrupted ? record_of_instruction(target, jvm, info, offset)
+				      : find_record(target, jvm, info, offset);
 	struct scopes before;
 
-	if (interrupted && record > info->pcs &&
-	    is_end_of_loop(target, jvm, info, record - jvm->at[PC_SIZE], offset))
-		record -= jvm->at[PC_SIZE];
 	read_scopes(target, jvm, info, record, ret);
-	if (ret->first == SCOPES_MAX || interrupted ||
-	    TARGET_GET(int32_t, target, record + jvm->at[PC_OFFSET]) == offset)
+	if (ret->first == SCOPES_MAX || interrupted || offset_of(target, jvm, record) == offset)
 		return SCOPES_MAX - ret->first;
 	read_scopes(target, jvm, info, record - jvm->at[PC_SIZE], &before);
 	return MAX(shared_depth(ret, &before), 1);
