@@ -29,7 +29,7 @@ static const struct key keys[] = {
 	{ MAIN(budget), KEY_PERCENT, RANGE(0, 100) },
 	{ IN(cpu, enabled), KEY_BOOL, .fixed = true },
 	{ IN(cpu, frequency), KEY_RATE, RANGE(1, CONFIG_MAX_FREQUENCY) },
-	{ IN(cpu, idle_frequency), KEY_RATE, RANGE(1, CONFIG_MAX_FREQUENCY) },
+	{ IN(cpu, idle_frequency), KEY_RATE, RANGE(0, CONFIG_MAX_FREQUENCY) },
 	{ IN(cpu, event), KEY_CHOICE, .choices = { "cpu-clock", "cycles" } },
 	{ IN(cpu, unwind), KEY_BOOL, .fixed = false },
 	{ IN(cpu, run_frequency), KEY_RATE, RANGE(1, CONFIG_MAX_FREQUENCY) },

@@ -57,6 +57,11 @@ def test_the_timer_slows_while_idle_and_a_burst_keeps_its_time(daemon):
     assert d.json("top")["total_ns"] == pytest.approx(d.cgroup.cpu_ns() - before, rel=0.2)
 
 
+def test_the_idle_rate_follows_a_raised_frequency(daemon):
+    d = daemon(config=FAST)
+    wait_until(lambda: sampler(d)["timer_frequency"] == 199, timeout=30)
+
+
 @pytest.mark.timing
 def test_top_kernel_agrees_with_perf_report(daemon, tmp_path):
     d = daemon(config=FAST)

@@ -11,6 +11,10 @@
 #define STAT_LIMIT (4 * MIB)
 /* An incident takes the rate no higher than this, which is plenty. */
 #define MOST_INCIDENT_HZ 999
+/* By default the idle rate follows the full one, since a high rate is chosen to see short bursts.
+ */
+#define IDLE_DIVISOR 5
+#define LEAST_IDLE_HZ 19
 
 /* All that decides how the sampler runs. */
 struct rates {
@@ -153,7 +157,8 @@ static int apply_config(struct sampler *sampler, struct error *error)
 
 	rates.event = config->cpu.event;
 	rates.configured_hz = config->cpu.frequency;
-	rates.idle_hz = config->cpu.idle_frequency;
+	rates.idle_hz = config->cpu.idle_frequency
+				?: MAX(config->cpu.frequency / IDLE_DIVISOR, LEAST_IDLE_HZ);
 	return apply(sampler, rates, error);
 }
 
