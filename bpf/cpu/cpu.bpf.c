@@ -1,7 +1,7 @@
 /* The CPU sampler: runs in each CPU's timer interrupt, or in the NMI of its cycle counter. */
 #include "bpf/common/overflow.bpf.h"
 #include "bpf/common/samples.bpf.h"
-#include "bpf/stacks/stack.bpf.h"
+#include "bpf/stacks/defer.bpf.h"
 #include "include/bpf/cpu.h"
 
 /* All CPUs share `run_sampled_ns`, so it is written only this often. */
@@ -125,7 +125,7 @@ static __always_inline __u64 sample_stack(void *ctx, struct task_struct *task,
 	}
 	if (tick->cycles)
 		use_precise_ip(capture, tick->ip);
-	return capture_end(capture);
+	return capture_end_or_defer(capture);
 }
 
 /* False if the tick gives no sample. */

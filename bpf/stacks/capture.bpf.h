@@ -11,6 +11,7 @@
 #include "bpf/stacks/files.bpf.h"
 #include "bpf/stacks/vma.bpf.h"
 #include "bpf/unwind/registers.h"
+#include "include/bpf/deferred.h"
 #include "include/bpf/runtimes/runtimes.h"
 
 #define RUNTIMES_SEEN HOST_FACT(HOST_RUNTIMES)
@@ -79,6 +80,18 @@ struct current_runtime {
 	struct runtime_record record;
 };
 
+#define SEARCH_DATA_RANGES 4
+
+/* How far the search of a stack has come, for a walk that is deferred. */
+struct stack_search {
+	__u64 next, top;
+	__u64 searches; /* Of the tree of mappings. */
+	struct address_range {
+		__u64 start, size;
+	} data[SEARCH_DATA_RANGES]; /* Recent mappings that are not executable. */
+	__u64 data_count;
+};
+
 struct capture {
 	__u64 busy;
 	__u64 task, mm;
@@ -113,7 +126,12 @@ struct capture {
 		struct maple_copy node;
 		struct path_walk path;
 	};
-	struct stack_record record;
+	union {
+		struct stack_record record;
+		struct deferred_record deferred; /* Once the record has been sent. */
+	};
+	struct stack_search search;
+	__u64 defer_after_ns;
 };
 
 /*

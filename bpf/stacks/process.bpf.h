@@ -52,6 +52,7 @@ static __always_inline void describe_process(struct task_struct *task, struct co
 
 	record->pid = BPF_CORE_READ(task, tgid);
 	record->process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+	record->cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 	record->own_pid = BPF_CORE_READ(innermost, nr);
 	record->uid = BPF_CORE_READ(it, real_cred, fsuid.val);
 	record->gid = BPF_CORE_READ(it, real_cred, fsgid.val);

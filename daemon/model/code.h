@@ -36,6 +36,7 @@ struct code_mapping {
 	uint32_t own_pid;	  /* In its own pid namespace. */
 	uint32_t uid, gid;	  /* With which it opens files. */
 	uint32_t mount_namespace; /* The inode of /proc/PID/ns/mnt. */
+	uint64_t cgroup;	  /* Its id, or 0 if that is not known. */
 };
 
 /* Sent when a sample first meets a piece of user code, and again when its table is missed. */

@@ -44,6 +44,7 @@ enum record_type {
 	RECORD_STACK,
 	RECORD_CODE,
 	RECORD_RUNTIME,
+	RECORD_DEFERRED,
 };
 
 /* Sent up `shared_records`, cut to the words in use, once in each epoch that has the stack. */
@@ -69,7 +70,9 @@ struct code_record {
 	__u16 is_32_bit;
 	__u32 pid;
 	__u64 id, start, end, process_start_ns;
-	__u32 own_pid, uid, gid, mount_namespace; /* See daemon/model/code.h. */
+	/* See daemon/model/code.h. */
+	__u64 cgroup;
+	__u32 own_pid, uid, gid, mount_namespace;
 	char names[CODE_PATH_SIZE +
 		   CODE_NAME_SIZE]; /* The path backwards, a NUL after each part. */
 };

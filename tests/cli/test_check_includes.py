@@ -11,10 +11,12 @@ from harness import TOP, run
     ("cli/a.c", '"daemon/store/x.h"', False),
     ("daemon/collect/a.c", "<bpf/libbpf.h>", True),
     ("daemon/main.c", "<bpf/libbpf.h>", False),
+    ("daemon/collect/a.c", '"bpf/unwind/x.h"', True),
+    ("daemon/symbols/a.c", '"bpf/unwind/x.h"', False),
     ("daemon/query/a.c", "<sqlite3.h>", False),
 ])
 def test_includes_point_one_way(tmp_path, source, header, allowed):
-    for name in ("daemon/store/x.h", "daemon/query/x.h", source):
+    for name in ("daemon/store/x.h", "daemon/query/x.h", "bpf/unwind/x.h", source):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"#include {header}\n" if name == source else "")
     result = run([TOP / "scripts/check-includes", tmp_path], check=False)

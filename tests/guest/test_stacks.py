@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 from harness.guest import FOR_EMULATION
-from live.stacks import (check_probe_frames, check_shape, collector, complete_share, folded, matching,
-                         shape_command)
+from live.stacks import (check_first_samples, check_probe_frames, check_shape, collector, complete_share, folded,
+                         matching, shape_command)
 
 # Emulation is slow: a higher rate would leave the guest no time but for sampling.
 WITH_PROBES = "budget = 0\n" + FOR_EMULATION + "[waits]\nenabled = no\n[locks]\nenabled = no\n[latency]\ndefaults = no\n"
@@ -43,6 +43,21 @@ def test_each_kind_of_code_is_unwound(guest):
     for comm in stacks:
         if re.match("kworker|ksoftirqd|rcu_|migration", comm):
             assert all(frame.endswith("_[k]") for stack in stacks[comm] for frame in stack.split(";"))
+
+
+@pytest.mark.usually_on("6.1")
+def test_a_walk_is_finished_when_its_table_comes(guest):
+    """Each copy begins and ends while profd is stopped. Another is tried if an interval ended too soon after."""
+    guest.start_profd(config=CONFIG)
+    program = guest.workload("stack_shapes_gcc")
+    load_tables(guest, program)
+
+    def whole_stacks():
+        pid = guest.sh(f"""copy=$(mktemp); cp {program} $copy; chmod +x $copy
+                           profd=$(systemctl show -P MainPID profd); kill -STOP $profd
+                           $copy signal 0.3 & echo $!; wait $! || :; kill -CONT $profd; sleep 2""").stdout.strip()
+        return check_first_samples(folded(guest, "--pid", pid)["signal"], "signal")
+    guest.wait_until(whole_stacks)
 
 
 @pytest.mark.usually_on("6.1")

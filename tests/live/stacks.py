@@ -95,6 +95,14 @@ def check_shape(stacks, shape, least=10, shapes=SHAPES):
         assert complete_share(stacks) > 0.97, (shape, matching(stacks, "truncated").most_common(5))
 
 
+def check_first_samples(stacks, shape):
+    """Those that came before the program's table may be cut short, but not wrong. Counts the whole ones."""
+    judged, expected = SHAPES[shape]
+    whole = matching(stacks - matching(stacks, r"^\[truncated\]"), judged)
+    assert whole == matching(whole, rf"^{expected}$"), (shape, whole)
+    return whole.total()
+
+
 def collector(status, name):
     return next(entry for entry in status["collectors"] if entry["name"] == name)
 

@@ -2,6 +2,7 @@
 #include "daemon/collect/stacks/collector.h"
 
 #include "daemon/collect/stacks/cache.h"
+#include "daemon/collect/stacks/deferred.h"
 #include "daemon/collect/stacks/notices.h"
 #include "lib/file.h"
 #include "lib/hash.h"
@@ -26,6 +27,7 @@ struct stacks {
 	struct stack_control control;
 	struct stack_cache cache;
 	size_t drain_at_bytes; /* In the cache, which holds two epochs and needs room to spare. */
+	struct deferred_walks deferred;
 	struct code_notices notices;
 	struct u64map objects; /* By code id, in the interval being drained. */
 	struct recent_frame recent_frames[RECENT_FRAMES]; /* Likewise. */
@@ -63,6 +65,8 @@ static int on_record(void *data, void *bytes, size_t size)
 	if (record->type == RECORD_STACK) {
 		stack_cache_add(&stacks->cache, record);
 		notices_on_stack(&stacks->notices, record);
+	} else if (record->type == RECORD_DEFERRED) {
+		deferred_add(&stacks->deferred, bytes, size);
 	} else if (record->type == RECORD_RUNTIME) {
 		notices_on_runtime(&stacks->notices, bytes);
 	} else {
@@ -317,6 +321,10 @@ static int start_parts(struct stacks *stacks)
 		return r;
 	stacks->notices =
 		(struct code_notices){ stacks->collect, .tables = stacks->programs.tables };
+	stacks->deferred = (struct deferred_walks){ &stacks->cache, maps.tables_fd, maps.pages_fd,
+						    bpf_map__fd(bpf->maps.shared_runtimes),
+						    .limit_bytes = config_scale(
+							    collect_config(stacks->collect), MIB) };
 	stacks->ring =
 		ring_buffer__new(bpf_map__fd(bpf->maps.shared_records), on_record, stacks, NULL);
 	if (!stacks->ring)
@@ -332,6 +340,7 @@ static void stop(void *state)
 	unwind_tables_free(stacks->programs.tables);
 	ring_buffer__free(stacks->ring);
 	stacks_bpf__destroy(stacks->bpf);
+	deferred_free(&stacks->deferred);
 	stack_cache_free(&stacks->cache);
 	notices_free(&stacks->notices);
 	u64map_free(&stacks->objects);
@@ -372,6 +381,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	if (!interval->partial)
 		stacks->drain_at_bytes = SIZE_MAX;
 	read_records(stacks);
+	deferred_finish(&stacks->deferred);
 	u64map_free(&stacks->objects);
 	memset(stacks->recent_frames, 0, sizeof(stacks->recent_frames));
 	stacks->drains++;

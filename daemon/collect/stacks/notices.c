@@ -36,7 +36,7 @@ static void code_notice_from_record(const struct code_record *record, size_t siz
 	*ret = (struct code_notice){
 		.mapping = { record->id, record->start, record->end, record->process_start_ns,
 			     record->pid, record->own_pid, record->uid, record->gid,
-			     record->mount_namespace },
+			     record->mount_namespace, record->cgroup },
 		.kind = code_object_kind(record->id),
 	};
 	if (ret->kind == OBJECT_VDSO)
