@@ -8,6 +8,7 @@
 #include "daemon/symbols/table.h"
 #include "daemon/symbols/unwind/table.h"
 #include "lib/directory.h"
+#include "lib/file.h"
 #include "lib/vec.h"
 
 #define TEXT(number) #number
@@ -35,9 +36,9 @@ static int cache_path(const char *state_dir, const char *name, const char *suffi
 	return length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-static uint64_t size_on_disk(const struct stat *status)
+static uint64_t size_on_disk(uint64_t size)
 {
-	return roundup(MAX((uint64_t)status->st_size, 1), BLOCK_BYTES);
+	return roundup(MAX(size, 1), BLOCK_BYTES);
 }
 
 static int check_table(int fd, enum cache_kind kind)
@@ -89,13 +90,41 @@ void cache_remove(const char *state_dir, const struct file_key *key, enum cache_
 		unlink(path);
 }
 
-int cache_draft_open(const char *state_dir, struct cache_draft *draft)
+/* It may be deleted at any time. */
+static int make_directory(const char *state_dir)
 {
 	char path[PATH_MAX];
 	int r = cache_path(state_dir, "", "", path);
 
-	if (r == 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
-		r = -errno;
+	return r == 0 && mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : r;
+}
+
+int64_t cache_put(const char *state_dir, const struct file_key *key, enum cache_kind kind,
+		  const void *table, size_t size)
+{
+	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	__autoclose int fd = -1;
+	char path[PATH_MAX];
+	int r = cache_path(state_dir, file_key_format(key).text, suffixes[kind], path);
+
+	if (r < 0)
+		return r;
+	fd = open(path, flags, 0600);
+	if (fd < 0 && errno == ENOENT && make_directory(state_dir) == 0)
+		fd = open(path, flags, 0600);
+	if (fd < 0)
+		return errno == EEXIST ? 0 : -errno;
+	r = fd_write_all(fd, table, size);
+	if (r < 0)
+		unlink(path);
+	return r < 0 ? r : (int64_t)size_on_disk(size);
+}
+
+int cache_draft_open(const char *state_dir, struct cache_draft *draft)
+{
+	char path[PATH_MAX];
+	int r = make_directory(state_dir);
+
 	if (r == 0)
 		r = cache_path(state_dir, "draft", ".XXXXXX", path);
 	if (r < 0)
@@ -120,7 +149,7 @@ int64_t cache_draft_commit(struct cache_draft *draft, const char *state_dir,
 		return -errno;
 	close(draft->fd);
 	draft->path[0] = '\0';
-	return (int64_t)size_on_disk(&status);
+	return (int64_t)size_on_disk(status.st_size);
 }
 
 void cache_draft_discard(struct cache_draft *draft)
@@ -183,7 +212,7 @@ int cache_trim(const char *state_dir, uint64_t limit)
 		    !S_ISREG(status.st_mode))
 			continue;
 		table.used_ns = status.st_mtim.tv_sec * NS_PER_SEC + status.st_mtim.tv_nsec;
-		table.bytes = MAX(size_on_disk(&status), LEAST_CHARGE);
+		table.bytes = MAX(size_on_disk(status.st_size), LEAST_CHARGE);
 		snprintf(table.name, sizeof(table.name), "%.*s", (int)sizeof(table.name) - 1,
 			 entry->d_name);
 		if (vec_push(&tables, table) < 0)

@@ -31,6 +31,14 @@ int cache_open(const char *state_dir, const struct file_key *key, enum cache_kin
 bool cache_has(const char *state_dir, const struct file_key *key, enum cache_kind kind);
 void cache_remove(const char *state_dir, const struct file_key *key, enum cache_kind kind);
 
+/*
+ * Writes a small table in its place, unless there is one. That costs less than a draft, and a
+ * reader that comes too early takes it for broken. Returns the bytes added on disk, or a negative
+ * errno.
+ */
+int64_t cache_put(const char *state_dir, const struct file_key *key, enum cache_kind kind,
+		  const void *table, size_t size);
+
 /* A table that is being written. Zero it and give it __cleanup(cache_draft_discard). */
 struct cache_draft {
 	int fd;

@@ -123,7 +123,7 @@ static void on_reply(void *data, const struct helper_reply *reply, int fd)
 	struct call_state *state = data;
 	struct files *files = state->files;
 
-	if (reply->kind == REPLY_TABLE) {
+	if (reply->kind == REPLY_TABLE || fd >= 0) {
 		files->hooks->offer_table(files->hooks->data, state->table_id, fd);
 		state->table_id = 0;
 	} else if (reply->kind == REPLY_IMPROVED) {
@@ -417,8 +417,7 @@ void files_find_mapping(struct files *files, const struct file_key *key, struct 
 
 	LOCKED(&files->lock);
 	TAILQ_FOREACH(file, &files->by_use, link)
-		if (streq(file->key.digest, key->digest) &&
-		    streq(file->key.debug_digest, key->debug_digest))
+		if (streq(file->key.digest, key->digest) && streq(file->key.variant, key->variant))
 			*ret = file->mapping;
 }
 

@@ -25,7 +25,7 @@ struct key_text file_key_format(const struct file_key *key)
 	struct key_text formatted;
 
 	snprintf(formatted.text, sizeof(formatted.text), "%s-%s-%s-%s", key->build_id, key->digest,
-		 key->debug_digest, key->bias);
+		 key->variant, key->bias);
 	return formatted;
 }
 
@@ -37,7 +37,7 @@ const char *file_key_parse(const char *text, struct file_key *ret)
 	text = hex_copy(text, ret->digest, sizeof(ret->digest));
 	if (*text++ != '-' || strlen(ret->digest) != DIGEST_SIZE - 1)
 		return NULL;
-	text = hex_copy(text, ret->debug_digest, sizeof(ret->debug_digest));
+	text = hex_copy(text, ret->variant, sizeof(ret->variant));
 	if (*text++ != '-')
 		return NULL;
 	return hex_copy(text, ret->bias, sizeof(ret->bias));

@@ -33,14 +33,22 @@
 struct file_key {
 	char build_id[BUILD_ID_SIZE]; /* May be empty. */
 	char digest[DIGEST_SIZE];
-	/* Of a debug file that root did not provide, whose names must not reach other copies. */
-	char debug_digest[DIGEST_SIZE];
+	/*
+	 * Set if the names must not reach other copies: the digest of a debug file that root did
+	 * not provide, or else the file's code id, which is shorter, if a reused parser read them.
+	 */
+	char variant[DIGEST_SIZE];
 	/*
 	 * Address less offset, if that is the same for all of the code. With it, a debug file names
 	 * history even when the file itself is gone.
 	 */
 	char bias[17];
 };
+
+static inline bool file_key_has_debug_file(const struct file_key *key)
+{
+	return strlen(key->variant) == DIGEST_SIZE - 1;
+}
 
 struct key_text {
 	char text[FILE_KEY_SIZE];

@@ -49,13 +49,18 @@ int process_stat_read(pid_t pid, struct process_stat *ret)
 	return 0;
 }
 
+static bool read_if_alive(const struct code_mapping *process, struct process_stat *ret)
+{
+	return process_stat_read((pid_t)process->pid, ret) == 0 && !ret->zombie &&
+	       process->process_start_ns - ret->start_ns <
+		       (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
+}
+
 bool process_is_alive(const struct code_mapping *process)
 {
 	struct process_stat stat;
 
-	return process_stat_read((pid_t)process->pid, &stat) == 0 && !stat.zombie &&
-	       process->process_start_ns - stat.start_ns <
-		       (uint64_t)(NS_PER_SEC / sysconf(_SC_CLK_TCK));
+	return read_if_alive(process, &stat);
 }
 
 /* A kernel thread can have another root than the programs in its mount namespace. */
@@ -69,8 +74,9 @@ static bool runs_a_program(pid_t pid)
 pid_t process_or_neighbour(const struct code_mapping *process)
 {
 	__cleanup(closedirp) DIR *processes = NULL;
+	struct process_stat own;
 
-	if (!process->pid || (process_is_alive(process) && runs_a_program((pid_t)process->pid)))
+	if (!process->pid || (read_if_alive(process, &own) && own.has_memory))
 		return (pid_t)process->pid;
 	processes = opendir("/proc");
 	for (const struct dirent *entry; processes && (entry = readdir(processes));) {

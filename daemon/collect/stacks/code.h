@@ -6,7 +6,8 @@
 
 /*
  * Answers a notice that wanted a table. `table_fd` holds what unwind_table_write() wrote, is
- * untrusted, and stays the caller's; -1 says that this code has no table. Does not block.
+ * untrusted, and stays the caller's; -1 says that this code has no table, and only that call
+ * does not block.
  */
 void unwind_tables_offer(struct collect *collect, uint64_t code_id, int table_fd);
 

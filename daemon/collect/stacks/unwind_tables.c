@@ -1,6 +1,8 @@
-/* One worker does all the loading and evicting. */
+/*
+ * Whoever brings a table loads it, one at a time. A worker makes the changes that the collect
+ * thread asks for, since that must not wait.
+ */
 #include <bpf/bpf.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 
 #include "daemon/collect/stacks/unwind_file.h"
@@ -12,7 +14,7 @@
 
 /* A file that got no table is asked about again this much later, if it is still in use. */
 #define RETRY_NS NS_PER_MIN
-#define MAX_QUEUED 256 /* Each holds a descriptor. */
+#define MAX_QUEUED 256
 
 struct table {
 	uint64_t digest, first_key;
@@ -33,20 +35,21 @@ struct unwind_tables {
 	struct worker *worker;
 	atomic_uint queued;
 	atomic_bool stopping, disabled;
+
+	pthread_mutex_t loading; /* Over these two, and over adding and removing. Taken first. */
 	uint64_t next_key;
 	struct u64map by_digest;
 
-	pthread_mutex_t lock; /* Over the rest. Only the worker adds and removes. */
+	pthread_mutex_t lock; /* Over the rest. */
 	VEC(struct file) files;
 	struct u64map file_index;
 	uint32_t now, pages, table_count;
 	uint64_t evictions;
 };
 
-struct load {
+struct absence {
 	struct unwind_tables *tables;
 	uint64_t id;
-	int fd;
 };
 
 static struct file *find_file(struct unwind_tables *tables, uint64_t id)
@@ -248,33 +251,38 @@ static void load(struct unwind_tables *tables, uint64_t id, int fd)
 		remove_file(tables, file);
 }
 
-static void run_load(void *argument)
+static void load_if_enabled(struct unwind_tables *tables, uint64_t id, int fd)
 {
-	__autofree struct load *job = argument;
-	__autoclose int fd = job->fd;
+	LOCKED(&tables->loading);
 
-	if (!job->tables->stopping && !job->tables->disabled)
-		load(job->tables, job->id, fd);
+	if (!tables->stopping && !tables->disabled)
+		load(tables, id, fd);
+}
+
+static void note_absent(void *argument)
+{
+	__autofree struct absence *job = argument;
+
+	load_if_enabled(job->tables, job->id, -1);
 	job->tables->queued--;
 }
 
 /* An offer that is dropped here is asked for again in the next epoch. */
 void unwind_tables_load(struct unwind_tables *tables, uint64_t code_id, int table_fd)
 {
-	__autoclose int fd = table_fd < 0 ? -1 : fcntl(table_fd, F_DUPFD_CLOEXEC, 0);
-	struct load *job;
+	struct absence *job;
 
-	if ((fd < 0 && table_fd >= 0) || tables->queued >= MAX_QUEUED)
-		return;
-	job = malloc(sizeof(*job));
-	if (!job)
-		return;
-	*job = (struct load){ tables, code_id, fd };
-	tables->queued++;
-	if (worker_post(tables->worker, run_load, job) == 0) {
-		fd = -1;
+	if (table_fd >= 0) {
+		load_if_enabled(tables, code_id, table_fd);
 		return;
 	}
+	job = tables->queued < MAX_QUEUED ? malloc(sizeof(*job)) : NULL;
+	if (!job)
+		return;
+	*job = (struct absence){ tables, code_id };
+	tables->queued++;
+	if (worker_post(tables->worker, note_absent, job) == 0)
+		return;
 	tables->queued--;
 	free(job);
 }
@@ -296,6 +304,7 @@ bool unwind_tables_use(struct unwind_tables *tables, uint64_t code_id, uint32_t 
 static void remove_all(void *argument)
 {
 	struct unwind_tables *tables = argument;
+	LOCKED(&tables->loading);
 
 	while (tables->files.count)
 		remove_file(tables, &tables->files.items[tables->files.count - 1]);
@@ -329,6 +338,7 @@ int unwind_tables_new(const struct unwind_maps *maps, struct unwind_tables **ret
 	if (!tables)
 		return -ENOMEM;
 	tables->maps = *maps;
+	pthread_mutex_init(&tables->loading, NULL);
 	pthread_mutex_init(&tables->lock, NULL);
 	r = worker_new("profd-unwind", &tables->worker);
 	if (r < 0)
@@ -347,6 +357,7 @@ void unwind_tables_free(struct unwind_tables *tables)
 	vec_free(&tables->files);
 	u64map_free(&tables->file_index);
 	u64map_free(&tables->by_digest);
+	pthread_mutex_destroy(&tables->loading);
 	pthread_mutex_destroy(&tables->lock);
 	free(tables);
 }

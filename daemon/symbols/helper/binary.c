@@ -204,9 +204,10 @@ static int find(struct search *search)
 	snprintf(link, sizeof(link), "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
 		 mapping->pid, mapping->start, mapping->end);
 	binary->root_fd = open_root(&request->asker, mapping);
-	if ((mapping->pid && !request->asker.uid && try_path(search, -1, link)) ||
-	    (binary->root_fd >= 0 && try_path(search, binary->root_fd, request->path)) ||
-	    (request->path[0] == '/' && try_path(search, -1, request->path)))
+	binary->by_process =
+		(mapping->pid && !request->asker.uid && try_path(search, -1, link)) ||
+		(binary->root_fd >= 0 && try_path(search, binary->root_fd, request->path));
+	if (binary->by_process || (request->path[0] == '/' && try_path(search, -1, request->path)))
 		return 0;
 	/* A file that is not on the host may be in a container that the asker cannot enter. */
 	if (binary->root_fd == -EACCES && access(request->path, F_OK) < 0)
@@ -242,14 +243,11 @@ int binary_examine(const struct opener *opener, struct binary *binary)
 				   (struct sandbox_job){ .run = examine, .fds = { binary->fd } });
 }
 
-int binary_examine_with(const struct opener *opener, struct binary *binary, struct sandbox_job job)
+void binary_set_facts(struct binary *binary, const struct elf_facts *found)
 {
 	struct elf_facts *facts = &binary->facts;
-	int r;
 
-	job.result = facts;
-	job.result_size = sizeof(*facts);
-	r = sandbox_run(&opener->sandbox, &job);
+	*facts = *found;
 	/* These become parts of paths. */
 	hex_copy(facts->build_id, facts->build_id, sizeof(facts->build_id));
 	hex_copy(facts->alt_build_id, facts->alt_build_id, sizeof(facts->alt_build_id));
@@ -257,6 +255,17 @@ int binary_examine_with(const struct opener *opener, struct binary *binary, stru
 	facts->alt_path[sizeof(facts->alt_path) - 1] = '\0';
 	if (strchr(facts->debuglink, '/'))
 		facts->debuglink[0] = '\0';
+}
+
+int binary_examine_with(const struct opener *opener, struct binary *binary, struct sandbox_job job)
+{
+	struct elf_facts facts = { 0 };
+	int r;
+
+	job.result = &facts;
+	job.result_size = sizeof(facts);
+	r = sandbox_run(&opener->sandbox, &job);
+	binary_set_facts(binary, &facts);
 	return r;
 }
 

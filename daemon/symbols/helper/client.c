@@ -234,7 +234,7 @@ static int await_reply(const struct helper *helper, struct helper_call *call, in
 		return -ECANCELED;
 	if (helper_receive(helper->socket, &call->reply, sizeof(call->reply), received) < 0)
 		return HELPER_UNAVAILABLE;
-	if (call->on_reply && call->reply.kind != REPLY_DONE)
+	if (call->on_reply && (call->reply.kind != REPLY_DONE || received[0] >= 0))
 		call->on_reply(call->data, &call->reply, received[0]);
 	closep(&received[0]);
 	return 0;
@@ -247,10 +247,11 @@ static int await_last_reply(struct helper *helper, struct helper_call *call)
 
 	for (int64_t patience_ns = call->patience_ns ?: timeout_ns;; patience_ns = timeout_ns) {
 		int r = await_reply(helper, call, patience_ns);
-		bool parsing = r == 0 && call->reply.kind == REPLY_PARSING;
+		pid_t parser = call->reply.kind == REPLY_PARSING ? (pid_t)call->reply.value
+								 : call->reply.reused_parser;
 
 		pthread_mutex_lock(&helpers->lock);
-		find_process(helpers, helper->pid)->parser = parsing ? (pid_t)call->reply.value : 0;
+		find_process(helpers, helper->pid)->parser = r == 0 ? parser : 0;
 		helpers->abandoned += r == HELPER_TIMED_OUT;
 		pthread_mutex_unlock(&helpers->lock);
 		if (r < 0 || call->reply.kind == REPLY_DONE)

@@ -35,7 +35,8 @@ struct helper_call {
 	int fds[HELPER_MAX_FDS];
 	int64_t patience_ns; /* For the first reply. 0: the configured timeout. */
 	int64_t deadline_ns; /* For the last, on the monotonic clock. 0: none. */
-	/* For all but the last. `fd` is borrowed, and negative if none came. */
+	/* Not for a last one that has no descriptor. `fd` is borrowed, and negative if none came.
+	 */
 	void (*on_reply)(void *data, const struct helper_reply *reply, int fd);
 	void *data;
 	struct helper_reply reply; /* The last. */

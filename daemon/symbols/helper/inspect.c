@@ -130,7 +130,8 @@ int opener_read_function(struct opener *opener)
 		return HELPER_GONE;
 	opener->reply.value = extent.address;
 	opener->reply.machine = extent.machine;
-	opener->reply.names_hidden = opener->request.key.debug_digest[0] && pair.debug.fd < 0;
+	opener->reply.names_hidden =
+		file_key_has_debug_file(&opener->request.key) && pair.debug.fd < 0;
 	return fd_write_all(opener->fds[0], bytes, extent.size);
 }
 
@@ -240,7 +241,8 @@ static bool had_debug_file(const struct opener *opener)
 	const struct file_key *key = &opener->request.key;
 	const char *state_dir = opener->settings.state_dir;
 
-	return key->debug_digest[0] || (state_dir[0] && cache_has(state_dir, key, CACHE_DEBUG));
+	return file_key_has_debug_file(key) ||
+	       (state_dir[0] && cache_has(state_dir, key, CACHE_DEBUG));
 }
 
 int opener_source_lines(struct opener *opener)

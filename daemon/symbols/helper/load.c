@@ -9,9 +9,6 @@
 #include "daemon/symbols/unwind/table.h"
 #include "lib/file.h"
 
-/* Up to this size, a file's tables take less time to make than a parser takes to start. */
-#define SMALL_FILE_BYTES (256 * KIB)
-
 enum {
 	FD_OUT,
 	FD_CODE,
@@ -19,15 +16,19 @@ enum {
 	FD_NAMES /* For a job that makes both tables. */
 };
 
+static int write_unwind_table(Elf *code, Elf *debug, int out_fd)
+{
+	int r = unwind_table_write(code, debug, out_fd);
+
+	return r == -ENODATA ? fd_write_all(out_fd, NO_UNWIND_TABLE, strlen(NO_UNWIND_TABLE)) : r;
+}
+
 static int make_unwind_table(const struct sandbox_job *job)
 {
 	Elf *code = elf_from_fd(job->fds[FD_CODE]);
-	Elf *debug = elf_from_fd(job->fds[FD_DEBUG]);
-	int r = code ? unwind_table_write(code, debug, job->fds[FD_OUT]) : HELPER_NOT_ELF;
 
-	return r == -ENODATA
-		       ? fd_write_all(job->fds[FD_OUT], NO_UNWIND_TABLE, strlen(NO_UNWIND_TABLE))
-		       : r;
+	return code ? write_unwind_table(code, elf_from_fd(job->fds[FD_DEBUG]), job->fds[FD_OUT])
+		    : HELPER_NOT_ELF;
 }
 
 static int make_names(const struct sandbox_job *job)
@@ -97,9 +98,9 @@ static bool send_table_of(const struct opener *opener, const struct file_key *ke
 /* A table that was made without the debug file will do: its missing rows were derived. */
 static bool send_cached_table(const struct opener *opener, struct file_key key)
 {
-	if (key.debug_digest[0] && send_table_of(opener, &key))
+	if (key.variant[0] && send_table_of(opener, &key))
 		return true;
-	key.debug_digest[0] = '\0';
+	key.variant[0] = '\0';
 	return send_table_of(opener, &key);
 }
 
@@ -164,7 +165,7 @@ static void open_debug_file(struct opener *opener, const struct binary *code, st
 	if (debug_find(opener, code, path, debug) < 0 || debug->shared)
 		return;
 	if (binary_digest(debug) == 0)
-		memcpy(key->debug_digest, debug->digest, sizeof(debug->digest));
+		memcpy(key->variant, debug->digest, sizeof(debug->digest));
 	else
 		binary_close(debug);
 }
@@ -192,39 +193,46 @@ static int load_tables(struct opener *opener, const struct binary *code, bool ne
 	return 0;
 }
 
-static int examine_and_make_tables(const struct sandbox_job *job)
+/* Makes no tables if a debug file could give better ones. */
+static int parse_small_file(Elf *code, struct elf_facts *facts, int unwind_fd, int names_fd)
 {
-	Elf *code = elf_from_fd(job->fds[FD_CODE]);
-	struct elf_facts *facts = job->result;
 	int r;
 
-	if (!code)
-		return HELPER_NOT_ELF;
 	elf_read_facts(code, facts);
 	if (may_have_debug_file(facts))
 		return 0;
-	r = make_unwind_table(job);
+	r = write_unwind_table(code, NULL, unwind_fd);
 	return r < 0 ? r
 		     : names_write(code, NULL, facts->has_bias ? facts->bias : 0,
-				   &(struct symbol_list){ 0 }, job->fds[FD_NAMES]);
+				   &(struct symbol_list){ 0 }, names_fd);
+}
+
+static int examine_and_make_tables(const struct sandbox_job *job)
+{
+	Elf *code = elf_from_fd(job->fds[FD_CODE]);
+
+	return code ? parse_small_file(code, job->result, job->fds[FD_OUT], job->fds[FD_NAMES])
+		    : HELPER_NOT_ELF;
+}
+
+static bool put_table(struct opener *opener, const struct file_key *key, enum cache_kind kind,
+		      const char *table, size_t size)
+{
+	int64_t bytes = cache_put(opener->settings.state_dir, key, kind, table, size);
+
+	opener->reply.cached_bytes += MAX(bytes, 0);
+	return bytes >= 0;
 }
 
 /* If this fails, the table is made again in the usual way, which reports why. */
 static void keep_table(struct opener *opener, const struct file_key *key, enum cache_kind kind,
 		       int fd)
 {
-	const char *state_dir = opener->settings.state_dir;
-	__cleanup(cache_draft_discard) struct cache_draft draft = { 0 };
 	__autofree char *table = NULL;
 	size_t size;
-	int64_t bytes;
 
-	if (fd_read_all(fd, 4 * SMALL_FILE_BYTES, &table, &size) < 0 || !size ||
-	    cache_has(state_dir, key, kind) || cache_draft_open(state_dir, &draft) < 0 ||
-	    fd_write_all(draft.fd, table, size) < 0)
-		return;
-	bytes = cache_draft_commit(&draft, state_dir, key, kind);
-	opener->reply.cached_bytes += MAX(bytes, 0);
+	if (fd_read_all(fd, SMALL_TABLE_BYTES, &table, &size) == 0 && size)
+		put_table(opener, key, kind, table, size);
 }
 
 /*
@@ -253,22 +261,53 @@ static int examine_small_file(struct opener *opener, struct binary *code)
 	return 0;
 }
 
+/*
+ * For a long series of such programs, not even that parser is started. The key is then this one
+ * file's, and the unwind table, which will seldom be needed again, is not cached. False if the file
+ * must be read in the usual way.
+ */
+static bool load_with_reused_parser(struct opener *opener, struct binary *code)
+{
+	__cleanup(small_tables_free) struct small_tables tables = { 0 };
+	const struct code_mapping *mapping = &opener->request.mapping;
+	__autoclose int unwind_fd = -1;
+	struct file_key key;
+
+	if (!code->by_process || !reused_parser_admits(&opener->reused, mapping, code->fd) ||
+	    reused_parser_run(&opener->reused, &opener->sandbox, parse_small_file, code->fd,
+			      &tables) < 0 ||
+	    !tables.names_size || binary_changed(code))
+		return false;
+	binary_set_facts(code, &tables.facts);
+	key = key_of(code);
+	snprintf(key.variant, sizeof(key.variant), "%016" PRIx64, mapping->id);
+	unwind_fd = memfd_create("unwind", MFD_CLOEXEC);
+	if (fd_write_all(unwind_fd, tables.unwind, tables.unwind_size) < 0 ||
+	    !put_table(opener, &key, CACHE_NAMES, tables.names, tables.names_size))
+		return false;
+	opener->reply_fd = take_fd(&unwind_fd);
+	opener->reply.key = key;
+	return true;
+}
+
 int opener_load(struct opener *opener)
 {
 	__cleanup(binary_close) struct binary code = NO_BINARY;
 	const struct helper_request *request = &opener->request;
 	struct file_key *key = &opener->reply.key;
-	bool has_names = request->key.digest[0];
+	bool has_names = request->key.digest[0], is_small_and_new;
 	int r;
 
 	if (has_names && send_cached_table(opener, request->key))
 		return 0;
 	r = binary_open_mapped(request, opener->fds[0], &code);
-	if (r == 0 && !has_names && request->wants_table &&
-	    (uint64_t)code.status.st_size <= SMALL_FILE_BYTES)
-		r = examine_small_file(opener, &code);
-	else if (r == 0)
-		r = binary_examine(opener, &code);
+	if (r < 0)
+		return r;
+	is_small_and_new = !has_names && request->wants_table &&
+			   (uint64_t)code.status.st_size <= SMALL_FILE_BYTES;
+	if (is_small_and_new && load_with_reused_parser(opener, &code))
+		return 0;
+	r = is_small_and_new ? examine_small_file(opener, &code) : binary_examine(opener, &code);
 	if (r < 0)
 		return r;
 	*key = key_of(&code);

@@ -71,10 +71,14 @@ static int serve(struct opener *opener)
 			return -EPROTO;
 		process_credentials(&opener->request.mapping, &opener->process);
 		opener->reply = (struct helper_reply){ .kind = REPLY_DONE };
+		opener->reply_fd = -1;
 		opener->reply.result = operations[opener->request.operation](opener);
 		for (size_t i = 0; i < HELPER_MAX_FDS; i++)
 			closep(&opener->fds[i]);
-		helper_send(HELPER_SOCKET_FD, &opener->reply, sizeof(opener->reply), NULL);
+		opener->reply.reused_parser = opener->reused.pid;
+		opener_report(&opener->reply, opener->reply_fd);
+		closep(&opener->reply_fd);
+		reused_parser_stop_if_idle(&opener->reused, HELPER_SOCKET_FD);
 	}
 	return 0;
 }

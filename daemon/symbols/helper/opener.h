@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/symbols/helper/protocol.h"
+#include "daemon/symbols/helper/reuse.h"
 #include "daemon/symbols/helper/sandbox.h"
 #include "daemon/symbols/parse/elf.h"
 
@@ -12,15 +13,17 @@ struct held_map;
 struct opener {
 	struct helper_settings settings;
 	struct sandbox sandbox;
+	struct reused_parser reused;
 	VEC(struct held_map) maps;
 	/* The current request. */
 	struct helper_request request;
 	int fds[HELPER_MAX_FDS];
 	struct credentials process; /* Of its `mapping`; root if it has none. */
 	struct helper_reply reply;
+	int reply_fd; /* Goes with the last reply, unless it is negative. */
 };
 
-/* Sends a reply before the last, with a descriptor unless `fd` is negative. */
+/* Sends a reply, with a descriptor unless `fd` is negative. */
 static inline void opener_report(const struct helper_reply *reply, int fd)
 {
 	helper_send(HELPER_SOCKET_FD, reply, sizeof(*reply), (int[HELPER_MAX_FDS]){ fd, -1 });
@@ -57,7 +60,8 @@ struct binary {
 	struct stat status;
 	char digest[DIGEST_SIZE];
 	struct elf_facts facts;
-	bool shared; /* A debug file that root provided and that everyone may read. */
+	bool by_process; /* It was opened through the mounts of the process that ran it. */
+	bool shared;	 /* A debug file that root provided and that everyone may read. */
 };
 
 #define NO_BINARY                                                                                  \
@@ -84,7 +88,9 @@ int binary_digest(struct binary *binary);
 bool binary_changed(const struct binary *binary);
 /* Has a parser fill in the facts. */
 int binary_examine(const struct opener *opener, struct binary *binary);
-/* The same with a job of the caller's, whose result is the facts. */
+/* Takes facts that a parser has found, and makes them safe to use. */
+void binary_set_facts(struct binary *binary, const struct elf_facts *found);
+/* binary_examine() with a job of the caller's, whose result is the facts. */
 int binary_examine_with(const struct opener *opener, struct binary *binary, struct sandbox_job job);
 
 /*

@@ -17,6 +17,7 @@ struct pool_job {
 struct pool_thread {
 	struct helper_pool *pool;
 	pthread_t id;
+	pthread_cond_t wake;
 	struct helper helper;
 	bool busy;
 	int64_t since_ns; /* When the thread became busy or idle. */
@@ -24,12 +25,30 @@ struct pool_thread {
 
 struct helper_pool {
 	pthread_mutex_t lock;
-	pthread_cond_t wake;
 	bool stopping;
 	STAILQ_HEAD(, pool_job) jobs;
 	struct pool_thread threads[POOL_THREADS_MAX];
 	size_t count;
 };
+
+/* The only thread that can be next to take a job. NULL if none waits, or all threads are busy. */
+static struct pool_thread *next_thread(struct helper_pool *pool)
+{
+	for (size_t i = 0; i < pool->count && !STAILQ_EMPTY(&pool->jobs); i++)
+		if (!pool->threads[i].busy)
+			return &pool->threads[i];
+	return NULL;
+}
+
+/* In this order, the thread does not wake up only to wait for the lock. */
+static void unlock_and_wake(struct helper_pool *pool)
+{
+	struct pool_thread *next = next_thread(pool);
+
+	pthread_mutex_unlock(&pool->lock);
+	if (next)
+		pthread_cond_signal(&next->wake);
+}
 
 bool helper_pool_post(struct helper_pool *pool, bool urgent, pool_job_fn run, void *argument)
 {
@@ -43,9 +62,8 @@ bool helper_pool_post(struct helper_pool *pool, bool urgent, pool_job_fn run, vo
 			STAILQ_INSERT_HEAD(&pool->jobs, job, link);
 		else
 			STAILQ_INSERT_TAIL(&pool->jobs, job, link);
-		pthread_cond_broadcast(&pool->wake);
 	}
-	pthread_mutex_unlock(&pool->lock);
+	unlock_and_wake(pool);
 	return job != NULL;
 }
 
@@ -70,7 +88,7 @@ static void run_job(struct pool_thread *thread)
 	STAILQ_REMOVE_HEAD(&pool->jobs, link);
 	thread->busy = true;
 	thread->since_ns = clock_ns(CLOCK_MONOTONIC);
-	pthread_mutex_unlock(&pool->lock);
+	unlock_and_wake(pool);
 	job->run(job->argument, &thread->helper);
 	pthread_mutex_lock(&pool->lock);
 	thread->busy = false;
@@ -95,7 +113,7 @@ static void *run_thread(void *argument)
 			helper_stop(&thread->helper);
 			pthread_mutex_lock(&pool->lock);
 		} else {
-			condition_wait(&pool->wake, &pool->lock, MIN(turn_ns, stop_ns));
+			condition_wait(&thread->wake, &pool->lock, MIN(turn_ns, stop_ns));
 		}
 	}
 	pthread_mutex_unlock(&pool->lock);
@@ -110,12 +128,13 @@ int helper_pool_new(struct helpers *helpers, size_t threads, struct helper_pool 
 	if (!pool)
 		return -ENOMEM;
 	pthread_mutex_init(&pool->lock, NULL);
-	pthread_cond_init(&pool->wake, NULL);
 	STAILQ_INIT(&pool->jobs);
 	for (; pool->count < threads; pool->count++) {
 		struct pool_thread *thread = &pool->threads[pool->count];
 
-		*thread = (struct pool_thread){ .pool = pool, .helper.helpers = helpers };
+		*thread = (struct pool_thread){ .pool = pool,
+						.wake = PTHREAD_COND_INITIALIZER,
+						.helper.helpers = helpers };
 		if (pthread_create(&thread->id, NULL, run_thread, thread) != 0)
 			break;
 		pthread_setname_np(thread->id, "profd-symbols");
@@ -125,12 +144,17 @@ int helper_pool_new(struct helpers *helpers, size_t threads, struct helper_pool 
 
 void helper_pool_stop(struct helper_pool *pool)
 {
+	size_t count;
+
 	if (!pool)
 		return;
 	pthread_mutex_lock(&pool->lock);
 	pool->stopping = true;
-	pthread_cond_broadcast(&pool->wake);
+	count = pool->count;
+	pool->count = 0;
 	pthread_mutex_unlock(&pool->lock);
-	while (pool->count)
-		pthread_join(pool->threads[--pool->count].id, NULL);
+	for (size_t i = 0; i < count; i++)
+		pthread_cond_signal(&pool->threads[i].wake);
+	while (count)
+		pthread_join(pool->threads[--count].id, NULL);
 }

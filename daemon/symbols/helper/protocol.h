@@ -91,7 +91,7 @@ enum reply_kind {
 	REPLY_TABLE,	/* Comes with the descriptor of the unwind table, if there is one. */
 	REPLY_IMPROVED, /* The cache has names from a debug file for `key`. */
 	REPLY_READER,	/* `value` is the pid of a reader. */
-	REPLY_DONE,
+	REPLY_DONE,	/* May stand for REPLY_TABLE too, and then comes with the descriptor. */
 };
 
 struct helper_reply {
@@ -100,6 +100,7 @@ struct helper_reply {
 	struct file_key key;
 	uint64_t value;
 	uint64_t cached_bytes; /* Added to the cache for this request. */
+	pid_t reused_parser;   /* One that goes on running, or 0. */
 	uint16_t machine;
 	bool names_hidden; /* The cached names are from a debug file that the asker may not read. */
 	char name[CONTAINER_NAME_SIZE];

@@ -1,7 +1,7 @@
 /*
  * Runs one job on untrusted bytes in a parser: a child process with no privilege, a system call
  * filter, limits on memory, output and time, and no descriptors but those that it is handed. Each
- * job has a process of its own, so a file that takes over its parser reaches no other file.
+ * job has a process of its own, so a file that takes over its parser reaches no other job.
  */
 #pragma once
 
