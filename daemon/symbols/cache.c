@@ -112,8 +112,10 @@ int64_t cache_put(const char *state_dir, const struct file_key *key, enum cache_
 	fd = open(path, flags, 0600);
 	if (fd < 0 && errno == ENOENT && make_directory(state_dir) == 0)
 		fd = open(path, flags, 0600);
+	if (fd < 0 && errno == EEXIST)
+		return cache_has(state_dir, key, kind) ? 0 : -EEXIST;
 	if (fd < 0)
-		return errno == EEXIST ? 0 : -errno;
+		return -errno;
 	r = fd_write_all(fd, table, size);
 	if (r < 0)
 		unlink(path);

@@ -32,9 +32,9 @@ bool cache_has(const char *state_dir, const struct file_key *key, enum cache_kin
 void cache_remove(const char *state_dir, const struct file_key *key, enum cache_kind kind);
 
 /*
- * Writes a small table in its place, unless there is one. That costs less than a draft, and a
- * reader that comes too early takes it for broken. Returns the bytes added on disk, or a negative
- * errno.
+ * Writes a small table in its place, unless there is one. That costs less than a draft, but can
+ * leave a table half written, which its next reader removes. Returns the bytes added on disk, or a
+ * negative errno: -EEXIST if it met such a table.
  */
 int64_t cache_put(const char *state_dir, const struct file_key *key, enum cache_kind kind,
 		  const void *table, size_t size);

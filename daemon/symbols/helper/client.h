@@ -35,8 +35,7 @@ struct helper_call {
 	int fds[HELPER_MAX_FDS];
 	int64_t patience_ns; /* For the first reply. 0: the configured timeout. */
 	int64_t deadline_ns; /* For the last, on the monotonic clock. 0: none. */
-	/* Not for a last one that has no descriptor. `fd` is borrowed, and negative if none came.
-	 */
+	/* For the last only if it has a descriptor. `fd` is borrowed, or negative. */
 	void (*on_reply)(void *data, const struct helper_reply *reply, int fd);
 	void *data;
 	struct helper_reply reply; /* The last. */
