@@ -14,6 +14,8 @@
 #define DEFER_MAX_SEARCHES 96
 /* At any rate of sampling, this work takes at most one part in so many of a CPU. */
 #define DEFER_PAUSE_FACTOR 20
+/* A search that seems to have taken longer than this allows for was held up by the hypervisor. */
+#define DEFER_LONGEST_PAUSE_NS 20000000
 
 static __always_inline void defer_keep(struct capture *capture, struct deferred_word word)
 {
@@ -139,7 +141,6 @@ __noinline int defer_begin(struct capture *capture)
 	capture->deferred.words = 0;
 	capture->deferred.frames = capture->progress.frames;
 	capture->deferred.in_call = capture->state.in_call;
-	capture->deferred.by_fp = capture->state.by_fp;
 	capture->deferred.bottom = bottom;
 	return 1;
 }
@@ -148,10 +149,13 @@ __noinline int defer_begin(struct capture *capture)
 __noinline __u64 capture_defer(struct capture *capture, __u64 cut_id)
 {
 	struct deferring deferring = { capture };
-	__u64 began = bpf_ktime_get_ns(), words;
+	__u64 began = bpf_ktime_get_ns(), pause, words;
 
+	/* After a step along a frame pointer, the stack pointer may be only a lower bound. */
+	if (!capture || capture->state.may_skip || (ARCH_HAS_LINK_REGISTER && capture->state.by_fp))
+		return cut_id;
 	/* The ring buffer's room is for stacks first. */
-	if (!capture || capture->state.may_skip || began < capture->defer_after_ns ||
+	if (began < capture->defer_after_ns ||
 	    bpf_ringbuf_query(&shared_records, BPF_RB_AVAIL_DATA) >= capture->control.wake_bytes ||
 	    !defer_begin(capture))
 		return cut_id;
@@ -160,7 +164,9 @@ __noinline __u64 capture_defer(struct capture *capture, __u64 cut_id)
 		defer_register(capture, number);
 	defer_word(capture, ARCH_IP, capture->state.ip);
 	bpf_loop(DEFERRED_STACK_BYTES / DEFER_LINE_BYTES, defer_line, &deferring, 0);
-	capture->defer_after_ns = began + (bpf_ktime_get_ns() - began) * DEFER_PAUSE_FACTOR;
+	pause = (bpf_ktime_get_ns() - began) * DEFER_PAUSE_FACTOR;
+	capture->defer_after_ns =
+		began + (pause < DEFER_LONGEST_PAUSE_NS ? pause : DEFER_LONGEST_PAUSE_NS);
 
 	capture->deferred.cut_id = cut_id;
 	capture->deferred.id = hash_add(hash_add(cut_id, began), bpf_get_smp_processor_id());

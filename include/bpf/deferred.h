@@ -24,10 +24,10 @@ struct deferred_word {
 struct deferred_record {
 	__u16 type;
 	__u16 words;
-	__u16 frames;	     /* The native ones so far. */
-	__u8 in_call, by_fp; /* As in struct unwind_state. */
-	__u64 id;	     /* What the sample is counted under. No other sample has it. */
-	__u64 cut_id;	     /* The stack as far as it was walked. */
-	__u64 bottom;	     /* The address of DEFERRED_STACK_SLOT. */
+	__u16 frames;  /* The native ones so far. */
+	__u16 in_call; /* As in struct unwind_state. */
+	__u64 id;      /* What the sample is counted under. No other sample has it. */
+	__u64 cut_id;  /* The stack as far as it was walked. */
+	__u64 bottom;  /* The address of DEFERRED_STACK_SLOT. */
 	struct deferred_word word[DEFERRED_WORDS]; /* In order of slot. */
 };

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import require, run, workload
-from live.stacks import DESCRIBED_FILES, collector, compare_derived, complete_share, folded, matching, x264_command
+from live.stacks import (DESCRIBED_FILES, collector, compare_derived, complete_share, finished_later, folded, matching,
+                         x264_command)
 
 CPU_ALONE = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
 ROUNDS = 3
@@ -101,6 +102,7 @@ def bench_first_table(daemon, report, tmp_path):
         process = d.spawn([run(["gcc", "-print-prog-name=cc1"]).stdout.strip(), "-quiet", "-O2", source, "-o", "/dev/null"])
         process.wait()
         waiting = matching(folded(d, "--pid", process.pid)["cc1"], r"^\[truncated\]").total()
+        waiting += finished_later(d)
         report(f"the table for cc1, {label}, after its first sample", waiting / 499, "s", at_most=1)
         d.restart()
 

@@ -69,11 +69,18 @@ def profile(d, argv):
     return folded(d, "--pid", process.pid)
 
 
+def finished_later(d):
+    """How many stacks are whole although their sample came before a table."""
+    return collector(d.json("status"), "stacks")["finished_later"]
+
+
 def warm(d, argv, comm, judged=""):
     """Runs a program until its stacks are whole, and gives those of that run. Its first few may lack a table."""
     def once():
+        before = finished_later(d)
         stacks = profile(d, argv).get(comm)
-        return stacks if stacks and complete_share(matching(stacks, judged) or stacks) > 0.97 else None
+        whole = stacks and complete_share(matching(stacks, judged) or stacks) > 0.97
+        return stacks if whole and finished_later(d) == before else None
     return wait_until(once, timeout=30)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import run, wait_until, workload
 from live.names import CONFIG, FLAGS, descendants, descriptors, spinner, wait_for_files
-from live.stacks import FAST, check_first_samples, complete_share, folded, matching, shape_command, warm
+from live.stacks import FAST, check_first_samples, complete_share, finished_later, folded, matching, shape_command, warm
 
 NOBODY = 65534
 # Where these walks end: at code with no row, or beyond the part of the stack that is searched.
@@ -28,10 +28,10 @@ def private_tables(d):
 @pytest.fixture(scope="module")
 def first_samples(module_daemon, tmp_path_factory):
     """The stacks of new programs that began and ended while profd was stopped, and so had no table."""
-    d = module_daemon("--interval", "5m", "--frequency", "199", config=FAST)
+    d = module_daemon("--interval", "1h", "--frequency", "199", config=FAST)
     program, directory = workload("stack_shapes_gcc"), tmp_path_factory.mktemp("new")
     warm(d, shape_command(program, "vdso", 0.2), "vdso")
-    wait_until(lambda: time.time() % 300 < 270, timeout=60, what="a time when no interval ends")
+    wait_until(lambda: time.time() % 3600 < 3570, timeout=60, what="a time when no interval ends")
     pids = []
     for shape in [*FINISHED, *LEFT_CUT, "deep"]:
         copy, known = directory / shape, len(name_tables(d))
@@ -45,7 +45,9 @@ def first_samples(module_daemon, tmp_path_factory):
             os.kill(d.pid, signal.SIGCONT)
         wait_until(lambda: len(name_tables(d)) > known, timeout=30)
     wait_until(lambda: not descendants(d.pid), timeout=60, what="the helpers to finish")
-    return folded(d, "--pid", ",".join(map(str, pids)))
+    stacks = folded(d, "--pid", ",".join(map(str, pids)))
+    assert finished_later(d) >= 3 * len(FINISHED)
+    return stacks
 
 
 @pytest.mark.sanitize

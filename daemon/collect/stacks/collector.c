@@ -437,6 +437,7 @@ static void status(void *state, json_t *entry)
 	json_put(entry, "table_bytes", json_integer((json_int_t)usage.bytes));
 	json_put(entry, "table_limit_bytes", json_integer((json_int_t)usage.limit_bytes));
 	json_put(entry, "evictions", json_integer((json_int_t)usage.evictions));
+	json_put(entry, "finished_later", json_integer((json_int_t)stacks->deferred.finished));
 }
 
 const struct collector stacks_collector = {

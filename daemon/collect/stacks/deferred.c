@@ -13,7 +13,8 @@
 #include "include/bpf/runtimes/runtimes.h"
 #include "lib/search.h"
 
-/* When the walks fill their room between two drains, they are tried this often. */
+/* Between drains, the walks are tried when they take this much memory, but only this often. */
+#define RETRY_BYTES (16 * KIB)
 #define RETRY_NS (100 * NS_PER_MS)
 
 struct deferred_walk {
@@ -110,8 +111,7 @@ static enum stack_end walk(struct walker *walker)
 	enum stack_end end = STACK_GOES_ON;
 
 	*state = (struct unwind_state){ .ip = slot_value(record, ARCH_IP),
-					.in_call = record->in_call,
-					.by_fp = record->by_fp };
+					.in_call = record->in_call };
 	for (size_t number = 0; number < ARCH_REGISTERS; number++)
 		state->registers[number] = slot_value(record, number);
 	for (uint32_t frames = record->frames; end == STACK_GOES_ON; frames++) {
@@ -143,17 +143,18 @@ static enum stack_end walk(struct walker *walker)
 }
 
 /* False if a later try may get further. */
-static bool finish_one(const struct deferred_walks *walks, const struct deferred_walk *deferred)
+static bool finish_one(struct deferred_walks *walks, const struct deferred_walk *deferred)
 {
 	struct walker walker = { walks, .record = (const void *)deferred->record };
 	const struct cached_stack *cached = stack_cache_find(walks->cache, walker.record->id);
 
-	if (!cached)
+	if (!cached || cached->resolved) /* Then it is too late for the walk's one sample. */
 		return true;
 	stack_cache_to_record(cached, walker.record->id, &walker.stack);
 	walker.stack.words = deferred->cut_words;
 	walker.stack.end = walk(&walker);
 	stack_cache_replace(walks->cache, &walker.stack);
+	walks->finished += walker.stack.end == STACK_COMPLETE;
 	return !walker.waits;
 }
 
@@ -175,7 +176,7 @@ void deferred_finish(struct deferred_walks *walks)
 
 static bool make_room(struct deferred_walks *walks, size_t size)
 {
-	if (walks->bytes + size > walks->limit_bytes &&
+	if (walks->bytes + size > RETRY_BYTES &&
 	    clock_ns(CLOCK_MONOTONIC) - walks->tried_ns >= RETRY_NS)
 		deferred_finish(walks);
 	return walks->bytes + size <= walks->limit_bytes && vec_reserve(&walks->waiting, 1) == 0;

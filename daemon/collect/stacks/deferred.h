@@ -18,6 +18,7 @@ struct deferred_walks {
 	VEC(struct deferred_walk *) waiting;
 	size_t bytes;
 	int64_t tried_ns;
+	uint64_t finished; /* Walks that came to the stack's first frame. */
 };
 
 /* If there is no room for the walk, its stack stays cut short. */
