@@ -14,7 +14,8 @@
 #define FUTEX_COMMAND 0x7f
 #define FUTEX_PRIVATE 0x80
 #define FUTEX_WAITERS 0x80000000
-#define LOCKED_WITH_WAITERS 2 /* In glibc, Rust, Go and most mutexes written by hand. */
+#define LOCKED_WITH_WAITERS 2		/* In glibc, Rust, Go and most mutexes written by hand. */
+#define CONDITION_MOST_WAITS (1U << 30) /* In its two groups together. */
 
 const volatile __u8 system_call_kinds[WAIT_SYSTEM_CALLS];
 
@@ -41,6 +42,41 @@ __noinline int kind_of_futex(__u32 operation, __u32 value)
 		return WAIT_FUTEX_CONDITION;
 	/* The kernel wakes a joiner through a shared futex that holds the thread's id. */
 	return !(operation & FUTEX_PRIVATE) && value > 3 ? WAIT_FUTEX_JOIN : WAIT_FUTEX_UNKNOWN;
+}
+
+static __always_inline bool copy_from_task(void *to, __u32 size, __u64 from,
+					   struct task_struct *task)
+{
+	return !mm_is_locked((__u64)task->mm) &&
+	       !bpf_copy_from_user_task(to, size, (void *)from, task, 0);
+}
+
+/*
+ * From glibc 2.41 the waiter of a condition variable expects not 0 but a count of earlier waits,
+ * which may look like any lock's value. So the fields before the futex must show that it is one.
+ * Its waits are numbered and split into two groups, of which the older gets the signals.
+ */
+static __always_inline bool is_counting_condition(struct task_struct *task, __u64 address,
+						  __u32 operation, __u32 value)
+{
+	static struct {
+		__u64 waits; /* Times two, plus the index of the newer group. */
+		__u64 older_start;
+		__u32 unsignalled[2];
+		__u32 older_size; /* Times four. */
+		__u32 waiters;	  /* Times eight, plus 1 if it is shared between processes. */
+	} head;
+	__u64 in_groups;
+	__u32 older_size;
+
+	if (!copy_from_task(&head, sizeof(head), address / 8 * 8 - sizeof(head), task))
+		return false;
+	in_groups = head.waits / 2 - head.older_start;
+	older_size = head.older_size / 4;
+	return in_groups < CONDITION_MOST_WAITS && older_size && older_size <= in_groups &&
+	       (head.waits & 1 ? head.unsignalled[0] : head.unsignalled[1]) <= older_size &&
+	       (__u32)head.older_start - value < CONDITION_MOST_WAITS && head.waiters / 8 &&
+	       (head.waiters & 1) == !(operation & FUTEX_PRIVATE);
 }
 
 /* The mapping of the file's data in which an address lies, or whose bss it lies in; or 0. */
@@ -70,6 +106,22 @@ static __always_inline void locate_futex(struct wait_record *record, struct task
 	record->futex_offset = address - BPF_CORE_READ(vma, vm_start) +
 			       (BPF_CORE_READ(vma, vm_pgoff) << ARCH_PAGE_SHIFT);
 	record->futex_code = code_of_vma(task, (__u64)vma);
+}
+
+static __always_inline void read_futex_call(struct wait_facts *facts, struct task_struct *task,
+					    __u64 address)
+{
+	__u32 operation = arch_system_call_argument(&entry_regs, 1);
+	__u32 value = arch_system_call_argument(&entry_regs, 2);
+
+	facts->futex = kind_of_futex(operation, value);
+	facts->flags |= arch_system_call_argument(&entry_regs, 3) ? WAIT_TIMED : 0;
+	if ((operation & FUTEX_COMMAND) != FUTEX_WAIT_BITSET || !value)
+		return;
+	if (is_counting_condition(task, address, operation, value))
+		facts->futex = WAIT_FUTEX_CONDITION;
+	else if (mm_is_locked((__u64)task->mm))
+		facts->flags |= WAIT_UNREAD;
 }
 
 /*
@@ -119,9 +171,7 @@ static __always_inline __u64 read_system_call(struct wait_record *record, struct
 		facts->flags |= WAIT_FOR_REPLY;
 	if (facts->call != WAIT_CALL_FUTEX)
 		return place;
-	facts->futex = kind_of_futex(arch_system_call_argument(&entry_regs, 1),
-				     arch_system_call_argument(&entry_regs, 2));
-	facts->flags |= arch_system_call_argument(&entry_regs, 3) ? WAIT_TIMED : 0;
+	read_futex_call(facts, task, first);
 	locate_futex(record, task, first);
 	/* The waiters of a condition variable use two neighbouring words by turns. */
 	return hash_add(place, first / 8);

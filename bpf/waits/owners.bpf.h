@@ -66,13 +66,6 @@ struct inode___owners {
 
 #define OFFSET_IN(type, field) bpf_core_field_offset(((struct type *)NULL)->field)
 
-static __always_inline bool copy_from_task(void *to, __u32 size, __u64 from,
-					   struct task_struct *task)
-{
-	return !mm_is_locked((__u64)task->mm) &&
-	       !bpf_copy_from_user_task(to, size, (void *)from, task, 0);
-}
-
 /*
  * Robust and priority-inheriting mutexes keep the owner in the futex word. glibc's other mutexes,
  * and its rwlocks, keep it a few words on. Other locks have anything there, so the daemon checks

@@ -68,7 +68,7 @@ enum wait_futex {
 #define WAIT_USUAL 0x100    /* It sleeps where it first did, and does not mostly compute. */
 #define WAIT_HABITUAL 0x200 /* That too, and nine tenths of its sleep was there, for minutes. */
 #define WAIT_TIMED 0x400    /* A futex wait with a timeout. */
-#define WAIT_UNREAD 0x800   /* It polls, but its memory was locked, so what it polls is unknown. */
+#define WAIT_UNREAD 0x800   /* Its memory was locked, so the next pass reads its call again. */
 
 #define WAIT_LONG_NS 9000000000ULL
 /* A place stops being the usual one once this many times as long has been spent elsewhere. */

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -84,6 +85,23 @@ def test_futex_words_are_named(planted):
     assert main_wait(planted.shown, "rwlock")["lock"].startswith(f"{planted.waiter}:planted_rwlock")
     assert re.fullmatch(f"{planted.waiter}:#[0-9a-f]{{8}}", main_wait(planted.shown, "semaphore")["lock"])
     assert not main_wait(planted.all, "condition")["lock"]
+
+
+def test_a_condition_that_has_been_used_is_known_without_the_names_of_functions(daemon):
+    d = daemon(config=FAST)
+    expected = {f"{scope}-{uses}": "condition" for scope in ("private", "shared") for uses in range(8)}
+    expected |= {"glibc-2.41": "condition", "counter": "futex"}
+    process = d.spawn([workload("used_conditions")], stdout=subprocess.PIPE)
+    assert process.stdout.readline() == "ready\n"
+    since = d.json("waits")["until"]
+
+    def types():
+        threads = threads_of(d, "--all", "--since", since)
+        found = {name: main_wait(threads, name) for name in expected}
+        return all(stack and stack["samples"] >= 5 for stack in found.values()) and {
+            name: stack["type"] for name, stack in found.items()}
+
+    assert wait_until(types, timeout=30) == expected
 
 
 def test_no_futex_address_reaches_an_answer_or_the_store(daemon):
