@@ -1,4 +1,5 @@
 """JDKs, and the programs that they run."""
+import re
 from pathlib import Path
 
 from harness import require, run
@@ -30,6 +31,11 @@ class Jdk:
         self.bin = Path(require("javac")).resolve().parent if version == "debian" else conda(
             f"openjdk-{version}", f"openjdk={version}")
         self.shapes = shapes
+
+    @property
+    def version(self):
+        """Such as "17.0.15"."""
+        return re.search(r'(?m)^JAVA_VERSION="(.*)"', (self.bin.parent / "release").read_text())[1]
 
     def runs(self, *arguments, options=()):
         return [self.bin / "java", "-XX:-UsePerfData", "-XX:CompileCommand=quiet", *options,

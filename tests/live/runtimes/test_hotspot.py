@@ -154,12 +154,13 @@ def test_a_process_that_lives_300_ms_has_names(d, jdk):
 
 
 def test_a_process_that_started_before_profd_has_frames(daemon, cgroup, classes):
-    process = cgroup.spawn(Jdk("debian", classes).runs("split"))
+    jdk = Jdk("debian", classes)
+    process = cgroup.spawn(jdk.runs("split"))
     wait_until(lambda: cgroup.cpu_ns() > 3e8)
     d = daemon(config=CONFIG)
     wait_until(lambda: holding(whole(stacks(d, process.pid)), *shapes("main", "split", "spin")), timeout=30)
     (entry,) = d.json("status")["symbols"]["runtimes"]
-    assert (entry["name"], entry["version"][:3], entry["unsupported"]) == ("HotSpot", "17.", None)
+    assert (entry["name"], entry["version"], entry["unsupported"]) == ("HotSpot", jdk.version, None)
 
 
 def test_an_unknown_version_keeps_its_native_stacks(d, classes, tmp_path):
@@ -169,7 +170,7 @@ def test_an_unknown_version_keeps_its_native_stacks(d, classes, tmp_path):
         copy = tmp_path / "jdk" / name
         content = copy.read_bytes()
         copy.unlink()
-        copy.write_bytes(content.replace(b"Server VM (17.", b"Server VM (47."))
+        copy.write_bytes(re.sub(rb"Server VM \(\d\d\.", b"Server VM (47.", content))
         copy.chmod(0o755)
     jdk.bin = tmp_path / "jdk/bin"
     with running(d, jdk.runs("split")) as process:
