@@ -92,30 +92,31 @@ class Listing:
         return bool(re.match(self.syntax.leaves, self.text[address])
                     or self.target(address) in self.plt)
 
-    def exits_reached_from(self, entry):
+    def reached_from(self, entry):
         """Follows direct jumps, through cold parts and tail calls."""
-        seen, found, open_ends = set(), set(), [entry]
+        seen, open_ends = set(), [entry]
         while open_ends:
             address = open_ends.pop()
             if address in seen or address not in self.text or address in self.plt:
                 continue
             seen.add(address)
-            if self.leaves(address):
-                found.add(address)
             if self.target(address) and self.target(address) not in self.dead_ends:
                 open_ends.append(self.target(address))
             following = self.following.get(address)
             if not re.match(self.syntax.ends_path, self.text[address]) and following not in self.ends:
                 open_ends.append(following)
-        return found
+        return seen
 
-    def own_exits(self, start, size):
-        """With a switch or a handler of exceptions, any of a function's code may run."""
+    def hides_entries(self, addresses):
+        return any(re.match(self.syntax.hides_entries, self.text[address]) for address in addresses)
+
+    def exits(self, start, size):
+        """With a switch or a handler of exceptions that can be reached, any of a function's code may run."""
         first, last = (bisect.bisect_left(self.addresses, at) for at in (start, start + size))
-        own = self.addresses[first:last]
-        if not any(re.match(self.syntax.hides_entries, self.text[address]) for address in own):
-            return set()
-        return {address for address in own if self.leaves(address)}
+        own, may_run = self.addresses[first:last], self.reached_from(start)
+        if self.hides_entries(own) and self.hides_entries(may_run):
+            may_run.update(own)
+        return {address for address in may_run if self.leaves(address)}
 
     def agrees_with(self, address, flags, entry):
         if address not in self.text:
@@ -156,7 +157,7 @@ def test_every_exit_agrees_with_objdump(tmp_path, program, most_refused):
         if start in listing.plt:
             continue
         wrong = {at for at, flags in sites.items() if not listing.agrees_with(at, flags, start)}
-        wrong |= (listing.exits_reached_from(start) | listing.own_exits(start, size)) - set(sites)
+        wrong |= listing.exits(start, size) - set(sites)
         if wrong or sum(flags & ENTRY for flags in sites.values()) != 1:
             disagreeing[hex(start)] = {hex(at): listing.text.get(at) for at in wrong}
     print(f"{len(accepted)} accepted, {len(refused)} refused, {len(disagreeing)} disagreeing")
