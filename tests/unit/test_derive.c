@@ -94,6 +94,16 @@ static void what_follows_a_call_that_never_returns_is_another_function(void **un
 	assert_rule(RULE_OF(dying), UNWIND_OFFSET, ARCH_SP, 16);
 }
 
+CODE(handling,
+     "call 1f; ret; 1: push %r12; call *%rax; pop %r12; jmp 2f;"
+     "2: push %r12; sub $16, %rsp; call *%rax; ud2",
+     "mov %rax, %rbx; call *%rax; ud2");
+
+static void a_handler_has_the_frame_of_a_function_that_only_a_tail_call_enters(void **unused)
+{
+	assert_rule(RULE_OF(handling), UNWIND_OFFSET, ARCH_SP, 32);
+}
+
 /* Label 1 is an empty cold part of two functions, and so also the start of a third. */
 CODE(unreachable,
      "1: xor %eax, %eax; ret; .fill 40000, 1, 0xcc; call 2f; call 3f; ret; 2: cmp $4, %edi; ja 1b;"
@@ -171,6 +181,8 @@ int main(void)
 		cmocka_unit_test(code_that_moves_its_return_address_gets_no_rule),
 		cmocka_unit_test(a_function_whose_paths_disagree_gets_no_rule),
 		cmocka_unit_test(what_follows_a_call_that_never_returns_is_another_function),
+		cmocka_unit_test(
+			a_handler_has_the_frame_of_a_function_that_only_a_tail_call_enters),
 		cmocka_unit_test(a_jump_to_unreachable_code_does_not_split_a_function),
 		cmocka_unit_test(code_is_divided_into_its_functions_however_each_is_reached),
 		cmocka_unit_test(random_bytes_get_only_rules_that_can_be_used),

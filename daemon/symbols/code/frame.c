@@ -159,6 +159,8 @@ static void push(struct frame *frame, uint8_t reg)
 	if (are_equal(sp, from_cfa(-WORD)))
 		frame->is_broken |= reg == REGISTER_NONE ||
 				    frame->registers[reg].origin != ORIGIN_RETURN_ADDRESS;
+	if (are_equal(sp, from_cfa(-2 * WORD))) /* After a tail call, another prologue begins. */
+		frame->is_built = false;
 	store(frame, reg, sp, REGISTER_NONE);
 	set_register(frame, ARCH_SP, sp);
 	frame->has_arguments |= frame->is_built && saved == frame->saved;

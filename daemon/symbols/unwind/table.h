@@ -4,7 +4,7 @@
 #include "daemon/symbols/parse/symbol.h"
 
 /* Changes whenever a file would get another table. Part of a cached table's name. */
-#define UNWIND_TABLE_VERSION 6
+#define UNWIND_TABLE_VERSION 7
 
 /*
  * Writes the table at the descriptor's position, which is the start of an empty file. Works for
