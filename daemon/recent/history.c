@@ -120,29 +120,50 @@ int history_scan(const struct history_reader *history, struct scan *scan, struct
 	return r < 0 ? r : scan_held(&scanner, INT64_MAX, INT64_MAX);
 }
 
+/* The intervals of a snapshot that are only in memory. */
+struct unstored {
+	struct recent *recent;
+	struct scan scan;
+	VEC(const struct held_interval *) list;
+	struct interval *lent;
+};
+
+static int fetch_unstored(void *data, size_t index, const struct interval **ret)
+{
+	struct unstored *unstored = data;
+
+	interval_free(unstored->lent);
+	*ret = unstored->lent = interval_new();
+	if (!unstored->lent)
+		return -ENOMEM;
+	unstored->scan.dict = unstored->lent->dict;
+	return recent_copy(unstored->recent, unstored->list.items[index], &unstored->scan,
+			   unstored->lent);
+}
+
 int history_snapshot(struct history_reader *history, struct snapshot_request request,
 		     struct store_snapshot *ret, struct error *error)
 {
-	__cleanup(vec_free) VEC(struct interval *) unstored = { 0 };
-	struct scan scan = { request.since_ns, request.until_ns, .parts = ALL_PARTS,
-			     .detail = DETAIL_OFFSETS };
-	int r = vec_reserve(&unstored, history->held.list.count);
+	struct unstored unstored = {
+		.recent = history->recent,
+		.scan = { request.since_ns, request.until_ns, .parts = ALL_PARTS,
+			  .detail = DETAIL_OFFSETS },
+	};
+	int r = vec_reserve(&unstored.list, history->held.list.count);
 
+	if (r < 0)
+		return r;
 	vec_foreach(held, &history->held.list) {
-		struct interval *interval;
-
-		if (r < 0 || !is_read_from_memory(history, held, &scan))
+		if (!is_read_from_memory(history, held, &unstored.scan))
 			continue;
 		request.until_ns = MIN(request.until_ns, held->start_ns);
-		interval = unstored.items[unstored.count++] = interval_new();
-		scan.dict = interval ? interval->dict : NULL;
-		r = interval ? recent_copy(history->recent, held, &scan, interval) : -ENOMEM;
+		unstored.list.items[unstored.list.count++] = held;
 	}
-	request.extra = unstored.items;
-	request.extra_count = unstored.count;
-	if (r == 0)
-		r = store_snapshot(history->reader, &request, ret, error);
-	vec_foreach(interval, &unstored)
-		interval_free(*interval);
+	request.fetch_extra = fetch_unstored;
+	request.extra = &unstored;
+	request.extra_count = unstored.list.count;
+	r = store_snapshot(history->reader, &request, ret, error);
+	interval_free(unstored.lent);
+	vec_free(&unstored.list);
 	return r;
 }

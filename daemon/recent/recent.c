@@ -1,6 +1,7 @@
 #include "daemon/recent/recent.h"
 
 #include "daemon/recent/merge.h"
+#include "daemon/store/spool.h"
 #include "lib/lock.h"
 
 #define KEEP_CUTS_NS (10 * NS_PER_MIN)
@@ -12,6 +13,8 @@ struct record {
 	VEC(struct interval) parts;
 	struct u64map call_buckets; /* The latest that any part has given. */
 	size_t row_bytes;
+	struct bytes packed; /* If it has any, there is no dictionary, and the one part has only its
+				times. */
 	unsigned int holders;
 };
 
@@ -28,7 +31,9 @@ struct recent {
 	pthread_mutex_t
 		lock; /* Over the entries and their records. Only the writer changes them. */
 	VEC(struct entry) entries;
-	struct unwritten unwritten;
+	VEC(struct record *) unwritten; /* The `whole` of each entry that has one. */
+	struct store_format *format;	/* Of packed records; NULL before the first. */
+	struct interval *fetched;	/* The last that was unpacked for the writer. */
 	size_t cut_limit, slowest;
 };
 
@@ -41,6 +46,7 @@ static void record_release(struct record *record)
 	vec_free(&record->parts);
 	u64map_free(&record->call_buckets);
 	dict_free(record->dict);
+	bytes_free(&record->packed);
 	free(record);
 }
 
@@ -51,15 +57,23 @@ static struct record *record_new(void)
 {
 	__autofree struct record *record = calloc(1, sizeof(*record));
 
-	if (!record || vec_reserve(&record->parts, 1) < 0)
+	if (!record)
 		return NULL;
+	/* vec_reserve() would make room for eight. */
+	record->parts.items = malloc(sizeof(*record->parts.items));
+	if (!record->parts.items)
+		return NULL;
+	record->parts.capacity = 1;
 	record->holders = 1;
 	return TAKE(record);
 }
 
 static size_t record_bytes(const struct record *record)
 {
-	return record ? dict_bytes(record->dict) + record->row_bytes : 0;
+	if (!record)
+		return 0;
+	return record->row_bytes +
+	       (record->dict ? dict_bytes(record->dict) : record->packed.data.capacity);
 }
 
 /* Adds the sum of some intervals to a record, as its next part. */
@@ -110,9 +124,8 @@ static void forget_cuts(struct recent *recent, size_t limit)
 
 static int add_whole(struct recent *recent, struct entry *entry, struct record *whole)
 {
-	if (vec_push(&recent->unwritten.list, whole->parts.items) < 0)
+	if (vec_push(&recent->unwritten, whole) < 0)
 		return -ENOMEM;
-	recent->unwritten.bytes += record_bytes(whole);
 	entry->whole = whole;
 	entry->open = false;
 	entry->closed_ns = clock_ns(CLOCK_MONOTONIC);
@@ -139,7 +152,7 @@ static int add_uncut(struct recent *recent, struct interval *interval)
 	struct entry entry = { 0 };
 
 	if (!whole || vec_reserve(&recent->entries, 1) < 0 ||
-	    vec_reserve(&recent->unwritten.list, 1) < 0)
+	    vec_reserve(&recent->unwritten, 1) < 0)
 		return -ENOMEM;
 	whole->dict = interval->dict;
 	whole->row_bytes = interval_row_bytes(interval);
@@ -215,24 +228,70 @@ int recent_add(struct recent *recent, struct interval *interval)
 	return r;
 }
 
-const struct unwritten *recent_unwritten(const struct recent *recent)
+struct unwritten recent_unwritten(const struct recent *recent)
 {
-	return &recent->unwritten;
+	struct unwritten unwritten = { .count = recent->unwritten.count };
+
+	vec_foreach(record, &recent->unwritten)
+		unwritten.bytes += record_bytes(*record);
+	if (unwritten.count)
+		unwritten.until_ns =
+			recent->unwritten.items[unwritten.count - 1]->parts.items->end_ns;
+	return unwritten;
+}
+
+int recent_fetch(struct recent *recent, size_t index, const struct interval **ret)
+{
+	const struct record *record = recent->unwritten.items[index];
+	int r = 0;
+
+	interval_free(TAKE(recent->fetched));
+	if (!record->dict)
+		r = spool_unpack(&record->packed, recent->format, ALL_TABLES, &recent->fetched);
+	if (r == 0)
+		*ret = recent->fetched ?: record->parts.items;
+	return r;
+}
+
+/* Queries read `packed` only once the dictionary is gone, so the packing needs no lock. */
+static int record_pack(struct recent *recent, struct record *record)
+{
+	struct interval *whole = record->parts.items;
+	int r = recent->format ? 0 : store_format_own(&recent->format);
+
+	if (r == 0)
+		r = spool_pack(whole, &record->packed);
+	if (r < 0)
+		return r;
+	LOCKED(&recent->lock);
+	interval_free_rows(whole);
+	dict_free(TAKE(record->dict));
+	*whole = (struct interval){ .start_ns = whole->start_ns, .end_ns = whole->end_ns };
+	record->row_bytes = sizeof(*whole);
+	return 0;
+}
+
+int recent_pack(struct recent *recent, size_t index, const struct bytes **ret)
+{
+	struct record *record = recent->unwritten.items[index];
+	int r = record->dict ? record_pack(recent, record) : 0;
+
+	if (r == 0)
+		*ret = &record->packed;
+	return r;
 }
 
 void recent_release(struct recent *recent, size_t count)
 {
-	struct unwritten *unwritten = &recent->unwritten;
-
+	interval_free(TAKE(recent->fetched));
 	LOCKED(&recent->lock);
-	unwritten->list.count = unwritten->bytes = 0;
+	recent->unwritten.count = 0;
 	vec_foreach(entry, &recent->entries) {
 		if (entry->whole && count) {
 			record_release(TAKE(entry->whole));
 			count--;
 		} else if (entry->whole) {
-			unwritten->list.items[unwritten->list.count++] = entry->whole->parts.items;
-			unwritten->bytes += record_bytes(entry->whole);
+			recent->unwritten.items[recent->unwritten.count++] = entry->whole;
 		}
 	}
 	forget_cuts(recent, recent->cut_limit);
@@ -244,20 +303,73 @@ void recent_forget_cuts(struct recent *recent)
 	forget_cuts(recent, 0);
 }
 
-static void rename_in(const struct record *record, const char *key, store_name_fn name, void *data)
+struct renaming {
+	const char *key;
+	store_name_fn name;
+	void *data;
+};
+
+static bool has_key(const struct dict *dict, uint32_t object, const char *key)
 {
-	for (uint32_t id = 1; record && id < record->dict->objects.count; id++)
-		if (skip_prefix(dict_string(record->dict, dict_object(record->dict, id)->key), key))
-			name(data, record->dict, id);
+	return skip_prefix(dict_string(dict, dict_object(dict, object)->key), key);
 }
 
-void recent_rename(struct recent *recent, const char *key, store_name_fn name, void *data)
+static void rename_in(struct dict *dict, const struct renaming *renaming)
 {
+	for (uint32_t id = 1; id < dict->objects.count; id++)
+		if (has_key(dict, id, renaming->key))
+			renaming->name(renaming->data, dict, id);
+}
+
+/* It unpacks no table, so it is quick. */
+static bool packed_has_key(const struct recent *recent, const struct bytes *packed, const char *key)
+{
+	__cleanup(interval_freep) struct interval *interval = NULL;
+
+	spool_unpack(packed, recent->format, 0, &interval);
+	for (uint32_t id = 1; interval && id < interval->dict->objects.count; id++)
+		if (has_key(interval->dict, id, key))
+			return true;
+	return false;
+}
+
+/* True if the bytes changed. Without memory, they do not. */
+static bool rename_packed(const struct recent *recent, struct bytes *packed,
+			  const struct renaming *renaming)
+{
+	__cleanup(interval_freep) struct interval *interval = NULL;
+	__cleanup(bytes_free) struct bytes renamed = { 0 };
+
+	if (!packed_has_key(recent, packed, renaming->key) ||
+	    spool_unpack(packed, recent->format, ALL_TABLES, &interval) < 0)
+		return false;
+	rename_in(interval->dict, renaming);
+	if (interval->dict->failed || spool_pack(interval, &renamed) < 0)
+		return false;
+	if (renamed.data.count == packed->data.count &&
+	    memcmp(renamed.data.items, packed->data.items, packed->data.count) == 0)
+		return false;
+	bytes_free(packed);
+	*packed = renamed;
+	renamed = (struct bytes){ 0 };
+	return true;
+}
+
+bool recent_rename(struct recent *recent, const char *key, store_name_fn name, void *data)
+{
+	const struct renaming renaming = { key, name, data };
+	bool repacked = false;
+
 	LOCKED(&recent->lock);
 	vec_foreach(entry, &recent->entries) {
-		rename_in(entry->whole, key, name, data);
-		rename_in(entry->cut, key, name, data);
+		if (entry->whole && entry->whole->dict)
+			rename_in(entry->whole->dict, &renaming);
+		else if (entry->whole)
+			repacked |= rename_packed(recent, &entry->whole->packed, &renaming);
+		if (entry->cut)
+			rename_in(entry->cut->dict, &renaming);
 	}
+	return repacked;
 }
 
 void recent_keep_cuts(struct recent *recent)
@@ -287,7 +399,9 @@ void recent_free(struct recent *recent)
 		record_release(entry->cut);
 	}
 	vec_free(&recent->entries);
-	vec_free(&recent->unwritten.list);
+	vec_free(&recent->unwritten);
+	store_format_freep(&recent->format);
+	interval_free(recent->fetched);
 	free(recent);
 }
 
@@ -325,8 +439,10 @@ int recent_copy(struct recent *recent, const struct held_interval *held, const s
 {
 	const struct merge_options options = { scan->parts, scan->detail, recent->slowest,
 					       &held->record->call_buckets };
+	__cleanup(interval_freep) struct interval *unpacked = NULL;
 	const struct interval *first = NULL;
 	size_t count = 0;
+	int r = 0;
 
 	LOCKED(&recent->lock);
 	/* The open interval may have gained parts since it was held. */
@@ -338,5 +454,11 @@ int recent_copy(struct recent *recent, const struct held_interval *held, const s
 		count++;
 	}
 	*ret = (struct interval){ .dict = scan->dict };
-	return first ? intervals_merge(ret, first, count, &options) : -ENODATA;
+	if (!first)
+		return -ENODATA;
+	if (!held->record->dict)
+		r = spool_unpack(&held->record->packed, recent->format,
+				 scan->parts | TABLE_BIT(TABLE_MACHINE) | TABLE_BIT(TABLE_COUNTERS),
+				 &unpacked);
+	return r < 0 ? r : intervals_merge(ret, unpacked ?: first, count, &options);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "daemon/store/store.h"
+#include "lib/bytes.h"
 
 struct recent;
 
@@ -21,20 +22,27 @@ void recent_free(struct recent *recent);
 /* Takes over a named interval or part, unless it fails with -ENOMEM. */
 int recent_add(struct recent *recent, struct interval *interval);
 
+/* The closed intervals that are not in the store. They are numbered from 0, oldest first. */
 struct unwritten {
-	VEC(struct interval *) list; /* Oldest first. They are borrowed, and must not be changed. */
-	size_t bytes;
+	size_t count, bytes;
+	int64_t until_ns; /* The end of the last, or 0. */
 };
 
-/* The closed intervals that are not in the store. It is valid until the next call of any of these.
+struct unwritten recent_unwritten(const struct recent *recent);
+/* Lends one of those, until the next call of this or recent_release(). */
+int recent_fetch(struct recent *recent, size_t index, const struct interval **ret);
+/*
+ * Keeps one of those only as spool_pack() packs it, since it has long to wait. The bytes are lent
+ * until it is renamed or released.
  */
-const struct unwritten *recent_unwritten(const struct recent *recent);
+int recent_pack(struct recent *recent, size_t index, const struct bytes **ret);
 /* Lets go of the oldest `count` of those, which have been written or are lost. */
 void recent_release(struct recent *recent, size_t count);
 /* Forgets the parts of closed intervals, as when their times no longer hold. */
 void recent_forget_cuts(struct recent *recent);
-/* Does for the intervals in memory what store_rename() does for the rest. */
-void recent_rename(struct recent *recent, const char *key, store_name_fn name, void *data);
+/* Does for the intervals in memory what store_rename() does for the rest. True if a packed one
+ * changed. */
+bool recent_rename(struct recent *recent, const char *key, store_name_fn name, void *data);
 
 /* These work from any thread. */
 

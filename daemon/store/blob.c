@@ -18,6 +18,13 @@ void bytes_put_text(struct bytes *bytes, const char *text)
 	bytes_put_raw(bytes, text, length);
 }
 
+void bytes_put_sized(struct bytes *to, const struct bytes *bytes)
+{
+	bytes_put(to, bytes->data.count);
+	bytes_put_raw(to, bytes->data.items, bytes->data.count);
+	to->failed |= bytes->failed;
+}
+
 struct cursor cursor_get_sized(struct cursor *cursor)
 {
 	uint64_t size = cursor_get(cursor);
@@ -153,14 +160,20 @@ int blob_compress(struct blob_codec *codec, const struct bytes *plain, const siz
 	return r;
 }
 
-int blob_expand(struct blob_codec *codec, const void *blob, size_t size, struct bytes *ret)
+size_t blob_plain_size(const void *blob, size_t size)
 {
 	unsigned long long promised = size ? ZSTD_getFrameContentSize(blob, size) : 0;
-	size_t delivered;
-	int r;
 
 	/* zstd's codes for "unknown" and "error" are huge too. */
-	if (!promised || promised > BLOB_MAX_BYTES)
+	return promised <= BLOB_MAX_BYTES ? (size_t)promised : 0;
+}
+
+int blob_expand(struct blob_codec *codec, const void *blob, size_t size, struct bytes *ret)
+{
+	size_t promised = blob_plain_size(blob, size), delivered;
+	int r;
+
+	if (!promised)
 		return -EBADMSG;
 	r = blob_charge(codec, promised + size);
 	if (r < 0)

@@ -9,6 +9,8 @@
 
 /* Appends the length and the text, which is cut off at BLOB_MAX_TEXT. */
 void bytes_put_text(struct bytes *bytes, const char *text);
+/* Appends the length and the bytes. */
+void bytes_put_sized(struct bytes *to, const struct bytes *bytes);
 
 /* Reads untrusted bytes. After a failure every read gives 0, so callers check once, at the end. */
 struct cursor {
@@ -92,3 +94,5 @@ int blob_charge(struct blob_codec *codec, uint64_t bytes);
 int blob_compress(struct blob_codec *codec, const struct bytes *plain, const size_t *cuts,
 		  size_t cut_count, struct bytes *ret);
 int blob_expand(struct blob_codec *codec, const void *blob, size_t size, struct bytes *ret);
+/* What a blob says that it expands to. 0 if it is empty or makes no sense. */
+size_t blob_plain_size(const void *blob, size_t size);

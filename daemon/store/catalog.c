@@ -10,6 +10,8 @@
 _Static_assert(OBJECT_SOURCE == 5 && FRAME_OTHER == 2 && COUNTER_COST == 4 &&
 		       META_REACHED_NS == 5 && META_DAMAGED_NS == 10 && BUCKET_SUB_BITS == 5,
 	       "stores hold these numbers: add new ones at the end");
+_Static_assert(TABLE_COUNTERS == TABLE_COUNT - 1,
+	       "the last table must have no stacks: the id of its deep half can be a bundle's");
 
 const struct level levels[LEVEL_COUNT] = {
 	{ "raw", 0, 12, 0, 0 },
@@ -20,8 +22,6 @@ const struct level levels[LEVEL_COUNT] = {
 };
 
 static const char select_format[] = "SELECT * FROM formats WHERE id = ?";
-static const char select_blobs[] = "SELECT * FROM blobs WHERE id BETWEEN ? AND ?";
-static const char insert_blob[] = "INSERT INTO blobs VALUES (?, ?)";
 
 int catalog_open(const char *path, enum db_mode mode, struct catalog **ret)
 {
@@ -31,6 +31,7 @@ int catalog_open(const char *path, enum db_mode mode, struct catalog **ret)
 
 	if (r < 0)
 		return r;
+	catalog->blobs = (struct blobs){ .db = catalog->db, .codec = &catalog->codec };
 	catalog->format_id = store_format_id(description, strlen(description));
 	catalog->description = TAKE(description);
 	*ret = TAKE(catalog);
@@ -42,6 +43,7 @@ void catalog_close(struct catalog *catalog, bool checkpoint)
 	if (!catalog)
 		return;
 	(checkpoint ? db_close : db_abandon)(catalog->db);
+	blobs_reset(&catalog->blobs);
 	blob_codec_free(&catalog->codec);
 	vec_foreach(format, &catalog->formats)
 		store_format_free(*format);
@@ -77,8 +79,11 @@ int catalog_begin(struct catalog *catalog, const char *sql)
 
 int catalog_end(struct catalog *catalog, int result)
 {
+	int r = result < 0 ? 0 : blobs_flush(&catalog->blobs);
+
+	blobs_reset(&catalog->blobs);
 	blob_codec_free(&catalog->codec);
-	return db_end(catalog->db, result);
+	return db_end(catalog->db, r < 0 ? r : result);
 }
 
 int catalog_set(struct catalog *catalog, enum meta key, int64_t value)
@@ -261,22 +266,33 @@ static int64_t blob_id(const struct entry *entry, size_t variant, size_t positio
 
 int64_t entry_last_blob(const struct entry *entry)
 {
-	return blob_id(entry, VARIANT_COUNT, 0, 0) - 1;
+	return (blob_id(entry, VARIANT_COUNT, 0, 0) - 1) | (BLOBS_PER_ID - 1);
 }
 
-#define BLOB_RANGE(entry) DB_VALUES(DB_INT(blob_id(entry, 0, 0, 0)), DB_INT(entry_last_blob(entry)))
+static struct blob_owner owner_of(const struct entry *entry)
+{
+	return (struct blob_owner){ entry->level, entry->end_ns, blob_id(entry, 0, 0, 0),
+				    entry_last_blob(entry) };
+}
+
+int catalog_unbundle(struct catalog *catalog, struct entry *entry)
+{
+	struct blob_owner owner = owner_of(entry);
+
+	return blobs_unbundle(&catalog->blobs, &owner, &entry->bytes);
+}
+
 #define ENTRY_KEY(entry) DB_VALUES(DB_INT((entry)->level), DB_INT((entry)->end_ns))
 
 int catalog_remove(struct catalog *catalog, const struct entry *entry)
 {
+	struct blob_owner owner = owner_of(entry);
 	int r = db_run(catalog->db, "DELETE FROM intervals WHERE level = ? AND end_ns = ?",
 		       ENTRY_KEY(entry));
 
 	if (r == 0 && db_changes(catalog->db) != 1)
 		return -EUCLEAN;
-	return r < 0 ? r
-		     : db_run(catalog->db, "DELETE FROM blobs WHERE id BETWEEN ? AND ?",
-			      BLOB_RANGE(entry));
+	return r < 0 ? r : blobs_remove(&catalog->blobs, &owner);
 }
 
 /* Takes a table out of the list of those that an interval has. */
@@ -306,20 +322,18 @@ int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *e
 		 bool with_kernel_log)
 {
 	int log = with_kernel_log ? -1 : entry->format->positions[TABLE_KERNEL_LOG];
-	/* The blob is never copied, since a deleted one would stay in the file's free pages. */
-	int r = db_copy_rows(
-		from->db, "SELECT * FROM blobs WHERE id BETWEEN ? AND ? AND id != ?",
-		DB_VALUES(DB_INT(blob_id(entry, 0, 0, 0)), DB_INT(entry_last_blob(entry)),
-			  DB_INT(log < 0 ? -1
-					 : blob_id(entry, VARIANT_MAIN, (size_t)log, HALF_FLAT))),
-		to->db, insert_blob);
+	struct blob_owner owner = owner_of(entry);
+	int r = db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
+			     ENTRY_KEY(entry), to->db, INSERT_INTERVAL);
 
+	/* The log's blob is never copied, since a deleted one would stay in the file's free pages.
+	 */
+	if (r == 0)
+		r = blobs_copy(&from->blobs, &to->blobs, &owner,
+			       log < 0 ? -1 : blob_id(entry, VARIANT_MAIN, (size_t)log, HALF_FLAT));
 	if (r == 0 && entry->format->id != FORMAT_VERSION_1)
 		r = db_copy_rows(from->db, select_format, DB_VALUES(DB_INT(entry->format->id)),
 				 to->db, INSERT_FORMAT);
-	if (r == 0)
-		r = db_copy_rows(from->db, "SELECT * FROM intervals WHERE level = ? AND end_ns = ?",
-				 ENTRY_KEY(entry), to->db, INSERT_INTERVAL);
 	if (r == 0 && log >= 0 && entry->tables[VARIANT_MAIN] & PART_KERNEL_LOG)
 		r = unlist_table(to, entry, log);
 	return r;
@@ -327,23 +341,27 @@ int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *e
 
 void packed_interval_free(struct packed_interval *packed)
 {
-	for (int variant = 0; variant < VARIANT_COUNT; variant++)
-		for (int i = 0; i < TABLE_COUNT * HALF_COUNT; i++)
-			bytes_free(&packed->blobs[variant][i / HALF_COUNT][i % HALF_COUNT]);
+	for (size_t i = 0; i < ARRAY_SIZE(packed->blobs); i++)
+		bytes_free(&packed->blobs[i]);
 }
 
 int catalog_pack_table(struct catalog *catalog, struct packed_interval *packed,
 		       enum variant variant, const struct table *table,
 		       const struct stored_frame *stored)
 {
+	struct bytes *halves =
+		&packed->blobs[((size_t)variant * TABLE_COUNT + table->kind) * HALF_COUNT];
 	table_mask bit = TABLE_BIT(table->kind);
 	int r;
 
 	if (!table->rows.count)
 		return 0;
-	r = table_pack(table, stored, &catalog->codec, packed->blobs[variant][table->kind]);
-	if (r < 0)
+	r = table_pack(table, stored, &catalog->codec, halves);
+	if (r < 0) {
+		bytes_free(&halves[HALF_FLAT]);
+		bytes_free(&halves[HALF_DEEP]);
 		return r;
+	}
 	packed->entry.tables[variant] |= bit;
 	if (variant == VARIANT_MAIN) {
 		packed->entry.stacks_dropped |= table->dropped.stacks ? bit : 0;
@@ -388,36 +406,23 @@ static int insert_entry(struct catalog *catalog, const struct entry *entry)
 int catalog_save(struct catalog *catalog, struct packed_interval *packed)
 {
 	struct entry *entry = &packed->entry;
+	struct blob_owner owner;
 	int r = find_format(catalog, catalog->format_id, &entry->format);
 
 	entry->id = catalog->meta[META_LAST_INTERVAL] + 1;
 	if (entry->id < 1 || entry->id > MAX_ID)
 		return -EUCLEAN;
+	if (r < 0)
+		return r;
+	owner = owner_of(entry);
+	for (size_t i = 0; i < ARRAY_SIZE(packed->blobs); i++)
+		entry->bytes += (int64_t)packed->blobs[i].data.count;
 	/* With more than 16 tables, an interval takes several ids. */
+	r = catalog_set(catalog, META_LAST_INTERVAL, owner.last_id / BLOBS_PER_ID);
 	if (r == 0)
-		r = catalog_set(catalog, META_LAST_INTERVAL, entry_last_blob(entry) / BLOBS_PER_ID);
-	for (size_t i = 0; r == 0 && i < (size_t)VARIANT_COUNT * TABLE_COUNT * HALF_COUNT; i++) {
-		size_t half = i % HALF_COUNT, kind = i / HALF_COUNT % TABLE_COUNT,
-		       variant = i / HALF_COUNT / TABLE_COUNT;
-		const struct bytes *blob = &packed->blobs[variant][kind][half];
-
-		if (!blob->data.count || !(entry->tables[variant] & TABLE_BIT(kind)))
-			continue;
-		r = db_run(catalog->db, insert_blob,
-			   DB_VALUES(DB_INT(blob_id(entry, variant, kind, half)),
-				     DB_BLOB(&blob->data)));
-		entry->bytes += (int64_t)blob->data.count;
-	}
-	return r < 0 ? r : insert_entry(catalog, entry);
-}
-
-static int expand_column(struct catalog *catalog, sqlite3_stmt *row, int column, struct bytes *ret)
-{
-	const void *blob;
-	size_t size;
-	int r = db_blob(row, column, &blob, &size);
-
-	return r < 0 ? r : blob_expand(&catalog->codec, blob, size, ret);
+		r = insert_entry(catalog, entry);
+	return r < 0 ? r
+		     : blobs_add(&catalog->blobs, &owner, packed->blobs, ARRAY_SIZE(packed->blobs));
 }
 
 int catalog_load_blob(struct catalog *catalog, const char *sql, int64_t id, bool optional,
@@ -425,10 +430,13 @@ int catalog_load_blob(struct catalog *catalog, const char *sql, int64_t id, bool
 {
 	__finish sqlite3_stmt *row = NULL;
 	int r = db_first(catalog->db, sql, DB_VALUES(DB_INT(id)), &row);
+	const void *blob;
+	size_t size;
 
-	if (r > 0)
-		return expand_column(catalog, row, 0, ret);
-	return r < 0 || optional ? r : -EBADMSG;
+	if (r <= 0)
+		return r < 0 || optional ? r : -EBADMSG;
+	r = db_blob(row, 0, &blob, &size);
+	return r < 0 ? r : blob_expand(&catalog->codec, blob, size, ret);
 }
 
 int catalog_load_table(struct catalog *catalog, const struct unpacker *unpacker,
@@ -436,15 +444,15 @@ int catalog_load_table(struct catalog *catalog, const struct unpacker *unpacker,
 {
 	size_t needed = table_has_stacks(table) && unpacker->detail != DETAIL_LEAF ? 2 : 1;
 	size_t position = (size_t)entry->format->positions[table->kind];
+	struct blob_owner owner = owner_of(entry);
 	struct bytes halves[HALF_COUNT] = { 0 };
 	int r = 0;
 
 	if (!(entry->tables[variant] & TABLE_BIT(table->kind)))
 		return 0;
 	for (size_t half = 0; r == 0 && half < needed; half++)
-		r = catalog_load_blob(catalog, "SELECT data FROM blobs WHERE id = ?",
-				      blob_id(entry, variant, position, half), false,
-				      &halves[half]);
+		r = blobs_load(&catalog->blobs, &owner, blob_id(entry, variant, position, half),
+			       &halves[half]);
 	if (r == 0)
 		r = table_unpack(table, unpacker, entry->format, halves);
 	bytes_free(&halves[HALF_FLAT]);
@@ -452,26 +460,29 @@ int catalog_load_table(struct catalog *catalog, const struct unpacker *unpacker,
 	return r;
 }
 
+struct frame_walk {
+	int (*each)(void *data, const struct stored_frame *frame);
+	void *data;
+	struct stored_frames frames;
+};
+
+static int walk_blob(void *data, struct cursor plain)
+{
+	struct frame_walk *walk = data;
+	int r = frames_unpack(&plain, &walk->frames);
+
+	for (size_t i = 0; r == 0 && i < walk->frames.list.count; i++)
+		r = walk->each(walk->data, &walk->frames.list.items[i]);
+	return r;
+}
+
 int catalog_walk_frames(struct catalog *catalog, const struct entry *entry,
 			int (*each)(void *data, const struct stored_frame *frame), void *data)
 {
-	__cleanup(vec_free) struct stored_frames frames = { 0 };
-	__cleanup(bytes_free) struct bytes plain = { 0 };
-	__finish sqlite3_stmt *row = NULL;
-	int r = db_first(catalog->db, select_blobs, BLOB_RANGE(entry), &row), damaged = 0;
+	struct frame_walk walk = { each, .data = data };
+	struct blob_owner owner = owner_of(entry);
+	int r = blobs_walk(&catalog->blobs, &owner, walk_blob, &walk);
 
-	for (; r > 0; r = db_step(row)) {
-		struct cursor cursor;
-
-		r = expand_column(catalog, row, 1, &plain);
-		cursor = cursor_over(&plain);
-		if (r == 0)
-			r = frames_unpack(&cursor, &frames);
-		for (size_t i = 0; r == 0 && i < frames.list.count; i++)
-			r = each(data, &frames.list.items[i]);
-		if (r < 0 && r != -EBADMSG)
-			return r;
-		damaged += r < 0;
-	}
-	return r < 0 ? r : damaged;
+	vec_free(&walk.frames.list);
+	return r;
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/store/db.h"
+#include "daemon/store/blobs.h"
 #include "daemon/store/unpack.h"
 
 #define LEVEL_COUNT 5
@@ -46,6 +46,7 @@ enum meta {
 struct catalog {
 	struct db *db;
 	struct blob_codec codec;
+	struct blobs blobs;
 	int64_t meta[META_COUNT];
 	char *description; /* Of the format that this build writes. */
 	int64_t format_id;
@@ -102,18 +103,21 @@ int catalog_last(struct catalog *catalog, int level, struct entry *ret);
 int catalog_reach(struct catalog *catalog, int64_t *ret_since_ns, int64_t *ret_until_ns);
 /* The bytes of all of a level's blobs, or a negative errno. */
 int64_t catalog_level_bytes(struct catalog *catalog, int level);
-/* The id of the last blob that an interval can have. The first is `id` times BLOBS_PER_ID. */
+/* An interval's blobs have ids from `id` times BLOBS_PER_ID up to this, which is for a bundle. */
 int64_t entry_last_blob(const struct entry *entry);
 
+/* Lets an interval stay while later ones of its level are removed. It may then take more bytes. */
+int catalog_unbundle(struct catalog *catalog, struct entry *entry);
 int catalog_remove(struct catalog *catalog, const struct entry *entry);
-/* Copies an interval with its format and blobs, as they are. */
+/* Copies an interval with its format and blobs, without unpacking its tables. */
 int catalog_copy(struct catalog *from, struct catalog *to, const struct entry *entry,
 		 bool with_kernel_log);
 
 /* An interval that is not saved yet. Zero it, and fill in the entry's level, times and setup. */
 struct packed_interval {
 	struct entry entry;
-	struct bytes blobs[VARIANT_COUNT][TABLE_COUNT][HALF_COUNT];
+	struct bytes
+		blobs[VARIANT_COUNT * TABLE_COUNT * HALF_COUNT]; /* In the order of their ids. */
 };
 
 void packed_interval_free(struct packed_interval *packed);

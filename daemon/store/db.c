@@ -187,6 +187,16 @@ int db_checkpoint(struct db *db)
 	return errno_of(db->handle, code);
 }
 
+int db_sync_log(struct db *db)
+{
+	sqlite3_file *log = NULL;
+	int code = sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+
+	if (code == SQLITE_OK && log && log->pMethods)
+		code = log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
+	return errno_of(db->handle, code);
+}
+
 void db_release_memory(struct db *db)
 {
 	sqlite3_db_release_memory(db->handle);

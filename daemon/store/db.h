@@ -29,6 +29,8 @@ void db_abandon(struct db *db);
 int db_check(struct db *db);
 /* Moves the log into the database and empties it. -EBUSY, at once, while readers need it. */
 int db_checkpoint(struct db *db);
+/* Makes what the log has safe from a power failure, and leaves it there. */
+int db_sync_log(struct db *db);
 void db_release_memory(struct db *db);
 /* The rows that the last statement changed. */
 int db_changes(struct db *db);

@@ -154,7 +154,7 @@ int store_format_parse(int64_t id, const char *description, struct store_format 
 		return -ENOMEM;
 	format->id = id;
 	format->labels_lacked = ALL_LABELS;
-	format->tables_lacked = TABLE_BIT(TABLE_COUNT) - 1;
+	format->tables_lacked = ALL_TABLES;
 	memset(format->positions, -1, sizeof(format->positions));
 	r = parse_labels(format, strsep(&rest, "\n"));
 	for (char *line; r == 0 && (line = strsep(&rest, "\n")) && *line;) {
@@ -174,6 +174,16 @@ int store_format_parse(int64_t id, const char *description, struct store_format 
 	if (r == 0)
 		*ret = TAKE(format);
 	return r;
+}
+
+int store_format_own(struct store_format **ret)
+{
+	__autofree char *description = store_format_describe();
+
+	if (!description)
+		return -ENOMEM;
+	return store_format_parse(store_format_id(description, strlen(description)), description,
+				  ret);
 }
 
 void store_format_free(struct store_format *format)

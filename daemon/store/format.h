@@ -40,6 +40,8 @@ int64_t store_format_id(const char *description, size_t length);
 
 /* The description is untrusted: -EBADMSG if it makes no sense. Version 1 needs none. */
 int store_format_parse(int64_t id, const char *description, struct store_format **ret);
+/* The format that this build writes. */
+int store_format_own(struct store_format **ret);
 void store_format_free(struct store_format *format);
 DEFINE_CLEANUP(struct store_format *, store_format_free)
 

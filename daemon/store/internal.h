@@ -7,7 +7,8 @@
 #include "daemon/store/names_write.h"
 
 #define STORE_FILE "profd.db"
-/* A longer write-ahead log is emptied. */
+/* The write-ahead log is synced when it has grown by this much. In a small store it is emptied too.
+ */
 #define LOG_LIMIT_BYTES (128 * KIB)
 /* A snapshot or a salvage leaves this much of the disk for the store to go on with. */
 #define SPARE_DISK_BYTES (4 * MIB)
@@ -38,8 +39,10 @@ struct store {
 	struct salvage *salvage;
 	int64_t collected_ns;	   /* No object was last used before this. */
 	int64_t next_set_aside_ns; /* The earliest time for that, by the monotonic clock. */
-	bool shrinking;		   /* It was over its limit, and is not yet well under. */
-	bool vacuumed;		   /* The file will be shorter once the log is emptied. */
+	uint64_t synced_log_bytes;
+	bool shrinking;	    /* It was over its limit, and is not yet well under. */
+	bool vacuumed;	    /* The file will be shorter once the log is emptied. */
+	bool disk_was_full; /* Since the log was last emptied. */
 	/* The raw intervals that end by this time have been kept for incidents. See keep.c. */
 	struct kept_intervals {
 		int64_t until_ns, bytes;
@@ -98,7 +101,7 @@ struct kept_spans {
 
 /* For the first raw interval after `kept.until_ns`. 1 if it is kept, and expiry is to pass it over.
  */
-int keep_if_incident(struct store *store, struct kept_spans *spans, const struct entry *entry);
+int keep_if_incident(struct store *store, struct kept_spans *spans, struct entry *entry);
 /* These remove the oldest kept interval, and return 1: if it ends by a time; or if it must go. */
 int keep_remove_oldest(struct store *store, int64_t until_ns);
 int keep_within_limits(struct store *store, int64_t cutoff_ns);
@@ -129,6 +132,11 @@ void store_disconnect(struct store *store);
  */
 typedef int (*store_work_fn)(struct store *store, void *data);
 int store_transact(struct store *store, store_work_fn work, void *data);
+
+/* maintain.c */
+
+/* The work of store_maintain(), in the caller's transaction. `now_ns` points to an int64_t. */
+int maintain_steps(struct store *store, void *now_ns);
 
 /* write.c */
 

@@ -64,7 +64,7 @@ static int read_spans(void *data, const struct entry *entry)
 	return r == -EBADMSG ? 0 : r;
 }
 
-int keep_if_incident(struct store *store, struct kept_spans *spans, const struct entry *entry)
+int keep_if_incident(struct store *store, struct kept_spans *spans, struct entry *entry)
 {
 	struct span_reader reader = { store->catalog, spans };
 
@@ -82,6 +82,10 @@ int keep_if_incident(struct store *store, struct kept_spans *spans, const struct
 	}
 	vec_foreach(span, &spans->list)
 		if (entry->end_ns > span->since_ns && entry->start_ns < span->until_ns) {
+			int r = catalog_unbundle(store->catalog, entry);
+
+			if (r < 0)
+				return r;
 			store->kept.until_ns = entry->end_ns;
 			store->kept.bytes += entry->bytes;
 			return 1;

@@ -255,10 +255,17 @@ static uint64_t usual_period(const struct table *table)
 	return lead > 1 || table->rows.count == 1 ? period : 0;
 }
 
+static void put_time(struct bytes *out, uint64_t time_ns, uint64_t *last_ns)
+{
+	bytes_put_signed(out, time_ns - *last_ns);
+	*last_ns = time_ns;
+}
+
 static void put_column(struct packer *packer, const struct field *field)
 {
 	const struct table *table = packer->table;
 	uint64_t period = field->type == FIELD_WEIGHT ? usual_period(table) : 0;
+	uint64_t last_ns = (uint64_t)table->start_ns;
 	struct bytes *out = &packer->out;
 
 	if (field->type == FIELD_WEIGHT)
@@ -276,7 +283,7 @@ static void put_column(struct packer *packer, const struct field *field)
 			bytes_put_signed(out, field_get(field, row) -
 						      ((const struct sample *)row)->count * period);
 		else if (field->type == FIELD_TIME)
-			bytes_put_signed(out, field_get(field, row) - (uint64_t)table->start_ns);
+			put_time(out, field_get(field, row), &last_ns);
 		else if (field->type == FIELD_SIGNED)
 			bytes_put_signed(out, field_get(field, row));
 		else
@@ -306,7 +313,8 @@ static int put_flat(struct packer *packer)
 	bytes_put(&packer->out, table->dropped.labels);
 	bytes_put(&packer->out, (table->dropped.stacks ? FLAT_STACKS_DROPPED : 0) |
 					(table->dropped.leaves ? FLAT_LEAVES_DROPPED : 0) |
-					(packer->has_managed ? FLAT_HAS_MANAGED : 0));
+					(packer->has_managed ? FLAT_HAS_MANAGED : 0) |
+					FLAT_TIME_DELTAS);
 	bytes_put(&packer->out, layout->field_count);
 	bytes_put(&packer->out, packer->count);
 	for (size_t i = 0; i < layout->field_count; i++) {
@@ -380,9 +388,7 @@ static int add_callers(struct tree *tree, const uint32_t *callers, size_t left, 
 static void put_sized(struct packer *packer, const struct bytes *column)
 {
 	end_column(packer);
-	bytes_put(&packer->out, column->data.count);
-	bytes_put_raw(&packer->out, column->data.items, column->data.count);
-	packer->out.failed |= column->failed;
+	bytes_put_sized(&packer->out, column);
 }
 
 static int put_deep(struct packer *packer)

@@ -19,6 +19,8 @@ enum half {
 #define FLAT_STACKS_DROPPED 1
 #define FLAT_LEAVES_DROPPED 2
 #define FLAT_HAS_MANAGED 4 /* It ends with a column of innermost managed functions. */
+/* Each time counts from that of the row before, and only the first from the interval's start. */
+#define FLAT_TIME_DELTAS 8
 
 /* One frame in a table's tree of callers. Node 0 is the root, and is no frame. */
 struct node {

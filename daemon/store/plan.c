@@ -6,6 +6,8 @@
 
 /* At the default limit on memory: the stored bytes that a scan reads for the sake of detail. */
 #define DETAIL_BYTES (16 * MIB)
+/* An interval in a bundle is small, but takes as long to read as one of this size. */
+#define LEAST_BYTES KIB
 /* Intervals that follow each other can lie this far apart by the wall clock. */
 #define JITTER_NS NS_PER_MS
 
@@ -20,7 +22,7 @@ static int spend(void *data, const struct entry *entry)
 {
 	int64_t *left = data;
 
-	*left -= entry->bytes;
+	*left -= MAX(entry->bytes, (int64_t)LEAST_BYTES);
 	return *left < 0;
 }
 

@@ -16,6 +16,10 @@
 #define PLAUSIBLE_OBJECT_ID (MAX_OBJECT_ID / 2)
 /* Longer than any interval. */
 #define PLAUSIBLE_SPAN_NS (7 * NS_PER_DAY)
+/* More than any bundle spans. */
+#define PLAUSIBLE_BUNDLE_IDS (INT64_C(1024) * BLOBS_PER_ID)
+
+static const char insert_blob[] = "INSERT OR IGNORE INTO blobs VALUES (?, ?)";
 
 struct salvage {
 	struct catalog *catalog;
@@ -135,15 +139,41 @@ static int copy_names(void *data, const struct db_value *row, size_t columns)
 			      row);
 }
 
+static bool is_used(const struct salvage *salvage, uint64_t interval_id)
+{
+	const uint64_t *bits = u64map_find(&salvage->used_ids, interval_id / 64);
+
+	return bits && *bits >> interval_id % 64 & 1;
+}
+
+/* If the last interval of a bundle is lost, the bundle goes to the last one that is not. */
+static int move_bundle(struct salvage *salvage, const struct db_value *row)
+{
+	__cleanup(bytes_free) struct bytes plain = { 0 };
+	int64_t first_id = blobs_bundle_first_id(&salvage->catalog->codec, row[1].data,
+						 (size_t)row[1].number, &plain);
+
+	if (first_id < 0)
+		return first_id == -EBADMSG ? 0 : (int)first_id;
+	for (int64_t id = row[0].number; id > first_id && row[0].number - id < PLAUSIBLE_BUNDLE_IDS;
+	     id -= BLOBS_PER_ID)
+		if (is_used(salvage, (uint64_t)id / BLOBS_PER_ID))
+			return db_run(salvage->catalog->db, insert_blob,
+				      DB_VALUES(DB_INT(id), row[1]));
+	return 0;
+}
+
 static int copy_blob(void *data, const struct db_value *row, size_t columns)
 {
 	struct salvage *salvage = data;
-	uint64_t id = (uint64_t)row[0].number / BLOBS_PER_ID;
-	const uint64_t *bits = u64map_find(&salvage->used_ids, id / 64);
 
-	if (columns != 2 || !bits || !(*bits >> id % 64 & 1))
+	if (columns != 2)
 		return 0;
-	return db_run(salvage->catalog->db, "INSERT OR IGNORE INTO blobs VALUES (?, ?)", row);
+	if (is_used(salvage, (uint64_t)row[0].number / BLOBS_PER_ID))
+		return db_run(salvage->catalog->db, insert_blob, row);
+	return row[0].number % BLOBS_PER_ID == BLOBS_PER_ID - 1 && row[1].type == SQLITE_BLOB
+		       ? move_bundle(salvage, row)
+		       : 0;
 }
 
 static int copy_interval(void *data, const struct db_value *row, size_t columns)

@@ -106,6 +106,21 @@ static int copy_intervals(struct copier *copier)
 	return r < 0 ? r : catalog_set(copier->to, META_REACHED_NS, copier->until_ns);
 }
 
+static int add_extra(struct copier *copier, size_t index)
+{
+	const struct snapshot_request *request = copier->request;
+	const struct interval *extra;
+	struct interval view;
+	int r = request->fetch_extra(request->extra, index, &extra);
+
+	if (r < 0)
+		return r;
+	view = *extra;
+	if (!request->may_have_addresses)
+		view.kernel_log.count = 0;
+	return save_interval(copier->to, &copier->names, &(struct store_clock){ 0 }, &view);
+}
+
 static int fill(struct copier *copier)
 {
 	const struct snapshot_request *request = copier->request;
@@ -120,13 +135,8 @@ static int fill(struct copier *copier)
 		r = copy_intervals(copier);
 	if (r == 0 && !request->may_have_addresses)
 		r = check_no_addresses(copier);
-	for (size_t i = 0; r == 0 && i < request->extra_count; i++) {
-		struct interval view = *request->extra[i];
-
-		if (!request->may_have_addresses)
-			view.kernel_log.count = 0;
-		r = save_interval(copier->to, &copier->names, &(struct store_clock){ 0 }, &view);
-	}
+	for (size_t i = 0; r == 0 && i < request->extra_count; i++)
+		r = add_extra(copier, i);
 	if (r == 0 && request->inlines)
 		r = inlines_save(copier->to, request->inlines);
 	return catalog_end(copier->to, r);

@@ -15,23 +15,16 @@
 /* The packed tables know a frame as the function, of this object, that has the frame's id. */
 #define ANY_OBJECT 1
 
-static void put_sized(struct bytes *to, const struct bytes *bytes)
-{
-	bytes_put(to, bytes->data.count);
-	bytes_put_raw(to, bytes->data.items, bytes->data.count);
-	to->failed |= bytes->failed;
-}
-
 static int put_blob(struct blob_codec *codec, struct bytes *record, const struct bytes *plain)
 {
 	__cleanup(bytes_free) struct bytes blob = { 0 };
 	int r = blob_compress(codec, plain, NULL, 0, &blob);
 
-	put_sized(record, &blob);
+	bytes_put_sized(record, &blob);
 	return r;
 }
 
-static int put_header(struct blob_codec *codec, struct bytes *to, uint64_t owner)
+static int put_preamble(struct blob_codec *codec, struct bytes *to, uint64_t owner)
 {
 	__cleanup(bytes_free) struct bytes plain = { 0 };
 	__cleanup(bytes_free) struct bytes record = { 0 };
@@ -43,11 +36,11 @@ static int put_header(struct blob_codec *codec, struct bytes *to, uint64_t owner
 	bytes_put(&plain, owner);
 	bytes_put_raw(&plain, description, strlen(description));
 	r = put_blob(codec, &record, &plain);
-	put_sized(to, &record);
+	bytes_put_sized(to, &record);
 	return r;
 }
 
-static void put_frames(struct bytes *to, const struct dict *dict)
+static void put_dictionary(struct bytes *to, const struct dict *dict)
 {
 	bytes_put(to, dict->objects.count);
 	vec_foreach(object, &dict->objects) {
@@ -78,14 +71,15 @@ static int put_table(struct blob_codec *codec, struct bytes *record, enum table_
 	table.start_ns = interval->start_ns;
 	r = table.rows.count ? table_pack(&table, stored, codec, halves) : 0;
 	for (int half = 0; half < HALF_COUNT; half++) {
-		put_sized(record, &halves[half]);
+		bytes_put_sized(record, &halves[half]);
 		bytes_free(&halves[half]);
 	}
 	return r;
 }
 
-static int put_interval(struct blob_codec *codec, struct bytes *to, const struct interval *interval)
+int spool_pack(const struct interval *interval, struct bytes *ret)
 {
+	__cleanup(blob_codec_free) struct blob_codec codec = { 0 };
 	size_t frames = interval->dict->frames.count;
 	__autofree struct stored_frame *stored = calloc(frames, sizeof(*stored));
 	__cleanup(bytes_free) struct bytes head = { 0 };
@@ -101,12 +95,16 @@ static int put_interval(struct blob_codec *codec, struct bytes *to, const struct
 	bytes_put(&head, (uint64_t)interval->start_ns);
 	bytes_put(&head, (uint64_t)interval->end_ns);
 	bytes_put(&head, interval->duration_ns);
-	put_frames(&head, interval->dict);
-	r = put_blob(codec, &record, &head);
+	put_dictionary(&head, interval->dict);
+	r = put_blob(&codec, &record, &head);
 	for (int kind = 0; r == 0 && kind < TABLE_COUNT; kind++)
-		r = put_table(codec, &record, kind, interval, stored);
-	put_sized(to, &record);
-	return r;
+		r = put_table(&codec, &record, kind, interval, stored);
+	if (r < 0 || record.failed)
+		return r ?: -ENOMEM;
+	/* The copy has no spare room. */
+	bytes_free(ret);
+	bytes_put_raw(ret, record.data.items, record.data.count);
+	return ret->failed ? -ENOMEM : 0;
 }
 
 /* A directory that is deleted and made again often gets the same inode, but is born later. */
@@ -135,7 +133,7 @@ static int create_file(struct spool *spool)
 	return spool->fd < 0 ? -errno : 0;
 }
 
-int spool_add(struct spool *spool, const struct interval *interval)
+int spool_add(struct spool *spool, const struct bytes *packed)
 {
 	__cleanup(blob_codec_free) struct blob_codec codec = { 0 };
 	__cleanup(bytes_free) struct bytes added = { 0 };
@@ -148,9 +146,8 @@ int spool_add(struct spool *spool, const struct interval *interval)
 	if (fstat(spool->fd, &file) < 0 || !file.st_nlink || (uint64_t)file.st_size != spool->bytes)
 		return -ESTALE;
 	if (!spool->bytes)
-		r = put_header(&codec, &added, spool->owner);
-	if (r == 0)
-		r = put_interval(&codec, &added, interval);
+		r = put_preamble(&codec, &added, spool->owner);
+	bytes_put_sized(&added, packed);
 	if (r == 0)
 		r = added.failed ? -ENOMEM
 				 : fd_write_all(spool->fd, added.data.items, added.data.count);
@@ -159,7 +156,7 @@ int spool_add(struct spool *spool, const struct interval *interval)
 	return r;
 }
 
-int spool_replace(struct spool *spool, struct interval *const *intervals, size_t count)
+int spool_replace(struct spool *spool, const struct bytes *const *packed, size_t count)
 {
 	struct spool next = { .owner = spool->owner, .fd = -1 };
 	int r;
@@ -169,7 +166,7 @@ int spool_replace(struct spool *spool, struct interval *const *intervals, size_t
 		return -ENAMETOOLONG;
 	r = create_file(&next);
 	for (size_t i = 0; r == 0 && i < count; i++)
-		r = spool_add(&next, intervals[i]);
+		r = spool_add(&next, packed[i]);
 	if (r == 0 && rename(next.path, spool->path) < 0)
 		r = -errno;
 	if (r < 0) {
@@ -197,7 +194,8 @@ void spool_clear(struct spool *spool)
 
 struct parser {
 	struct blob_codec codec;
-	struct store_format *format;
+	const struct store_format *format;
+	table_mask tables; /* Those to read. */
 	struct bytes plain[HALF_COUNT];
 	VEC(uint32_t) objects, frames; /* The new ids, by those in the file. */
 };
@@ -205,7 +203,6 @@ struct parser {
 static void parser_free(struct parser *parser)
 {
 	blob_codec_free(&parser->codec);
-	store_format_freep(&parser->format);
 	for (int half = 0; half < HALF_COUNT; half++)
 		bytes_free(&parser->plain[half]);
 	vec_free(&parser->objects);
@@ -224,7 +221,8 @@ static int get_blob(struct parser *parser, struct cursor *record, struct bytes *
 }
 
 /* Sets no format if the file is another store's. */
-static int get_header(struct parser *parser, struct cursor *record, uint64_t owner)
+static int get_preamble(struct parser *parser, struct cursor *record, uint64_t owner,
+			struct store_format **ret)
 {
 	int r = get_blob(parser, record, parser->plain);
 	struct cursor header = cursor_over(parser->plain);
@@ -236,7 +234,7 @@ static int get_header(struct parser *parser, struct cursor *record, uint64_t own
 	if (!description)
 		return -ENOMEM;
 	return store_format_parse(store_format_id(description, strlen(description)), description,
-				  &parser->format);
+				  ret);
 }
 
 static uint32_t get_text(struct cursor *cursor, struct dict *dict)
@@ -247,7 +245,7 @@ static uint32_t get_text(struct cursor *cursor, struct dict *dict)
 	return dict_add_field(dict, text, length);
 }
 
-static int get_frames(struct parser *parser, struct cursor *head, struct dict *dict)
+static int get_dictionary(struct parser *parser, struct cursor *head, struct dict *dict)
 {
 	int r = 0;
 
@@ -296,9 +294,14 @@ static int get_table(struct parser *parser, struct cursor *record, int kind,
 	struct table table;
 	int r = 0;
 
+	if (kind < 0 || !(parser->tables & TABLE_BIT(kind))) {
+		for (int half = 0; half < HALF_COUNT; half++)
+			cursor_get_sized(record);
+		return record->failed ? -EBADMSG : 0;
+	}
 	for (int half = 0; r == 0 && half < HALF_COUNT; half++)
 		r = get_blob(parser, record, &parser->plain[half]);
-	if (r < 0 || kind < 0 || !parser->plain[HALF_FLAT].data.count)
+	if (r < 0 || !parser->plain[HALF_FLAT].data.count)
 		return r;
 	table = table_empty(kind, interval->dict);
 	table.start_ns = interval->start_ns;
@@ -319,21 +322,37 @@ static int get_interval(struct parser *parser, struct cursor *record, struct int
 	interval->start_ns = (int64_t)cursor_get_below(&head, STORE_MAX_TIME);
 	interval->end_ns = (int64_t)cursor_get_below(&head, STORE_MAX_TIME);
 	interval->duration_ns = cursor_get_below(&head, STORE_MAX_TIME);
-	r = get_frames(parser, &head, interval->dict);
+	r = get_dictionary(parser, &head, interval->dict);
 	vec_foreach(table, &parser->format->tables)
 		if (r == 0)
 			r = get_table(parser, record, table->kind, interval);
 	return interval->dict->failed ? -ENOMEM : r;
 }
 
+int spool_unpack(const struct bytes *packed, const struct store_format *format, table_mask tables,
+		 struct interval **ret)
+{
+	__cleanup(parser_free) struct parser parser = { .format = format, .tables = tables };
+	__cleanup(interval_freep) struct interval *interval = interval_new();
+	struct cursor record = cursor_over(packed);
+	int r = interval ? get_interval(&parser, &record, interval) : -ENOMEM;
+
+	if (r == 0)
+		*ret = TAKE(interval);
+	return r;
+}
+
 int spool_parse(const void *bytes, size_t size, uint64_t owner, spool_take_fn take, void *data)
 {
-	__cleanup(parser_free) struct parser parser = { .codec.budget = 4 * SPOOL_MAX_BYTES };
+	__cleanup(parser_free) struct parser parser = { .codec.budget = 4 * SPOOL_MAX_BYTES,
+							.tables = ALL_TABLES };
+	__cleanup(store_format_freep) struct store_format *format = NULL;
 	struct cursor file = { bytes, .end = (const uint8_t *)bytes + size };
 	struct cursor record = cursor_get_sized(&file);
-	int r = file.failed ? 0 : get_header(&parser, &record, owner);
+	int r = file.failed ? 0 : get_preamble(&parser, &record, owner, &format);
 
-	while (r == 0 && parser.format) {
+	parser.format = format;
+	while (r == 0 && format) {
 		__cleanup(interval_freep) struct interval *interval = NULL;
 
 		record = cursor_get_sized(&file);

@@ -5,7 +5,17 @@
  */
 #pragma once
 
+#include "daemon/store/format.h"
 #include "daemon/store/store.h"
+
+/*
+ * An interval as the spool has it, which is a twentieth of its size. It needs no other data to be
+ * read but the format of the build that packed it.
+ */
+int spool_pack(const struct interval *interval, struct bytes *ret);
+/* Only `tables` get their rows. */
+int spool_unpack(const struct bytes *packed, const struct store_format *format, table_mask tables,
+		 struct interval **ret);
 
 struct spool {
 	char path[PATH_MAX + sizeof(".spool")];
@@ -15,10 +25,10 @@ struct spool {
 };
 
 void spool_init(struct spool *spool, const struct config *config);
-/* Appends a named interval. A failure harms none of the earlier ones. */
-int spool_add(struct spool *spool, const struct interval *interval);
+/* Appends a packed interval. A failure harms none of the earlier ones. */
+int spool_add(struct spool *spool, const struct bytes *packed);
 /* Puts these intervals in place of all that it has, in one step. A failure changes nothing. */
-int spool_replace(struct spool *spool, struct interval *const *intervals, size_t count);
+int spool_replace(struct spool *spool, const struct bytes *const *packed, size_t count);
 /* Removes the file, once its intervals are stored. */
 void spool_clear(struct spool *spool);
 /* Leaves the file for the next daemon. */

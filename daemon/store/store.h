@@ -36,8 +36,14 @@ void store_reconfigure(struct store *store, const struct config *config);
  */
 int store_write(struct store *store, struct interval *const *intervals, size_t count,
 		struct error *error);
-/* One step, of some tens of milliseconds, of roll-up, expiry or salvage. 1 if more is due, else 0.
- */
+/* Lends one of several intervals, until the next call, so that only one need be unpacked. */
+typedef int (*store_fetch_fn)(void *data, size_t index, const struct interval **ret);
+/* One of those, for an array of pointers. */
+int store_fetch_from_array(void *intervals, size_t index, const struct interval **ret);
+/* As store_write(). With more than one it also does a store_maintain(), which saves a commit. */
+int store_write_and_tidy(struct store *store, store_fetch_fn fetch, void *data, size_t count,
+			 int64_t now_ns, struct error *error);
+/* A little roll-up, expiry or salvage, in one transaction. 1 if more is due, else 0. */
 int store_maintain(struct store *store, int64_t now_ns, struct error *error);
 /*
  * Loads each object whose key starts with `key`, with its unnamed frames, lets `name` edit them,
@@ -80,6 +86,7 @@ enum table_kind {
 /* A choice of tables, with a bit for each. It can be made wider without a change of format. */
 typedef uint32_t table_mask;
 #define TABLE_BIT(kind) ((table_mask)1 << (kind))
+#define ALL_TABLES (TABLE_BIT(TABLE_COUNT) - 1)
 _Static_assert(TABLE_COUNT < sizeof(table_mask) * CHAR_BIT, "widen table_mask");
 
 /* The parts of an interval to load. Times, the machine and the counters always are. */
@@ -168,7 +175,8 @@ struct store_snapshot {
 struct snapshot_request {
 	int64_t since_ns, until_ns;
 	/* Named intervals that are not stored yet, and follow the window. They are added. */
-	struct interval *const *extra;
+	store_fetch_fn fetch_extra;
+	void *extra;
 	size_t extra_count;
 	const struct kept_inlines *inlines; /* Are added too. May be NULL. */
 	const atomic_bool *cancelled;	    /* May be NULL. */

@@ -166,6 +166,7 @@ static int transact_once(struct store *store, store_work_fn work, void *data)
 	r = catalog_end(store->catalog, r);
 	if (r < 0)
 		forget_work(store);
+	store->disk_was_full |= r == -ENOSPC;
 	function_cache_trim(&store->names, (size_t)(NAME_CACHE_BYTES * store->limits.memory_scale));
 	return r;
 }

@@ -40,6 +40,7 @@ static void get_numbers(struct table_decoder *decoder, const struct field field)
 	struct cursor cursor = decoder->cursor;
 	uint64_t period = field.type == FIELD_WEIGHT ? cursor_get(&cursor) : 0;
 	size_t count = decoder->count, size = decoder->table->layout.row_size;
+	uint64_t base_ns = (uint64_t)decoder->table->start_ns;
 	char *row = decoder_row(decoder, 0);
 
 	for (size_t i = 0; i < count; i++, row += size) {
@@ -51,9 +52,10 @@ static void get_numbers(struct table_decoder *decoder, const struct field field)
 		} else if (field.type == FIELD_WEIGHT) {
 			value = zigzag_decode(value) + ((struct sample *)row)->count * period;
 		} else if (field.type == FIELD_TIME) {
-			int64_t time = (int64_t)(zigzag_decode(value) +
-						 (uint64_t)decoder->table->start_ns);
+			int64_t time = (int64_t)(zigzag_decode(value) + base_ns);
 
+			if (decoder->flags & FLAT_TIME_DELTAS)
+				base_ns = (uint64_t)time;
 			value = (uint64_t)CLAMP(time, -STORE_MAX_TIME, STORE_MAX_TIME);
 		} else {
 			value = zigzag_decode(value);

@@ -71,8 +71,10 @@ int save_interval(struct catalog *catalog, struct function_cache *names, struct 
 }
 
 struct batch {
-	struct interval *const *intervals;
+	store_fetch_fn fetch;
+	void *data;
 	size_t count;
+	int64_t now_ns;
 };
 
 static int write_batch(struct store *store, void *data)
@@ -80,25 +82,65 @@ static int write_batch(struct store *store, void *data)
 	const struct batch *batch = data;
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < batch->count; i++)
-		r = save_interval(store->catalog, &store->names, &store->clock,
-				  batch->intervals[i]);
+	for (size_t i = 0; r == 0 && i < batch->count; i++) {
+		const struct interval *interval;
+
+		r = batch->fetch(batch->data, i, &interval);
+		if (r == 0)
+			r = save_interval(store->catalog, &store->names, &store->clock, interval);
+	}
 	return r;
 }
 
-int store_write(struct store *store, struct interval *const *intervals, size_t count,
-		struct error *error)
+static int write_batch_and_tidy(struct store *store, void *data)
+{
+	struct batch *batch = data;
+	int r = write_batch(store, batch);
+
+	if (r == 0)
+		r = maintain_steps(store, &batch->now_ns);
+	return MIN(r, 0);
+}
+
+static int transact(struct store *store, store_work_fn work, struct batch *batch,
+		    struct error *error)
 {
 	struct store_clock before;
 	int r;
 
 	clock_watch(&store->clock);
 	before = store->clock;
-	r = store_transact(store, write_batch, &(struct batch){ intervals, count });
+	r = store_transact(store, work, batch);
 	if (r == 0) {
 		store->next_set_aside_ns = 0;
 		return 0;
 	}
 	store->clock = before;
 	return store_explain(store, r, "write", error);
+}
+
+int store_write_and_tidy(struct store *store, store_fetch_fn fetch, void *data, size_t count,
+			 int64_t now_ns, struct error *error)
+{
+	struct batch batch = { fetch, data, count, now_ns };
+
+	/* A failure to tidy must not hold the intervals up. */
+	if (count > 1 && transact(store, write_batch_and_tidy, &batch, &(struct error){ 0 }) == 0)
+		return 0;
+	return transact(store, write_batch, &batch, error);
+}
+
+int store_fetch_from_array(void *intervals, size_t index, const struct interval **ret)
+{
+	*ret = ((struct interval *const *)intervals)[index];
+	return 0;
+}
+
+int store_write(struct store *store, struct interval *const *intervals, size_t count,
+		struct error *error)
+{
+	return transact(
+		store, write_batch,
+		&(struct batch){ store_fetch_from_array, (void *)intervals, .count = count },
+		error);
 }

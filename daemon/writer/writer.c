@@ -50,6 +50,11 @@ static size_t bytes_of(const struct interval *interval)
 	return dict_bytes(interval->dict) + interval_row_bytes(interval);
 }
 
+static struct unwritten unwritten(const struct writer *writer)
+{
+	return recent_unwritten(writer->stages.recent);
+}
+
 static void count_dropped(struct writer *writer, enum counter_kind kind, const char *topic,
 			  const char *name, uint64_t count)
 {
@@ -136,12 +141,13 @@ static void name_and_keep(struct writer *writer, struct interval *interval)
  */
 static void detect(struct writer *writer, size_t waiting)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	for (size_t i = waiting; writer->stages.monitor && i < unwritten(writer).count; i++) {
+		const struct interval *closed;
+		int64_t since_ns;
 
-	for (size_t i = waiting; writer->stages.monitor && i < unwritten->list.count; i++) {
-		const struct interval *closed = unwritten->list.items[i];
-		int64_t since_ns = monitor_observe(writer->stages.monitor, closed);
-
+		if (recent_fetch(writer->stages.recent, i, &closed) < 0)
+			continue;
+		since_ns = monitor_observe(writer->stages.monitor, closed);
 		if (since_ns && closed->end_ns - since_ns <= INCIDENT_KEPT_NS)
 			inline_keeper_add(writer->inline_keeper, since_ns - INCIDENT_LEAD_NS,
 					  closed->end_ns);
@@ -151,11 +157,12 @@ static void detect(struct writer *writer, size_t waiting)
 /* Drops the oldest intervals that cannot be written, until the rest fit. The latest two stay. */
 static void bound_unwritten(struct writer *writer)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	const struct interval *oldest;
 
-	while (unwritten->bytes > writer->queue_limit && unwritten->list.count > 2) {
+	while (unwritten(writer).bytes > writer->queue_limit && unwritten(writer).count > 2 &&
+	       recent_fetch(writer->stages.recent, 0, &oldest) == 0) {
 		LOCKED(&writer->lock);
-		count_loss(writer, unwritten->list.items[0], "not_written");
+		count_loss(writer, oldest, "not_written");
 		recent_release(writer->stages.recent, 1);
 		recent_forget_cuts(writer->stages.recent);
 	}
@@ -183,13 +190,17 @@ static void maintain_soon(struct writer *writer)
 		writer->maintaining = worker_post(writer->worker, maintain, writer) == 0;
 }
 
+static int fetch_unwritten(void *recent, size_t index, const struct interval **ret)
+{
+	return recent_fetch(recent, index, ret);
+}
+
 static void write_unwritten(struct writer *writer)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
 	struct error error = { 0 };
 	int64_t now_ns;
-	int r = store_write(writer->stages.store, unwritten->list.items, unwritten->list.count,
-			    &error);
+	int r = store_write_and_tidy(writer->stages.store, fetch_unwritten, writer->stages.recent,
+				     unwritten(writer).count, clock_ns(CLOCK_REALTIME), &error);
 
 	error_format(&error, "%s", r < 0 ? error_text(&error, r) : "");
 	if (r < 0 && !streq(error.message, writer->failure.message))
@@ -200,7 +211,7 @@ static void write_unwritten(struct writer *writer)
 		spool_clear(&writer->spool);
 		writer->spooled = 0;
 		writer->spooled_until_ns = 0;
-		recent_release(writer->stages.recent, unwritten->list.count);
+		recent_release(writer->stages.recent, unwritten(writer).count);
 		inline_keeper_run(writer->inline_keeper);
 	}
 	now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -214,43 +225,48 @@ static void write_unwritten(struct writer *writer)
 
 static bool write_is_due(const struct writer *writer)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
-	bool filling = unwritten->bytes > writer->queue_limit / 2 && !writer->failure.message[0];
+	bool filling =
+		unwritten(writer).bytes > writer->queue_limit / 2 && !writer->failure.message[0];
 
 	return filling ||
 	       clock_ns(CLOCK_MONOTONIC) >= MAX(writer->write_due_ns, writer->idle_due_ns);
 }
 
-/* Copies the unwritten intervals that the spool lacks. False if it cannot. */
+/* Packs the unwritten intervals that the spool lacks, and adds them to it. False if it cannot. */
 static bool spool_unwritten(struct writer *writer)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	for (; writer->spooled < unwritten(writer).count; writer->spooled++) {
+		const struct bytes *packed;
+		int r = recent_pack(writer->stages.recent, writer->spooled, &packed);
 
-	for (; writer->spooled < unwritten->list.count; writer->spooled++) {
-		const struct interval *interval = unwritten->list.items[writer->spooled];
-		int r = spool_add(&writer->spool, interval);
-
+		if (r == 0)
+			r = spool_add(&writer->spool, packed);
 		if (r < 0) {
 			log_debug("cannot write %s: %s", writer->spool.path, strerror(-r));
 			return false;
 		}
-		writer->spooled_until_ns = interval->end_ns;
 	}
+	writer->spooled_until_ns = unwritten(writer).until_ns;
 	return true;
 }
 
 /* Writes what has closed, or else makes it safe from a kill while it waits. */
 static void write_or_spool(struct writer *writer)
 {
-	const struct unwritten *unwritten = recent_unwritten(writer->stages.recent);
+	const struct interval *closed;
 
-	for (size_t i = writer->spooled; i < unwritten->list.count; i++)
-		if (!interval_is_idle(unwritten->list.items[i]))
+	for (size_t i = writer->spooled; i < unwritten(writer).count; i++)
+		if (recent_fetch(writer->stages.recent, i, &closed) < 0 ||
+		    !interval_is_idle(closed))
 			writer->idle_due_ns = 0;
-	/* While writes fail the oldest intervals may be dropped, which the spool cannot follow. */
-	if (!write_is_due(writer) && !writer->failure.message[0] && !spool_unwritten(writer))
+	/*
+	 * A write of many takes a while, so the last of them goes to the spool too. While writes
+	 * fail the oldest intervals may be dropped, which the spool cannot follow.
+	 */
+	if ((writer->spooled || !write_is_due(writer)) && !writer->failure.message[0] &&
+	    !spool_unwritten(writer))
 		writer->idle_due_ns = 0;
-	if (unwritten->list.count && write_is_due(writer))
+	if (unwritten(writer).count && write_is_due(writer))
 		write_unwritten(writer);
 }
 
@@ -294,7 +310,7 @@ static int recover_spool(void *argument)
 		log_warning("the last intervals before this start may be lost: cannot read %s: %s",
 			    writer->spool.path, r == -EBADMSG ? "it is damaged" : strerror(-r));
 	writer->reached_ns = 0;
-	if (recent_unwritten(writer->stages.recent)->list.count)
+	if (unwritten(writer).count)
 		write_unwritten(writer);
 	write_soon(writer);
 	return 0;
@@ -305,26 +321,22 @@ static int name_stored(void *data, struct dict *dict, uint32_t object)
 	return symbols_name_stored(data, dict, object);
 }
 
-static size_t named_frames(struct interval *const *intervals, size_t count)
+static int rewrite_spool(struct writer *writer)
 {
-	size_t named = 0;
+	__autofree const struct bytes **packed =
+		calloc(writer->spooled + 1, sizeof(struct bytes *));
+	int r = packed ? 0 : -ENOMEM;
 
-	for (size_t i = 0; i < count; i++)
-		vec_foreach(frame, &intervals[i]->dict->frames)
-			named += frame->symbol != 0;
-	return named;
+	for (size_t i = 0; r == 0 && i < writer->spooled; i++)
+		r = recent_pack(writer->stages.recent, i, &packed[i]);
+	return r < 0 ? r : spool_replace(&writer->spool, packed, writer->spooled);
 }
 
 /* The spool needs the names too: the map of a process that has ended cannot be read again. */
 static void rename_recent(struct writer *writer, const char *key)
 {
-	const struct writer_stages *stages = &writer->stages;
-	struct interval *const *waiting = recent_unwritten(stages->recent)->list.items;
-	size_t before = named_frames(waiting, writer->spooled);
-
-	recent_rename(stages->recent, key, name_stored, stages->symbols);
-	if (named_frames(waiting, writer->spooled) != before &&
-	    spool_replace(&writer->spool, waiting, writer->spooled) < 0)
+	if (recent_rename(writer->stages.recent, key, name_stored, writer->stages.symbols) &&
+	    rewrite_spool(writer) < 0)
 		writer->idle_due_ns = 0;
 }
 
@@ -375,7 +387,7 @@ static void process_next(void *argument)
 	if (interval->start_ns > writer->reached_ns)
 		writer->idle_due_ns = 0;
 	writer->reached_ns = interval->end_ns;
-	waiting = recent_unwritten(writer->stages.recent)->list.count;
+	waiting = unwritten(writer).count;
 	name_and_keep(writer, interval);
 	detect(writer, waiting);
 	/* The store moves history back when it gets the first interval after a step of the clock.
@@ -444,19 +456,17 @@ int writer_new(const struct config *config, const struct writer_stages *stages, 
 
 void writer_free(struct writer *writer)
 {
-	const struct unwritten *unwritten;
-
 	if (!writer)
 		return;
 	writer->stopping = true;
 	inline_keeper_stop(writer->inline_keeper);
 	worker_free(writer->worker);
 	writer->maintaining = true; /* No step can be queued any more. */
-	unwritten = recent_unwritten(writer->stages.recent);
-	if (unwritten->list.count)
+	if (unwritten(writer).count)
 		write_unwritten(writer);
-	if (unwritten->list.count)
-		log_error("%zu intervals could not be written and are lost", unwritten->list.count);
+	if (unwritten(writer).count)
+		log_error("%zu intervals could not be written and are lost",
+			  unwritten(writer).count);
 	spool_close(&writer->spool);
 	vec_free(&writer->unnamed);
 	interval_free(writer->sums);

@@ -59,11 +59,11 @@ static void parts_are_written_as_one_interval(void **unused)
 	size_t depth;
 
 	for (int n = 0; n < 5; n++) {
-		assert_int_equal(recent_unwritten(recent)->list.count, 0);
+		assert_int_equal(recent_unwritten(recent).count, 0);
 		assert_int_equal(recent_add(recent, part(n, n < 4)), 0);
 	}
-	assert_int_equal(recent_unwritten(recent)->list.count, 1);
-	whole = recent_unwritten(recent)->list.items[0];
+	assert_int_equal(recent_unwritten(recent).count, 1);
+	assert_int_equal(recent_fetch(recent, 0, &whole), 0);
 	sample = whole->samples[SIGNAL_CPU].items;
 	assert_true(whole->start_ns == 0 && whole->end_ns == 5 * PART_NS);
 	assert_int_equal(whole->duration_ns, 5 * PART_NS);
@@ -86,13 +86,66 @@ static void parts_are_written_as_one_interval(void **unused)
 	recent_free(recent);
 }
 
+static int name_all(void *name, struct dict *dict, uint32_t object)
+{
+	vec_foreach(frame, &dict->frames)
+		if (frame->object == object && !frame->symbol)
+			frame->symbol = dict_add_string(dict, name);
+	return 0;
+}
+
+static void assert_one_sample_of(const struct interval *interval, const char *name)
+{
+	const struct sample *sample = interval->samples[SIGNAL_CPU].items;
+	struct dict *dict = interval->dict;
+	size_t depth;
+
+	assert_true(interval->end_ns == PART_NS && interval->duration_ns == PART_NS);
+	assert_int_equal(interval->machine.value[MACHINE_BUSY_NS], 7);
+	assert_true(interval->samples[SIGNAL_CPU].count == 1 && sample->value == 10);
+	assert_string_equal(dict_string(dict, dict_frame_name(dict, dict_stack(dict, sample->stack,
+									       &depth)[0])),
+			    name);
+}
+
+static void a_packed_interval_is_smaller_and_can_still_be_read_and_named(void **unused)
+{
+	__cleanup(dict_freep) struct dict *dict = dict_new();
+	const struct scan scan = { 0, INT64_MAX, PART_SAMPLES(SIGNAL_CPU), DETAIL_OFFSETS,
+				   .dict = dict };
+	struct recent *recent = new_recent();
+	struct held_intervals held = { 0 };
+	const struct interval *fetched;
+	const struct bytes *packed;
+	struct interval copy;
+	size_t bytes;
+
+	assert_int_equal(recent_add(recent, part(0, false)), 0);
+	bytes = recent_unwritten(recent).bytes;
+	assert_int_equal(recent_hold(recent, &held), 0); /* A query may be under way. */
+	assert_int_equal(recent_pack(recent, 0, &packed), 0);
+	assert_true(recent_unwritten(recent).bytes < bytes / 3);
+	assert_int_equal(recent_copy(recent, held.list.items, &scan, &copy), 0);
+	assert_one_sample_of(&copy, "[+0x14]");
+	interval_free_rows(&copy);
+
+	assert_false(recent_rename(recent, "other", name_all, "wrong"));
+	assert_true(recent_rename(recent, "app", name_all, "late"));
+	assert_int_equal(recent_fetch(recent, 0, &fetched), 0);
+	assert_one_sample_of(fetched, "late");
+	assert_int_equal(fetched->calls.count, 2);
+	recent_release(recent, 1);
+	recent_let_go(recent, &held);
+	recent_free(recent);
+}
+
 static void a_gap_closes_the_interval(void **unused)
 {
 	struct recent *recent = new_recent();
 
 	assert_int_equal(recent_add(recent, part(1, true)), 0);
 	assert_int_equal(recent_add(recent, part(5, false)), 0);
-	assert_int_equal(recent_unwritten(recent)->list.count, 2);
+	assert_int_equal(recent_unwritten(recent).count, 2);
 	recent_free(recent);
 }
 
@@ -110,9 +163,9 @@ static void calls_and_events_count_towards_the_writers_bound(void **unused)
 	struct recent *recent = new_recent();
 
 	assert_int_equal(recent_add(recent, with_megabytes_of_calls(part(1, false))), 0);
-	assert_true(recent_unwritten(recent)->bytes >= 2 * MIB);
+	assert_true(recent_unwritten(recent).bytes >= 2 * MIB);
 	recent_release(recent, 1);
-	assert_int_equal(recent_unwritten(recent)->bytes, 0);
+	assert_int_equal(recent_unwritten(recent).bytes, 0);
 	recent_free(recent);
 }
 
@@ -151,11 +204,11 @@ static void many_cuts_of_a_busy_interval_do_not_close_it(void **unused)
 			sample.labels = dict_add_labels(busy->dict, &labels);
 			vec_push(&busy->samples[SIGNAL_CPU], sample);
 		}
-		assert_int_equal(recent_unwritten(recent)->list.count, 0);
+		assert_int_equal(recent_unwritten(recent).count, 0);
 		assert_int_equal(recent_add(recent, busy), 0);
 	}
-	assert_int_equal(recent_unwritten(recent)->list.count, 1);
-	whole = recent_unwritten(recent)->list.items[0];
+	assert_int_equal(recent_unwritten(recent).count, 1);
+	assert_int_equal(recent_fetch(recent, 0, &whole), 0);
 	assert_int_equal(whole->duration_ns, 100 * PART_NS);
 	assert_int_equal(whole->samples[SIGNAL_CPU].count, 5001);
 	vec_foreach(sample, &whole->samples[SIGNAL_CPU])
@@ -167,6 +220,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(parts_are_written_as_one_interval),
+		cmocka_unit_test(a_packed_interval_is_smaller_and_can_still_be_read_and_named),
 		cmocka_unit_test(a_gap_closes_the_interval),
 		cmocka_unit_test(calls_and_events_count_towards_the_writers_bound),
 		cmocka_unit_test(only_the_latest_cuts_that_fit_are_kept),

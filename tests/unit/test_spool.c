@@ -48,12 +48,21 @@ static int count(void *total, struct interval *interval)
 	return 0;
 }
 
+static struct bytes must_pack(int index)
+{
+	__cleanup(interval_freep) struct interval *interval = interval_of(varied, index);
+	struct bytes packed = { 0 };
+
+	assert_int_equal(spool_pack(interval, &packed), 0);
+	return packed;
+}
+
 static void must_spool(struct spool *spool, int first, int end)
 {
 	for (int i = first; i < end; i++) {
-		__cleanup(interval_freep) struct interval *interval = interval_of(varied, i);
+		__cleanup(bytes_free) struct bytes packed = must_pack(i);
 
-		assert_int_equal(spool_add(spool, interval), 0);
+		assert_int_equal(spool_add(spool, &packed), 0);
 	}
 }
 
@@ -166,7 +175,7 @@ static void history_that_was_deleted_with_its_directory_does_not_come_back(void 
 
 static void a_spool_that_was_removed_takes_no_more(void **unused)
 {
-	__cleanup(interval_freep) struct interval *interval = interval_of(varied, 1);
+	__cleanup(bytes_free) struct bytes packed = must_pack(1);
 	struct config config = fresh_config();
 	struct spool spool;
 
@@ -174,20 +183,20 @@ static void a_spool_that_was_removed_takes_no_more(void **unused)
 	spool_init(&spool, &config);
 	must_spool(&spool, 0, 1);
 	assert_int_equal(unlink(spool.path), 0);
-	assert_int_equal(spool_add(&spool, interval), -ESTALE);
+	assert_int_equal(spool_add(&spool, &packed), -ESTALE);
 	spool_clear(&spool);
 }
 
 static void a_spool_that_was_replaced_has_the_new_intervals_and_takes_more(void **unused)
 {
-	__cleanup(interval_freep) struct interval *interval = interval_of(varied, 0);
+	__cleanup(bytes_free) struct bytes packed = must_pack(0);
 	struct config config = fresh_config();
 	struct store *store = must_open(&config);
 	struct spool spool;
 
 	spool_init(&spool, &config);
 	must_spool(&spool, 5, 8);
-	assert_int_equal(spool_replace(&spool, &interval, 1), 0);
+	assert_int_equal(spool_replace(&spool, (const struct bytes *[]){ &packed }, 1), 0);
 	must_spool(&spool, 1, 2);
 	assert_int_equal(spool_recover(&spool, write_to, store), 0);
 	assert_has_intervals(store, 2);

@@ -117,7 +117,7 @@ static int read_and_copy(struct store *store, struct error *error)
 }
 
 #define STAGES 6
-#define STAGE_INTERVALS 3
+#define STAGE_INTERVALS 5 /* The last four are enough for a bundle. */
 
 static int run_stage(int stage, const struct config *config, struct store **store,
 		     struct interval **intervals)
@@ -126,8 +126,11 @@ static int run_stage(int stage, const struct config *config, struct store **stor
 
 	if (stage == 0)
 		return store_open(config, store, &error);
-	if (stage == 1 || stage == 2)
-		return store_write(*store, intervals + stage - 1, (size_t)stage, &error);
+	if (stage == 1)
+		return store_write(*store, intervals, 1, &error);
+	if (stage == 2)
+		return store_write_and_tidy(*store, store_fetch_from_array, intervals + 1,
+					    STAGE_INTERVALS - 1, EPOCH_NS, &error);
 	if (stage == 3)
 		return stores_settle(*store, EPOCH_NS, &error);
 	if (stage == 4)
@@ -208,6 +211,27 @@ static void an_io_error_loses_nothing(void **state)
 static void a_spell_with_a_full_disk_loses_nothing(void **state)
 {
 	sweep(&disk, true, 100, 3);
+}
+
+static void after_a_full_disk_even_a_short_log_gives_its_space_back(void **state)
+{
+	struct generator generator = { 1, 1, 1, 1, 30 * NS_PER_SEC, EPOCH_NS, .boot = 0 };
+	struct config config = fresh_config();
+	struct interval *interval;
+	struct store *store;
+
+	hook_sqlite();
+	store = must_open(&config);
+	must_generate(store, &generator, EPOCH_NS + NS_PER_MIN);
+	assert_true(db_size(config.state_dir, "/profd.db-wal") > 0);
+	interval = generate_interval(&generator);
+	disk = (struct fuse){ .lasting = true };
+	assert_int_equal(store_write(store, &interval, 1, &(struct error){ 0 }), -ENOSPC);
+	disk = (struct fuse){ .left = -1 };
+	must_settle(store, EPOCH_NS);
+	assert_int_equal(db_size(config.state_dir, "/profd.db-wal"), 0);
+	interval_free(interval);
+	store_close(store);
 }
 
 static char *text_of(struct config config)
@@ -516,6 +540,7 @@ int main(void)
 		cmocka_unit_test(a_spell_without_memory_loses_nothing),
 		cmocka_unit_test(an_io_error_loses_nothing),
 		cmocka_unit_test(a_spell_with_a_full_disk_loses_nothing),
+		cmocka_unit_test(after_a_full_disk_even_a_short_log_gives_its_space_back),
 		cmocka_unit_test(an_interrupted_migration_loses_nothing),
 		cmocka_unit_test(killed_at_any_moment_it_has_all_that_it_wrote),
 		cmocka_unit_test(a_store_found_damaged_at_the_start_is_set_aside),

@@ -81,23 +81,6 @@ static void a_field_with_another_unit_or_merge_is_not_mistaken(void **state)
 	assert_null(strstr(all.text, "field 3"));
 }
 
-static struct config snapshot_of(struct store *store, struct snapshot_request request, int expected)
-{
-	__cleanup(store_snapshot_free) struct store_snapshot snapshot = { 0 };
-	__cleanup(store_reader_closep) struct store_reader *reader = NULL;
-	struct config config = fresh_config();
-	struct error error;
-	char command[64];
-
-	assert_int_equal(store_reader_open(store, &reader, &error), 0);
-	assert_int_equal(store_snapshot(reader, &request, &snapshot, &error), expected);
-	snprintf(command, sizeof(command), "cat /proc/%d/fd/%d > profd.db", getpid(), snapshot.fd);
-	if (!expected)
-		free(must_shell(&config, command));
-	config.no_collect = true;
-	return config;
-}
-
 static void a_snapshot_carries_a_table_that_this_build_does_not_know(void **state)
 {
 	struct config config = fresh_config(), copy;
@@ -106,7 +89,7 @@ static void a_snapshot_carries_a_table_that_this_build_does_not_know(void **stat
 
 	must_plant(store, "%s", sample);
 	redescribe(&config, (const char *[]){ "\nwaits ", "\nnew ", NULL });
-	copy = snapshot_of(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
+	copy = must_snapshot(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
 	store_close(store);
 	assert_int_equal(
 		must_sql(&copy, "SELECT count(*) FROM formats WHERE description LIKE '%%new%%'"),
@@ -136,7 +119,7 @@ static void damaged_names_or_rows_cost_only_themselves_in_the_store_and_its_snap
 		store = must_open(&config);
 		must_plant(store, "[{'start': 60, 'cpu': [{'stack': 'later'}]}]");
 		assert_string_equal(store->set_aside, "");
-		copy = snapshot_of(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
+		copy = must_snapshot(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
 		store_close(store);
 		store = must_open(&copy);
 		all = must_read(store, (struct scan){ .parts = ALL_PARTS });
@@ -329,9 +312,10 @@ static void a_snapshot_takes_intervals_that_are_not_stored_yet(void **state)
 
 	write_python(store, 0, 1, 0);
 	write_python(store, 1, 1, 0); /* The store may get it while the snapshot is made. */
-	copy = snapshot_of(
-		store, (struct snapshot_request){ 0, extra->start_ns, &extra, .extra_count = 1 },
-		0);
+	copy = must_snapshot(store,
+			     (struct snapshot_request){ 0, extra->start_ns, store_fetch_from_array,
+							&extra, .extra_count = 1 },
+			     0);
 	store_close(store);
 	store = must_open(&copy);
 	all = must_read(store, (struct scan){ .parts = 1 });
@@ -346,9 +330,9 @@ static void addresses_in_version_1_are_hidden_from_queries_sums_and_members_snap
 	struct config config = released_store("addresses-v1");
 	struct store *store = must_open(&config);
 
-	snapshot_of(store,
-		    (struct snapshot_request){ .until_ns = INT64_MAX, .may_have_addresses = true },
-		    0);
+	must_snapshot(
+		store,
+		(struct snapshot_request){ .until_ns = INT64_MAX, .may_have_addresses = true }, 0);
 	for (int summed = 0; summed < 2; summed++) {
 		__reading all = must_read(
 			store, (struct scan){ .parts = ALL_PARTS, .detail = DETAIL_OFFSETS });
@@ -357,7 +341,7 @@ static void addresses_in_version_1_are_hidden_from_queries_sums_and_members_snap
 		assert_non_null(strstr(all.text, "lock=7:#"));
 		assert_non_null(strstr(all.text, "caller=[jit] main;wait: 1 900 0"));
 		assert_non_null(strstr(all.text, "cpu main;[jit+0x"));
-		snapshot_of(store, (struct snapshot_request){ .until_ns = INT64_MAX }, -EPERM);
+		must_snapshot(store, (struct snapshot_request){ .until_ns = INT64_MAX }, -EPERM);
 		must_plant(store, "[{'start': %d}]", 60 + 10 * summed);
 		must_settle(store, EPOCH_NS);
 		must_sql(&config, "DELETE FROM intervals WHERE format IS NULL");

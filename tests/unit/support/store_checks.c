@@ -67,6 +67,23 @@ void must_settle(struct store *store, int64_t now_ns)
 	assert_done(stores_settle(store, now_ns, &error), &error);
 }
 
+struct config must_snapshot(struct store *store, struct snapshot_request request, int expected)
+{
+	__cleanup(store_snapshot_free) struct store_snapshot snapshot = { 0 };
+	__cleanup(store_reader_closep) struct store_reader *reader = NULL;
+	struct config config = fresh_config();
+	struct error error;
+	char command[64];
+
+	assert_int_equal(store_reader_open(store, &reader, &error), 0);
+	assert_int_equal(store_snapshot(reader, &request, &snapshot, &error), expected);
+	snprintf(command, sizeof(command), "cat /proc/%d/fd/%d > profd.db", getpid(), snapshot.fd);
+	if (!expected)
+		free(must_shell(&config, command));
+	config.no_collect = true;
+	return config;
+}
+
 void must_generate(struct store *store, struct generator *generator, int64_t until_ns)
 {
 	while (generator->next_ns < until_ns) {

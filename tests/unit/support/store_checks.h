@@ -23,6 +23,8 @@ void must_plant(struct store *store, const char *format, ...) PRINTF(2, 3);
 /* Writes generated intervals until `until_ns`, and tidies after each as the daemon does. */
 void must_generate(struct store *store, struct generator *generator, int64_t until_ns);
 void must_settle(struct store *store, int64_t now_ns);
+/* Takes a snapshot, which must give `expected`, and returns what must_open() needs to read it. */
+struct config must_snapshot(struct store *store, struct snapshot_request request, int expected);
 
 /*
  * What a scan returned, as text: each distinct row on a line, with equal rows added up, sorted.
