@@ -12,13 +12,17 @@
 
 #define MEMORY_FOR_SLACK (48 * MIB)
 #define SLACK_BYTES (4 * MIB)
+/* With less, code that ran once, such as SQLite's for a write, must not stay resident either. */
+#define MEMORY_FOR_CODE (32 * MIB)
 
 static uint64_t slack_bytes;
+static bool releases_code;
 static _Atomic uint64_t settled_bytes;
 
 void heap_configure(uint64_t limit_bytes)
 {
 	slack_bytes = limit_bytes >= MEMORY_FOR_SLACK ? SLACK_BYTES : 0;
+	releases_code = limit_bytes < MEMORY_FOR_CODE;
 	/* Fixed thresholds and few arenas give a large query's memory back to the system. */
 	mallopt(M_MMAP_THRESHOLD, (int)MAX(slack_bytes / 4, 256 * KIB));
 	mallopt(M_TRIM_THRESHOLD, (int)MAX(slack_bytes, 512 * KIB));
@@ -72,5 +76,7 @@ void heap_tidy(void)
 	if (resident && resident < settled_bytes + slack_bytes)
 		return;
 	malloc_trim(0);
+	if (releases_code)
+		heap_release_code();
 	settled_bytes = heap_resident_bytes();
 }

@@ -1,6 +1,7 @@
 #include "daemon/collect/collectors.h"
 
 #include "daemon/collect/blockers/collector.h"
+#include "lib/heap.h"
 #include "lib/log.h"
 
 /* In order of start and drain: the first four give stacks, names and calls to the rest. */
@@ -43,8 +44,13 @@ int collectors_start(struct collect *collect)
 		if (vec_push(&collect->slots,
 			     (struct collector_slot){ .collector = collectors[i] }) < 0)
 			return -ENOMEM;
-	vec_foreach(slot, &collect->slots)
+	vec_foreach(slot, &collect->slots) {
+		/* libbpf holds the kernel's BTF twice while it loads, which is the daemon's peak.
+		 */
+		if (collect->config.memory < MEMORY_FOR_BTF)
+			heap_tidy();
 		start_one(collect, slot);
+	}
 	return 0;
 }
 

@@ -134,7 +134,7 @@ static void release_image(const struct bpf_object_skeleton *skeleton)
 	heap_release_pages(skeleton->data, skeleton->data_sz);
 }
 
-/* Once libbpf has added to an object's types, it has their names twice. */
+/* Once libbpf has added to an object's types, it has them and their names twice. */
 static void release_types(const struct btf *types)
 {
 	uint32_t size;
@@ -143,6 +143,7 @@ static void release_types(const struct btf *types)
 	if (!whole)
 		return;
 	heap_release_pages(btf__name_by_offset(types, 0), whole->str_len);
+	heap_release_pages(btf__type_by_id(types, 1), whole->type_len);
 	heap_release_pages(whole, size);
 }
 
