@@ -1,5 +1,6 @@
 /* The main loop of an opener: it serves the daemon's requests until the daemon hangs up. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -10,6 +11,8 @@
 #include "lib/file.h"
 #include "lib/heap.h"
 #include "lib/log.h"
+
+#define IDLE_MS 100
 
 static void parser_started(pid_t parser)
 {
@@ -50,6 +53,15 @@ static void volunteer_for_oom_killer(void)
 		fd_write_all(fd, "1000", 4);
 }
 
+/* An opener stays for seconds after its last request, and needs none of its code meanwhile. */
+static int await_request(struct opener *opener)
+{
+	if (poll(&(struct pollfd){ HELPER_SOCKET_FD, .events = POLLIN }, 1, IDLE_MS) == 0)
+		heap_release_code();
+	return helper_receive(HELPER_SOCKET_FD, &opener->request, sizeof(opener->request),
+			      opener->fds);
+}
+
 static int serve(struct opener *opener)
 {
 	int r = helper_receive(HELPER_SOCKET_FD, &opener->settings, sizeof(opener->settings), NULL);
@@ -65,8 +77,7 @@ static int serve(struct opener *opener)
 	if (r < 0)
 		return r;
 	heap_release_code(); /* Linking touched every library, and a helper needs few of them. */
-	while (helper_receive(HELPER_SOCKET_FD, &opener->request, sizeof(opener->request),
-			      opener->fds) == 0) {
+	while (await_request(opener) == 0) {
 		if (opener->request.operation >= HELPER_OPERATION_COUNT)
 			return -EPROTO;
 		process_credentials(&opener->request.mapping, &opener->process);
