@@ -107,6 +107,8 @@ def hint(d, process, runtime):
 
 @pytest.mark.timing
 def test_the_switches_for_v8s_interpreter_name_its_functions(d, start):
+    if "Builtins_InterpreterEntryTrampoline" not in run([require("nm"), require("node")]).stdout:
+        pytest.skip("this Node is stripped, as Debian's is, so its interpreter has no name to be known by")
     interpreted = ("--no-opt", "--no-sparkplug")
     (command,) = re.findall(r"'(node .+?)'", hint(d, start("node", *interpreted), "V8"))
     await_names(d, start(*shlex.split(command), *interpreted), "--children")
