@@ -25,7 +25,6 @@
 #define RUBY_ENV_C_METHOD 0x55550001
 #define RUBY_ENV_DUMMY 0x79990001
 
-#define RUBY_TAG_PREVIOUS 56
 #define RUBY_STACK_MAX_WORDS (1 << 28)
 #define RUBY_NESTING_MAX 32
 /* Once a record is this long, the rest of it is kept for Ruby's frames. */
@@ -158,7 +157,7 @@ __noinline int ruby_await_loop(struct capture *capture)
 	walk = RUBY_WALK(capture);
 	tag = walk->tag;
 	if (tag && tag < runtime_frame_end(capture)) {
-		walk->tag = walk_read(capture, tag + RUBY_TAG_PREVIOUS);
+		walk->tag = walk_read(capture, tag + RUBY_LAYOUT(capture)->tag_previous);
 		if (walk->tag <= tag || walk->tag == UNWIND_UNREADABLE)
 			walk->tag = 0;
 		walk->takes_all = !walk->tag && tag >= capture->state.registers[ARCH_SP];

@@ -27,6 +27,7 @@ struct ruby_layout {
 	__u32 tls_table, tls_entry_size;
 	__u32 tls_start, tls_words; /* The part of the block that may hold ruby_current_ec. */
 	__u32 frame_size;
+	__u32 tag_previous; /* The offset in a tag of the pointer to the one outside it. */
 };
 
 /* The starts of Ruby's structs, as far as they are the same from 3.1 to 3.4. */

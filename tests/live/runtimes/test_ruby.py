@@ -1,5 +1,6 @@
 """Ruby's frames, against tests/workloads/runtimes/shapes.rb."""
 import os
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,11 @@ SHAPES = PROGRAMS / "shapes.rb"
 MAIN = ("<main>", "Object#main")
 
 
+def has_probes(path):
+    library = re.search(r"=> (\S*/libruby\S*)", run(["ldd", path]).stdout)[1]
+    return "gc__mark__begin" in run([require("readelf"), "--notes", library]).stdout
+
+
 class Ruby:
     """A version is "debian" or a number, and may go on with "-yjit" and "-stripped"."""
 
@@ -19,9 +25,12 @@ class Ruby:
         number, *traits = version.split("-")
         path = os.path.realpath(require("/usr/bin/ruby")) if number == "debian" else conda(f"ruby-{number}", f"ruby={number}") / "ruby"
         self.argv = [path, "--disable-gems", *(["--yjit"] if "yjit" in traits else [])]
+        if "yjit" in traits and "+YJIT" not in run([*self.argv, "-v"]).stdout:
+            pytest.skip("this Ruby was built without YJIT")
         self.samples = 400 if "yjit" in traits else 200  # The first few in a process's JIT code are cut.
-        self.is_stripped = "stripped" in traits
-        if self.is_stripped:
+        # Debian's is stripped too, and has probes in Debian 12 but not in 13.
+        self.shows_collector = "stripped" not in traits and (number != "debian" or has_probes(path))
+        if "stripped" in traits:
             # Ruby looks for its standard library beside libruby.
             (folder / "lib").mkdir()
             (folder / "lib/ruby").symlink_to(path.parent.parent / "lib/ruby")
@@ -64,7 +73,7 @@ def test_a_planted_split_between_two_methods_is_found(d, ruby):
     ("collector", ["GC.start", "[garbage collector]"], 0.9),
 ])
 def test_each_shape_has_its_frames_in_order(d, ruby, shape, frames, least):
-    if shape == "collector" and ruby.is_stripped:
+    if shape == "collector" and not ruby.shows_collector:
         pytest.skip("this build has neither symbols nor SystemTap probes to find the collector by")
     found = steady_stacks(d, ruby.runs(shape), frames[0], samples=ruby.samples)
     right = holding(whole(found), *MAIN, f"Object#{shape}", *frames)

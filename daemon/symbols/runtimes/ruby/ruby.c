@@ -1,6 +1,8 @@
 /* Recognises Ruby, and finds what the step needs by symbols that even a stripped file exports. */
 #include "daemon/symbols/runtimes/ruby/ruby.h"
 
+#include <setjmp.h>
+
 #include "daemon/symbols/parse/elf.h"
 #include "daemon/symbols/runtimes/ruby/frames.h"
 #include "daemon/symbols/runtimes/ruby/objects.h"
@@ -10,6 +12,7 @@
 #define OLDEST_MINOR 1
 #define NEWEST_MINOR 4
 #define TLS_MAX_WORDS 64
+#define BUILTIN_JUMP_BUFFER_WORDS 5
 
 /* Zeros if there is none. */
 static GElf_Phdr find_segment(const struct image *image, uint32_t type)
@@ -111,6 +114,21 @@ static struct extent find_loop(const struct image *image)
 	return loop.end ? loop : find_tail_call(image, image_symbol(image, "rb_iseq_eval"));
 }
 
+/*
+ * A tag is two words, a buffer for setjmp(), and the pointer. The buffer is the compiler's, unless
+ * the build imports a longjmp() from the C library.
+ */
+static uint32_t find_tag_previous(const struct image *image)
+{
+	static const char jump[] = "longjmp";
+	struct extent names = find_section(image, ".dynstr");
+	const void *bytes = image_bytes(image, names.start, names.end - names.start);
+	bool imports = bytes && memmem(bytes, names.end - names.start, jump, strlen(jump));
+
+	return 2 * sizeof(uint64_t) +
+	       (imports ? sizeof(jmp_buf) : BUILTIN_JUMP_BUFFER_WORDS * sizeof(uint64_t));
+}
+
 static void add_parts(const struct image *image, struct runtime_build *build)
 {
 	static const char *const engines[] = { "onig_match", "onig_search", "onig_search_gpos" };
@@ -150,6 +168,7 @@ static bool inspect(const struct image *image, struct runtime_build *build)
 	layout->code = (struct ruby_range){ code.start, code.end };
 	layout->loop = (struct ruby_range){ loop.start, loop.end };
 	layout->frame_size = version[1] >= 3 ? 56 : 64;
+	layout->tag_previous = find_tag_previous(image);
 	*RUNTIME_WORDS_AS(struct ruby_build, build->reader_words) = (struct ruby_build){
 		.minor = (uint32_t)version[1],
 		.data = find_section(image, ".data"),
