@@ -1,4 +1,4 @@
-"""An arm64 guest under QEMU, with the cross-compiled profd. It has busybox and bash, and no systemd."""
+"""Guests of arm64 under QEMU, for the cross-compiled profd."""
 
 import functools
 import os
@@ -43,11 +43,9 @@ def guest(booted):
     booted.check_kernel()
 
 
-class Arm64Guest(Guest):
-    def __init__(self, kernel="6.12", packages=(), memory=1024, **options):
-        """The kernel is 6.1, 6.12 or 16k. More `packages` are unpacked, but not configured."""
-        self._image_options = ["--16k"] * (kernel == "16k") + list(packages)
-        self._profd_runs = False
+class Arm64Machine(Guest):
+    def __init__(self, kernel, image_options, memory=1024, **options):
+        self._image_options = image_options
         self._workloads = {}
         super().__init__(kernel, memory=memory, **options)
 
@@ -88,6 +86,22 @@ class Arm64Guest(Guest):
         if name not in self._workloads:
             self._workloads[name] = self.put(built(f"tests/workloads/{name}"), f"{WORKLOADS}/{name}")
         return self._workloads[name]
+
+
+class Arm64SystemdGuest(Arm64Machine):
+    """A suite of Debian with its own kernel, systemd and dpkg, and no profd. dpkg takes `packages` as installed."""
+
+    def __init__(self, suite, packages):
+        super().__init__(None, ["--systemd", suite, *packages], install=False)
+
+
+class Arm64Guest(Arm64Machine):
+    """It has busybox and bash, and no systemd."""
+
+    def __init__(self, kernel="6.12", packages=(), **options):
+        """The kernel is 6.1, 6.12 or 16k. More `packages` are unpacked, but not configured."""
+        self._profd_runs = False
+        super().__init__(kernel, ["--16k"] * (kernel == "16k") + list(packages), **options)
 
     def install(self):
         self._put_all({built(name): f"/usr/local/bin/{name}" for name in ("profd", "profctl")})
