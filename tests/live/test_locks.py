@@ -89,7 +89,8 @@ def test_the_top_callers_agree_with_perf_lock(daemon, cgroup, tmp_path):
     # perf follows only its children, which join the cgroup.
     run([perf, "lock", "record", "-m", "16M", "-o", data, "--", "sh", "-c",
          f"echo $$ >{cgroup.path}/cgroup.procs; {loads}"])
-    report = run([perf, "lock", "contention", "-i", data], timeout=120)
+    # Newer versions of perf skip one more frame by default.
+    report = run([perf, "lock", "contention", "--stack-skip", "3", "-i", data], timeout=120)
     theirs = collections.Counter()
     for count, function in re.findall(r"^\s*(\d+) .* (\S+)\+0x[0-9a-f]+$", report.stdout + report.stderr, re.M):
         theirs[function] += int(count)

@@ -47,6 +47,7 @@ func recurse(depth int) byte {
 	return frame[depth/2]
 }
 
+//go:noinline
 func grower(done chan byte) {
 	done <- recurse(40)
 }
