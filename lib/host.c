@@ -29,6 +29,7 @@ struct kernel_features kernel_features_in(const void *btf, size_t size)
 		if (!btf_has_name(btf, size, "btf_", helpers[i]))
 			features.missing_helper = helpers[i];
 	features.has_maple_tree = btf_has_name(btf, size, "", "mm_mt");
+	features.has_lock_tracepoints = btf_has_name(btf, size, "btf_trace_", "contention_begin");
 	return features;
 }
 
@@ -51,6 +52,11 @@ enum lockdown host_lockdown(void)
 	if (strstr(line, "[confidentiality]"))
 		return LOCKDOWN_CONFIDENTIALITY;
 	return strstr(line, "[integrity]") ? LOCKDOWN_INTEGRITY : LOCKDOWN_NONE;
+}
+
+const char *host_process(void)
+{
+	return getenv("PROFD_HOST_PID") ?: "self";
 }
 
 static bool has_capability(unsigned int capability)

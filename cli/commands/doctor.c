@@ -93,8 +93,8 @@ static void check_kernel(struct doctor *doctor)
 		report(doctor, "kernel", LEVEL_OK, NULL, "Linux %s on %s", names.release,
 		       names.machine);
 	if (streq(names.machine, "aarch64"))
-		report(doctor, "kernel", LEVEL_NOTE, "build such programs for 64 bits",
-		       "on arm64, the stack of a 32-bit program has only its innermost frame");
+		report(doctor, "kernel", LEVEL_NOTE, "use 64-bit programs, and Java 17 or 21",
+		       "on arm64, the stack of a 32-bit program has only its innermost frame, and other versions of Java have only native frames");
 	if (kernel.has_btf)
 		report(doctor, "BTF", LEVEL_OK, NULL, "at " HOST_BTF);
 	else

@@ -58,6 +58,15 @@ def test_a_kernel_with_no_maple_tree_loses_only_user_frames(daemon, without):
     assert finding["level"] == "warning" and "only kernel frames" in finding["finding"]
 
 
+@pytest.mark.parametrize("name, words, failed", [
+    ("btf_trace_contention_begin", "lacks the tracepoint lock:contention_begin", ["locks"]),
+    ("runqueues", "interrupt work is charged to the task", [])])
+def test_doctor_names_a_lesser_feature_that_the_kernel_lacks(daemon, without, name, words, failed):
+    d = daemon(wrapper=without(name))
+    assert [entry["name"] for entry in failed_collectors(d)] == failed
+    assert [finding["level"] for finding in d.json("doctor")["findings"] if words in finding["finding"]] == ["warning"]
+
+
 def test_the_programs_for_linux_6_7_to_6_11_give_whole_stacks(daemon, without):
     """Those have the new ways to attach, and get the old way to read the kernel's memory."""
     d = daemon(wrapper=without("bpf_copy_from_user_str"))

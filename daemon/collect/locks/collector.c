@@ -1,6 +1,7 @@
 /* The locks collector: sizes, loads and drains bpf/locks/locks.bpf.c. */
 #include <sys/sysinfo.h>
 
+#include "daemon/collect/loader.h"
 #include "daemon/collect/locks/rows.h"
 #include "daemon/collect/maps.h"
 #include "lib/log.h"
@@ -130,6 +131,11 @@ static int locks_start(struct collect *collect, void **ret_state, struct error *
 		return -ENOMEM;
 	if (!collect_state(collect, &stacks_collector, error))
 		return -ENODEV;
+	if (!loader_kernel_features(collect->loader).has_lock_tracepoints)
+		return error_set(
+			error, -EOPNOTSUPP,
+			"this kernel lacks the tracepoint lock:contention_begin; boot Linux " HOST_ADVISED_KERNEL
+			" or later");
 	locks->collect = collect;
 	locks->fields.without_btf = collect_config(collect)->memory < MEMORY_FOR_BTF;
 	locks->bpf = locks_bpf__open_opts(maps_options(collect));

@@ -12,6 +12,9 @@
 #define FRAMES_MAX STACK_WORDS
 
 #define RECENT_FRAMES 1024
+#define NO_CONTEXT                                                                                 \
+	"interrupt work is charged to the task that it interrupted, since "                        \
+	"this kernel lacks CONFIG_FAIR_GROUP_SCHED or per-CPU variables in BTF"
 
 /* Outer frames repeat from stack to stack, and are found here sooner than in the dictionary. */
 struct recent_frame {
@@ -386,10 +389,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	memset(stacks->recent_frames, 0, sizeof(stacks->recent_frames));
 	stacks->drains++;
 	if (!stacks->knows_context)
-		interval_notice(
-			interval, "daemon",
-			"interrupt work is charged to the task that it interrupted, since "
-			"this kernel lacks CONFIG_FAIR_GROUP_SCHED or per-CPU variables in BTF");
+		interval_notice(interval, "daemon", NO_CONTEXT);
 	if (!stacks->collect->has_maple_tree)
 		interval_notice(
 			interval, "daemon",
@@ -438,6 +438,10 @@ static void status(void *state, json_t *entry)
 	json_put(entry, "table_limit_bytes", json_integer((json_int_t)usage.limit_bytes));
 	json_put(entry, "evictions", json_integer((json_int_t)usage.evictions));
 	json_put(entry, "finished_later", json_integer((json_int_t)stacks->deferred.finished));
+	if (stacks->knows_context)
+		return;
+	json_put(entry, "problem", json_string(NO_CONTEXT));
+	json_put(entry, "remedy", json_string("boot a kernel built with both"));
 }
 
 const struct collector stacks_collector = {
