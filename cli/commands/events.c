@@ -36,11 +36,13 @@ static void show_growth(struct page *page, const json_t *row)
 	size_t i, j;
 
 	json_array_foreach(json_object_get(row, "grew"), i, process) {
+		const char *container = json_text(process, "container");
+
 		page_line(page, STYLE_PLAIN,
-			  "%*s%s (%" JSON_INTEGER_FORMAT ") grew by %s in the hour before", INDENT,
-			  "",
+			  "%*s%s (%" JSON_INTEGER_FORMAT "%s%s) grew by %s in the hour before",
+			  INDENT, "",
 			  json_text(process, *json_text(process, "command") ? "command" : "comm"),
-			  (json_int_t)json_i64(process, "pid"),
+			  (json_int_t)json_i64(process, "pid"), *container ? " in " : "", container,
 			  format_size(json_u64(process, "grown_bytes")).text);
 		json_array_foreach(json_object_get(process, "stacks"), j, stack) {
 			char lead[64];

@@ -16,7 +16,9 @@ def rows(who):
         "locks": [{**who, "class": "mmap_lock", "stack": "main;do_mmap_[k]", "ns": 1000}],
         "timings": [{**who, "probe": "fsync", "ns": 1000}],
         "calls": [{**who, "probe": "fsync", "duration_ns": 1000}],
-        "processes": [{**who, "serial": who["pid"], "cpu_ns": SECOND}],
+        "processes": [{**who, "serial": who["pid"], "cpu_ns": SECOND, "grown_bytes": 100 << 20}],
+        "memory": [{**who, "stack": "main;remember", "count": 400, "value": 100 << 20}],
+        "events": [{**who, "kind": "oom-kill", "at": 1, "detail": who["cgroup"], "limit_bytes": 128 << 20}],
     }
 
 
@@ -41,6 +43,13 @@ def test_a_view_names_the_container_of_a_process_and_only_of_that(d, words):
     lines = d.ctl(*words.split(), "--since", at(10), "--until", at(20)).stdout.splitlines()
     named = [line.split() for line in lines if "orders-db" in line]
     assert named and all("30" in line and "nginx" not in line for line in named)
+
+
+@pytest.mark.parametrize("view, words", [("memory", "orders-db"), ("events", "(30 in orders-db) grew by")])
+def test_a_process_that_grew_has_its_container(d, view, words):
+    lines = d.ctl(view, "--since", at(10), "--until", at(20)).stdout.splitlines()
+    named = [line for line in lines if words in line]
+    assert named and all("postgres" in line for line in named)
 
 
 def test_a_name_that_is_found_late_does_not_split_a_process(d):

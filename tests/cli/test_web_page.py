@@ -344,7 +344,7 @@ def test_processes_memory_blockers_events_and_the_machine_follow_the_window(open
 
 def test_a_wait_leads_to_its_blocker(open_page, incident):
     page = open_page(f"#tab=Waits&view=Summary&from={data.STALL}000&to={data.STALL + 60}000", at=incident)
-    assert page.text(".behind") == "7m 00s behind python3 (12), computing in rebuild_index"
+    assert page.text(".behind") == "7m 00s behind python3 (12 in shop), computing in rebuild_index"
     page.click_on(".behind button")
     assert "waited 7m 00s for python3 (mutex)" in page["main"].text and "[unassigned]" not in page["main"].text
 

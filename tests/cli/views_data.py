@@ -114,7 +114,7 @@ def serve_incident(daemon, directory, asleep=False):
         **calm, "cpu": [cpu(SHOP, REBUILD, 1000), cpu(SERVER, "main;work", 20)],
         "waits": [{**waiting, "state": "sleeping", "stack": "main;python:/srv/shop.py!handle@21;futex_wait_[k]"}],
         "blockers": [{**waiting, "stack": REBUILD, "chain": "mutex", "blocker": "python3", "blocker_pid": 12,
-                      "blocker_tid": 13, "blocker_kind": "thread", "blocker_state": "running"}],
+                      "blocker_tid": 13, "blocker_kind": "thread", "blocker_state": "running", "blocker_container": "shop"}],
         "symptoms": [{**SHOP, "measure": "lock_waits", "since": STALL, "level": 7, "usual": 0.02}],
     }
     if asleep:

@@ -7,7 +7,7 @@
  *   stacks: (WaitStack & {comm: string, type: string})[]}} WaitCause
  *
  * @typedef {{cause: string, wait_ns: number, name: string, pid?: number | null,
- *   activity: string}} LeadingBlocker
+ *   container?: string, activity: string}} LeadingBlocker
  *
  * @typedef {object} BlockerFacts
  * @property {string} kind
@@ -53,12 +53,12 @@ function sentence(text) {
  * Its name leads to the blockers of the same victims.
  * @param {LeadingBlocker} blocker
  */
-function leadingBlocker({ wait_ns, name, pid, activity }) {
+function leadingBlocker({ wait_ns, name, pid, container, activity }) {
   return element(
     "p",
     "behind",
     `${formatDuration(wait_ns)} behind `,
-    button("link", () => openTab("Blockers"), nameOfWho({ comm: name, pid })),
+    button("link", () => openTab("Blockers"), nameOfWho({ comm: name, pid, container })),
     ...sentence(activity && `, ${activity}`),
   );
 }

@@ -132,7 +132,8 @@ static int put_growth(json_t *row, struct query *query, struct event *kill, stru
 		json_t *stacks = put_list(json, "stacks");
 
 		put_labels(json, query, process->labels,
-			   LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND));
+			   LABEL_BIT(LABEL_PID) | LABEL_BIT(LABEL_COMM) | LABEL_BIT(LABEL_COMMAND) |
+				   LABEL_BIT(LABEL_CONTAINER));
 		vec_foreach(stack, &process->stacks)
 			put_frames(APPEND(stacks, NUMBER("kept_bytes", stack->value)), query,
 				   stack->stack);
