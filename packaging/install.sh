@@ -35,7 +35,11 @@ start_service() {
 	systemd-sysusers "$prefix/lib/sysusers.d/profd.conf"
 	systemctl daemon-reload
 	systemctl enable --quiet profd
-	systemctl restart profd
+	if ! systemctl restart profd; then
+		systemctl stop profd
+		journalctl --sync
+		die "$(journalctl --quiet --identifier=profd --lines=1 --output=cat)"
+	fi
 	systemctl try-restart profd-metrics profd-push
 }
 
@@ -47,6 +51,8 @@ if [ $# = 1 ]; then
 	exit
 fi
 [ ! -e /usr/sbin/profd ] || die "a package has installed /usr/sbin/profd; remove it first"
+ls "$here/profd/lib/ld-linux-$(uname -m | tr _ -)".so.* >/dev/null 2>&1 ||
+	die "this tarball is not for $(uname -m)"
 install_files
 if has_systemd; then
 	start_service

@@ -48,7 +48,9 @@ def test_the_portable_tarball_runs_on_debian_11_with_linux_6_1_and_is_removed(gu
 
 def test_linux_5_10_is_refused_with_what_it_lacks(guest_of, portable):
     guest = guest_of("bullseye", "5.10")
-    assert guest.sh(INSTALL.format(guest.put(portable)), timeout=600, check=False).returncode != 0
-    result = guest.sh("systemctl stop profd; profd", check=False)
+    result = guest.sh(INSTALL.format(guest.put(portable)), timeout=600, check=False)
+    assert result.returncode != 0 and "lacks the BPF helper" in result.stderr
+    guest.sh("systemctl reset-failed; systemctl start profd || :; until systemctl is-failed profd; do sleep 5; done")
+    result = guest.sh("profd", check=False)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "lacks the BPF helper" in result.stderr
     assert "lacks the BPF helper" in guest.ctl("doctor", check=False).stdout
