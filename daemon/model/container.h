@@ -7,7 +7,7 @@ enum runtime {
 	RUNTIME_DOCKER,
 	RUNTIME_PODMAN,
 	RUNTIME_KUBERNETES, /* A pod, or a container in one, whatever runs it. */
-	RUNTIME_NAMED,	    /* LXC and systemd-nspawn, whose `id` is the name. */
+	RUNTIME_NAMED,	    /* LXC, systemd-nspawn and ctr, whose `id` is the name. */
 };
 
 #define CONTAINER_ID_LENGTH 64

@@ -14,12 +14,14 @@ spec:
     spec:
       hostPID: true
       hostNetwork: true # For the node's interfaces, and the kernel's news of CPUs and modules.
+      priorityClassName: system-node-critical # So that it outlives an OOM kill, and can tell of it.
       automountServiceAccountToken: false
       tolerations:
         - operator: Exists
       containers:
         - name: profd
           image: localhost/profd:latest
+          imagePullPolicy: IfNotPresent
           securityContext:
             # Kubernetes gives no other container the node's cgroup namespace.
             privileged: true
@@ -29,8 +31,10 @@ spec:
           volumeMounts:
             - { name: history, mountPath: /var/lib/profd }
             - { name: socket, mountPath: /run/profd }
-            - { name: names, mountPath: /var/log, readOnly: true }
+            - { name: config, mountPath: /etc/profd, readOnly: true }
+            - { name: exports, mountPath: /var/tmp }
       volumes:
         - { name: history, hostPath: { path: /var/lib/profd, type: DirectoryOrCreate } }
         - { name: socket, hostPath: { path: /run/profd, type: DirectoryOrCreate } }
-        - { name: names, hostPath: { path: /var/log } }
+        - { name: config, hostPath: { path: /etc/profd, type: DirectoryOrCreate } }
+        - { name: exports, emptyDir: {} }

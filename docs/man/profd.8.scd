@@ -69,6 +69,9 @@ Flags win over the configuration file.
 *PROFD_DEBUG*
 	If it is set, log libbpf's messages, the verifier's, and how long each step takes.
 
+*PROFD_HOST_PID*
+	A process whose mounts are the machine's, where profd's own are a container's. The image sets it to 1.
+
 # FILES
 
 _/etc/profd/profd.conf_

@@ -1,4 +1,5 @@
-"""profd's image under Podman, watching programs under Docker, Podman and containerd."""
+"""profd's image under Docker and Podman, watching programs under Docker, Podman and containerd."""
+import json
 import re
 
 import pytest
@@ -24,22 +25,45 @@ STARTS = {
                     f"docker run -d --network=none -e PYTHONHOME=/usr --name under-docker localhost/app:1 {WORK}",
     "shop/api/web": f"ctr images import /tmp/app.image; touch /var/log/containers/api_shop_web-{ID}.log; "
                     f"ctr run -d --env PYTHONHOME=/usr --cgroup /{POD}:cri-containerd:{ID} localhost/app:1 web {WORK}",
+    "under-ctr": f"ctr run -d --env PYTHONHOME=/usr localhost/app:1 under-ctr {WORK}",
 }
 ENDS = {"under-podman": "podman rm -f -t0 under-podman", "under-docker": "docker rm -f under-docker; systemctl stop docker",
-        "shop/api/web": "ctr tasks rm -f web; ctr containers rm web; rm /var/log/containers/*"}
+        "shop/api/web": "ctr tasks rm -f web; ctr containers rm web; rm /var/log/containers/*",
+        "under-ctr": "ctr tasks rm -f under-ctr; ctr containers rm under-ctr"}
 
 
 def manuals_command():
-    command = re.search(r"^docker run .*?[^\\]$", (TOP / "docs/running.md").read_text(), re.M | re.S)[0]
-    return command.replace("docker run", "podman run -v /etc/profd:/etc/profd:ro", 1)
+    return re.search(r"^docker run .*?[^\\]$", (TOP / "docs/running.md").read_text(), re.M | re.S)[0]
 
 
-def test_the_image_names_containers_and_their_functions_after_they_are_gone(guest_of, oci_image):
+@pytest.fixture
+def guest(guest_of):
     guest = guest_of("trixie")
-    guest.sh("mkdir -p /etc/docker /var/lib/docker /var/log/containers /var/lib/profd /run/profd\n"
+    guest.sh("mkdir -p /etc/docker /var/log/containers /var/lib/profd /run/profd\n"
              """echo '{"bridge": "none", "iptables": false, "ip6tables": false}' >/etc/docker/daemon.json""")
+    return guest
+
+
+def test_the_image_runs_under_docker_and_sees_the_hosts_disks_and_log(guest, oci_image):
+    guest.sh("mkdir /data; mount -t tmpfs -o size=8M data /data; head -c 6M /dev/zero >/data/file")
+    guest.sh(f"systemctl start docker; docker load -i {guest.put(oci_image)}\n"
+             f"docker tag localhost/profd:{(TOP / 'VERSION').read_text().strip()} localhost/profd\n{manuals_command()}\n"
+             "until docker exec profd profctl status; do sleep 2; docker logs profd >&2; done", timeout=900)
+
+    def ask(*words):
+        return json.loads(guest.sh(["docker", "exec", "profd", "profctl", *words, "--json"]).stdout)
+
+    full = wait_until(lambda: [row["value"] for row in ask("machine", "filesystem")["series"]
+                               if (row["device"], row["name"]) == ("/data", "full")], timeout=300, interval=3)
+    assert full == [75]
+    assert [finding for finding in ask("doctor")["findings"] if finding["level"] not in ("ok", "note")] == []
+    assert guest.sh("cat /proc/$(pgrep -ox profd)/oom_score_adj").stdout == "-900\n"
+
+
+def test_the_image_names_containers_and_their_functions_after_they_are_gone(guest, oci_image):
     guest.sh(MAKE_IMAGE, timeout=900)
-    guest.sh(f"podman tag $(podman pull -q oci-archive:{guest.put(oci_image)}) localhost/profd\n{manuals_command()}", timeout=600)
+    guest.sh(f"podman tag $(podman pull -q oci-archive:{guest.put(oci_image)}) localhost/profd\n"
+             + manuals_command().replace("docker", "podman", 1), timeout=600)
     # The image's profctl, without the time that `podman exec` takes.
     guest.sh("""root=$(podman image mount localhost/profd); ln -s "$root/opt/profd" /opt/profd
                 ln -s /opt/profd/bin/profctl /usr/local/bin/

@@ -91,6 +91,14 @@ def test_a_new_file_system_is_as_full_as_df_says(d, tmp_path):
         run(["umount", "--lazy", tmp_path])
 
 
+def test_in_a_container_the_file_systems_are_those_of_the_host(daemon, cgroup, tmp_path):
+    host = cgroup.spawn(["unshare", "-m", "sh", "-ec", f"mount -t tmpfs -o size=8m planted {tmp_path}; "
+                         f"head -c 6M /dev/zero >{tmp_path}/file; exec sleep 600"])
+    wait_until(lambda: open(f"/proc/{host.pid}/comm").read() == "sleep\n")
+    d = daemon("--interval", "1s", config=QUIET, env={"PROFD_HOST_PID": str(host.pid)})
+    wait_until(lambda: (figure(d.json("machine", "filesystem"), "filesystem", str(tmp_path), "full") or {}).get("value") == 75)
+
+
 @pytest.mark.sanitize
 def test_a_crash_has_its_signal_and_stack(d):
     crash(d, workload("crasher"), "segv", "0.3")

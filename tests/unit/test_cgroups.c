@@ -32,17 +32,17 @@ static struct name container_at(const char *path)
 {
 	__cleanup(sandbox_free) struct sandbox sandbox = { .timeout_ns = 20 * NS_PER_SEC,
 							   .memory_bytes = 512 * MIB };
+	__autoclose int root_fd = open(test_path("/").text, O_PATH | O_CLOEXEC);
 	struct container_ref ref;
 	struct name name = { "" };
 
 	assert_int_equal(sandbox_prepare(&sandbox), 0);
-	/* Another user could not pass through the directories above this one. */
-	assert_int_equal(chdir(test_path("/").text) | chmod(".", 0755), 0);
+	assert_int_equal(chmod(test_path("/").text, 0755), 0);
 	if (!cgroup_path_container(path, &ref))
 		return name;
 	if (ref.runtime == RUNTIME_NAMED)
 		memcpy(name.text, ref.id, sizeof(ref.id));
-	else if (!container_find_name(&sandbox, ".", &ref, name.text))
+	else if (!container_find_name(&sandbox, root_fd, &ref, name.text))
 		return (struct name){ "?" };
 	return name;
 }
@@ -93,6 +93,23 @@ static void docker_from_snap_is_named(void **state)
 			     "/config.v2.json"),
 		   "{\"Name\":\"/web\"}");
 	assert_string_equal(container_at(DOCKER).text, "web");
+}
+
+static void a_link_to_the_data_is_followed_below_the_machines_root(void **state)
+{
+	plant_file(test_path("/big/containers/" ID "/config.v2.json"), "{\"Name\":\"/web\"}");
+	plant_file(test_path("/var/lib/other"), "");
+	assert_int_equal(symlink("/big", test_path("/var/lib/docker").text), 0);
+	assert_string_equal(container_at(DOCKER).text, "web");
+}
+
+static void containerd_needs_no_pod(void **state)
+{
+	assert_string_equal(container_at("/default/web").text, "web");
+	assert_string_equal(container_at("/default/web/init.scope").text, "web");
+	assert_string_equal(container_at("/default").text, "");
+	assert_string_equal(container_at("/jobs/default/web").text, "");
+	assert_string_equal(container_at("/system.slice/nerdctl-" ID ".scope").text, "?");
 }
 
 static void podman_is_named_but_not_its_monitor(void **state)
@@ -222,6 +239,8 @@ int main(void)
 		cmocka_unit_test(units_are_those_that_systemd_would_name),
 		cmocka_unit_test(docker_is_named_under_either_driver_and_any_data_root),
 		cmocka_unit_test(docker_from_snap_is_named),
+		cmocka_unit_test(a_link_to_the_data_is_followed_below_the_machines_root),
+		cmocka_unit_test(containerd_needs_no_pod),
 		cmocka_unit_test(podman_is_named_but_not_its_monitor),
 		cmocka_unit_test(a_users_container_is_named_only_from_that_users_file),
 		cmocka_unit_test(kubernetes_is_named_from_its_log_directories),

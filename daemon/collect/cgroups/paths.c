@@ -105,7 +105,8 @@ static bool take_container(const char *name, struct container_ref *ref)
 {
 	if (take_id(name, "cri-containerd-", ref) || take_id(name, "crio-", ref))
 		ref->runtime = RUNTIME_KUBERNETES;
-	else if (take_id(name, "docker-", ref) || take_id(name, "", ref))
+	else if (take_id(name, "docker-", ref) || take_id(name, "nerdctl-", ref) ||
+		 take_id(name, "", ref))
 		ref->runtime = ref->pod[0] ? RUNTIME_KUBERNETES : RUNTIME_DOCKER;
 	else if (take_id(name, "libpod-", ref) || take_id(name, "libpod-payload-", ref))
 		ref->runtime = RUNTIME_PODMAN;
@@ -131,6 +132,17 @@ static bool take_pod_and_container(char *name, struct container_ref *ref)
 	return true;
 }
 
+/* containerd's ctr makes "/NAMESPACE/NAME", which can be told only in its usual namespace. */
+static bool take_ctr_name(const char *path, struct container_ref *ref)
+{
+	struct component part = { .start = skip_prefix(path, "/default/") };
+
+	if (!part.start || !next_component(&part) || !take_name(part.text, "", "", ref))
+		return false;
+	ref->runtime = RUNTIME_NAMED;
+	return true;
+}
+
 bool cgroup_path_container(const char *path, struct container_ref *ret)
 {
 	struct component part = { .start = path };
@@ -148,5 +160,5 @@ bool cgroup_path_container(const char *path, struct container_ref *ret)
 		else if (take_container(part.text, ret))
 			return true;
 	}
-	return ret->pod[0];
+	return ret->pod[0] || take_ctr_name(path, ret);
 }

@@ -65,7 +65,6 @@ static int list_children(struct cgroup_tree *tree, const struct cgroup *parent, 
 {
 	const char *path = cgroup_relative(parent->path);
 	__cleanup(closedirp) DIR *listing = NULL;
-	__autoclose int fd = -1;
 	struct stat status;
 
 	if (fstatat(tree->root_fd, path, &status, 0) < 0)
@@ -73,11 +72,9 @@ static int list_children(struct cgroup_tree *tree, const struct cgroup *parent, 
 	/* Most cgroups are leaves, and listing their dozens of files is what takes the time. */
 	if (status.st_ino != parent->id || status.st_nlink == 2)
 		return 0;
-	fd = openat(tree->root_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	listing = fd < 0 ? NULL : fdopendir(fd);
+	listing = opendir_at(tree->root_fd, path);
 	if (!listing)
 		return errno == ENOENT ? 0 : -errno;
-	take_fd(&fd);
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		if (entry->d_type != DT_DIR || streq(entry->d_name, ".") ||
 		    streq(entry->d_name, ".."))

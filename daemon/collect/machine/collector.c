@@ -10,6 +10,7 @@
 #include "daemon/collect/machine/processors.h"
 #include "daemon/collect/machine/reader.h"
 #include "lib/file.h"
+#include "lib/host.h"
 #include "lib/units.h"
 #include "lib/worker.h"
 
@@ -46,6 +47,14 @@ struct machine_collector {
 	struct processors processors;
 };
 
+static FILE *open_mounts(void)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%s/mountinfo", host_process());
+	return fopen(path, "re");
+}
+
 static void read_slowly(void *data)
 {
 	struct slow_readings *slow = data;
@@ -53,9 +62,7 @@ static void read_slowly(void *data)
 	if (slow->mounts &&
 	    (poll(&(struct pollfd){ fileno(slow->mounts), .events = POLLPRI }, 1, 0) > 0 ||
 	     !slow->listed)) {
-		__cleanup(mountinfo_close) struct mountinfo mounts = {
-			.file = fopen("/proc/self/mountinfo", "re")
-		};
+		__cleanup(mountinfo_close) struct mountinfo mounts = { .file = open_mounts() };
 
 		slow->listed = mounts.file && filesystems_list(&slow->filesystems, &mounts) == 0;
 	}
@@ -213,7 +220,7 @@ static int start(struct collect *collect, void **ret_state, struct error *error)
 		stop(machine);
 		return -ENOMEM;
 	}
-	machine->slow->mounts = fopen("/proc/self/mountinfo", "re");
+	machine->slow->mounts = open_mounts();
 	machine->slow->processors.dir = "/sys/devices/system/cpu";
 	machine->last = read_counters(machine);
 	read_devices(&machine->disks, NULL);

@@ -1,6 +1,9 @@
 #include "daemon/collect/machine/filesystems.h"
 
+#include <limits.h>
 #include <sys/vfs.h>
+
+#include "lib/host.h"
 
 #define MILLION 1000000
 /* A host with containers has hundreds of nearly empty tmpfs mounts. */
@@ -123,8 +126,10 @@ static void measure(struct filesystem *filesystem)
 {
 	uint64_t *value = filesystem->value;
 	struct statfs space;
+	char path[PATH_MAX];
 
-	filesystem->measured = statfs(filesystem->point, &space) == 0 && space.f_blocks;
+	snprintf(path, sizeof(path), "/proc/%s/root%s", host_process(), filesystem->point);
+	filesystem->measured = statfs(path, &space) == 0 && space.f_blocks;
 	if (!filesystem->measured)
 		return;
 	value[FILESYSTEM_USED_BYTES] =

@@ -8,12 +8,13 @@
 #include "daemon/symbols/helper/opener.h"
 #include "daemon/symbols/parse/runtime_json.h"
 #include "lib/directory.h"
+#include "lib/host.h"
 
 #define DOCKER_SNAP_DATA "/var/snap/docker/common/var-lib-docker"
 
 struct lookup {
 	const struct sandbox *sandbox;
-	const char *root;
+	int root_fd;
 	const struct container_ref *ref;
 	struct credentials owner;
 	char data[PATH_MAX]; /* The directory below which runtimes keep their data. */
@@ -34,15 +35,14 @@ static bool read_json(const struct lookup *lookup, const char *key, char value[C
 {
 	char path[2 * PATH_MAX], found[CONTAINER_NAME_SIZE];
 	struct sandbox_job job = { parse_json, key, .result = found, .result_size = sizeof(found) };
-	int used = snprintf(path, sizeof(path), "%s", lookup->root);
 	__autoclose int fd = -1;
 	struct stat status;
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(path + used, sizeof(path) - used, format, arguments);
+	vsnprintf(path, sizeof(path), format, arguments);
 	va_end(arguments);
-	job.fds[0] = fd = open_regular(&lookup->owner, -1, path, true, &status);
+	job.fds[0] = fd = open_regular(&lookup->owner, lookup->root_fd, path, true, &status);
 	if (fd < 0 || (lookup->owner.uid && status.st_uid != lookup->owner.uid) ||
 	    sandbox_run(lookup->sandbox, &job) < 0)
 		return false;
@@ -54,12 +54,15 @@ static bool read_json(const struct lookup *lookup, const char *key, char value[C
 static bool find_owner(struct lookup *lookup)
 {
 	__cleanup(fclosep) FILE *file = NULL;
-	char path[PATH_MAX];
+	__autoclose int fd = -1;
+	struct stat status;
 
 	if (!lookup->ref->uid)
 		return true;
-	snprintf(path, sizeof(path), "%s/etc/passwd", lookup->root);
-	file = fopen(path, "re");
+	fd = open_regular(&lookup->owner, lookup->root_fd, "/etc/passwd", true, &status);
+	file = fd < 0 ? NULL : fdopen(fd, "r");
+	if (file)
+		take_fd(&fd);
 	for (const struct passwd *user; file && (user = fgetpwent(file));) {
 		if (user->pw_uid == lookup->ref->uid) {
 			lookup->owner = (struct credentials){ user->pw_uid, .gid = user->pw_gid };
@@ -108,11 +111,9 @@ static bool podman_name(const struct lookup *lookup, char *name)
 static bool find_log(const struct lookup *lookup, const char *directory, const char *ending,
 		     char stem[static NAME_MAX + 1])
 {
-	__cleanup(closedirp) DIR *listing = NULL;
-	char path[PATH_MAX];
+	__autoclose int handle = open_handle(&lookup->owner, lookup->root_fd, directory, 0);
+	__cleanup(closedirp) DIR *listing = opendir_at(handle, ".");
 
-	snprintf(path, sizeof(path), "%s/var/log/%s", lookup->root, directory);
-	listing = opendir(path);
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 		if (has_suffix(entry->d_name, ending)) {
 			snprintf(stem, NAME_MAX + 1, "%.*s",
@@ -134,7 +135,7 @@ static bool kubernetes_name(const struct lookup *lookup, char *name)
 		snprintf(ending, sizeof(ending), "_%s", lookup->ref->pod);
 	else
 		snprintf(ending, sizeof(ending), "-%s.log", lookup->ref->id);
-	if (!find_log(lookup, is_pod ? "pods" : "containers", ending, stem))
+	if (!find_log(lookup, is_pod ? "/var/log/pods" : "/var/log/containers", ending, stem))
 		return false;
 	first = strsep(&rest, "_");
 	second = strsep(&rest, "_");
@@ -143,10 +144,10 @@ static bool kubernetes_name(const struct lookup *lookup, char *name)
 	return rest && snprintf(name, CONTAINER_NAME_SIZE, "%s/%s/%s", second, first, rest);
 }
 
-bool container_find_name(const struct sandbox *sandbox, const char *root,
+bool container_find_name(const struct sandbox *sandbox, int root_fd,
 			 const struct container_ref *ref, char name[static CONTAINER_NAME_SIZE])
 {
-	struct lookup lookup = { sandbox, root, ref, .data = "/var/lib" };
+	struct lookup lookup = { sandbox, root_fd, ref, .data = "/var/lib" };
 
 	if (ref->runtime == RUNTIME_KUBERNETES)
 		return kubernetes_name(&lookup, name);
@@ -159,6 +160,12 @@ bool container_find_name(const struct sandbox *sandbox, const char *root,
 int opener_container_name(struct opener *opener)
 {
 	const struct container_ref *ref = &opener->request.container;
+	__autoclose int fd = -1;
+	char root[64];
 
-	return container_find_name(&opener->sandbox, "", ref, opener->reply.name) ? 0 : -ENOENT;
+	snprintf(root, sizeof(root), "/proc/%s/root", host_process());
+	fd = open(root, O_PATH | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	return container_find_name(&opener->sandbox, fd, ref, opener->reply.name) ? 0 : -ENOENT;
 }

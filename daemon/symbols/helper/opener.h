@@ -47,8 +47,8 @@ int opener_inspect_runtime(struct opener *opener);
 int opener_list_mapped_files(struct opener *opener);
 int opener_start_reader(struct opener *opener);
 
-/* containers.c. `root` goes before every path: "" for this machine. False if no file tells. */
-bool container_find_name(const struct sandbox *sandbox, const char *root,
+/* containers.c. `root_fd` is the machine's root directory. False if no file tells. */
+bool container_find_name(const struct sandbox *sandbox, int root_fd,
 			 const struct container_ref *ref, char name[static CONTAINER_NAME_SIZE]);
 
 /* Finding files: binary.c. A NULL `user` is the daemon itself. */
