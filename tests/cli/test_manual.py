@@ -99,3 +99,9 @@ def test_relative_links_resolve():
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{page.relative_to(TOP)}: {link}")
     assert len(links) >= 10 and broken == []
+
+
+def test_the_package_and_the_changelog_have_this_version():
+    version = (TOP / "VERSION").read_text().strip()
+    assert (TOP / "debian/changelog").read_text().startswith(f"profd ({version}) ")
+    assert f"\n## {version}\n" in (TOP / "CHANGELOG.md").read_text()
