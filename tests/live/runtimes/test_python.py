@@ -149,9 +149,11 @@ def test_many_forked_workers_are_named_by_a_few_readers(d, python):
         try:
             process.stdout.readline()
             workers = open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()
+            counts = [readers(workers)]  # An idle reader ends after 10 s, so once at the end could be too late.
             for number, worker in enumerate(workers):
                 assert holding(whole(stacks(d, worker)), "workers", f"task_{number}", "spin")
-            assert len(workers) == 12 and 1 <= readers(workers) <= 4
+                counts.append(readers(workers))
+            assert len(workers) == 12 and 1 <= max(counts) <= 4
         finally:
             d.cgroup.kill()
 
