@@ -247,14 +247,20 @@ static int8_t slot_of(const struct column *column, enum saved from)
 	return column->saved == from ? unwind_slot_at(column->value) : UNWIND_SLOT_LOST;
 }
 
+/* glibc's resolver of lazy calls leaves the PLT's two words out of its frame. */
+static bool is_resolver(const struct row *row)
+{
+	const struct column *link = &row->columns[ARCH_BASE];
+
+	return ARCH_HAS_LINK_REGISTER && link->saved == SAVED_AT_CFA && link->value == 8;
+}
+
 static void add_saved_registers(const struct row *row, struct unwind_rule *rule)
 {
 	struct column fp = row->columns[ARCH_FP], base = row->columns[ARCH_BASE];
 	enum saved from = fp.saved == SAVED_AT_FP ? SAVED_AT_FP : SAVED_AT_CFA;
 
-	/* glibc's resolver of lazy calls leaves the PLT's two words out of its frame. */
-	if (ARCH_HAS_LINK_REGISTER && base.saved == SAVED_AT_CFA && base.value == 8 &&
-	    rule->offset < INT16_MAX) {
+	if (is_resolver(row) && rule->offset < INT16_MAX) {
 		rule->offset += 16;
 		base.value -= 16;
 	}
@@ -316,6 +322,16 @@ static struct unwind_rule rule_of(const struct fde *fde, const struct row *row)
 	return rule;
 }
 
+/* The resolver's second row also holds at its first instruction, which is a landing pad. */
+static void describe_landing_pad(struct cfi_state *state, struct cursor code)
+{
+	struct cfi_state next = *state;
+
+	run_row(&next, &code);
+	if (is_resolver(&next.row) && next.row.cfa.offset == 0)
+		state->row = next.row;
+}
+
 void cfi_add_rows(struct builder *builder, const struct span *span)
 {
 	struct cfi_state state;
@@ -334,6 +350,8 @@ void cfi_add_rows(struct builder *builder, const struct span *span)
 	fde.code.failed |= !is_sound || fde.common_code.failed;
 	do {
 		length = run_row(&state, &fde.code);
+		if (ARCH_HAS_LINK_REGISTER && at == 0 && length == sizeof(uint32_t))
+			describe_landing_pad(&state, fde.code);
 		span_add_row(builder, span, at,
 			     fde.code.failed ? rule_of_kind(UNWIND_NO_ROW)
 					     : rule_of(&fde, &state.row));
