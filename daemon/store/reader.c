@@ -2,9 +2,12 @@
 #include "daemon/store/internal.h"
 #include "daemon/store/schema.h"
 
-/* A scan of an untrusted file may unpack this much, and so many times the file's size. */
+/*
+ * A scan of an untrusted file may unpack this much, and so many times the file's size. The bundles
+ * of an idle machine reach several hundred times theirs.
+ */
 #define UNTRUSTED_BYTES (128 * MIB)
-#define UNTRUSTED_RATIO 256
+#define UNTRUSTED_RATIO 2048
 
 int reader_explain(struct store_reader *reader, int code, const char *verb, struct error *error)
 {

@@ -10,8 +10,8 @@
 
 #define INTERVAL_NS (30 * NS_PER_SEC)
 #define HOUR 120 /* Intervals. */
-#define SLEEPERS 40
 
+static uint32_t sleepers = 40;
 static const struct scan finest = { .parts = ALL_TABLES, .detail = DETAIL_OFFSETS, .step_ns = 1 };
 
 static uint64_t noise(uint64_t seed, uint64_t field, int bits)
@@ -58,7 +58,7 @@ static struct interval *idle_interval(int64_t index)
 		interval_count(it, COUNTER_PROBE, probes[field], "watched_ns", it->duration_ns);
 		interval_count(it, COUNTER_COST, probes[field], "", noise(index, 300 + field, 22));
 	}
-	for (uint32_t i = 0; i < SLEEPERS; i++)
+	for (uint32_t i = 0; i < sleepers; i++)
 		add_sleeper(it, 1000 + 7 * i, (int64_t)noise(index, 1, 8));
 	return it;
 }
@@ -136,8 +136,8 @@ static int check_start_times(void *data, const struct interval *interval)
 	__cleanup(interval_freep) struct interval *written =
 		idle_interval((interval->start_ns - EPOCH_NS) / INTERVAL_NS);
 
-	assert_int_equal(interval->processes.count, SLEEPERS);
-	for (size_t i = 0; i < SLEEPERS; i++)
+	assert_int_equal(interval->processes.count, sleepers);
+	for (size_t i = 0; i < sleepers; i++)
 		assert_int_equal(interval->processes.items[i].started_ns,
 				 written->processes.items[i].started_ns);
 	++*(int *)data;
@@ -209,6 +209,40 @@ static void a_snapshot_is_bundled_too_and_has_nothing_from_outside_its_window(vo
 	store_close(store);
 	store = must_open(&copy);
 	assert_reads_as_unbundled(store, 16, 90, finest);
+	store_close(store);
+}
+
+static int count_interval(void *count, const struct interval *interval)
+{
+	++*(int *)count;
+	return 0;
+}
+
+/* Such a file is untrusted, so it may unpack only to so many times its size. */
+static void a_snapshot_of_many_sleepers_is_not_taken_for_a_bomb(void **state)
+{
+	__cleanup(dict_freep) struct dict *dict = dict_new();
+	struct config config = fresh_config(), copy;
+	struct store *store = must_open(&config);
+	struct store_reader *reader;
+	struct scan scan = finest;
+	struct error error;
+	int seen = 0;
+
+	sleepers = 400;
+	write_idle(store, 0, 20 * HOUR, HOUR);
+	sleepers = 40;
+	copy = must_snapshot(store, (struct snapshot_request){ .until_ns = INT64_MAX }, 0);
+	store_close(store);
+	store = must_open(&copy);
+	scan.until_ns = INT64_MAX;
+	scan.dict = dict;
+	scan.each = count_interval;
+	scan.data = &seen;
+	assert_int_equal(store_reader_open(store, &reader, &error), 0);
+	assert_int_equal(store_scan(reader, &scan, &error), 0);
+	assert_true(seen >= 6 * HOUR);
+	store_reader_close(reader);
 	store_close(store);
 }
 
@@ -370,6 +404,7 @@ int main(void)
 		cmocka_unit_test(bundles_read_the_same_at_every_level),
 		cmocka_unit_test(times_come_back_exactly),
 		cmocka_unit_test(a_snapshot_is_bundled_too_and_has_nothing_from_outside_its_window),
+		cmocka_unit_test(a_snapshot_of_many_sleepers_is_not_taken_for_a_bomb),
 		cmocka_unit_test(a_members_snapshot_has_no_kernel_log_from_a_bundle),
 		cmocka_unit_test(a_bundle_lasts_until_its_last_interval_expires),
 		cmocka_unit_test(what_is_kept_for_an_incident_outlasts_its_bundle),
