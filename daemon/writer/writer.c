@@ -286,11 +286,18 @@ static void set_intervals(struct writer *writer, const struct config *config)
 static int take_spooled(void *data, struct interval *interval)
 {
 	struct writer *writer = data;
+	const struct bytes *packed;
+	int r;
 
-	if (interval->end_ns > writer->reached_ns)
-		return recent_add(writer->stages.recent, interval);
-	interval_free(interval);
-	return 0;
+	if (interval->end_ns <= writer->reached_ns) {
+		interval_free(interval);
+		return 0;
+	}
+	r = recent_add(writer->stages.recent, interval);
+	/* They fit in memory only when packed. One that cannot be is still written. */
+	if (r == 0)
+		recent_pack(writer->stages.recent, unwritten(writer).count - 1, &packed);
+	return r;
 }
 
 static int recover_spool(void *argument)
