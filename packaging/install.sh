@@ -35,10 +35,13 @@ start_service() {
 	systemd-sysusers "$prefix/lib/sysusers.d/profd.conf"
 	systemctl daemon-reload
 	systemctl enable --quiet profd
+	systemctl reset-failed profd profd.socket 2>/dev/null || :
+	began=$(date +%s)
 	if ! systemctl restart profd; then
 		systemctl stop profd
 		journalctl --sync
-		die "$(journalctl --quiet --identifier=profd --lines=1 --output=cat)"
+		reason=$(journalctl --quiet --identifier=profd --since="@$began" --lines=1 --output=cat)
+		die "profd did not start: ${reason:-see systemctl status profd}"
 	fi
 	systemctl try-restart profd-metrics profd-push
 }
