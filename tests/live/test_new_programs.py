@@ -153,9 +153,12 @@ def test_no_parser_is_reused_for_a_file_that_the_last_program_could_not_overwrit
             if run(["mount", *mount, directory], check=False).returncode:
                 pytest.skip(f"this machine cannot make a mount that is {apart}")
             cleanup.callback(run, ["umount", "--lazy", directory])
+        neighbour = d.spawn(["unshare", "--mount", "sleep", "600"])  # Keeps that namespace alive.
+        wait_until(lambda: open(f"/proc/{neighbour.pid}/comm").read() == "sleep\n")
+        enter = ["nsenter", "--mount", "--target", str(neighbour.pid)]
         for number, path in enumerate(paths):
             odd = apart if number % 2 else None
-            (other if odd == "cgroups" else d).run([*(["unshare", "--mount"] if odd == "mount namespaces" else []), path, "0.03"],
+            (other if odd == "cgroups" else d).run([*(enter if odd == "mount namespaces" else []), path, "0.03"],
                                                    user="nobody" if odd == "users" else None)
             wait_for_files(d)
         check_names(d, paths)
