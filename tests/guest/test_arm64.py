@@ -9,7 +9,7 @@ from harness import TOP, require, run, wait_until
 from harness.arm64 import Arm64Guest, guest  # noqa: F401
 from live.blocking import CASES, assert_leads
 from live.growing import kept, row_of
-from live.stacks import LIBC, MAIN, SHAPES, check_shape, complete_share, folded, matching, shape_command
+from live.stacks import LIBC, MAIN, SHAPES, check_shape, complete_share, finished_later, folded, matching, shape_command
 from live.waiting import PLANTED, by_thread, main_wait
 
 # Emulation makes profd look dear, and a higher rate would leave the guest no time but for sampling.
@@ -38,8 +38,10 @@ def stacks_of(guest, *commands):
 def warm(guest, *commands):
     """Runs the commands until their tables are loaded, and gives their stacks then."""
     def once():
+        before = finished_later(guest)
         found = stacks_of(guest, *commands)
-        return len(found) >= len(commands) and min(map(complete_share, found.values())) > 0.97 and found
+        whole = len(found) >= len(commands) and min(map(complete_share, found.values())) > 0.97
+        return whole and finished_later(guest) == before and found
     return wait_until(once, **PATIENCE)
 
 
