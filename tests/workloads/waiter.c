@@ -23,6 +23,8 @@
 #include <unistd.h>
 
 #define PAGE 4096
+/* A fast disk has written one page before the waiting thread's stack can be read. */
+#define LONG_WRITE_BYTES (256 * PAGE)
 #define MS 1000000L
 #define PLANTED __attribute__((noinline))
 
@@ -161,13 +163,13 @@ PLANTED void wait_flock(void)
 	must(flock(must(open("locked", O_RDWR)), LOCK_EX));
 }
 
-static void write_and_sync(useconds_t rest)
+static void write_and_sync(size_t size, useconds_t rest)
 {
-	static char data[PAGE];
+	static char data[LONG_WRITE_BYTES];
 	int fd = must(open("synced", O_CREAT | O_WRONLY, 0600));
 
 	for (;;) {
-		must(pwrite(fd, data, sizeof(data), 0));
+		must(pwrite(fd, data, size, 0));
 		must(fsync(fd));
 		if (rest)
 			usleep(rest);
@@ -176,12 +178,12 @@ static void write_and_sync(useconds_t rest)
 
 PLANTED void wait_disk(void)
 {
-	write_and_sync(0);
+	write_and_sync(LONG_WRITE_BYTES, 0);
 }
 
 PLANTED void wait_slow_writer(void)
 {
-	write_and_sync(300000);
+	write_and_sync(PAGE, 300000);
 }
 
 /* A page whose fault nobody answers. */
