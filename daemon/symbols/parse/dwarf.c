@@ -4,6 +4,7 @@
 
 #define COMPRESSED_WITH_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc has from 2.37. */
 #define UNPACKED_MAX (4 * GIB)
+#define ZSTD_RATIO_MAX (128 * KIB / 4) /* Its largest block takes at least four bytes. */
 
 struct image {
 	char *bytes;
@@ -57,7 +58,8 @@ static int unpack_zstd(Elf *elf, Elf_Scn *section, struct image *copy)
 	if (!gelf_getchdr(section, &header) || header.ch_type != COMPRESSED_WITH_ZSTD)
 		return 0;
 	packed = elf_rawdata(section, NULL);
-	if (!packed || packed->d_size < skip || header.ch_size > UNPACKED_MAX)
+	if (!packed || packed->d_size < skip || header.ch_size > UNPACKED_MAX ||
+	    header.ch_size / ZSTD_RATIO_MAX > packed->d_size)
 		return -ENODATA;
 	grown = realloc(copy->bytes, offset + header.ch_size);
 	if (!grown)
