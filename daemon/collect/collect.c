@@ -11,7 +11,7 @@ static int check_host(struct collect *collect, struct error *error)
 {
 	struct kernel_features kernel = loader_kernel_features(collect->loader);
 
-	collect->has_maple_tree = kernel.has_maple_tree;
+	collect->kernel = kernel;
 	if (!host_may_load_bpf())
 		return error_set(
 			error, -EPERM,

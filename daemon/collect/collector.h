@@ -15,6 +15,7 @@
 #include "daemon/model/container.h"
 #include "daemon/model/interval.h"
 #include "include/bpf/common.h"
+#include "lib/host.h"
 #include "lib/json.h"
 #include "lib/u64map.h"
 
@@ -103,7 +104,7 @@ struct collect {
 	VEC(struct collector_slot) slots;
 	char scope[PATH_MAX]; /* The path of the only cgroup observed, from the v2 root, or "". */
 
-	bool has_maple_tree; /* As in struct kernel_features. */
+	struct kernel_features kernel;
 	struct loader *loader;
 	volatile struct control *control;
 	volatile struct gate *gates;

@@ -1,7 +1,6 @@
 /* The locks collector: sizes, loads and drains bpf/locks/locks.bpf.c. */
 #include <sys/sysinfo.h>
 
-#include "daemon/collect/loader.h"
 #include "daemon/collect/locks/rows.h"
 #include "daemon/collect/maps.h"
 #include "lib/log.h"
@@ -131,7 +130,7 @@ static int locks_start(struct collect *collect, void **ret_state, struct error *
 		return -ENOMEM;
 	if (!collect_state(collect, &stacks_collector, error))
 		return -ENODEV;
-	if (!loader_kernel_features(collect->loader).has_lock_tracepoints)
+	if (!collect->kernel.has_lock_tracepoints)
 		return error_set(
 			error, -EOPNOTSUPP,
 			"this kernel lacks the tracepoint lock:contention_begin; boot Linux " HOST_ADVISED_KERNEL

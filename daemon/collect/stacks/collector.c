@@ -390,7 +390,7 @@ static int drain(void *state, uint32_t side, struct interval *interval)
 	stacks->drains++;
 	if (!stacks->knows_context)
 		interval_notice(interval, "daemon", NO_CONTEXT);
-	if (!stacks->collect->has_maple_tree)
+	if (!stacks->collect->kernel.has_maple_tree)
 		interval_notice(
 			interval, "daemon",
 			"stacks have only kernel frames, since this kernel keeps no maple tree of mappings");
