@@ -64,14 +64,18 @@ def test_an_empty_window_still_has_the_common_fields(d):
     assert (span(top), top["lost"], top["samples"], top["rows"]) == ((700, 800), 0, 0, [])
 
 
-def test_times_are_read_and_shown_in_the_clients_zone(d):
-    zone, env = timezone(timedelta(hours=5, minutes=45)), {"TZ": "NPT-5:45"}
+@pytest.mark.parametrize("hour, end_form", [(6, "%H:%M:%S"), (22, "%Y-%m-%d %H:%M:%S")], ids=["today", "yesterday"])
+def test_times_are_read_and_shown_in_the_clients_zone(d, hour, end_form):
+    """The zone is one in which T0, some three hours ago, was 45 minutes past `hour`."""
+    east = (hour - T0 // 3600 + 12) % 24 * 60 - 12 * 60 + 45
+    zone = timezone(timedelta(minutes=east))
+    env = {"TZ": f"NPT{'-' if east > 0 else '+'}{abs(east) // 60}:{abs(east) % 60}"}
     since, until = (datetime.fromtimestamp(T0 + seconds, zone) for seconds in (60, 120))
-    for form in ("%Y-%m-%d %H:%M:%S", "%H:%M", "%A %H:%M", "%Y-%m-%dT%H:%M:%S+05:45"):
+    for form in ("%Y-%m-%d %H:%M:%S", "%H:%M", "%A %H:%M", f"%Y-%m-%dT%H:%M:%S{since.isoformat()[-6:]}"):
         top = d.json("top", "-S", since.strftime(form), "-U", until.strftime(form), env=env)
         assert span(top) == (60, 120), form
     text = d.ctl("top", "-S", at(60), "-U", at(120), env=env).stdout
-    assert f"{since:%Y-%m-%d %H:%M:%S} to {until:%H:%M:%S} NPT" in text
+    assert f"{since:%Y-%m-%d %H:%M:%S} to {until:{end_form}} NPT" in text
 
 
 def test_relative_times_count_back_from_now(d):
