@@ -43,6 +43,12 @@ def public_directory():
         yield Path(path)
 
 
+@pytest.fixture(scope="module")
+def debug_dir():
+    with public_directory() as path:
+        yield path
+
+
 @contextlib.contextmanager
 def faulty_mount(directory, file):
     """Gives a path that reads as `file`, and one where an order of names_faultyfs.c makes that misbehave."""

@@ -3,6 +3,8 @@
 import itertools
 import subprocess
 
+import pytest
+
 from harness import workload
 
 MS = 1_000_000
@@ -19,6 +21,19 @@ enabled = no
 [latency]
 """
 NO_DEFAULTS = PROBES_ONLY + "defaults = no\n"
+
+
+@pytest.fixture(scope="module")
+def shared(module_daemon):
+    return module_daemon(config=NO_DEFAULTS)
+
+
+@pytest.fixture
+def d(shared):
+    """The module's one daemon, with no probes."""
+    yield shared
+    shared.cgroup.kill()
+    shared.ctl("probe", "remove", "*", check=False)
 
 
 def function(name):

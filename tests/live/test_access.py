@@ -9,17 +9,12 @@ from pathlib import Path
 
 import pytest
 from harness import require, run, wait_until, workload
-from live.names import (CONFIG, FLAGS, assert_mostly, build_id, by_build_id, compile_program,
-                        public_directory, samples, spinner, split_debug)
+from live.names import (CONFIG, FLAGS, assert_mostly, build_id, by_build_id, compile_program, samples, spinner,
+                        split_debug)
+from live.names import debug_dir  # noqa: F401
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
 SECONDS = "0.1"
-
-
-@pytest.fixture(scope="module")
-def debug_dir():
-    with public_directory() as path:
-        yield path
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import require, run, wait_until
-from live.names import (CONFIG, FLAGS, assert_mostly, by_build_id, compile_program,
-                        public_directory, samples, spinner, split_debug)
+from live.names import CONFIG, FLAGS, assert_mostly, by_build_id, compile_program, samples, spinner, split_debug
+from live.names import debug_dir  # noqa: F401
 
 # Each spins, prints a line, and waits for the end of its input.
 JAVA = """public class Hot {
@@ -25,12 +25,6 @@ const used = () => process.cpuUsage().user + process.cpuUsage().system
 for (const end = used() + Math.max(4e5, 2 * used()); used() < end;) plantedLoop()  // However slow the start was.
 console.log()
 process.stdin.resume()"""
-
-
-@pytest.fixture(scope="module")
-def debug_dir():
-    with public_directory() as path:
-        yield path
 
 
 @pytest.fixture(scope="module")

@@ -9,16 +9,11 @@ from pathlib import Path
 import pytest
 from harness import BUILD, require, run, wait_until, workload
 from live.languages import running
-from live.names import (CONFIG, FLAGS, SPINNER, assert_mostly, build_id, by_build_id,
-                        compile_program, problems, public_directory, samples, spinner, split_debug, start_jit)
+from live.names import (CONFIG, FLAGS, SPINNER, assert_mostly, build_id, by_build_id, compile_program, problems,
+                        samples, spinner, split_debug, start_jit)
+from live.names import debug_dir  # noqa: F401
 
 SECONDS = "0.1"
-
-
-@pytest.fixture(scope="module")
-def debug_dir():
-    with public_directory() as path:
-        yield path
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.probing import MS, NO_DEFAULTS, calls, function, release, start_blocked, unskipped
+from live.probing import MS, calls, function, release, start_blocked, unskipped
+from live.probing import d, shared  # noqa: F401
 
 # Ways to watch the workload's blocking read. Without a key a pair stays on its thread.
 READ_PROBES = {
@@ -14,18 +15,6 @@ READ_PROBES = {
     "syscall": [str, "syscall:read"],
     "pair": [str, "pair:syscalls:sys_enter_read:raw_syscalls:sys_exit"],
 }
-
-
-@pytest.fixture(scope="module")
-def shared(module_daemon):
-    return module_daemon(config=NO_DEFAULTS)
-
-
-@pytest.fixture
-def d(shared):
-    yield shared
-    shared.cgroup.kill()
-    shared.ctl("probe", "remove", "*", check=False)
 
 
 def watch_read(d, kind, name):

@@ -8,21 +8,10 @@ import subprocess
 import pytest
 
 from harness import TOP, require, run, wait_until, workload
-from live.probing import MS, NO_DEFAULTS, probes, release, start_blocked
+from live.probing import MS, probes, release, start_blocked
+from live.probing import d, shared  # noqa: F401
 
 SOURCES = TOP / "tests/workloads/probed"
-
-
-@pytest.fixture(scope="module")
-def shared(module_daemon):
-    return module_daemon(config=NO_DEFAULTS)
-
-
-@pytest.fixture
-def d(shared):
-    yield shared
-    shared.cgroup.kill()
-    shared.ctl("probe", "remove", "*", check=False)
 
 
 def build_shapes(path, compiler="gcc", *flags):

@@ -42,7 +42,7 @@ def test_an_hour_of_churn_leaves_memory_and_descriptors_flat(fresh_guest):
         assert status["pid"] == pid and not status["write_error"]
         memory.append(status["rss_bytes"] - status["helper_rss_bytes"] + status["map_bytes"])
         descriptors.append(int(guest.sh(f"ls /proc/{pid}/fd | wc -l").stdout))
-    print("MB:", [round(each / 2**20, 1) for each in memory], "descriptors:", descriptors)
+        print(f"{memory[-1] / 2**20:.1f} MB, with {status['map_bytes'] / 2**20:.1f} in maps; {descriptors[-1]} descriptors", flush=True)
 
     def growth(figures):
         """From the middle third, when caches have filled, to the last."""

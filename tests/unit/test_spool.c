@@ -1,4 +1,6 @@
 /* Intervals that wait to be written: which ones may, and that a kill loses none of them. */
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "daemon/store/spool.h"
@@ -104,6 +106,39 @@ static void a_new_writer_stores_the_spooled_intervals_that_the_store_lacks(void 
 	writer_free(writer);
 	assert_has_intervals(stages.store, 4);
 	assert_int_equal(access(spool.path, F_OK), -1);
+	recent_free(stages.recent);
+	symbols_free(stages.symbols);
+	store_close(stages.store);
+}
+
+/* The disk is full, so they are still in memory when the writer has started. */
+static void recovered_intervals_take_about_as_much_memory_as_the_spool(void **unused)
+{
+	struct config config = fresh_config();
+	struct writer_stages stages = { .store = must_open(&config),
+					.recent = recent_new(&config) };
+	struct rlimit usual;
+	struct writer *writer;
+	struct unwritten held;
+	struct spool spool;
+	uint64_t spooled;
+
+	config.no_collect = true;
+	spool_init(&spool, &config);
+	must_spool(&spool, 0, 100);
+	spooled = spool.bytes;
+	spool_close(&spool);
+	assert_int_equal(symbols_new(&config, NULL, &stages.symbols, NULL), 0);
+
+	signal(SIGXFSZ, SIG_IGN);
+	assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+	assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+	assert_int_equal(writer_new(&config, &stages, &writer), 0);
+	held = recent_unwritten(stages.recent);
+	assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+	assert_int_equal(held.count, 100);
+	assert_in_range(held.bytes, 1, 3 * spooled);
+	writer_free(writer);
 	recent_free(stages.recent);
 	symbols_free(stages.symbols);
 	store_close(stages.store);
@@ -234,6 +269,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_new_writer_stores_the_spooled_intervals_that_the_store_lacks),
+		cmocka_unit_test(recovered_intervals_take_about_as_much_memory_as_the_spool),
 		cmocka_unit_test(a_spool_cut_at_any_byte_gives_its_whole_intervals),
 		cmocka_unit_test(damage_is_reported_and_another_stores_spool_is_passed_over),
 		cmocka_unit_test(history_that_was_deleted_with_its_directory_does_not_come_back),
