@@ -7,6 +7,7 @@
 #include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "lib/file.h"
 
@@ -27,6 +28,8 @@ void heap_configure(uint64_t limit_bytes)
 	mallopt(M_MMAP_THRESHOLD, (int)MAX(slack_bytes / 4, 256 * KIB));
 	mallopt(M_TRIM_THRESHOLD, (int)MAX(slack_bytes, 512 * KIB));
 	mallopt(M_ARENA_MAX, 2);
+	/* Or one byte of a stack, heap or library could take 2 MB. Helpers inherit this. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
 
 uint64_t heap_resident_bytes(void)
@@ -51,14 +54,10 @@ static int release_segments(struct dl_phdr_info *object, size_t size, void *data
 {
 	for (size_t i = 0; i < object->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		char *start = (char *)object->dlpi_addr + segment->p_vaddr;
-		size_t into_page = (uintptr_t)start % (size_t)getpagesize();
 
-		if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
-			continue;
-		/* Otherwise the next use of one page may map the whole huge page around it. */
-		madvise(start - into_page, into_page + segment->p_filesz, MADV_NOHUGEPAGE);
-		heap_release_pages(start, segment->p_filesz);
+		if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W))
+			heap_release_pages((char *)object->dlpi_addr + segment->p_vaddr,
+					   segment->p_filesz);
 	}
 	return 0;
 }

@@ -7,6 +7,8 @@
 #include "lib/text.h"
 #include "lib/u64map.h"
 
+#define LONGEST_HASH_KEY 512
+
 static int create_mapped(struct collect *collect, const char *name, uint32_t value_size,
 			 uint32_t entries, void **ret)
 {
@@ -118,6 +120,36 @@ uint32_t maps_round_size(uint64_t wanted, uint32_t least, uint32_t most)
 	return UINT32_C(1) << (63 - __builtin_clzll(CLAMP(wanted, least, most)));
 }
 
+static uint64_t count_keys(int fd, uint64_t most)
+{
+	char key[LONGEST_HASH_KEY];
+	uint64_t count = 0;
+
+	while (count < most && bpf_map_get_next_key(fd, count ? key : NULL, key) == 0)
+		count++;
+	return count;
+}
+
+/*
+ * Before Linux 6.4, fdinfo gives a ring buffer no size, and gives a hash that takes memory as it
+ * fills the size that it would have if it were full.
+ */
+static uint64_t map_bytes(int fd, const char *fdinfo)
+{
+	uint64_t bytes = number_after(fdinfo, "\nmemlock:");
+	uint64_t type = number_after(fdinfo, "\nmap_type:");
+	uint64_t most = number_after(fdinfo, "\nmax_entries:");
+	const char *flags = strstr(fdinfo, "\nmap_flags:");
+
+	if (type == BPF_MAP_TYPE_RINGBUF)
+		return MAX(bytes, most);
+	if (type == BPF_MAP_TYPE_HASH && flags &&
+	    strtoul(strchr(flags, ':') + 1, NULL, 0) & BPF_F_NO_PREALLOC &&
+	    bytes >= most * number_after(fdinfo, "\nvalue_size:"))
+		return bytes * count_keys(fd, most) / most;
+	return bytes;
+}
+
 uint64_t maps_bytes(void)
 {
 	__cleanup(closedirp) DIR *folder = opendir("/proc/self/fdinfo");
@@ -127,16 +159,11 @@ uint64_t maps_bytes(void)
 
 	while (folder && (entry = readdir(folder))) {
 		__autofree char *text = NULL;
-		uint64_t bytes;
 
-		if (file_read_at(dirfd(folder), entry->d_name, 64 * KIB, &text, NULL) < 0 ||
-		    !strstr(text, "\nmap_type:"))
-			continue;
-		bytes = number_after(text, "\nmemlock:");
-		/* Before Linux 6.4 a ring buffer's size is left out. */
-		if (number_after(text, "\nmap_type:") == BPF_MAP_TYPE_RINGBUF)
-			bytes = MAX(bytes, number_after(text, "\nmax_entries:"));
-		u64map_set(&sizes, number_after(text, "\nmap_id:"), bytes);
+		if (file_read_at(dirfd(folder), entry->d_name, 64 * KIB, &text, NULL) == 0 &&
+		    strstr(text, "\nmap_type:"))
+			u64map_set(&sizes, number_after(text, "\nmap_id:"),
+				   map_bytes((int)strtol(entry->d_name, NULL, 10), text));
 	}
 	u64map_foreach(size, &sizes)
 		total += size->value;

@@ -123,3 +123,14 @@ def test_a_cpu_is_sampled_whenever_it_is_online(guest):
         assert collector(guest.json("status"), "cpu")["cpus"] == 2
     finally:
         guest.sh(f"echo 1 >{online}")
+
+
+@pytest.mark.usually_on("6.1")
+def test_room_that_is_not_used_takes_no_memory_and_counts_as_none(guest):
+    """Debian gives every process huge pages, and Linux 6.1 reports the map of unwind tables as if it were full."""
+    guest.start_profd(config=CONFIG)
+    status = guest.json("status")
+    stacks = collector(status, "stacks")
+    assert "[always]" in guest.sh("cat /sys/kernel/mm/transparent_hugepage/enabled").stdout
+    assert re.search(r"THP_enabled:\s+0", guest.sh(f"cat /proc/{status['pid']}/status").stdout)
+    assert stacks["table_bytes"] < status["map_bytes"] < stacks["table_limit_bytes"]
