@@ -9,6 +9,9 @@ import pytest
 from cli.windows import SECOND, T0, at, by, interval, refusal, serve, span
 from harness import run, tool
 
+# The generator's samples depend on their time, so this one is not taken from the clock.
+GENERATED_START = 1_798_621_200
+
 
 @pytest.fixture(scope="module")
 def d(module_daemon, tmp_path_factory):
@@ -97,9 +100,9 @@ def test_a_window_that_ends_before_it_begins_is_refused(d):
 def test_a_rolled_up_window_names_what_is_gone(daemon, tmp_path):
     """The store is too small for three hours, so its oldest part is at the coarsest level."""
     run([tool("generate_store"), tmp_path, "cpus=1", "cgroups=4", "frequency=9", "interval=5m",
-         f"start={T0}", "span=3h", "store=1M"])
+         f"start={GENERATED_START}", "span=3h", "store=1M"])
     d = daemon("--no-collect", state_dir=tmp_path)
-    oldest = span(d.json("top", "-S", at(0)))[0]
+    oldest = span(d.json("top", "-S", f"@{GENERATED_START}"))[0]
     window = ["-S", at(oldest + 10), "-U", at(oldest + 20)]
     top = d.json("top", "--sort", "pid,srcline", *window)
     assert span(top)[1] - oldest >= 600 and {row["pid"] for row in top["rows"]} == {None}
