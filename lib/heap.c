@@ -18,7 +18,7 @@
 
 static uint64_t slack_bytes;
 static bool releases_code;
-static _Atomic uint64_t settled_bytes;
+static _Atomic int64_t settled_bytes; /* The least overhead since the last trim. */
 
 void heap_configure(uint64_t limit_bytes)
 {
@@ -67,15 +67,23 @@ void heap_release_code(void)
 	dl_iterate_phdr(release_segments, NULL);
 }
 
+/* What is resident but not allocated: code, stacks and free memory. */
+static int64_t overhead_bytes(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return (int64_t)heap_resident_bytes() - (int64_t)(heap.uordblks + heap.hblkhd);
+}
+
 void heap_tidy(void)
 {
-	uint64_t resident = heap_resident_bytes();
+	int64_t overhead = overhead_bytes();
 
-	settled_bytes = MIN(settled_bytes, resident);
-	if (resident && resident < settled_bytes + slack_bytes)
+	settled_bytes = MIN(settled_bytes, overhead);
+	if (overhead < settled_bytes + (int64_t)slack_bytes)
 		return;
 	malloc_trim(0);
 	if (releases_code)
 		heap_release_code();
-	settled_bytes = heap_resident_bytes();
+	settled_bytes = overhead_bytes();
 }
