@@ -2,6 +2,7 @@
 
 import pytest
 from harness.guest import FOR_EMULATION
+from live.storing import away_from_the_hour
 
 ID = "0123456789abcdef" * 4
 # Samples keep the container's name as it was at their drain, so none comes before the first query.
@@ -11,6 +12,7 @@ CONFIG = "budget = 0\ninterval = 1h\n[locks]\nenabled = no\n[latency]\nenabled =
 @pytest.mark.usually_on("6.1")
 @pytest.mark.timing
 def test_units_containers_throttling_and_memory(guest):
+    away_from_the_hour(60)
     guest.start_profd(CONFIG)
     burn = f"{guest.workload('contender')} cpu"
     guest.sh(f"""

@@ -6,6 +6,7 @@ import pytest
 from guest.contention import QUEUED_SPINLOCKS, contend, load
 from harness import TOP
 from harness.guest import FOR_EMULATION
+from live.storing import away_from_the_hour
 
 # Emulation makes profd look dear, and the governor would start to sample.
 CONFIG = "budget = 0\n[cpu]\nenabled = no\n[waits]\nenabled = no\n[latency]\nenabled = no\n" + FOR_EMULATION
@@ -79,6 +80,7 @@ def test_each_type_and_each_way_of_naming(guest):
 @pytest.mark.usually_on("6.12")
 def test_instances_are_bounded_and_keep_their_ids(guest):
     load(guest)
+    away_from_the_hour(90)
     guest.start_profd(CONFIG + "[profd]\ninterval = 1h\n[locks]\ninstances = 8\n")
     contend(guest, ("heap", 2, HOLD_US))
     before = {row["lock"] for row in planted_rows(guest, "lock")}

@@ -6,6 +6,7 @@ from harness import wait_until
 from harness.guest import FOR_EMULATION
 from live.growing import kept, row_of
 from live.stacks import collector
+from live.storing import away_from_the_hour
 
 CONFIG = ("interval = 2s\nbudget = 0\n[locks]\nenabled = no\n[latency]\nenabled = no\n"
           "[waits]\nenabled = no\n[cpu]\nfrequency = 1\n" + FOR_EMULATION)
@@ -29,6 +30,7 @@ def about(megabytes):
 @pytest.mark.usually_on("6.1")
 def test_a_process_that_is_killed_for_memory_or_exits_says_what_it_held_but_not_what_it_had_freed(guest):
     guest.allow_kernel_message(r"oom|Memory cgroup|Call Trace")
+    away_from_the_hour(90)
     guest.start_profd(CONFIG.replace("2s", "1h"))
     pid = start_grower(guest, """mkdir -p /sys/fs/cgroup/small; echo +memory >/sys/fs/cgroup/cgroup.subtree_control
         echo 100M >/sys/fs/cgroup/small/memory.max; echo $BASHPID >/sys/fs/cgroup/small/cgroup.procs;""")
@@ -66,6 +68,7 @@ def test_pages_stay_with_their_stack_through_compaction_and_swap(guest):
 
 @pytest.mark.wide
 def test_growth_brings_the_hook_back_after_pages_have_only_turned_over(guest):
+    away_from_the_hour(90)
     guest.start_profd(CONFIG.replace("2s", "1h"))
     pid = start_grower(guest)
     wait_until(lambda: ask(guest, "faults 512") or not collector(guest.json("status"), "memory")["sampling"], timeout=400)

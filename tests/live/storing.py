@@ -9,9 +9,9 @@ BUSY = "while :; do :; done"
 CPU_ONLY = "budget = 0\n" + "".join(f"[{name}]\nenabled = no\n" for name in ("waits", "locks", "latency"))
 
 
-def away_from_the_hour():
-    """An interval of an hour closes on the hour."""
-    wait_until(lambda: time.time() % 3600 < 3570, timeout=40)
+def away_from_the_hour(seconds=30):
+    """An interval of an hour closes on the hour, so this waits until that is so many seconds off."""
+    wait_until(lambda: time.time() % 3600 < 3600 - seconds, timeout=seconds + 10)
 
 
 def stored_until(d):

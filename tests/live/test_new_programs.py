@@ -2,13 +2,13 @@
 import contextlib
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 from harness import run, wait_until, workload
 from live.names import CONFIG, FLAGS, descendants, descriptors, spinner, wait_for_files
 from live.stacks import FAST, check_first_samples, complete_share, finished_later, folded, matching, shape_command, warm
+from live.storing import away_from_the_hour
 
 NOBODY = 65534
 # Where these walks end: at code with no row, or beyond the part of the stack that is searched.
@@ -31,7 +31,7 @@ def first_samples(module_daemon, tmp_path_factory):
     d = module_daemon("--interval", "1h", "--frequency", "199", config=FAST)
     program, directory = workload("stack_shapes_gcc"), tmp_path_factory.mktemp("new")
     warm(d, shape_command(program, "vdso", 0.2), "vdso")
-    wait_until(lambda: time.time() % 3600 < 3570, timeout=60, what="a time when no interval ends")
+    away_from_the_hour()
     pids = []
     for shape in [*FINISHED, *LEFT_CUT, "deep"]:
         copy, known = directory / shape, len(name_tables(d))
