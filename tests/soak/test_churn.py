@@ -1,4 +1,5 @@
 """Processes, interpreters, locks, incidents, cgroups, modules and CPUs come and go; memory and descriptors stay flat."""
+import json
 import os
 import statistics
 import time
@@ -14,11 +15,12 @@ churn 'n=$((n + 1)); mkdir /sys/fs/cgroup/soak$n
 churn 'modprobe nf_conntrack; sleep 2; rmmod nf_conntrack; sleep 2'
 churn 'echo 0 >/sys/devices/system/cpu/cpu1/online; sleep 2; echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 5'
 churn 'dd if=/dev/zero of=/var/tmp/soak bs=64k count=4 conv=fsync; sleep 1'
-churn 'profctl probe add syscall:openat --for 3s; profctl top; profctl latency; profctl metrics; sleep 10'
+ask() { flock --shared /tmp/asking profctl "$@"; }
+churn 'profctl probe add syscall:openat --for 3s; ask top; ask latency; ask metrics; sleep 10'
 churn 'n=$((n + 1)); python3 -IS /tmp/generated.py $n; sleep 2'
 churn 'n=$((n + 1)); touch /tmp/lock$n; flock /tmp/lock$n sleep 4 & sleep 1; flock /tmp/lock$n cat /dev/null; wait; rm /tmp/lock$n'
 churn 'n=$((n + 1)); systemd-run --wait --collect --unit hog$n -p MemoryMax=8M -p MemorySwapMax=0 tail /dev/zero; sleep 70'
-churn 'profctl incidents; profctl explain; profctl blockers; profctl memory; profctl ps; sleep 30'
+churn 'ask incidents; ask explain; ask blockers; ask memory; ask ps; sleep 30'
 """
 GENERATED = r"""
 cat >/tmp/generated.py <<'END'
@@ -35,21 +37,27 @@ def test_an_hour_of_churn_leaves_memory_and_descriptors_flat(fresh_guest):
     guest.start_profd(config="budget = off\n")
     pid = guest.json("status")["pid"]
     guest.sh(GENERATED + CHURN)
-    memory, descriptors, end = [], [], time.monotonic() + SECONDS
+
+    def memory_bytes(*wrapper):
+        status = json.loads(guest.sh([*wrapper, "profctl", "status", "--json"]).stdout)
+        assert status["pid"] == pid and not status["write_error"]
+        return status["rss_bytes"] - status["helper_rss_bytes"] + status["map_bytes"]
+
+    # A query in progress takes more as history grows, so a leak shows only between queries.
+    memory, between_queries, descriptors, end = [], [], [], time.monotonic() + SECONDS
     while time.monotonic() < end:
         time.sleep(SECONDS / 60)
-        status = guest.json("status")
-        assert status["pid"] == pid and not status["write_error"]
-        memory.append(status["rss_bytes"] - status["helper_rss_bytes"] + status["map_bytes"])
+        memory.append(memory_bytes())
+        between_queries.append(memory_bytes("flock", "/tmp/asking"))
         descriptors.append(int(guest.sh(f"ls /proc/{pid}/fd | wc -l").stdout))
-        print(f"{memory[-1] / 2**20:.1f} MB, with {status['map_bytes'] / 2**20:.1f} in maps; {descriptors[-1]} descriptors", flush=True)
+        print(f"{memory[-1] / 2**20:.1f} MB, {between_queries[-1] / 2**20:.1f} between queries; {descriptors[-1]} descriptors", flush=True)
 
     def growth(figures):
         """From the middle third, when caches have filled, to the last."""
         third = len(figures) // 3
         return statistics.median(figures[-third:]) - statistics.median(figures[third:-third])
 
-    assert growth(memory) < 2 << 20 and max(memory) < 64 << 20
+    assert growth(between_queries) < 2 << 20 and max(memory + between_queries) < 64 << 20
     assert growth(descriptors) <= 8
     assert guest.json("top", "--since", "1m")["samples"] > 1000
     recent = ("--since", "10m", "--limit", "0")
