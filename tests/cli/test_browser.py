@@ -206,7 +206,7 @@ def test_keys_work_while_a_query_hangs(browse, daemon, tmp_path):
     d = data.serve_story(daemon, tmp_path)
     terminal = browse(d, *EARLY_WINDOW)
     terminal.shows("hot")
-    d.process.send_signal(signal.SIGSTOP)
+    d.suspend()
     terminal.press("k").shows("Loading")
     terminal.press("Down").selects("copy_to_user")
     terminal.press("?").shows("this help")

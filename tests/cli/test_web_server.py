@@ -4,7 +4,6 @@ import collections
 import concurrent.futures
 import contextlib
 import json
-import signal
 import socket
 
 import pytest
@@ -149,7 +148,7 @@ def test_it_outlives_the_daemon_and_ends_even_while_that_hangs(daemon, tmp_path)
         assert down.status == 503 and b"profd is not running" in down.body
         d.start()
         assert running.get("/api/about").status == 200
-        d.process.send_signal(signal.SIGSTOP)
+        d.suspend()
         waiting = running.send("/api/answer", ["top"])
         assert running.get("/").status == 200
     waiting.close()

@@ -130,6 +130,14 @@ class Daemon:
         if (status := self.wait()) != -signal.SIGKILL:
             pytest.fail(f"profd had exited by itself with {status}:\n{self.log}", pytrace=False)
 
+    def suspend(self):
+        """Returns once every thread has stopped, which may be long after the signal is sent."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def restart(self, *flags, config=None):
         """Start again on the same store; with these flags instead, if there are any."""
         if self.process:

@@ -1,6 +1,5 @@
 """The CPU sampler against planted truth: shares, totals, rates, and what it loses."""
 import re
-import signal
 from collections import Counter
 
 import pytest
@@ -116,9 +115,9 @@ def test_with_tiny_maps_kept_and_lost_add_up(daemon):
     d = daemon("--frequency", "5000", config=QUIET + "[cpu]\nentries = 16\n")
     d.run(shapes("plain", 0.2))
     d.json("top")
-    d.process.send_signal(signal.SIGSTOP)  # Or it would take over what the maps cannot hold.
+    d.suspend()  # Or it would take over what the maps cannot hold.
     d.run(shapes("distinct", 1))
-    d.process.send_signal(signal.SIGCONT)
+    d.resume()
     kept, lost, taken = kept_lost_taken(d)
     assert lost > 1000 and kept + lost == taken
     result = d.ctl("top")
@@ -130,9 +129,9 @@ def test_stacks_lost_while_the_daemon_was_stopped_are_explained(daemon):
     d = daemon("--frequency", "10000", config=QUIET)
     d.run(shapes("plain", 0.2))
     assert not any("[unknown]" in notice for notice in d.json("top")["notices"])
-    d.process.send_signal(signal.SIGSTOP)
+    d.suspend()
     d.run(shapes("distinct", 1))
-    d.process.send_signal(signal.SIGCONT)
+    d.resume()
     assert rows(d)["[unknown]"]["samples"] > 100
     assert any("[unknown] because their stacks were lost" in notice for notice in d.json("top")["notices"])
 

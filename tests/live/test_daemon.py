@@ -1,7 +1,6 @@
 """The daemon as a process: start-up, refusals, reloads, pauses and its budget."""
 import os
 import shutil
-import signal
 import time
 from datetime import datetime
 
@@ -98,9 +97,9 @@ def test_the_open_interval_is_stored_on_a_stop(daemon):
 def test_a_stopped_daemon_loses_no_time(daemon):
     d = daemon("--interval", "200ms")
     d.spawn(SPIN)
-    os.kill(d.pid, signal.SIGSTOP)
+    d.suspend()
     time.sleep(3)
-    os.kill(d.pid, signal.SIGCONT)
+    d.resume()
     d.cgroup.kill()
     top = d.json("top")
     assert top["lost"] <= top["samples"] / 20  # The kernel drops a few during any BPF map call.

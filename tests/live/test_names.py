@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -70,10 +69,10 @@ def test_a_file_is_found_through_the_other_processes_of_its_container(d, tmp_pat
                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     shell.stdout.readline()
     # The process comes and goes before profd can look at it.
-    d.process.send_signal(signal.SIGSTOP)
+    d.suspend()
     print(file=shell.stdin, flush=True)
     shell.stdout.readline()
-    d.process.send_signal(signal.SIGCONT)
+    d.resume()
     assert_mostly(samples(d, "--user", "--comm", "fleeting"), "fleeting_spin")
     shell.communicate("\n")
 
@@ -422,10 +421,10 @@ def test_a_jit_that_ends_before_profd_can_look_is_named(d, where):
     shell = d.spawn([*prefix, "sh", "-ec", script, workload("names_jit"), name],
                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     shell.stdout.readline()
-    d.process.send_signal(signal.SIGSTOP)
+    d.suspend()
     print(file=shell.stdin, flush=True)
     said = [shell.stdout.readline(), shell.stdout.readline()]
-    d.process.send_signal(signal.SIGCONT)
+    d.resume()
     assert said == [f"{name}\n", "\n"] and samples(d, "--dso", "[[]jit]")[name] >= 10
     shell.communicate("\n")
 

@@ -37,12 +37,12 @@ def first_samples(module_daemon, tmp_path_factory):
         copy, known = directory / shape, len(name_tables(d))
         copy.write_bytes(program.read_bytes() + shape.encode())
         copy.chmod(0o755)
-        os.kill(d.pid, signal.SIGSTOP)
+        d.suspend()
         try:
             pids.append((process := d.spawn([copy, shape, "0.15", "1000" if shape == "deep" else "0"])).pid)
             assert process.wait(60) == 0
         finally:
-            os.kill(d.pid, signal.SIGCONT)
+            d.resume()
         wait_until(lambda: len(name_tables(d)) > known, timeout=30)
     wait_until(lambda: not descendants(d.pid), timeout=60, what="the helpers to finish")
     stacks = folded(d, "--pid", ",".join(map(str, pids)))

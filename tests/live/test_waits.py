@@ -215,9 +215,9 @@ def test_a_stopped_daemon_makes_up_no_waits(daemon):
     d = daemon(config=FAST)
     start_waiter(d, "pipe")
     wait_until(lambda: waited_ns(d, "pipe"))
-    d.process.send_signal(signal.SIGSTOP)
+    d.suspend()
     time.sleep(3)
-    d.process.send_signal(signal.SIGCONT)
+    d.resume()
     reply = wait_until(lambda: (r := d.json("waits", "--all", "--thread", "pipe"))["lost"] and r)
     assert reply["total_ns"] < reply["observed_ns"] - 1e9
 
