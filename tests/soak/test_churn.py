@@ -15,7 +15,8 @@ churn 'n=$((n + 1)); mkdir /sys/fs/cgroup/soak$n
 churn 'modprobe nf_conntrack; sleep 2; rmmod nf_conntrack; sleep 2'
 churn 'echo 0 >/sys/devices/system/cpu/cpu1/online; sleep 2; echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 5'
 churn 'dd if=/dev/zero of=/var/tmp/soak bs=64k count=4 conv=fsync; sleep 1'
-ask() { flock --shared /tmp/asking profctl "$@"; }
+ln -s "$(command -v flock)" /tmp/turn  # Under its own name, its waits would pass for those of the planted lock.
+ask() { /tmp/turn --shared /tmp/asking profctl "$@"; }
 churn 'profctl probe add syscall:openat --for 3s; ask top; ask latency; ask metrics; sleep 10'
 churn 'n=$((n + 1)); python3 -IS /tmp/generated.py $n; sleep 2'
 churn 'n=$((n + 1)); touch /tmp/lock$n; flock /tmp/lock$n sleep 4 & sleep 1; flock /tmp/lock$n cat /dev/null; wait; rm /tmp/lock$n'
@@ -48,7 +49,7 @@ def test_an_hour_of_churn_leaves_memory_and_descriptors_flat(fresh_guest):
     while time.monotonic() < end:
         time.sleep(SECONDS / 60)
         memory.append(memory_bytes())
-        between_queries.append(memory_bytes("flock", "/tmp/asking"))
+        between_queries.append(memory_bytes("/tmp/turn", "/tmp/asking"))
         descriptors.append(int(guest.sh(f"ls /proc/{pid}/fd | wc -l").stdout))
         print(f"{memory[-1] / 2**20:.1f} MB, {between_queries[-1] / 2**20:.1f} between queries; {descriptors[-1]} descriptors", flush=True)
 
