@@ -77,8 +77,9 @@ static void show_incidents(struct page *page, const json_t *status)
 static void show_cost(struct page *page, const json_t *status)
 {
 	double budget = json_double(json_object_get(status, "governor"), "budget_percent");
-	uint64_t rss = json_u64(status, "rss_bytes"), maps = json_u64(status, "map_bytes");
-	uint64_t helpers = json_u64(status, "helper_rss_bytes");
+	uint64_t rss = json_u64(status, "rss_bytes") - json_u64(status, "map_rss_bytes");
+	uint64_t helpers = json_u64(status, "helper_rss_bytes"),
+		 maps = json_u64(status, "map_bytes");
 
 	TITLED(page, "CPU", STYLE_PLAIN, "%.2f%% of the machine (%.2f%% in BPF); ",
 	       json_double(status, "cpu_percent"), json_double(status, "kernel_cpu_percent"));

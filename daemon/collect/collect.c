@@ -128,15 +128,17 @@ struct collect_progress collect_progress(const struct collect *collect)
 
 int collect_status(struct collect *collect, json_t *status)
 {
-	uint64_t map_bytes = maps_bytes();
+	uint64_t map_bytes = maps_bytes(), map_rss_bytes = maps_resident_bytes();
 	json_t *fields;
 
 	COLLECT_LOCKED(collect);
-	fields = json_pack("{ss sI sI so sI}", "event", cpu_event_name(collect->config.cpu.event),
-			   "frequency", (json_int_t)collect->config.cpu.frequency, "interval_ns",
-			   (json_int_t)collect->config.interval, "only_cgroup",
-			   json_clean_string(collect->scope), "paused_for_ns",
-			   (json_int_t)drain_paused_for_ns(collect));
+	fields =
+		json_pack("{ss sI sI so sI sI}", "event", cpu_event_name(collect->config.cpu.event),
+			  "frequency", (json_int_t)collect->config.cpu.frequency, "interval_ns",
+			  (json_int_t)collect->config.interval, "only_cgroup",
+			  json_clean_string(collect->scope), "paused_for_ns",
+			  (json_int_t)drain_paused_for_ns(collect), "map_rss_bytes",
+			  (json_int_t)map_rss_bytes);
 	if (json_object_update_new(status, fields) < 0)
 		return -ENOMEM;
 	return collectors_status(collect, map_bytes, status);

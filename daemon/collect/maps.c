@@ -169,3 +169,21 @@ uint64_t maps_bytes(void)
 		total += size->value;
 	return total;
 }
+
+uint64_t maps_resident_bytes(void)
+{
+	__cleanup(fclosep) FILE *smaps = fopen("/proc/self/smaps", "re");
+	__autofree char *line = NULL;
+	bool in_map = false;
+	uint64_t total = 0;
+	size_t room = 0;
+
+	while (smaps && getline(&line, &room, smaps) > 0) {
+		in_map |= strstr(line, " anon_inode:bpf-map\n") != NULL;
+		if (in_map && skip_prefix(line, "Rss:")) {
+			total += number_after(line, "Rss:") * KIB;
+			in_map = false;
+		}
+	}
+	return total;
+}

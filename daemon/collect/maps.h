@@ -12,6 +12,8 @@ int maps_create_common(struct collect *collect, struct error *error);
 void maps_free_common(struct collect *collect);
 /* The kernel's memory for all maps to which this process holds a descriptor. */
 uint64_t maps_bytes(void);
+/* What the maps that this process has mapped add to its resident memory. */
+uint64_t maps_resident_bytes(void);
 /* Clamps a size and rounds it down to a power of two, as ring buffers and masked tables need. */
 uint32_t maps_round_size(uint64_t wanted, uint32_t least, uint32_t most);
 

@@ -1,5 +1,6 @@
 """The daemon as a process: start-up, refusals, reloads, pauses and its budget."""
 import os
+import re
 import shutil
 import time
 from datetime import datetime
@@ -30,6 +31,21 @@ def test_status_has_its_fields_and_every_collector_runs(daemon):
     assert {c["name"]: c["state"] for c in status["collectors"]} == dict.fromkeys(
         ["stacks", "cgroups", "processes", "latency", "cpu", "waits", "blockers", "locks", "memory", "event", "runs",
          "machine", "machine_events"], "running")
+
+
+def test_status_counts_a_mapped_map_once(daemon):
+    d = daemon()
+
+    def agrees_with_the_kernel():
+        """Memory changes between the readings, but seldom by much."""
+        shown = float(re.search(r"Memory +([\d.]+) MB", d.ctl("status").stdout)[1]) * 2**20
+        status = d.json("status")
+        mappings = re.findall(r"(.*)\nSize:(?s:.*?)\nRss: +(\d+)", open(f"/proc/{d.pid}/smaps").read())
+        mapped, own = (sum(int(kb) << 10 for name, kb in mappings if name.endswith("bpf-map") == is_map) for is_map in (True, False))
+        assert mapped > 1 << 20
+        return status["map_rss_bytes"] == mapped and abs(own + status["map_bytes"] - shown) < mapped / 2
+
+    wait_until(agrees_with_the_kernel, timeout=30)
 
 
 def test_a_signal_that_is_off_says_so_and_leaves_the_others(daemon):
