@@ -17,8 +17,8 @@ from cli.export_readers import READERS, fields, scalars
 from cli.otlp import read_profiles
 from cli.planted import plant
 from harness import BUILD, require, run, wait_until
-from live.names import (CONFIG, FLAGS, build_id, by_build_id, compile_program, faulty_mount, public_directory,
-                        split_debug)
+from live.names import CONFIG, FLAGS, build_id, by_build_id, compile_program, faulty_mount, split_debug
+from live.names import debug_dir  # noqa: F401
 
 MEMBER = {"user": "nobody", "groups": ["users"]}
 
@@ -69,14 +69,8 @@ fn main() {
 
 
 @pytest.fixture(scope="module")
-def home():
-    with public_directory() as path:
-        yield path
-
-
-@pytest.fixture(scope="module")
-def d(module_daemon, home):
-    return module_daemon(*FLAGS, config=f"{CONFIG}group = users\n[symbols]\ndebug_dirs = {home}\n")
+def d(module_daemon, debug_dir):
+    return module_daemon(*FLAGS, config=f"{CONFIG}group = users\n[symbols]\ndebug_dirs = {debug_dir}\n")
 
 
 def ran(d, path, *flags, prepare=lambda program: None):
@@ -88,12 +82,12 @@ def ran(d, path, *flags, prepare=lambda program: None):
 
 
 @pytest.fixture(scope="module")
-def nested(d, home):
+def nested(d, debug_dir):
     def load_its_unwind_table(program):
-        (home / "first").symlink_to(program)
-        wait_until(lambda: d.run([home / "first"]) and ";_start;" in d.ctl("dump", "--comm", "first").stdout, timeout=30)
+        (debug_dir / "first").symlink_to(program)
+        wait_until(lambda: d.run([debug_dir / "first"]) and ";_start;" in d.ctl("dump", "--comm", "first").stdout, timeout=30)
 
-    return ran(d, home / "nested", prepare=load_its_unwind_table)
+    return ran(d, debug_dir / "nested", prepare=load_its_unwind_table)
 
 
 def children(ask, program, *options, **who):
@@ -213,26 +207,26 @@ def compress(program, how):
 
 
 @pytest.mark.parametrize("how", [*(pytest.param(it, marks=pytest.mark.wide) for it in ("zlib", "zlib-gnu")), "zstd"])
-def test_compressed_debug_files_have_inlined_functions(d, home, how):
-    program = ran(d, home / how, f"-Wl,--build-id=0x{how.encode().hex()}", prepare=lambda it:
-                  compress(split_debug(it, by_build_id(home, it)), how))
+def test_compressed_debug_files_have_inlined_functions(d, debug_dir, how):
+    program = ran(d, debug_dir / how, f"-Wl,--build-id=0x{how.encode().hex()}", prepare=lambda it:
+                  compress(split_debug(it, by_build_id(debug_dir, it)), how))
     assert children(d.json, program)[1]["heavy"]["inlined"]
 
 
-def test_a_note_says_when_split_dwarf_is_private_or_of_another_build(d, home):
-    program = ran(d, home / "split", "-gsplit-dwarf")
-    [dwo] = home.glob("split*.dwo")
+def test_a_note_says_when_split_dwarf_is_private_or_of_another_build(d, debug_dir):
+    program = ran(d, debug_dir / "split", "-gsplit-dwarf")
+    [dwo] = debug_dir.glob("split*.dwo")
     dwo.chmod(0o600)
     reply, rows = children(d.json, program, **MEMBER)
     assert "heavy" not in rows and ".dwo" in note_on(reply, program)
-    compile_program(home / "other/split", NESTED, "-g", "-O2", "-gsplit-dwarf", "-Dheavy=another")
-    shutil.copy(home / "other" / dwo.name, dwo)
+    compile_program(debug_dir / "other/split", NESTED, "-g", "-O2", "-gsplit-dwarf", "-Dheavy=another")
+    shutil.copy(debug_dir / "other" / dwo.name, dwo)
     reply, rows = children(d.json, program)
     assert "holder" in rows and "another" not in rows and ".dwo" in note_on(reply, program)
 
 
-def test_split_dwarf_has_inlined_functions(d, home):
-    assert children(d.json, ran(d, home / "apart", "-gsplit-dwarf"))[1]["heavy"]["inlined"]
+def test_split_dwarf_has_inlined_functions(d, debug_dir):
+    assert children(d.json, ran(d, debug_dir / "apart", "-gsplit-dwarf"))[1]["heavy"]["inlined"]
 
 
 @pytest.mark.wide
@@ -300,8 +294,8 @@ def test_a_debug_file_that_hangs_gets_a_note_and_does_not_hold_up_the_next_query
         assert "took too long" in note_on(children(d.json, program)[0], program)
 
 
-def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, home, profctl, tmp_path):
-    program = ran(d, home / "deployed")
+def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, debug_dir, profctl, tmp_path):
+    program = ran(d, debug_dir / "deployed")
     before = children(d.json, program)[1]["heavy"]
     d.ctl("snapshot", "-o", tmp_path / "snapshot.db")
     program.unlink()
@@ -313,8 +307,8 @@ def test_a_note_says_when_the_file_has_gone_and_a_snapshot_still_has_them(d, hom
     assert rows["heavy"]["samples"] == before["samples"] and not note_on(reply, program)
 
 
-def test_a_member_gets_no_inlined_names_from_a_file_that_it_may_not_read(d, home, profctl, nested, public_tmp):
-    program = ran(d, home / "secret", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
+def test_a_member_gets_no_inlined_names_from_a_file_that_it_may_not_read(d, debug_dir, profctl, nested, public_tmp):
+    program = ran(d, debug_dir / "secret", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
     assert "classified" in children(d.json, program)[1]
     reply, rows = children(d.json, program, **MEMBER)
     assert "classified" not in rows and "may not read" in note_on(reply, program)
@@ -327,9 +321,9 @@ def test_a_member_gets_no_inlined_names_from_a_file_that_it_may_not_read(d, home
     assert "classified" in profctl("dump", "--file", public_tmp / "roots.db").stdout
 
 
-def test_what_root_has_kept_of_a_private_file_is_not_served_to_a_member(d, daemon, home, tmp_path):
-    private = ran(d, home / "private", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
-    public = ran(d, home / "public", "-Dheavy=published")
+def test_what_root_has_kept_of_a_private_file_is_not_served_to_a_member(d, daemon, debug_dir, tmp_path):
+    private = ran(d, debug_dir / "private", "-Dheavy=classified", prepare=lambda it: it.chmod(0o700))
+    public = ran(d, debug_dir / "public", "-Dheavy=published")
     d.ctl("snapshot", "-o", tmp_path / "kept.db")
     private.unlink()
     public.unlink()
