@@ -112,11 +112,11 @@ def bench_compile_loop(daemon, cgroup, report, tmp_path):
 
     compile_loop(d.cgroup)
     for label, peer_percent, peer_resident in peers(cgroup, d.cgroup, tmp_path / "perf.data"):
-        report("CPU on a compile loop, in BPF and out", percent, "%", peer=(label, peer_percent), at_most=0.5)
-        report("peak memory on a compile loop, maps included", (resident + status["map_bytes"]) / MB, "MB",
+        report("CPU on a compile loop, in BPF and out", percent, "%", peer=(label, peer_percent), at_most=0.3,
+               ratio_at_most=2 if label == "bpftrace" else None)
+        report("most memory after the start, maps included", (resident + status["map_bytes"]) / MB, "MB",
                peer=(label + ", without maps", peer_resident / MB), at_most=40)
     d.cgroup.kill()
-    report("CPU on a compile loop, against the stricter target", percent, "%", at_most=0.3)
     report("CPU as status reports it", status["cpu_percent"], "%", peer=("measured from outside", percent))
     perf_ms = median_ms(lambda: run(["perf", "report", "-i", tmp_path / "perf.data", "--stdio", "--no-children", "-g", "none"]), 3)
     report(f"top over {SECONDS} s of it", top_ms, "ms", peer=("perf report", perf_ms), at_most=50)
@@ -149,11 +149,12 @@ def bench_small_preset(daemon, cgroup, report):
     compile_loop(d.cgroup)
     time.sleep(15)
     resident = watch(own, min(SECONDS, 70))[1]
-    report("peak memory with preset = small, maps included", (resident + d.json("status")["map_bytes"]) / MB, "MB", at_most=20)
+    report("most memory after the start with preset = small, maps included", (resident + d.json("status")["map_bytes"]) / MB, "MB", at_most=20)
 
     def peak_bytes():
         return int(re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{d.pid}/status").read())[1]) * 1024
 
+    report("the daemon's peak with its start, without maps", peak_bytes() / MB, "MB", at_most=20)
     run(f"echo 5 >/proc/{d.pid}/clear_refs")  # The peak starts again from what is resident now.
     before = peak_bytes()
     for query in (["top", "--children"], ["dump", "--format", "html"], ["timeline"], ["ps"], ["explain"]):
