@@ -11,10 +11,12 @@
  * far ahead, so that their rows are seldom rewritten.
  */
 #define SOURCE_USE_AHEAD_NS (30 * NS_PER_MIN)
+/* Or programs that ran once would fill the cache, and stay in it. */
+#define CACHED_FOR_NS (5 * NS_PER_MIN)
 
 struct cached_object {
 	uint32_t id, functions;
-	uint64_t used;
+	int64_t used_ns;
 	struct u64map numbers; /* By a hash of the start and the name. */
 };
 
@@ -30,8 +32,8 @@ static size_t cached_bytes(const struct cached_object *cached)
 
 static int compare_use(const void *a, const void *b)
 {
-	return COMPARE(((const struct cached_object *)b)->used,
-		       ((const struct cached_object *)a)->used);
+	return COMPARE(((const struct cached_object *)b)->used_ns,
+		       ((const struct cached_object *)a)->used_ns);
 }
 
 void function_cache_trim(struct function_cache *cache, size_t bytes)
@@ -40,7 +42,8 @@ void function_cache_trim(struct function_cache *cache, size_t bytes)
 
 	vec_sort(&cache->list, compare_use);
 	vec_foreach(cached, &cache->list) {
-		if (cached_bytes(cached) <= bytes) {
+		if (cached_bytes(cached) <= bytes &&
+		    cache->now_ns - cached->used_ns < CACHED_FOR_NS) {
 			bytes -= cached_bytes(cached);
 			cache->list.items[kept++] = *cached;
 		} else {
@@ -169,7 +172,7 @@ int names_save_frames(struct catalog *catalog, struct function_cache *cache, uin
 
 	if (!cached)
 		return -ENOMEM;
-	cached->used = ++cache->clock;
+	cached->used_ns = cache->now_ns;
 	r = names_walk(catalog, object, cached->functions + 1, functions, learn_function, cached);
 	if (r == 0)
 		r = number_frames(cached, frames, &new);
@@ -247,6 +250,7 @@ int names_save(struct catalog *catalog, struct function_cache *cache, const stru
 
 	if (!ends || !ids)
 		return -ENOMEM;
+	cache->now_ns = entry->end_ns;
 	for (uint32_t frame = 0; frame <= FRAME_OTHER; frame++)
 		stored[frame] = (struct stored_frame){ .offset = frame };
 	/* A counting sort of the frames by object. */

@@ -9,10 +9,10 @@ struct function_cache {
 	VEC(struct cached_object) list;
 	struct u64map
 		positions; /* In `list`, by id. It is brought up to date before each search. */
-	uint64_t clock;
+	int64_t now_ns;	   /* The end of the last interval that was saved. */
 };
 
-/* Forgets the objects that were used longest ago. After a rollback, forget them all. */
+/* Forgets the objects not used lately, and more until the rest fit. After a rollback, pass 0. */
 void function_cache_trim(struct function_cache *cache, size_t bytes);
 
 /* Saves the objects and names of a dictionary, and fills in `stored` for each of its frames. */

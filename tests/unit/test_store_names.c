@@ -103,6 +103,24 @@ static void an_object_that_never_stops_growing_sheds_its_old_names(void **state)
 	store_close(store);
 }
 
+static void programs_that_ran_once_leave_the_cache_and_keep_their_numbers(void **state)
+{
+	struct config config = fresh_config();
+	struct store *store = must_open(&config);
+
+	for (int64_t minute = 0; minute < 30; minute++) {
+		char key[32];
+
+		snprintf(key, sizeof(key), "once%" PRId64, minute);
+		write_functions(store, 60 * minute, (struct stretch){ key, 1, 10, "f", false });
+	}
+	assert_in_range(store->names.list.count, 2, 10);
+	write_functions(store, 1800, (struct stretch){ "once0", 6, 10, "f", false });
+	assert_int_equal(must_sql(&config, "SELECT sum(functions) FROM objects"), 305);
+	assert_names_fit(store, "f", 15, 310);
+	store_close(store);
+}
+
 struct namer {
 	uint32_t modulus; /* Only functions whose number it divides are named. */
 	size_t calls, frames;
@@ -273,6 +291,7 @@ int main(void)
 		cmocka_unit_test(each_name_is_stored_once_across_pages_and_restarts),
 		cmocka_unit_test(replaced_code_keeps_its_old_name_in_old_samples),
 		cmocka_unit_test(an_object_that_never_stops_growing_sheds_its_old_names),
+		cmocka_unit_test(programs_that_ran_once_leave_the_cache_and_keep_their_numbers),
 		cmocka_unit_test(late_names_reach_bare_offsets_at_every_level),
 		cmocka_unit_test(late_names_reach_nameless_functions_at_every_level),
 		cmocka_unit_test(renaming_takes_a_prefix_and_a_refusal_harms_nothing),
