@@ -90,9 +90,10 @@ int64_t intern_add(struct intern *set, const void *data, size_t size)
 	at = probe(set, data, size, hash);
 	if (set->slots[at])
 		return id_at(set, at);
-	copy = copy_in(set, data, size);
-	if (!copy || vec_push(&set->list, (struct intern_item){ copy, (uint32_t)size, hash }) < 0)
+	copy = vec_reserve(&set->list, 1) < 0 ? NULL : copy_in(set, data, size);
+	if (!copy)
 		return -ENOMEM;
+	set->list.items[set->list.count++] = (struct intern_item){ copy, (uint32_t)size, hash };
 	set->slots[at] = slot_for(set->slot_count, set->list.count - 1, hash);
 	return id_at(set, at);
 }
@@ -120,14 +121,32 @@ size_t intern_bytes(const struct intern *set)
 	       set->slot_count * sizeof(*set->slots);
 }
 
+static void drop_block(struct intern *set)
+{
+	struct intern_block *block = set->block;
+
+	set->block = block->previous;
+	set->block_bytes -= block->size;
+	free(block);
+}
+
+/* The newest goes first, so no string that stays was ever probed past a slot that is freed. */
+void intern_truncate(struct intern *set, size_t count)
+{
+	for (; set->list.count > count; set->list.count--) {
+		const struct intern_item *last = &set->list.items[set->list.count - 1];
+
+		set->slots[probe(set, last->data, last->size, last->hash)] = 0;
+		while (!set->block->used)
+			drop_block(set);
+		set->block->used = (size_t)((const char *)last->data - set->block->bytes);
+	}
+}
+
 void intern_free(struct intern *set)
 {
-	while (set->block) {
-		struct intern_block *block = set->block;
-
-		set->block = block->previous;
-		free(block);
-	}
+	while (set->block)
+		drop_block(set);
 	vec_free(&set->list);
 	free(set->slots);
 	*set = (struct intern){ 0 };

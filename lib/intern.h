@@ -29,6 +29,8 @@ int64_t intern_find(const struct intern *set, const void *data, size_t size);
 void intern_prefetch(const struct intern *set, const void *data, size_t size);
 /* Memory in use. */
 size_t intern_bytes(const struct intern *set);
+/* Forgets all but the first `count` strings. The ids of the others will be given out again. */
+void intern_truncate(struct intern *set, size_t count);
 /* Leaves the set empty and usable. */
 void intern_free(struct intern *set);
 

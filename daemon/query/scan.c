@@ -74,6 +74,7 @@ static int scan_interval(void *data, const struct interval *interval)
 {
 	struct scanning *scanning = data;
 	struct query_seen *seen = &scanning->query->seen;
+	struct query_cache *cache = &scanning->query->cache;
 	struct interval shown = *interval; /* It shares the rows, which were read for this scan. */
 	int r = query_check(scanning->query, NULL);
 
@@ -89,7 +90,11 @@ static int scan_interval(void *data, const struct interval *interval)
 		r = descendants_update(scanning->query, interval);
 	if (r == 0)
 		r = native_hide(scanning->query, &shown);
-	return r < 0 ? r : scanning->asked->each(scanning->asked->data, &shown);
+	if (r == 0)
+		r = scanning->asked->each(scanning->asked->data, &shown);
+	if (scanning->asked->forget_labels)
+		cache->label_verdicts.count = cache->kept_labels.count = 0;
+	return r;
 }
 
 static int refuse_two_measures(const struct query *query, struct error *error)

@@ -143,6 +143,7 @@ int store_scan(struct store_reader *reader, struct scan *scan, struct error *err
 			   .tolerates_damage = tolerant },
 	};
 	__cleanup(vec_free) struct entries plan = { 0 };
+	size_t label_sets = intern_count(&scan->dict->label_sets);
 	int r = plan_scan(reader, scan, &plan);
 
 	reader->catalog->codec.spent = 0;
@@ -159,6 +160,8 @@ int store_scan(struct store_reader *reader, struct scan *scan, struct error *err
 		verdict = r ? 0 : scan->each(scan->data, &interval);
 		if (verdict < 0)
 			return verdict;
+		if (scan->forget_labels)
+			intern_truncate(&scan->dict->label_sets, label_sets);
 	}
 	return r < 0 ? reader_explain(reader, r, "read", error) : 0;
 }

@@ -146,6 +146,8 @@ struct scan {
 	label_mask labels; /* Those that the caller filters or groups by, and so needs. */
 	struct summing summing;
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
+	/* An id of labels holds only until `each` returns. Then ended processes take no memory. */
+	bool forget_labels;
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */
 	int (*each)(void *data, const struct interval *interval);
 	void *data;

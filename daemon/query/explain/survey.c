@@ -11,7 +11,27 @@ struct surveying {
 	struct query *query;
 	struct survey *survey;
 	struct measurements measurements;
+	struct intern labels; /* Until the scan has ended, the labels of a row are an id in this. */
 };
+
+static uint32_t keep_labels(struct surveying *it, uint32_t labels)
+{
+	struct dict *dict = it->query->dict;
+	int64_t id = intern_add(&it->labels, dict_labels(dict, labels), sizeof(struct labels));
+
+	dict->failed |= id < 0;
+	return (uint32_t)MAX(id, 0);
+}
+
+static void restore_labels(const struct surveying *it)
+{
+	struct dict *dict = it->query->dict;
+
+	vec_foreach(row, &it->survey->list)
+		row->labels = dict_add_labels(dict, intern_data(&it->labels, row->labels));
+	vec_foreach(row, &it->survey->processes)
+		row->labels = dict_add_labels(dict, intern_data(&it->labels, row->labels));
+}
 
 static int add_measurement(struct surveying *it, const struct measurement *measurement,
 			   enum side side, int64_t ns)
@@ -23,12 +43,12 @@ static int add_measurement(struct surveying *it, const struct measurement *measu
 	if (!row->mean[BASE].ns && !row->mean[NOW].ns) {
 		*row = (struct surveyed){ measurement->key, measurement->service,
 					  measurement->measure, measurement->detail,
-					  .labels = measurement->labels };
+					  .labels = keep_labels(it, measurement->labels) };
 		/* A service that appears later has all its memory to answer for. */
 		row->first = it->survey->points.count > 1 ? 0 : measurement->value;
 	}
 	if (side == NOW && measurement->value >= row->high[NOW])
-		row->labels = measurement->labels;
+		row->labels = keep_labels(it, measurement->labels);
 	mean_add(&row->mean[side], measurement->value, ns);
 	row->high[side] = MAX(row->high[side], measurement->value);
 	row->samples += side == NOW ? measurement->samples : 0;
@@ -58,8 +78,8 @@ static int add_process(struct surveying *it, const struct process *process, enum
 	row = table_find(pool, &it->survey->processes, process->pid);
 	if (!row)
 		return -ENOMEM;
-	*row = (struct surveyed_process){ process->pid, process->labels, process->started_ns,
-					  process->status,
+	*row = (struct surveyed_process){ process->pid, keep_labels(it, process->labels),
+					  process->started_ns, process->status,
 					  row->written_bytes +
 						  process->value[PROCESS_WRITTEN_BYTES] };
 	return 0;
@@ -122,17 +142,21 @@ static bool matches_filter(void *query, uint32_t labels)
 
 int survey_take(struct query *query, struct survey *survey, struct error *error)
 {
-	struct surveying it = { query, survey, { matches_filter, .data = query } };
+	struct surveying it = { query, survey, .measurements = { matches_filter, .data = query } };
 	struct scan scan = {
 		.parts = MEASURED_PARTS,
 		.detail = DETAIL_LEAF,
 		.step_ns = MAX((query->until_ns - query->since_ns) / MOST_INTERVALS, 1),
 		.labels = MEASURED_LABELS,
+		.forget_labels = true,
 		.each = add_interval,
 		.data = &it,
 	};
 	int r = query_scan(query, &scan, error);
 
+	if (r == 0)
+		restore_labels(&it);
+	intern_free(&it.labels);
 	measurements_free(&it.measurements);
 	tallies_sort(&survey->exits);
 	return r;

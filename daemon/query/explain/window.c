@@ -40,6 +40,7 @@ static int replay(struct query *query, const struct detector_options *options,
 				       .detail = DETAIL_LEAF,
 				       .step_ns = 1,
 				       .labels = MEASURED_LABELS,
+				       .forget_labels = true,
 				       .each = replay_interval,
 				       .data = detector },
 		       error);
