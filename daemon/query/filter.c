@@ -63,6 +63,15 @@ static bool labels_match(const struct filter *filter, const struct dict *dict, u
 	return true;
 }
 
+/* A deadlock's circle may pass through processes that the filter leaves out. */
+bool query_may_need(const void *data, uint32_t labels)
+{
+	const struct query *query = data;
+
+	return dict_labels(query->dict, labels)->value[LABEL_DEADLOCK] ||
+	       labels_match(&query->filter, query->dict, labels);
+}
+
 /* Whether the call that the filter names, or without that any call, was slow enough. */
 static bool inside_slow_call(const struct query *query, uint32_t labels)
 {

@@ -32,6 +32,7 @@ struct filter {
 	bool endings;	/* Pass on the rows that say so, which are no gains: MEMORY_ENDED. */
 	bool native;	/* Keep the frames that native.h leaves out. */
 	bool no_inline; /* Add none of the frames of inlining.h. */
+	bool no_shares; /* No total of all is needed, so what does not match need not be read. */
 };
 
 /* What the scans so far have met. */

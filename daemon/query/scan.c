@@ -153,9 +153,13 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	/* A filter could be left with a handful of rows, and a release with none to cancel. */
 	if (!query_matches_all(query, query->signal) || query->signal == SIGNAL_MEMORY)
 		scan.summing.estimate = NULL;
-	/* A release is matched with its gain by the whole stack. */
-	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY))
+	/* A release is matched with its gain by the whole stack, and may have other labels. */
+	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY)) {
 		scan.detail = MAX(scan.detail, DETAIL_FUNCTIONS);
+	} else if (query->filter.no_shares && filtered) {
+		scan.summing.wanted = query_may_need;
+		scan.summing.data = query;
+	}
 	scan.each = scan_interval;
 	scan.data = &scanning;
 	query->cache.kept_mask = query->cache.kept_labels.count = 0;

@@ -131,6 +131,9 @@ struct summing {
 	} by;
 	label_mask labels;	   /* Any other label may be empty. */
 	struct estimate *estimate; /* With whole stacks; NULL unless an estimate will do. */
+	/* With whole stacks, if it is set: samples whose labels it refuses may be left out. */
+	bool (*wanted)(const void *data, uint32_t labels);
+	const void *data;
 };
 
 struct scan {

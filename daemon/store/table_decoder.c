@@ -154,6 +154,20 @@ static void get_label_columns(struct table_decoder *decoder, label_mask wanted, 
 		version1_hide_label_addresses(decoder->table->dict, &sets[run]);
 }
 
+/* A set that the scan refuses does not stay in the dictionary. */
+static uint32_t add_labels(const struct table_decoder *decoder, const struct labels *set)
+{
+	const struct summing *summing = &decoder->unpacker->summing;
+	struct dict *dict = decoder->table->dict;
+	size_t known = intern_count(&dict->label_sets);
+	uint32_t labels = dict_add_labels(dict, set);
+
+	if (!decoder->thinned || !summing->wanted || summing->wanted(summing->data, labels))
+		return labels;
+	intern_truncate(&dict->label_sets, known);
+	return LABELS_UNWANTED;
+}
+
 int decoder_get_runs(struct table_decoder *decoder, label_mask wanted)
 {
 	size_t count = cursor_get_below(&decoder->cursor, decoder->count + 1), rows = 0;
@@ -174,7 +188,7 @@ int decoder_get_runs(struct table_decoder *decoder, label_mask wanted)
 		return -EBADMSG;
 	get_label_columns(decoder, wanted, sets, count);
 	for (size_t run = 0; run < count; run++)
-		decoder->runs.items[run].labels = dict_add_labels(decoder->table->dict, &sets[run]);
+		decoder->runs.items[run].labels = add_labels(decoder, &sets[run]);
 	decoder->runs.count = count;
 	return 0;
 }

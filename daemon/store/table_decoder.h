@@ -22,9 +22,11 @@ struct unpacker {
 	size_t thinned_rows; /* For an estimate: about how many a table keeps. Not 0. */
 };
 
+#define LABELS_UNWANTED UINT32_MAX
+
 /* Rows that follow each other and have the same labels. */
 struct label_run {
-	uint32_t length, labels;
+	uint32_t length, labels; /* LABELS_UNWANTED if the rows are to be left out. */
 };
 
 struct table_decoder {

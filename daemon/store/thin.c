@@ -10,13 +10,14 @@ struct light_rows {
 
 bool thin_is_wanted(const struct table_decoder *decoder)
 {
-	const struct estimate *estimate = decoder->unpacker->summing.estimate;
+	const struct summing *summing = &decoder->unpacker->summing;
 
-	return estimate && decoder->count > estimate->rows &&
+	return (summing->wanted ||
+		(summing->estimate && decoder->count > summing->estimate->rows)) &&
 	       decoder->unpacker->detail != DETAIL_LEAF && table_has_samples(decoder->table->kind);
 }
 
-int thin_rows(struct table_decoder *decoder)
+static int empty_light_rows(struct table_decoder *decoder)
 {
 	__autofree struct light_rows *by_labels =
 		calloc(intern_count(&decoder->table->dict->label_sets), sizeof(*by_labels));
@@ -49,6 +50,18 @@ int thin_rows(struct table_decoder *decoder)
 		row->count = row->value = 0;
 		decoder->unpacker->summing.estimate->thinned = true;
 	}
+	return 0;
+}
+
+int thin_rows(struct table_decoder *decoder)
+{
+	struct sample *rows = decoder_row(decoder, 0);
+
+	if (!decoder->unpacker->summing.wanted)
+		return empty_light_rows(decoder);
+	for (size_t i = 0; i < decoder->count; i++)
+		if (rows[i].labels == LABELS_UNWANTED)
+			rows[i].count = rows[i].value = 0;
 	return 0;
 }
 

@@ -1,12 +1,11 @@
-/* Leaves out most light samples before their stacks are built, which is most of an estimate's work.
- */
+/* Leaves out unwanted samples, or most light ones, before the work of building their stacks. */
 #pragma once
 
 #include "daemon/store/table_decoder.h"
 
 /* Whether this table is to be thinned. Its number of rows must be known. */
 bool thin_is_wanted(const struct table_decoder *decoder);
-/* Empties light rows into others with the same labels, so the totals by label stay exact. */
+/* Empties rows. Light ones go into others with the same labels, so totals by label stay exact. */
 int thin_rows(struct table_decoder *decoder);
 void thin_remove_empty(struct table_decoder *decoder);
 

@@ -6,8 +6,9 @@
 
 static int get_labels(struct table_decoder *decoder)
 {
-	int r = decoder_get_runs(decoder,
-				 decoder->thinned ? decoder->unpacker->summing.labels : ALL_LABELS);
+	const struct summing *summing = &decoder->unpacker->summing;
+	int r = decoder_get_runs(decoder, decoder->thinned && summing->estimate ? summing->labels
+										: ALL_LABELS);
 	size_t row = 0;
 
 	vec_foreach(run, &decoder->runs)

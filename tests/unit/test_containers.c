@@ -61,6 +61,27 @@ static void interned_strings_keep_their_id_and_place(void **state)
 	assert_int_equal(intern_find(&set, "absent", 6), -ENOENT);
 }
 
+static void a_truncated_set_is_as_it_was_and_takes_no_more_memory(void **state)
+{
+	__cleanup(intern_free) struct intern set = { 0 };
+	const uint32_t kept = 1000, added = 20000;
+	size_t bytes = 0;
+
+	for (uint32_t i = 0; i < kept; i++)
+		assert_int_equal(intern_add(&set, &i, sizeof(i)), i);
+	for (uint32_t round = 1; round < 20; round++) {
+		for (uint32_t i = 0; i < added; i++)
+			assert_int_equal(intern_add(&set, &(uint32_t){ round * added + i }, 4),
+					 kept + i);
+		intern_truncate(&set, kept);
+		bytes = bytes ?: intern_bytes(&set);
+		assert_int_equal(intern_bytes(&set), bytes);
+		assert_int_equal(intern_find(&set, &(uint32_t){ round * added }, 4), -ENOENT);
+		for (uint32_t i = 0; i < kept; i++)
+			assert_int_equal(intern_find(&set, &i, sizeof(i)), i);
+	}
+}
+
 static void the_dictionary_holds_only_clean_text(void **state)
 {
 	__cleanup(dict_freep) struct dict *dict = dict_new();
@@ -141,6 +162,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(u64map_agrees_with_an_array),
 		cmocka_unit_test(interned_strings_keep_their_id_and_place),
+		cmocka_unit_test(a_truncated_set_is_as_it_was_and_takes_no_more_memory),
 		cmocka_unit_test(the_dictionary_holds_only_clean_text),
 		cmocka_unit_test(buckets_tile_all_durations),
 		cmocka_unit_test(merged_histograms_equal_the_whole),
