@@ -12,7 +12,8 @@ bool query_is_filtered(const struct query *query);
 /* Whether query_match_sample() can be skipped for a signal. */
 bool query_matches_all(const struct query *query, enum signal_kind signal);
 
-/* Whether a query with `no_shares` may need samples with these labels. It keeps nothing of them. */
+/* Whether a query with `skip_unmatched` may need samples with these labels. It keeps nothing of
+ * them. */
 bool query_may_need(const void *query, uint32_t labels);
 /* The filters that labels decide: pid, comm, cgroup, during and so on. For timings and calls. */
 bool query_match_labels(struct query *query, uint32_t labels);

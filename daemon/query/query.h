@@ -27,12 +27,12 @@ struct filter {
 	uint32_t under; /* Only this process and its descendants; 0 for all. */
 	uint64_t slower_than_ns;
 	bool kernel, user;
-	bool all;	/* Keep idle waits too. */
-	bool running;	/* Leave out the memory that processes held when they ended. */
-	bool endings;	/* Pass on the rows that say so, which are no gains: MEMORY_ENDED. */
-	bool native;	/* Keep the frames that native.h leaves out. */
-	bool no_inline; /* Add none of the frames of inlining.h. */
-	bool no_shares; /* No total of all is needed, so what does not match need not be read. */
+	bool all;	     /* Keep idle waits too. */
+	bool running;	     /* Leave out the memory that processes held when they ended. */
+	bool endings;	     /* Pass on the rows that say so, which are no gains: MEMORY_ENDED. */
+	bool native;	     /* Keep the frames that native.h leaves out. */
+	bool no_inline;	     /* Add none of the frames of inlining.h. */
+	bool skip_unmatched; /* Saves memory, but the total of all samples is then too low. */
 };
 
 /* What the scans so far have met. */

@@ -92,7 +92,7 @@ static int scan_interval(void *data, const struct interval *interval)
 		r = native_hide(scanning->query, &shown);
 	if (r == 0)
 		r = scanning->asked->each(scanning->asked->data, &shown);
-	if (scanning->asked->forget_labels)
+	if (scanning->asked->forget_labels) /* The store will give their ids to other sets. */
 		cache->label_verdicts.count = cache->kept_labels.count = 0;
 	return r;
 }
@@ -156,7 +156,7 @@ int query_scan(struct query *query, const struct scan *asked, struct error *erro
 	/* A release is matched with its gain by the whole stack, and may have other labels. */
 	if (scan.parts & PART_SAMPLES(SIGNAL_MEMORY)) {
 		scan.detail = MAX(scan.detail, DETAIL_FUNCTIONS);
-	} else if (query->filter.no_shares && filtered) {
+	} else if (query->filter.skip_unmatched && filtered) {
 		scan.summing.wanted = query_may_need;
 		scan.summing.data = query;
 	}

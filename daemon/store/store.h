@@ -131,7 +131,10 @@ struct summing {
 	} by;
 	label_mask labels;	   /* Any other label may be empty. */
 	struct estimate *estimate; /* With whole stacks; NULL unless an estimate will do. */
-	/* With whole stacks, if it is set: samples whose labels it refuses may be left out. */
+	/*
+	 * With whole stacks and no estimate: samples whose labels this refuses may be left out.
+	 * It may be NULL. It must not keep the id, or add to the dictionary.
+	 */
 	bool (*wanted)(const void *data, uint32_t labels);
 	const void *data;
 };
@@ -149,7 +152,7 @@ struct scan {
 	label_mask labels; /* Those that the caller filters or groups by, and so needs. */
 	struct summing summing;
 	struct dict *dict; /* Receives what the rows refer to. Several scans may share it. */
-	/* An id of labels holds only until `each` returns. Then ended processes take no memory. */
+	/* Ids of label sets are valid only until `each` returns, so the sets do not pile up. */
 	bool forget_labels;
 	/* Called in order of time. The interval is borrowed. A negative result ends the scan. */
 	int (*each)(void *data, const struct interval *interval);

@@ -122,6 +122,31 @@ def test_a_wait_with_no_known_blocker_blames_nobody(daemon, tmp_path):
     assert "the evidence is thin" in d.ctl("explain").stdout
 
 
+def test_the_many_short_processes_of_another_service_take_little_memory(daemon, tmp_path):
+    """Their labels, or their stacks, would each take more than the limit."""
+    def crowded(t):
+        def job(n):
+            stack = ";".join(f"f{n >> 4 * digit & 15}_{digit}" for digit in range(4) for _ in range(16))
+            return {**Process("make", n).labels, "stack": stack, "cause": "pipe", "count": 1, "ns": 1000}
+        return [*story(t), {"waits": [job(1000 + 60 * t + n) for n in range(600)]}]
+    d = daemon("--no-collect", state_dir=record(tmp_path, intervals(crowded, 0, 480)), config="[query]\nmemory = 2M\n")
+    (finding,) = d.json("explain")["findings"]
+    assert (finding["causes"][0]["pid"], finding["causes"][0]["function"]) == (4121, "copy_all")
+
+
+def test_a_deadlock_is_followed_through_another_service(daemon, tmp_path):
+    def stuck(name, pid, other, other_pid, threads, t):
+        blocker = behind(Process(other, other_pid), f"main;{other}_lock", "file lock", "file lock",
+                         blocker_kind="deadlock", deadlock=100, blocker_tid=other_pid)
+        return Process(name, pid, {"main": 0.1}, [waiting(threads, "file lock", f"main;{name}_lock", blocker, tid=pid)] * (t >= 300))
+
+    def circle(t):
+        return [stuck("api", 100, "cache", 200, 7, t), stuck("cache", 200, "api", 100, 1, t)]
+    d = daemon("--no-collect", state_dir=record(tmp_path, intervals(circle, 0, 400)))
+    (finding,) = d.json("explain", "--unit", "api")["findings"]
+    assert all(f"`{name}_lock`" in finding["causes"][0]["summary"] for name in ("api", "cache"))
+
+
 def test_a_hostile_name_stays_text_in_sentences_and_in_commands(daemon, tmp_path):
     d = daemon("--no-collect", state_dir=record(tmp_path, intervals(lambda t: story(t, HOSTILE), 200, 400)))
     assert "\x1b" not in d.ctl("explain").stdout + d.ctl("incidents").stdout

@@ -12,7 +12,7 @@ int inquiry_derive(const struct inquiry *inquiry, const struct symptom *symptom,
 	enum label name = service_label(dict, service);
 	int r = query_derive(inquiry->query, ret);
 
-	ret->filter = (struct filter){ .no_inline = true, .no_shares = true };
+	ret->filter = (struct filter){ .no_inline = true, .skip_unmatched = true };
 	ret->reaches_now = false;
 	ret->since_ns = side == BASE ? began_ns - STACKS_SPAN_NS : symptom->since_ns;
 	ret->until_ns = side == BASE ? began_ns : symptom->until_ns;

@@ -11,16 +11,17 @@ struct surveying {
 	struct query *query;
 	struct survey *survey;
 	struct measurements measurements;
-	struct intern labels; /* Until the scan has ended, the labels of a row are an id in this. */
+	TABLE(struct labels) labels; /* Until the scan has ended, rows have an index into this. */
 };
 
 static uint32_t keep_labels(struct surveying *it, uint32_t labels)
 {
 	struct dict *dict = it->query->dict;
-	int64_t id = intern_add(&it->labels, dict_labels(dict, labels), sizeof(struct labels));
+	const struct labels *kept =
+		table_find(it->query->pool, &it->labels, *dict_labels(dict, labels));
 
-	dict->failed |= id < 0;
-	return (uint32_t)MAX(id, 0);
+	dict->failed |= !kept;
+	return kept ? (uint32_t)(kept - it->labels.items) : 0;
 }
 
 static void restore_labels(const struct surveying *it)
@@ -28,9 +29,9 @@ static void restore_labels(const struct surveying *it)
 	struct dict *dict = it->query->dict;
 
 	vec_foreach(row, &it->survey->list)
-		row->labels = dict_add_labels(dict, intern_data(&it->labels, row->labels));
+		row->labels = dict_add_labels(dict, &it->labels.items[row->labels]);
 	vec_foreach(row, &it->survey->processes)
-		row->labels = dict_add_labels(dict, intern_data(&it->labels, row->labels));
+		row->labels = dict_add_labels(dict, &it->labels.items[row->labels]);
 }
 
 static int add_measurement(struct surveying *it, const struct measurement *measurement,
@@ -156,7 +157,8 @@ int survey_take(struct query *query, struct survey *survey, struct error *error)
 
 	if (r == 0)
 		restore_labels(&it);
-	intern_free(&it.labels);
+	pool_release(query->pool, it.labels.items);
+	pool_release(query->pool, it.labels.index);
 	measurements_free(&it.measurements);
 	tallies_sort(&survey->exits);
 	return r;
