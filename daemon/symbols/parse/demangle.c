@@ -1,6 +1,7 @@
 #include "daemon/symbols/parse/demangle.h"
 
 #include <ctype.h>
+#include <setjmp.h>
 #if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
 #else
@@ -17,12 +18,24 @@
 #define ARGUMENT_BYTES_KEPT 40
 #define LAST_CODE_POINT 0x10ffff
 
-static void append(const char *piece, size_t length, void *data)
-{
-	struct bytes *text = data;
+struct output {
+	struct bytes *text;
+	jmp_buf too_long; /* libiberty has no other way to stop. */
+	bool after_0x;
+};
 
-	if (text->data.count < DEMANGLED_MAX_BYTES)
-		bytes_put_raw(text, piece, length);
+static void stop_if_too_long(struct output *output)
+{
+	if (output->text->data.count > DEMANGLED_MAX_BYTES || output->text->failed)
+		longjmp(output->too_long, 1);
+}
+
+static void append_cplus(const char *piece, size_t length, void *data)
+{
+	struct output *output = data;
+
+	stop_if_too_long(output);
+	bytes_put_raw(output->text, piece, length);
 }
 
 static void append_utf8(struct bytes *text, uint32_t code)
@@ -30,9 +43,9 @@ static void append_utf8(struct bytes *text, uint32_t code)
 	static const uint8_t first[] = { 0, 0xc0, 0xe0, 0xf0 };
 	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
 
-	append(&(char){ (char)(first[more] | code >> 6 * more) }, 1, text);
+	bytes_put_raw(text, &(uint8_t){ first[more] | code >> 6 * more }, 1);
 	while (more--)
-		append(&(char){ (char)(0x80 | (code >> 6 * more & 0x3f)) }, 1, text);
+		bytes_put_raw(text, &(uint8_t){ 0x80 | (code >> 6 * more & 0x3f) }, 1);
 }
 
 /* Appends what one escape of Rust's legacy mangling stands for. Its length, or 0 if it is none. */
@@ -47,7 +60,7 @@ static size_t append_escape(struct bytes *text, const char *escape)
 
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
 		if (skip_prefix(escape, known[i][0])) {
-			append(known[i][1], strlen(known[i][1]), text);
+			bytes_put_raw(text, known[i][1], strlen(known[i][1]));
 			return strlen(known[i][0]);
 		}
 	}
@@ -73,13 +86,8 @@ static void append_decimal(struct bytes *text, const char *digits)
 	do
 		decimal[--at] = (char)('0' + value % 10);
 	while (value /= 10);
-	append(decimal + at, sizeof(decimal) - at, text);
+	bytes_put_raw(text, decimal + at, sizeof(decimal) - at);
 }
-
-struct rust_name {
-	struct bytes *text;
-	bool after_0x;
-};
 
 /*
  * libiberty hands over two things as pieces of the mangled name: the rest of an identifier, from
@@ -88,36 +96,69 @@ struct rust_name {
  */
 static void append_rust(const char *piece, size_t length, void *data)
 {
-	struct rust_name *name = data;
+	struct output *output = data;
+	struct bytes *text = output->text;
 
-	if (name->after_0x && length > 16 && length <= 32) {
-		name->text->data.count -= MIN(name->text->data.count, strlen("0x"));
-		append_decimal(name->text, piece - (piece[length - 1] == '_'));
+	/* A longer piece may be in memory that libiberty has yet to free. */
+	if (length == 1)
+		stop_if_too_long(output);
+	if (output->after_0x && length > 16 && length <= 32) {
+		text->data.count -= MIN(text->data.count, strlen("0x"));
+		append_decimal(text, piece - (piece[length - 1] == '_'));
 	} else if (length > 1 && piece[0] == '$') {
 		for (size_t at = 0, used; at < length; at += used ?: 1) {
-			used = append_escape(name->text, piece + at);
-			append(piece + at, !used, name->text);
+			used = append_escape(text, piece + at);
+			bytes_put_raw(text, piece + at, !used);
 		}
 	} else {
-		append(piece, length, name->text);
+		bytes_put_raw(text, piece, length);
 	}
-	name->after_0x = length == 2 && skip_prefix(piece, "0x");
+	output->after_0x = length == 2 && skip_prefix(piece, "0x");
+}
+
+/* Replaces `text`. False if the name is neither Rust nor C++, or stands for too long a one. */
+static bool run_libiberty(const char *mangled, struct bytes *text)
+{
+	struct output output = { .text = text };
+
+	if (setjmp(output.too_long))
+		return false;
+	/* Rust's older names are valid C++ too, so it comes first. */
+	text->data.count = 0;
+	if (rust_demangle_callback(mangled, DMGL_NO_OPTS, append_rust, &output))
+		return true;
+	text->data.count = 0;
+	return cplus_demangle_v3_callback(mangled, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append_cplus,
+					  &output);
+}
+
+/*
+ * In a Rust name, "FG" or "DG" and a number in base 62 declare that many lifetimes, and libiberty
+ * counts through them, in places without a callback. Identifiers such as DGEMM_ look the same. So
+ * where the number has several digits, G becomes a letter that only an identifier could hold there.
+ */
+static bool declares_many_lifetimes(const char *mangled, struct bytes *scratch)
+{
+	__autofree char *changed = strdup(mangled);
+
+	if (!changed)
+		return true;
+	for (char *g = changed; (g = strchr(g + 1, 'G'));)
+		if (strchr("FD", g[-1]) && isalnum((uint8_t)g[1]) && isalnum((uint8_t)g[2]))
+			*g = 'H';
+	return strcmp(changed, mangled) != 0 && !run_libiberty(changed, scratch);
 }
 
 static bool demangle(const char *raw, size_t length, struct bytes *text)
 {
+	bool rust_v0 = skip_prefix(raw, "_R");
 	__autofree char *mangled = NULL;
 
-	if (length > MANGLED_MAX_BYTES || !(skip_prefix(raw, "_Z") || skip_prefix(raw, "_R")))
+	if (length > MANGLED_MAX_BYTES || !(rust_v0 || skip_prefix(raw, "_Z")))
 		return false;
 	mangled = strndup(raw, length);
-	/* Rust's older names are valid C++ too, so it comes first. */
-	if (mangled && rust_demangle_callback(mangled, DMGL_NO_OPTS, append_rust,
-					      &(struct rust_name){ .text = text }))
-		return true;
-	text->data.count = 0;
-	return mangled &&
-	       cplus_demangle_v3_callback(mangled, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append, text);
+	return mangled && !(rust_v0 && declares_many_lifetimes(mangled, text)) &&
+	       run_libiberty(mangled, text);
 }
 
 /* Appends a text, or if it is long its first `kept` bytes and a hash that stands for the rest. */
