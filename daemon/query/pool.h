@@ -87,6 +87,14 @@ void pool_release(struct pool *pool, void *memory);
 		row_;                                                                              \
 	})
 
+/* Empties a table, and frees its memory before the query ends. */
+#define table_release(pool, table)                                                                 \
+	({                                                                                         \
+		pool_release(pool, (table)->items);                                                \
+		pool_release(pool, (table)->index);                                                \
+		memset(table, 0, sizeof(*(table)));                                                \
+	})
+
 /* Sorts with a comparison that takes a third argument. */
 #define array_sort(array, compare, data)                                                           \
 	((array)->count                                                                            \

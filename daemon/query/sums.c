@@ -152,10 +152,8 @@ bool sums_thin(struct sums *sums, size_t rows)
 
 void sums_clear(struct sums *sums)
 {
-	pool_release(sums->query->pool, sums->rows.items);
-	pool_release(sums->query->pool, sums->rows.index);
+	table_release(sums->query->pool, &sums->rows);
 	pool_release(sums->query->pool, sums->by_stack.items);
-	memset(&sums->rows, 0, sizeof(sums->rows));
 	memset(&sums->by_stack, 0, sizeof(sums->by_stack));
 	sums->total = (struct sample_totals){ 0 };
 }

@@ -162,7 +162,7 @@ static uint32_t add_labels(const struct table_decoder *decoder, const struct lab
 	size_t known = intern_count(&dict->label_sets);
 	uint32_t labels = dict_add_labels(dict, set);
 
-	if (!decoder->thinned || !summing->wanted || summing->wanted(summing->data, labels))
+	if (decoder->thinning != THIN_UNWANTED || summing->wanted(summing->data, labels))
 		return labels;
 	intern_truncate(&dict->label_sets, known);
 	return LABELS_UNWANTED;

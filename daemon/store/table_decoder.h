@@ -29,6 +29,13 @@ struct label_run {
 	uint32_t length, labels; /* LABELS_UNWANTED if the rows are to be left out. */
 };
 
+/* Which samples are emptied, so that they need no stack, and then removed. */
+enum thinning {
+	THIN_NONE,
+	THIN_UNWANTED, /* Those whose labels the scan refuses. */
+	THIN_LIGHT,    /* Most light ones, for an estimate. */
+};
+
 struct table_decoder {
 	struct table *table;
 	const struct unpacker *unpacker;
@@ -36,7 +43,7 @@ struct table_decoder {
 	const struct stored_table *stored;
 	size_t first, count; /* The rows that are being filled. */
 	uint64_t flags;
-	bool thinned; /* Rows with no count and no value need no stack, and are removed. */
+	enum thinning thinning;
 	struct cursor cursor;
 	struct stored_frames leaves;
 	struct ids leaf_frames;

@@ -8,13 +8,17 @@ struct light_rows {
 	uint64_t until_next; /* The value that goes by before another is kept. */
 };
 
-bool thin_is_wanted(const struct table_decoder *decoder)
+enum thinning thin_choose(const struct table_decoder *decoder)
 {
 	const struct summing *summing = &decoder->unpacker->summing;
 
-	return (summing->wanted ||
-		(summing->estimate && decoder->count > summing->estimate->rows)) &&
-	       decoder->unpacker->detail != DETAIL_LEAF && table_has_samples(decoder->table->kind);
+	if (decoder->unpacker->detail == DETAIL_LEAF || !table_has_samples(decoder->table->kind))
+		return THIN_NONE;
+	if (summing->wanted)
+		return THIN_UNWANTED;
+	if (summing->estimate && decoder->count > summing->estimate->rows)
+		return THIN_LIGHT;
+	return THIN_NONE;
 }
 
 static int empty_light_rows(struct table_decoder *decoder)
@@ -57,7 +61,7 @@ int thin_rows(struct table_decoder *decoder)
 {
 	struct sample *rows = decoder_row(decoder, 0);
 
-	if (!decoder->unpacker->summing.wanted)
+	if (decoder->thinning == THIN_LIGHT)
 		return empty_light_rows(decoder);
 	for (size_t i = 0; i < decoder->count; i++)
 		if (rows[i].labels == LABELS_UNWANTED)

@@ -3,8 +3,8 @@
 
 #include "daemon/store/table_decoder.h"
 
-/* Whether this table is to be thinned. Its number of rows must be known. */
-bool thin_is_wanted(const struct table_decoder *decoder);
+/* The table's number of rows must be known. */
+enum thinning thin_choose(const struct table_decoder *decoder);
 /* Empties rows. Light ones go into others with the same labels, so totals by label stay exact. */
 int thin_rows(struct table_decoder *decoder);
 void thin_remove_empty(struct table_decoder *decoder);

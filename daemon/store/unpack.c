@@ -7,8 +7,8 @@
 static int get_labels(struct table_decoder *decoder)
 {
 	const struct summing *summing = &decoder->unpacker->summing;
-	int r = decoder_get_runs(decoder, decoder->thinned && summing->estimate ? summing->labels
-										: ALL_LABELS);
+	int r = decoder_get_runs(decoder,
+				 decoder->thinning == THIN_LIGHT ? summing->labels : ALL_LABELS);
 	size_t row = 0;
 
 	vec_foreach(run, &decoder->runs)
@@ -113,7 +113,7 @@ static int get_header(struct table_decoder *decoder, label_mask *ret_dropped)
 	decoder->count = cursor_get_count(cursor, columns - 1);
 	if (!decoder->count)
 		return -EBADMSG;
-	decoder->thinned = thin_is_wanted(decoder);
+	decoder->thinning = thin_choose(decoder);
 	return decoder_charge(decoder, decoder->count * decoder->table->layout.row_size);
 }
 
@@ -167,10 +167,12 @@ static int get_rows(struct table_decoder *decoder, const struct bytes *deep)
 	if (decoder->unpacker->detail == DETAIL_LEAF)
 		return make_leaf_stacks(decoder);
 	decoder->cursor = cursor_over(deep);
-	r = decoder->thinned ? thin_rows(decoder) : 0;
+	if (decoder->thinning == THIN_NONE)
+		return unpack_stacks(decoder);
+	r = thin_rows(decoder);
 	if (r == 0)
 		r = unpack_stacks(decoder);
-	if (r == 0 && decoder->thinned)
+	if (r == 0)
 		thin_remove_empty(decoder);
 	return r;
 }

@@ -148,7 +148,7 @@ int unpack_stacks(struct table_decoder *decoder)
 		walk->frames[0] = (uint32_t)leaf;
 		if (branches.parents.failed || branches.lengths.failed || branches.offsets.failed)
 			return -EBADMSG;
-		if (decoder->thinned && thin_is_empty(decoder_row(decoder, i)))
+		if (decoder->thinning != THIN_NONE && thin_is_empty(decoder_row(decoder, i)))
 			continue;
 		if (++count == WALKS_AT_ONCE) {
 			r = add_stacks(decoder, &branches, walks, count);

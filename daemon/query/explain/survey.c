@@ -157,8 +157,7 @@ int survey_take(struct query *query, struct survey *survey, struct error *error)
 
 	if (r == 0)
 		restore_labels(&it);
-	pool_release(query->pool, it.labels.items);
-	pool_release(query->pool, it.labels.index);
+	table_release(query->pool, &it.labels);
 	measurements_free(&it.measurements);
 	tallies_sort(&survey->exits);
 	return r;
