@@ -88,7 +88,7 @@ void pool_release(struct pool *pool, void *memory);
 	})
 
 /* Empties a table, and frees its memory before the query ends. */
-#define table_release(pool, table)                                                                 \
+#define table_clear(pool, table)                                                                   \
 	({                                                                                         \
 		pool_release(pool, (table)->items);                                                \
 		pool_release(pool, (table)->index);                                                \

@@ -152,7 +152,7 @@ bool sums_thin(struct sums *sums, size_t rows)
 
 void sums_clear(struct sums *sums)
 {
-	table_release(sums->query->pool, &sums->rows);
+	table_clear(sums->query->pool, &sums->rows);
 	pool_release(sums->query->pool, sums->by_stack.items);
 	memset(&sums->by_stack, 0, sizeof(sums->by_stack));
 	sums->total = (struct sample_totals){ 0 };

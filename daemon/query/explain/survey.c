@@ -157,7 +157,7 @@ int survey_take(struct query *query, struct survey *survey, struct error *error)
 
 	if (r == 0)
 		restore_labels(&it);
-	table_release(query->pool, &it.labels);
+	table_clear(query->pool, &it.labels);
 	measurements_free(&it.measurements);
 	tallies_sort(&survey->exits);
 	return r;
