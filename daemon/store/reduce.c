@@ -273,8 +273,10 @@ static int drop_labels(struct reducer *reducer, label_mask mask, size_t kept, si
 	if (table->dict->failed || !dropped)
 		return table->dict->failed ? -ENOMEM : 0;
 	rows = count_flat_rows(reducer, (struct count_options){ .relabel = relabel });
-	if (rows < 0 || (size_t)rows > enough)
+	if (rows < 0 || (size_t)rows > enough) {
+		intern_truncate(&table->dict->label_sets, count);
 		return rows < 0 ? -ENOMEM : 0;
+	}
 	for (size_t row = 0; row < table->rows.count; row++)
 		*table_labels(table, row) = relabel[*table_labels(table, row)];
 	table->dropped.labels |= dropped;

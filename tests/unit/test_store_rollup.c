@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/store/internal.h"
+#include "daemon/store/reduce.h"
 #include "lib/hash.h"
 #include "lib/u64map.h"
 #include "tests/unit/support/store_checks.h"
@@ -539,6 +540,32 @@ static void the_count_of_calls_in_flight_is_the_last_and_not_the_sum(void **stat
 	store_close(store);
 }
 
+/* Only the loss of the cgroup makes this table shorter, and many other losses are tried first. */
+static void labels_that_are_only_tried_take_no_memory(void **state)
+{
+	enum {
+		ROWS = 4000
+	};
+	static const enum label own[] = { LABEL_PID, LABEL_TID,	 LABEL_THREAD, LABEL_PPID,
+					  LABEL_CPU, LABEL_LOCK, LABEL_OWNER,  LABEL_CGROUP };
+	__cleanup(dict_freep) struct dict *dict = dict_new();
+	__cleanup(table_release) struct table table =
+		table_empty((enum table_kind)SIGNAL_CPU, dict);
+
+	assert_int_equal(table_grow(&table, ROWS), 0);
+	for (int row = 0; row < ROWS; row++) {
+		struct labels labels = { 0 };
+
+		for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+			labels.value[own[i]] = dict_add_format(dict, "%d", row);
+		*(struct sample *)table_row(&table, row) =
+			(struct sample){ dict_add_labels(dict, &labels), .count = 1, .value = 1 };
+	}
+	assert_int_equal(table_reduce(&table, &(struct quota){ .rows = 256 }), 1);
+	assert_in_range(table.rows.count, 1, 256);
+	assert_in_range(intern_count(&dict->label_sets), 1, 3 * ROWS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -554,6 +581,7 @@ int main(void)
 		cmocka_unit_test(nothing_merges_across_a_change_of_the_machine),
 		cmocka_unit_test(the_slowest_calls_and_last_sightings_survive),
 		cmocka_unit_test(the_count_of_calls_in_flight_is_the_last_and_not_the_sum),
+		cmocka_unit_test(labels_that_are_only_tried_take_no_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
