@@ -75,15 +75,19 @@ static int64_t overhead_bytes(void)
 	return (int64_t)heap_resident_bytes() - (int64_t)(heap.uordblks + heap.hblkhd);
 }
 
+void heap_trim(void)
+{
+	malloc_trim(0);
+	if (releases_code)
+		heap_release_code();
+	settled_bytes = overhead_bytes();
+}
+
 void heap_tidy(void)
 {
 	int64_t overhead = overhead_bytes();
 
 	settled_bytes = MIN(settled_bytes, overhead);
-	if (overhead < settled_bytes + (int64_t)slack_bytes)
-		return;
-	malloc_trim(0);
-	if (releases_code)
-		heap_release_code();
-	settled_bytes = overhead_bytes();
+	if (overhead >= settled_bytes + (int64_t)slack_bytes)
+		heap_trim();
 }

@@ -5,7 +5,9 @@
 
 /* Sets the allocator up for a limit on memory. Call it before there are threads. */
 void heap_configure(uint64_t limit_bytes);
-/* Gives free memory back, if enough has piled up since it last did. Any thread. */
+/* Gives free memory back. Any thread. */
+void heap_trim(void);
+/* The same, if enough has piled up since the last time. */
 void heap_tidy(void);
 /*
  * Unmaps the resident pages of all code and constants; those that are used again come back from the

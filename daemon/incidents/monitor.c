@@ -1,5 +1,6 @@
 #include "daemon/incidents/monitor.h"
 
+#include "lib/heap.h"
 #include "lib/journal.h"
 #include "lib/log.h"
 #include "lib/timestamp.h"
@@ -147,6 +148,7 @@ static void run_job(void *argument)
 	if (job->raised && (job->occasion == OCCASION_OPENED || job->occasion == OCCASION_ENDED))
 		announce(job, &report);
 	symptom_rows_free(&job->symptoms);
+	heap_trim(); /* Their dictionary held most of what the query read. */
 }
 
 /* Takes over the symptoms. Needs the lock. */

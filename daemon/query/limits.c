@@ -1,9 +1,12 @@
 #include "daemon/query/limits.h"
 
+#include "lib/heap.h"
 #include "lib/json.h"
 #include "lib/units.h"
 
 #define USUAL_MEMORY (256 * MIB)
+/* A query that took more gives it back at once. The heap keeps free memory only for intervals. */
+#define TRIM_AFTER_BYTES MIB
 #define QUEUE_PATIENCE_NS (30 * NS_PER_SEC)
 #define CANCEL_CHECK_NS (100 * NS_PER_MS)
 
@@ -48,6 +51,7 @@ bool limits_allow(struct query_limits *limits, size_t more)
 	size_t bytes = limits->measured + limits->charged + limits->json + more;
 	struct query_turns *turns = limits->turns;
 
+	limits->peak = MAX(limits->peak, bytes);
 	if (!limits->refusal && bytes > turns->memory)
 		limits->refusal = -E2BIG;
 	if (!limits->refusal && !limits->large && bytes > turns->memory / LARGE_FRACTION) {
@@ -102,6 +106,8 @@ int limits_check(struct query_limits *limits, struct error *error)
 void limits_leave(struct query_limits *limits)
 {
 	json_set_meter(NULL, NULL);
+	if (limits->peak > TRIM_AFTER_BYTES)
+		heap_trim();
 	if (limits->large)
 		sem_post(&limits->turns->large);
 	if (limits->turns)

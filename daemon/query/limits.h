@@ -30,6 +30,7 @@ struct query_limits {
 	int64_t deadline_ns; /* On the monotonic clock. */
 	/* Bytes: of the dictionary and the scan, as last measured; of pools; and of JSON. */
 	size_t measured, charged, json;
+	size_t peak; /* Of their sum. */
 	bool large;
 	int refusal; /* Once memory has been refused, it stays so. */
 };
@@ -43,5 +44,5 @@ void limits_start(struct query_limits *limits);
 bool limits_allow(struct query_limits *limits, size_t more);
 /* -ECANCELED, -ETIME or -E2BIG if the query must end. May wait for the turn to be large. */
 int limits_check(struct query_limits *limits, struct error *error);
-/* Gives back any turns that it has. */
+/* Gives back any turns that it has, and the memory that the query has freed. */
 void limits_leave(struct query_limits *limits);

@@ -135,9 +135,8 @@ int dispatch(struct connection *connection, const json_t *message)
 	r = serve(&request, message);
 	if (r == -ENOMEM && request.limits.refusal)
 		limit = limits_check(&request.limits, &error);
-	/* Or the largest query so far would count against the daemon's memory for good. */
-	heap_tidy();
 	limits_leave(&request.limits);
+	heap_tidy();
 	if (limit < 0) {
 		json_auto_t *reply = daemon_error(limit, error.message);
 

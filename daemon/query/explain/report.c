@@ -2,7 +2,6 @@
 
 #include "daemon/query/explain/explain.h"
 #include "daemon/query/explain/words.h"
-#include "lib/heap.h"
 #include "lib/log.h"
 
 #define COPY(field, text) snprintf(field, sizeof(field), "%s", text)
@@ -79,5 +78,4 @@ void report_incident(const struct config *config, struct store *store, struct re
 	query_done(&query);
 	history_close(&history);
 	limits_leave(&limits);
-	heap_tidy();
 }
