@@ -94,6 +94,25 @@ static void a_name_that_doubles_many_times_stays_mangled(void **state)
 	assert_shown_as(doubling_rust(name, 50), name);
 }
 
+/* The instantiated function is in a crate of 16,000 letters, and so is each of its arguments. */
+static void a_name_that_repeats_a_long_identifier_stays_mangled(void **state)
+{
+	static char raw[32 * KIB];
+	char name[SYMBOL_NAME_MAX], *end = stpcpy(raw, "_RINvC16000");
+
+	memset(end, 'a', 16000);
+	end = stpcpy(end + 16000, "1fB2_");
+	stpcpy(end, "E");
+	symbol_display_name(raw, name);
+	assert_non_null(skip_prefix(name, "aaaa"));
+
+	for (int i = 0; i < 300; i++)
+		end = stpcpy(end, "B2_");
+	stpcpy(end, "E");
+	symbol_display_name(raw, name);
+	assert_non_null(skip_prefix(name, "_RINvC16000"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -103,6 +122,7 @@ int main(void)
 		cmocka_unit_test(a_name_with_billions_of_lifetimes_stays_mangled),
 		cmocka_unit_test(a_few_lifetimes_and_names_that_look_like_many_are_demangled),
 		cmocka_unit_test(a_name_that_doubles_many_times_stays_mangled),
+		cmocka_unit_test(a_name_that_repeats_a_long_identifier_stays_mangled),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,17 +24,17 @@ struct output {
 	bool after_0x;
 };
 
-static void stop_if_too_long(struct output *output)
+static bool is_too_long(const struct bytes *text)
 {
-	if (output->text->data.count > DEMANGLED_MAX_BYTES || output->text->failed)
-		longjmp(output->too_long, 1);
+	return text->data.count > DEMANGLED_MAX_BYTES || text->failed;
 }
 
 static void append_cplus(const char *piece, size_t length, void *data)
 {
 	struct output *output = data;
 
-	stop_if_too_long(output);
+	if (is_too_long(output->text))
+		longjmp(output->too_long, 1);
 	bytes_put_raw(output->text, piece, length);
 }
 
@@ -99,9 +99,12 @@ static void append_rust(const char *piece, size_t length, void *data)
 	struct output *output = data;
 	struct bytes *text = output->text;
 
-	/* A longer piece may be in memory that libiberty has yet to free. */
-	if (length == 1)
-		stop_if_too_long(output);
+	if (is_too_long(text)) {
+		/* A longer piece may be in memory that libiberty has yet to free. */
+		if (length == 1)
+			longjmp(output->too_long, 1);
+		return;
+	}
 	if (output->after_0x && length > 16 && length <= 32) {
 		text->data.count -= MIN(text->data.count, strlen("0x"));
 		append_decimal(text, piece - (piece[length - 1] == '_'));
@@ -126,10 +129,11 @@ static bool run_libiberty(const char *mangled, struct bytes *text)
 	/* Rust's older names are valid C++ too, so it comes first. */
 	text->data.count = 0;
 	if (rust_demangle_callback(mangled, DMGL_NO_OPTS, append_rust, &output))
-		return true;
+		return !is_too_long(text);
 	text->data.count = 0;
 	return cplus_demangle_v3_callback(mangled, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append_cplus,
-					  &output);
+					  &output) &&
+	       !is_too_long(text);
 }
 
 /*
